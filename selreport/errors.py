@@ -1,0 +1,43 @@
+"""Refusals. Each message names the cause and the way out."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+
+class SelreportError(Exception):
+    """The base of every refusal."""
+
+
+class StudyError(SelreportError):
+    """The options or the list of candidates cannot be run as given."""
+
+
+class DataError(SelreportError):
+    """The table cannot be read, or does not suit the study."""
+
+
+class FormulaError(SelreportError):
+    """A formula cannot be parsed, or cannot mean what its author intended."""
+
+
+class FitError(SelreportError):
+    """One candidate cannot be fitted. It stays in the evidence matrix, with this message as the reason."""
+
+
+class OutputError(SelreportError):
+    """A report or record cannot be written or read."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known word; empty when none is near."""
+    spellings = {name.casefold(): name for name in known}
+    nearest = get_close_matches(word.casefold(), spellings, n=1)
+    return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""
+
+
+def listing(items: Sequence[object], most: int = 5) -> str:
+    """`a, b and c`, cut short with a count when there are more than `most`."""
+    words = [str(item) for item in items[:most]]
+    if len(items) > most:
+        words.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -1,0 +1,27 @@
+"""What the analyst asks for: candidates and options."""
+
+from selreport.study.candidates import (
+    Candidate,
+    ElasticNet,
+    Lasso,
+    Model,
+    Models,
+    Ridge,
+    Search,
+    name_candidates,
+)
+from selreport.study.options import Options
+from selreport.study.reading import Reading
+
+__all__ = [
+    "Candidate",
+    "ElasticNet",
+    "Lasso",
+    "Model",
+    "Models",
+    "Options",
+    "Reading",
+    "Ridge",
+    "Search",
+    "name_candidates",
+]

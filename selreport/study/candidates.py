@@ -1,0 +1,128 @@
+"""What an analyst can enter as a candidate: a formula, a search over one, or a penalty on one."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from selreport.errors import StudyError, did_you_mean
+from selreport.study.options import Columns, FamilyName, LinkName
+from selreport.study.schema import Schema
+
+MOST_CANDIDATES = 2_000
+
+
+class _Specification(Schema):
+    formula: str = Field(description="The formula, such as 'y ~ x + z'.")
+    family: FamilyName | None = Field(None, description="This candidate's family, if not the study's.")
+    link: LinkName | None = Field(None, description="This candidate's link, if not the study's.")
+    rationale: str | None = Field(None, description="Why it was tried, in your words.")
+
+    def __init__(self, formula: str | None = None, **values: Any) -> None:
+        super().__init__(**values, **({} if formula is None else {"formula": formula}))
+
+
+class Model(_Specification):
+    """One formula, with its own family, link or rationale."""
+
+    kind: Literal["model"] = "model"
+
+
+class Search(_Specification):
+    """The best subset of the formula's terms at each size."""
+
+    kind: Literal["search"] = "search"
+    method: Literal["exhaustive", "forward", "backward"] = Field(
+        "exhaustive", description="How the subsets are searched."
+    )
+    force: Columns = Field((), description="Terms that every subset keeps.")
+    max_terms: int | None = Field(None, ge=1, description="The largest subset to consider.")
+
+
+class _Penalty(_Specification):
+    penalties: tuple[Annotated[float, Field(gt=0)], ...] = Field(
+        (), max_length=500, description="The penalties to try, on glmnet's scale; chosen for you unless set."
+    )
+
+
+class Lasso(_Penalty):
+    """A path of L1 penalties on the formula's columns."""
+
+    kind: Literal["lasso"] = "lasso"
+
+
+class Ridge(_Penalty):
+    """A path of L2 penalties on the formula's columns."""
+
+    kind: Literal["ridge"] = "ridge"
+
+
+class ElasticNet(_Penalty):
+    """A path of mixed L1 and L2 penalties on the formula's columns."""
+
+    kind: Literal["elastic-net"] = "elastic-net"
+    l1_ratio: float = Field(0.5, gt=0, lt=1, description="The lasso's share of the penalty.")
+
+
+Candidate = Model | Search | Lasso | Ridge | ElasticNet
+Models = str | Candidate | Sequence[str | Candidate] | Mapping[str, str | Candidate | Mapping[str, Any]]
+
+_KINDS: dict[str, type[Candidate]] = {
+    "model": Model,
+    "search": Search,
+    "lasso": Lasso,
+    "ridge": Ridge,
+    "elastic-net": ElasticNet,
+}
+_WRAPPED = re.compile(r"\s*(search|forward|backward|lasso|ridge|elastic-?net)\s*\(([^~]*~.*)\)\s*", re.S)
+_NAMED = re.compile(r"([^:~`'\"()]+):([^~]*~.*)", re.S)
+
+
+def name_candidates(models: Models) -> dict[str, Candidate]:
+    """The candidates by name. One in a list is called by its `name:` prefix, or else m1, m2, ..."""
+    if isinstance(models, Mapping):
+        entries = [(str(name).strip(), entry) for name, entry in models.items()]
+    else:
+        listed = models if isinstance(models, list | tuple) else [models]
+        entries = [_split_name(entry, f"m{place}") for place, entry in enumerate(listed, start=1)]
+    if not entries:
+        raise StudyError("There are no candidates. Give at least one formula, such as 'y ~ x'.")
+    if len(entries) > MOST_CANDIDATES:
+        raise StudyError(
+            f"{len(entries):,} candidates are more than the limit of {MOST_CANDIDATES:,}. "
+            "To try many subsets of one formula, use a search."
+        )
+    named: dict[str, Candidate] = {}
+    for name, entry in entries:
+        if not name or name in named:
+            raise StudyError(f"The candidate name {name!r} is empty or used twice. Give each its own name.")
+        try:
+            named[name] = _candidate(entry)
+        except StudyError as error:
+            raise StudyError(f"Candidate {name!r}: {error}") from None
+    return named
+
+
+def _split_name(entry: Any, default: str) -> tuple[str, Any]:
+    match = _NAMED.fullmatch(entry) if isinstance(entry, str) else None
+    return (match[1].strip(), match[2]) if match else (default, entry)
+
+
+def _candidate(entry: Any) -> Candidate:
+    if isinstance(entry, Candidate):
+        return entry
+    if isinstance(entry, str):
+        if not (match := _WRAPPED.fullmatch(entry)):
+            return Model(entry.strip())
+        word, formula = match[1], match[2].strip()
+        if word in ("forward", "backward"):
+            return Search(formula, method=word)
+        return _KINDS.get(word, ElasticNet)(formula)
+    if not isinstance(entry, Mapping):
+        raise StudyError(f"{entry!r:.60} is not a formula. Write it as text, such as 'y ~ x'.")
+    kind = str(entry.get("kind", "model"))
+    if kind not in _KINDS:
+        hint = did_you_mean(kind, _KINDS) or f" The kinds are {', '.join(_KINDS)}."
+        raise StudyError(f"There is no kind {kind!r}.{hint}")
+    return _KINDS[kind](**entry)

@@ -1,0 +1,147 @@
+"""The options of a study: one schema behind keywords, study.toml keys and command-line flags."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from selreport.errors import StudyError
+from selreport.study.reading import Reading
+from selreport.study.schema import Schema
+
+FamilyName = Literal["gaussian", "binomial", "poisson", "negbin", "gamma"]
+LinkName = Literal["identity", "log", "inverse", "logit", "probit", "cloglog"]
+LossName = Literal["mse", "mae", "deviance", "log_loss", "brier", "error_rate"]
+RuleName = Literal["paired-one-se", "one-se", "min-cv", "aic", "aicc", "bic"]
+CheckCode = Literal[
+    "baseline",
+    "challenger",
+    "leakage",
+    "nonlinearity",
+    "unequal-variance",
+    "dispersion",
+    "calibration",
+    "autocorrelation",
+    "influence",
+    "normality",
+    "collinearity",
+    "coefficient-stability",
+    "selection-stability",
+    "one-percent",
+    "few-rows",
+    "criteria-conflict",
+    "complexity-edge",
+    "impossible-predictions",
+    "weak-segments",
+]
+Section = Literal["selection", "performance", "residuals", "sensitivity", "feasibility", "risks"]
+
+MOST_FOLDS = 1_000
+MOST_REPEATS = 200
+
+
+class Label(Schema):
+    """How the report names one column."""
+
+    name: str | None = Field(None, description="The name to display.")
+    unit: str | None = Field(None, description="The unit of measurement.")
+
+
+def _label(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return dict(zip(("name", "unit"), value, strict=True))
+    return {"name": value} if isinstance(value, str) else value
+
+
+Columns = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Options(Reading):
+    goal: Literal["prediction", "explanation"] = Field(
+        "prediction", description="Prediction chooses by the paired one-SE rule, explanation by BIC."
+    )
+    rule: RuleName | None = Field(None, description="A rule to use in place of the goal's own.")
+
+    family: FamilyName | None = Field(
+        None, description="The response's distribution: binomial if it has two values, else gaussian."
+    )
+    link: LinkName | None = Field(None, description="The link function, if not the family's usual one.")
+    event: str | bool | float | None = Field(
+        None, description="The value of a binary response whose probability is modelled."
+    )
+    weights: str | None = Field(None, description="A column of precision weights, as in R.")
+    frequency: str | None = Field(None, description="A column that counts how often each row occurred.")
+
+    loss: LossName | None = Field(
+        None, description="What cross-validation scores: mse, log_loss or deviance, by family."
+    )
+    folds: Annotated[int, Field(ge=2, le=MOST_FOLDS)] | Literal["loo", "holdout"] = Field(
+        10, description="The number of folds, or loo, or holdout."
+    )
+    repeats: int = Field(5, ge=1, le=MOST_REPEATS, description="How often the folds are drawn afresh.")
+    seed: int = Field(1, ge=0, description="The seed of every random draw.")
+    fold_column: str | None = Field(None, description="A column that holds your own folds.")
+    group: str | None = Field(None, description="A column whose groups stay whole in every split.")
+    time: str | None = Field(None, description="A column of dates or numbers: train on the past only.")
+    coordinates: Columns = Field((), max_length=3, description="Columns of map coordinates, for Moran's I.")
+
+    test_size: float | None = Field(
+        None, gt=0, description="The share (below 1) or number of rows to seal as a test set."
+    )
+    test_data: Any = Field(None, exclude=True, description="A second table to seal as the test set.")
+    nested: bool = Field(False, description="Estimate the expected error by nested cross-validation.")
+    subsamples: int = Field(100, ge=20, le=10_000, description="Subsamples on which the rule is rerun.")
+
+    choose: str | None = Field(None, description="A candidate to defend in place of the rule's choice.")
+    reason: Text | None = Field(None, description="Why you chose that candidate.")
+    accept: dict[CheckCode, Text] = Field({}, description="Accepted exceptions: check code to reason.")
+
+    costs: dict[str, Annotated[float, Field(ge=0)]] = Field(
+        {}, description="The cost of collecting each variable."
+    )
+    segments: Columns = Field((), description="Columns to break the error down by.")
+    labels: dict[str, Annotated[Label, BeforeValidator(_label)]] = Field(
+        {}, description="Display names for columns, or a name and a unit."
+    )
+
+    title: str | None = Field(None, description="The report's title.")
+    author: str | None = Field(None, description="Who signs the report.")
+    purpose: str | None = Field(None, description="What the model is for, in your words.")
+    notes: dict[Section, str] = Field({}, description="Your own text for a section of the report.")
+    layout: Literal["defense", "portfolio"] = Field("defense", description="The report's outline.")
+    paper: Literal["a4", "letter"] = Field("a4", description="The paper size of the PDF.")
+    templates: Path | None = Field(None, description="A folder that overrides templates, logo or CSS.")
+
+    jobs: int | None = Field(None, ge=1, description="Local workers; all cores unless set.")
+    scheduler: str | None = Field(None, description="The address of a Dask scheduler.")
+    functions: dict[str, Callable[..., Any]] = Field(
+        {}, exclude=True, description="Your own row-wise functions for formulas (Python only)."
+    )
+
+    @property
+    def deciding_rule(self) -> RuleName:
+        return self.rule or ("paired-one-se" if self.goal == "prediction" else "bic")
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that steer the study, by option; `.` in a formula leaves them out."""
+        keys = ("fold_column", "group", "time", "weights", "frequency")
+        return {key: column for key in keys if (column := getattr(self, key)) is not None}
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> Self:
+        if self.choose is not None and self.reason is None:
+            raise StudyError("'choose' overrides the rule, so the report must say why. Give a 'reason' too.")
+        if self.reason is not None and self.choose is None:
+            raise StudyError("'reason' explains an override. Name the candidate with 'choose', or drop it.")
+        if self.test_size is not None and self.test_data is not None:
+            raise StudyError("Give 'test_size' or 'test_data', not both: a study has one sealed test set.")
+        if self.test_size is not None and self.test_size > 1 and self.test_size % 1:
+            raise StudyError("'test_size' is a share below 1, such as 0.2, or a whole number of rows.")
+        if self.fold_column is not None and isinstance(self.folds, str):
+            raise StudyError(f"Give 'fold_column' or folds={self.folds!r}, not both.")
+        return self
