@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from selreport.errors import DataError, did_you_mean
 from selreport.record.source import Source
 from selreport.study.reading import Reading
 
-Column = Floats | pd.Categorical | NDArray[np.datetime64]
+Column: TypeAlias = Floats | pd.Categorical | NDArray[np.datetime64]
 Columns = dict[str, Column]
 
 
