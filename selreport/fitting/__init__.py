@@ -1,0 +1,1 @@
+"""Fitting: families, least squares and GLMs, searches and penalties, and inference."""

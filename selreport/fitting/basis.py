@@ -1,0 +1,106 @@
+"""An orthonormal basis for a design, in which units and collinearity no longer matter."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from selreport.arrays import Floats, Ints
+from selreport.formula import Design
+
+# A column is aliased when what the earlier ones leave of it is no more than rounding would leave.
+_ROUNDING = 5e-13
+_BLOCK_CELLS = 100_000
+
+
+def row_blocks(rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows that fit the processor's cache."""
+    size = max(_BLOCK_CELLS // max(width, 1), 4 * width, 256)
+    return (slice(start, start + size) for start in range(0, rows, size))
+
+
+def gram(matrix: Floats, weights: Floats) -> Floats:
+    """matrix' diag(weights) matrix, without a weighted copy of the whole matrix."""
+    total = np.zeros((matrix.shape[1],) * 2)
+    root = np.sqrt(weights)
+    for block in row_blocks(*matrix.shape):
+        weighted = matrix[block] * root[block, None]
+        total += weighted.T @ weighted
+    return total
+
+
+@dataclass(frozen=True)
+class Basis:
+    """`design[:, kept] @ transform` is orthonormal under the weights that it was made with."""
+
+    design: Design
+    kept: Ints  # the columns that are not aliased; relearned ones last
+    transform: Floats  # upper triangular
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @property
+    def aliased(self) -> list[str]:
+        kept = set(self.kept.tolist())
+        return [name for column, name in enumerate(self.design.columns) if column not in kept]
+
+    def matrix(self) -> Floats:
+        """The basis row by row. Callers drop it after use: eight candidates must not hold eight copies."""
+        loadings = np.zeros((len(self.design.columns), self.rank))
+        loadings[self.kept] = self.transform
+        matrix = np.empty((self.design.n_rows, self.rank))
+        for block in row_blocks(*matrix.shape):
+            np.matmul(self.design.matrix(block), loadings, out=matrix[block])
+        return matrix
+
+    def coefficients(self, coordinates: Floats) -> Floats:
+        """Coefficients of the design's own columns, NaN where aliased."""
+        coefficients = np.full((*coordinates.shape[:-1], len(self.design.columns)), np.nan)
+        coefficients[..., self.kept] = coordinates @ self.transform.T
+        return coefficients
+
+    def whitened(self, root: Floats) -> "Basis":
+        """The basis in which the matrix `root.T @ root` becomes the identity; `root` is upper triangular."""
+        return replace(self, transform=self.transform @ np.linalg.inv(root))
+
+
+def make_basis(design: Design, weights: Floats) -> Basis:
+    """One QR, block by block; aliased columns are dropped in formula order, as R drops them."""
+    width = len(design.columns)
+    root = np.sqrt(weights)
+    factor = np.empty((0, width))
+    for block in row_blocks(design.n_rows, width):
+        stacked = np.concatenate([factor.T, design.matrix(block).T * root[block]], axis=1)
+        factor = np.linalg.qr(stacked.T, mode="r")
+    norms = np.hypot.reduce(factor, axis=0)
+    unit = factor / np.where(norms > 0, norms, 1)
+    kept = independent_columns(unit)
+    kept = kept[np.argsort(np.isin(kept, design.relearned), kind="stable")]
+    transform = np.linalg.inv(np.linalg.qr(unit[:, kept], mode="r")) / norms[kept, None]
+    return Basis(design, kept, transform)
+
+
+def independent_columns(unit: Floats) -> Ints:
+    """The columns of a triangular factor, scaled to unit norm, that earlier columns do not reproduce."""
+    height, width = unit.shape
+    if height >= width and (np.abs(unit.diagonal()) > 1e-6).all():
+        return np.arange(width)
+    kept: list[int] = []
+    axes = np.zeros((min(height, width), height))
+    recipes = np.zeros((len(axes), len(axes)))  # each axis as a combination of the kept columns
+    for column, rest in enumerate(unit.T):
+        rank = len(kept)
+        along = np.zeros(rank)
+        for _ in range(2):  # Gram-Schmidt loses orthogonality unless it is done twice
+            share = axes[:rank] @ rest
+            rest, along = rest - share @ axes[:rank], along + share
+        recipe = along @ recipes[:rank, :rank]
+        size = np.linalg.norm(rest)
+        # end - start cancels large numbers, and its rounding error grows with them.
+        if rank < len(axes) and size > _ROUNDING * (1 + np.abs(recipe).sum()):
+            axes[rank] = rest / size
+            recipes[rank, : rank + 1] = np.append(-recipe, 1) / size
+            kept.append(column)
+    return np.array(kept, dtype=np.intp)

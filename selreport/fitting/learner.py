@@ -1,0 +1,108 @@
+"""The one primitive: refit a candidate on these sets of rows.
+
+Folds, subsamples, learning curves, row deletions and the sealed test all call `Learner.refit`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+
+from selreport.arrays import Floats, Ints, Mask
+from selreport.fitting.outcome import Outcome
+from selreport.formula import Design
+
+# What had to be done about a training set: it lacked a level or cell, or it was separated.
+Remark = Literal["undetermined", "separated"]
+
+
+@dataclass(frozen=True)
+class Resamples:
+    """The rows to train on and the rows to predict, each resamples x rows."""
+
+    train: Mask
+    test: Mask
+
+    def __len__(self) -> int:
+        return len(self.train)
+
+    def __getitem__(self, which: slice | Ints) -> "Resamples":
+        return Resamples(self.train[which], self.test[which])
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """Each row left out in turn. The masks are made on demand, since all at once would take n² bytes."""
+
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, which: slice | Ints) -> Resamples:
+        test = np.arange(self.rows)[which, None] == np.arange(self.rows)
+        return Resamples(~test, test)
+
+
+@dataclass(frozen=True)
+class Refits:
+    """A run of consecutive refits. A step that cannot be refitted predicts NaN, and `failure` says why."""
+
+    owners: Ints  # the resample behind each prediction, counted from the start of the call; ascending
+    rows: Ints  # the row predicted; ascending within a resample
+    predicted: Floats  # steps x predictions: means on the study's scale
+    k: Floats  # steps x resamples
+    loglik: Floats | None = None  # steps x resamples, on the training rows; when asked for
+    coefficients: Floats | None = None  # resamples x design columns, of the step asked for
+    remarks: dict[Remark, int] = field(default_factory=dict)  # how many resamples each applies to
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """One row of the evidence matrix, fitted to all rows."""
+
+    label: str  # empty for a plain formula; on a path, what stands in NAME[label]
+    formula: str
+    variables: tuple[str, ...]  # the source columns that it needs
+    terms: int
+    k: float  # effective for a penalty; counts sigma, dispersion or theta
+    loglik: float | None  # None where criteria are withheld
+    deviance: float
+    fitted: Floats  # means on the study's scale
+    penalty: float | None = None
+    notes: tuple[str, ...] = ()
+    failure: str | None = None  # why this step of a path has no fit; its numbers are then NaN
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One step's model, for inference, diagnostics and prediction."""
+
+    design: Design
+    outcome: Outcome
+    coefficients: Floats  # by design column: NaN where aliased, 0 where a penalty removed it
+    eta: Floats  # the offset included
+    theta: float = np.inf
+    origin: Literal["formula", "search", "penalty"] = "formula"
+
+
+class Learner(Protocol):
+    """One entry of `models`. Making it fits all rows, or raises FitError. It is pickled for workers."""
+
+    design: Design
+    outcome: Outcome
+    steps: tuple[Step, ...]  # the simplest first
+    work: float  # roughly the seconds that one refit takes, from sizes alone so that results never vary
+
+    def refit(
+        self,
+        resamples: Resamples | LeaveOneOut,
+        *,
+        likelihood: bool = False,
+        coefficients_of: int | None = None,
+    ) -> Iterator[Refits]:
+        """Learn everything afresh from each resample's training rows, and predict its test rows."""
+
+    def fit(self, step: int) -> Fit: ...

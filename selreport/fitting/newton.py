@@ -1,0 +1,122 @@
+"""Maximum likelihood for one set of rows, by Newton's method on a well-conditioned matrix."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from selreport.arrays import Floats
+from selreport.errors import FitError
+from selreport.fitting.basis import gram
+from selreport.fitting.families import Binomial, NegativeBinomial
+from selreport.fitting.outcome import Outcome
+
+_MOST_STEPS = 100
+
+
+class Separation(FitError):
+    """The likelihood rises without end along `direction`, so no estimate exists."""
+
+    def __init__(self, direction: Floats, rows: int) -> None:
+        super().__init__(f"the predictors separate the outcome perfectly in {rows:,} rows")
+        self.direction = direction
+        self.rows = rows
+
+
+@dataclass(frozen=True)
+class Solution:
+    coordinates: Floats
+    eta: Floats
+    theta: float
+    deviance: float
+
+
+def maximise(
+    matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None, theta: float = np.inf
+) -> Solution:
+    """Fit the outcome on these full-rank columns. Raises Separation, or FitError if it does not converge."""
+    family, y, weights = outcome.family, outcome.y, outcome.weights
+    if family.linear:
+        coordinates = np.linalg.solve(gram(matrix, weights), (weights * (y - offset)) @ matrix)
+        eta = matrix @ coordinates + offset
+        return Solution(coordinates, eta, theta, float(outcome.deviance(eta).sum()))
+
+    coordinates = _start(matrix, outcome, offset) if start is None else start
+    eta = matrix @ coordinates + offset
+    boundary = family.boundary(y)
+    step = change = None
+    for number in range(_MOST_STEPS):
+        before = theta
+        if isinstance(family, NegativeBinomial):
+            theta = _best_theta(family, outcome, eta)
+        if number == 0 or theta != before:
+            deviance = outcome.deviance(eta, theta).sum()
+        hessian = gram(matrix, weights * family.curvature(y, eta, theta))
+        try:
+            step = np.linalg.solve(hessian, (weights * family.score(y, eta, theta)) @ matrix)
+        except np.linalg.LinAlgError:
+            break
+        change = matrix @ step
+        # Convergence is judged on eta, not on the deviance: under separation the deviance settles and eta never does.
+        unit = np.abs(eta) if family.link.name == "inverse" else 1 + np.abs(eta) / 100
+        if (np.abs(change) <= 1e-7 * unit).all():
+            eta = eta + change
+            return Solution(coordinates + step, eta, theta, float(outcome.deviance(eta, theta).sum()))
+        for _ in range(40):
+            trial = outcome.deviance(eta + change, theta).sum()
+            if trial <= deviance * (1 + 1e-9) + 1e-9 * weights.mean():
+                break
+            step, change = step / 2, change / 2
+        else:
+            break
+        coordinates, eta, deviance = coordinates + step, eta + change, trial
+        if number >= 6:
+            for direction, movement in ((coordinates, eta - offset), (step, change)):
+                if rows := _separated_rows(movement, boundary):
+                    raise Separation(direction, rows)
+    certain = (boundary != 0) & (np.abs(y - family.link.mean(eta)) < 1e-10)
+    if step is not None and certain.any():
+        raise Separation(step, int(certain.sum()))
+    raise FitError("the fit does not converge")
+
+
+def maximise_despite_separation(matrix: Floats, outcome: Outcome, offset: Floats) -> Solution:
+    """A finite fit for a separated training set: Firth's first step.
+
+    Each row gains half its leverage in events (and in non-events), so each level gains half an event.
+    """
+    y, weights = outcome.y, outcome.weights
+    leverage = weights * np.einsum("ij,ij->i", matrix @ np.linalg.inv(gram(matrix, weights)), matrix)
+    trials = weights + leverage if isinstance(outcome.family, Binomial) else weights
+    return maximise(matrix, replace(outcome, y=(weights * y + leverage / 2) / trials, weights=trials), offset)
+
+
+def _start(matrix: Floats, outcome: Outcome, offset: Floats) -> Floats:
+    """The nearest that the columns come to one common mean, which is valid under every link."""
+    family, weights = outcome.family, outcome.weights
+    exposure = np.exp(offset) if family.link.name == "log" else np.ones_like(offset)
+    mean = (weights @ outcome.y) / (weights @ exposure)
+    if family.discrete:
+        mean = np.clip(mean, 1e-12, 1 - 1e-12 if isinstance(family, Binomial) else np.inf)
+    eta = family.link.apply(mean * exposure)
+    return np.linalg.solve(gram(matrix, weights), (weights * (eta - offset)) @ matrix)
+
+
+def _separated_rows(movement: Floats, boundary: Floats) -> int:
+    """How many rows this movement of eta helps, if it harms none: then it can go on for ever."""
+    slack = 1e-8 * np.abs(movement).max()
+    harm = np.where(boundary == 0, np.abs(movement), -boundary * movement)
+    return 0 if (harm > slack).any() else int((harm < -1000 * slack).sum())
+
+
+def _best_theta(family: NegativeBinomial, outcome: Outcome, eta: Floats) -> float:
+    from scipy.optimize import brentq
+
+    def score(log_theta: float) -> float:
+        return float(outcome.weights @ family.theta_score(outcome.y, eta, np.exp(log_theta)))
+
+    low, high = family.theta_range(outcome.y)
+    if not score(np.log(high)) > 0:
+        return high
+    if not score(np.log(low)) < 0:
+        return low
+    return float(np.exp(brentq(score, np.log(low), np.log(high), xtol=1e-11)))

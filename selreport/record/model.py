@@ -1,0 +1,46 @@
+"""The defended model: its coefficients, and all that is needed to predict with it."""
+
+from typing import Literal
+
+from selreport.record.base import Part
+from selreport.record.blueprint import Blueprint
+from selreport.study.options import FamilyName, LinkName
+
+Errors = Literal["classical", "robust", "cluster-robust", "HAC", "none"]
+
+
+class Coefficient(Part):
+    term: str  # a design column: "Student[T.Yes]"
+    estimate: float | None  # None for an aliased column
+    std_error: float | None  # None after a penalty
+    low: float | None  # of the 95% interval
+    high: float | None
+    p_value: float | None
+    column_sd: float  # 0 for the intercept; puts effects on one scale
+    readable: bool  # False for the intercept and for spline or polynomial columns, which mean little alone
+
+
+class BackTransform(Part):
+    """The model is fitted to slope * function(y + shift) + constant, and predicts the mean of y."""
+
+    function: Literal["identity", "log", "sqrt"]
+    slope: float
+    shift: float
+    constant: float
+    correction: float  # log: the smearing factor; sqrt: the mean squared residual; identity: 0
+
+
+class ChosenModel(Part):
+    formula: str
+    origin: Literal["formula", "search", "penalty"]
+    family: FamilyName
+    link: LinkName
+    theta: float | None
+    dispersion: float | None
+    errors: Errors  # after a search they take no account of the searching
+    ratio: Literal["odds ratio", "rate ratio", "ratio of means"] | None  # what exp(coefficient) is
+    coefficients: list[Coefficient]  # one for each design column
+    reference_levels: dict[str, str]
+    back_transform: BackTransform | None
+    statsmodels_gap: float | None  # the largest relative difference from statsmodels' fitted values
+    blueprint: Blueprint

@@ -1,0 +1,41 @@
+"""The results record: all that a report shows, and all that a reviewer needs to replay the study."""
+
+from typing import Literal
+
+from selreport.record.base import Part
+from selreport.record.charts import Charts
+from selreport.record.findings import Check, Limits, Performance, Stability, Verdict
+from selreport.record.model import ChosenModel
+from selreport.record.provenance import Provenance
+from selreport.record.selection import Choice, EvidenceRow, Path
+from selreport.record.setting import Data, Response, Study, Validation
+from selreport.study.options import CheckCode
+
+
+class Results(Part):
+    """What follows from the study and the data alone."""
+
+    selected: str
+    verdict: Verdict
+    grounds: list[CheckCode]  # the checks that decided the verdict, the gravest first
+    study: Study
+    data: Data
+    response: Response
+    validation: Validation
+    evidence: list[EvidenceRow]
+    paths: list[Path]
+    choice: Choice
+    model: ChosenModel
+    performance: Performance
+    checks: list[Check]  # every code, once: failures, then cautions, the gravest first; then the rest
+    statistics: dict[str, float | dict[str, float]]  # the classical statistics that apply
+    stability: Stability
+    limits: Limits
+    charts: Charts
+
+
+class Record(Results):
+    format_version: Literal[1] = 1
+    run_id: str
+    provenance: Provenance
+    paragraphs: list[str]  # the executive defense, as plain text

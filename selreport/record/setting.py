@@ -1,0 +1,55 @@
+"""What was asked, of which data, and how the rows were split."""
+
+from typing import Literal
+
+from selreport.record.base import Part
+from selreport.record.source import Source
+from selreport.study import Candidate, Options
+from selreport.study.options import LossName
+
+Row = int | str  # a frame's index label, or a file's data row counted from 1
+
+
+class Study(Part):
+    candidates: dict[str, Candidate]
+    options: Options
+
+
+class Exclusion(Part):
+    reason: str  # completes "rows were left out because ...": "Ozone is missing"
+    rows: list[Row]  # a row is listed under its first reason only
+
+
+class Data(Part):
+    source: Source
+    test_source: Source | None  # the table given as `test_data`
+    rows: int  # analysed, after exclusions and without the test set; with `frequency`, the total count
+    excluded: list[Exclusion]
+    heavy_exclusions: bool  # more than a tenth of the table was left out
+    missing: dict[str, int]  # by column, for the columns used that have gaps
+    notes: list[str]
+
+
+class Response(Part):
+    """The quantity that every candidate is scored on."""
+
+    name: str  # a column, or an expression when all candidates share it: "log(price)"
+    kind: Literal["continuous", "binary", "proportion", "count"]
+    event: str | None  # of a binary response: the value whose probability is modelled
+    mean: float
+    sd: float
+    loss: LossName
+    loss_name: str  # "mean squared error", "Poisson deviance"
+
+
+class Validation(Part):
+    scheme: Literal["k-fold", "leave-one-out", "holdout", "own-folds", "rolling-origin"]
+    folds: int
+    repeats: int
+    stratified: bool
+    rows_scored: int  # fewer than all under holdout and rolling origin
+    unit: Literal["row", "group", "time block"]  # what standard errors and subsamples treat as independent
+    units: int
+    effective_rows: float | None  # independent rows that hold as much information; None when unit is "row"
+    period: tuple[str, str] | None  # the first and last time
+    approximations: list[str]  # sentences naming each shortcut taken at this size
