@@ -1,83 +1,255 @@
-"""A table whose columns are interpreted when they are asked for."""
+"""A table whose columns are interpreted when they are asked for, so that only those can cause a refusal."""
 
-import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import os
+import re
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from selreport.arrays import Floats
-from selreport.errors import DataError, did_you_mean
+from selreport.data import numbers, typed
+from selreport.data.dates import Times
+from selreport.data.frames import read_memory
+from selreport.data.grid import Cells, Grid, counted
+from selreport.data.text import Column, Context, TextColumn
+from selreport.data.words import loosely
+from selreport.errors import DataError, did_you_mean, listing
 from selreport.record.source import Source
 from selreport.study.reading import Reading
 
-Column: TypeAlias = Floats | pd.Categorical | NDArray[np.datetime64]
-Columns = dict[str, Column]
+Columns: TypeAlias = dict[str, Column]
+
+# No heading, or the one that pandas or readr gave a column that had none.
+_UNNAMED = re.compile(r"\s*|Unnamed: \d+(\.\d+)?|\.\.\.1|__index_level_\d+__")
+_MOST_NOTES = 40
 
 
-@dataclass(frozen=True)
-class Times:
-    values: Floats
-    show: Callable[[float], str]
+def open_table(data: object, reading: Reading, *, partial: bool = False) -> "Table":
+    """`partial` is for new rows to predict, which need not have every column that the options name."""
+    if isinstance(data, str | os.PathLike):
+        from selreport.data.files import locate, read_file
+
+        path = locate(Path(data) if not isinstance(data, str) else data)
+        grid, sha256 = read_file(path, reading)
+        return Table(grid, reading, partial=partial, file=path.name, sha256=sha256)
+    return Table(read_memory(data), reading, partial=partial)
 
 
 class Table:
-    def __init__(self, frame: pd.DataFrame, path: Path | None) -> None:
-        self._frame, self._path = frame.rename(columns=str), path
-        self.names: tuple[str, ...] = tuple(self._frame.columns)
-        self.rows: pd.Index = frame.index if path is None else pd.RangeIndex(1, len(frame) + 1)
-        self._spellings = {name.strip().casefold(): name for name in self.names}
+    """`names` are the columns that `.` stands for. Empty columns, row names and a frame's named index
+    are not among them, but `find` knows those that have a name."""
+
+    def __init__(
+        self,
+        grid: Grid,
+        reading: Reading,
+        *,
+        partial: bool,
+        file: str | None = None,
+        sha256: str | None = None,
+    ) -> None:
+        if not len(grid.rows) or not grid.names:
+            what = "The table" if file is None else f"The table in {file!r}"
+            raise DataError(f"{what} has no {'rows' if grid.names else 'columns'}. Check how it was made.")
+        self._grid, self.reading, self._file, self._sha256 = grid, reading, file, sha256
+        self.rows: pd.Index = grid.rows
+        self._notes = dict.fromkeys(grid.notes)  # a set that keeps its order
+        self._places: dict[str, int] = {}
+        self._repeats: dict[str, list[int]] = {}
+        self._spellings: dict[str, list[str]] | None = None
+        self.names: tuple[str, ...] = self._name_columns()
+
+        self._categories, self._numbers = (
+            {self.require(name, f"Option {key!r}") for name in names if not partial or self.find(name)}
+            for key, names in (("categories", reading.categories), ("numbers", reading.numbers))
+        )
+        if both := sorted(self._categories & self._numbers):
+            raise DataError(f"Column {both[0]!r} is under both 'categories' and 'numbers'. Choose one.")
+        self._missing_codes = numbers.among_words(reading.missing, reading.decimal or ".")
+        self._marks_used: set[str] = set()
+        comma_separated = grid.reading.get("Separator") == "comma"
+        self._context = Context(reading, grid.rows, cache(self._marks_shown), comma_separated)
 
     @property
     def source(self) -> Source:
-        path = self._path
+        reading, notes = dict(self._grid.reading), list(self._notes)
+        if self._marks_used:
+            reading["Decimal mark"] = listing(sorted(numbers.MARKS[mark] for mark in self._marks_used))
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES - 1 :] = [f"{len(notes) - _MOST_NOTES + 1:,} more such notes are not shown."]
         return Source(
-            name=path.name if path else None,
-            format="CSV" if path else "DataFrame",
+            name=self._file,
+            format=self._grid.format,
             rows=len(self.rows),
             columns=len(self.names),
-            sha256=hashlib.sha256(path.read_bytes()).hexdigest() if path else None,
-            reading={},
-            notes=[],
+            sha256=self._sha256,
+            reading=reading,
+            notes=notes,
         )
 
     def find(self, name: str) -> str | None:
-        return name if name in self._frame else self._spellings.get(name.strip().casefold())
+        """The exact name, else the only one that differs in letter case or spaces alone."""
+        if name in self._places:
+            return name
+        alike = self._alike(name)
+        return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str, role: str) -> str:
-        if (found := self.find(name)) is None:
-            raise DataError(f"{role} names {name!r}, which is not a column.{did_you_mean(name, self.names)}")
-        return found
+        if (found := self.find(name)) is not None:
+            return found
+        if alike := self._alike(name):
+            raise DataError(
+                f"{role} names {name!r}, which could be {listing([*map(repr, alike)])}. Spell it exactly."
+            )
+        known = f" The columns are {listing([repr(name) for name in self.names], 8)}.{self._grid.advice}"
+        raise DataError(
+            f"{role} names {name!r}, which is not a column.{did_you_mean(name, self._places) or known}"
+        )
 
     def columns(self, names: Sequence[str]) -> Columns:
-        return {name: self._column(name) for name in names}
-
-    def _column(self, name: str) -> Column:
-        series = self._frame[name]
-        if series.dtype.kind == "b":
-            return pd.Categorical(series, categories=[False, True])
-        if series.dtype.kind in "iuf":
-            return series.to_numpy(np.float64, na_value=np.nan)
-        return series.to_numpy() if series.dtype.kind == "M" else self.labels(name)
+        special = self._categories | set(self._repeats)
+        ready = {} if self._missing_codes else self._grid.floats
+        columns: Columns = {}
+        for name in names:
+            floats = None if name in special else ready.get(self._places.get(name, -1))
+            columns[name] = self._column(self.require(name, "The study")) if floats is None else floats
+        return columns
 
     def labels(self, name: str) -> pd.Categorical:
-        return pd.Categorical(self._frame[name]).rename_categories(str)
+        """The column as identifiers, whatever it holds."""
+        name = self.require(name, "The study")
+        cells = self._cells(name)
+        if isinstance(cells, pd.Series):
+            labels = typed.labels(cells)
+        else:
+            column = TextColumn(name, cells, self._context)
+            labels = column.labels()
+            self._record(column)
+        return self._without_missing_levels(name, labels)
 
     def times(self, name: str) -> Times:
-        series = self._frame[name]
-        if series.dtype.kind in "iuf":
-            return Times(series.to_numpy(np.float64, na_value=np.nan), "{:.15g}".format)
-        seconds = (pd.to_datetime(series) - pd.Timestamp(0)).dt.total_seconds().to_numpy()
-        return Times(seconds, lambda value: str(pd.Timestamp(value, unit="s").date()))
+        """The column as moments, in an order that is never a guess."""
+        name = self.require(name, "Option 'time'")
+        cells = self._cells(name)
+        if isinstance(cells, pd.Series):
+            unordered = isinstance(cells.dtype, pd.CategoricalDtype) and not cells.dtype.ordered
+            if unordered or (self.reading.date_format and cells.dtype.kind in "iuf"):
+                cells = typed.settle(name, pd.Series(typed.labels(cells)).astype("str"), self._mark)
+        if isinstance(cells, pd.Series):
+            times = typed.times(cells)
+        else:
+            column = TextColumn(name, cells, self._context)
+            times = column.times()
+            self._record(column)
+        if (endless := np.isinf(times.values)).any():
+            raise DataError(f"Column {name!r} is infinite in row {self.rows[endless.argmax()]}. Give a time.")
+        if times.numeric:
+            return Times(self._without_missing_codes(name, times.values), times.show, numeric=True)
+        return times
 
+    def _column(self, name: str) -> Column:
+        if name in self._categories:
+            return self.labels(name)
+        cells = self._cells(name)
+        if name in self._numbers and isinstance(getattr(cells, "dtype", None), pd.CategoricalDtype):
+            cells = typed.settle(name, cells.astype(object), self._mark)
+        if isinstance(cells, pd.Series):
+            values = typed.values(name, cells)
+        else:
+            column = TextColumn(name, cells, self._context)
+            values = column.values(as_numbers=name in self._numbers)
+            self._record(column)
+        if isinstance(values, pd.Categorical):
+            return self._without_missing_levels(name, values)
+        return self._without_missing_codes(name, values)
 
-def open_table(data: object, reading: Reading) -> Table:
-    if isinstance(data, str | Path):
-        if not Path(data).is_file():
-            raise DataError(f"There is no file {str(data)!r}.")
-        return Table(pd.read_csv(Path(data), float_precision="round_trip"), Path(data))
-    return Table(pd.DataFrame(data), None)
+    def _cells(self, name: str) -> Cells:
+        cells = self._grid.cells(self._places[name])
+        for place in self._repeats.get(name, ()):
+            if not cells.equals(self._grid.cells(place)):
+                raise DataError(
+                    f"Columns {self._places[name] + 1} and {place + 1} are both called {name!r}, and differ. "
+                    f"Rename one, or set duplicates='number' to call them {name!r} and {name + '_2'!r}."
+                )
+        return typed.settle(name, cells, self._mark) if isinstance(cells, pd.Series) else cells
+
+    def _without_missing_codes(self, name: str, values: np.ndarray) -> np.ndarray:
+        if not self._missing_codes or values.dtype.kind != "f":
+            return values
+        if not (coded := np.isin(values, self._missing_codes)).any():
+            return values
+        self._note_stated(name, int(coded.sum()))
+        return np.where(coded, np.nan, values)
+
+    def _without_missing_levels(self, name: str, labels: pd.Categorical) -> pd.Categorical:
+        if not (stated := [word for word in set(self.reading.missing) if word in labels.categories]):
+            return labels
+        self._note_stated(name, int(labels.isin(stated).sum()))
+        return labels.set_categories(labels.categories.drop(stated))
+
+    def _note_stated(self, name: str, count: int) -> None:
+        self._notes[f"Column {name!r} has {counted(count, 'cell')} that option 'missing' made missing."] = (
+            None
+        )
+
+    def _record(self, column: TextColumn) -> None:
+        self._notes.update(dict.fromkeys(column.notes))
+        if column.mark:
+            self._marks_used.add(column.mark)
+
+    def _name_columns(self) -> tuple[str, ...]:
+        grid = self._grid
+        usable, unnamed, empty, taken = [], [], [], set(grid.names)
+        last_suffix: dict[str, int] = {}
+        # Empty columns go last, so that one never hides a full column of the same name.
+        for place in sorted(range(len(grid.names)), key=grid.empty.__contains__):
+            name = heading = grid.names[place]
+            if name in self._places and name.strip():
+                if place in grid.empty:
+                    continue
+                if self.reading.duplicates == "refuse":
+                    self._repeats.setdefault(name, []).append(place)
+                    continue
+                while name in taken:
+                    last_suffix[heading] = last_suffix.get(heading, 1) + 1
+                    name = f"{heading}_{last_suffix[heading]}"
+                taken.add(name)
+                self._notes[f"Column {place + 1}, a repeat of the name {heading!r}, is called {name!r}."] = (
+                    None
+                )
+            if name.strip():
+                self._places[name] = place
+            if _UNNAMED.fullmatch(name):
+                unnamed += [] if place in grid.empty else [place + 1]
+            elif place in grid.empty:
+                empty.append(repr(name))
+            elif place < len(grid.names) - grid.index_levels:
+                usable.append(name)
+        if unnamed:
+            self._notes[f"Left out for having no name, as row names do: column {listing(unnamed)}."] = None
+        if empty:
+            self._notes[f"Left out for holding no values: column {listing(empty)}."] = None
+        return tuple(usable)
+
+    def _alike(self, name: str) -> list[str]:
+        if self._spellings is None:
+            self._spellings = {}
+            for known in self._places:
+                self._spellings.setdefault(loosely(known), []).append(known)
+        return self._spellings.get(loosely(name), [])
+
+    def _marks_shown(self) -> set[str]:
+        places = [place for place in range(len(self._grid.names)) if place not in self._grid.floats][:300]
+        heads = (self._grid.cells(place) for place in places)
+        samples = (
+            head.iloc[:200].tolist() if isinstance(head, pd.Series) else head[:200].to_pylist()
+            for head in heads
+        )
+        return numbers.marks_shown([cell for cell in sample if isinstance(cell, str)] for sample in samples)
+
+    def _mark(self) -> str:
+        """The decimal mark with which to write true numbers that share a column with text."""
+        return self.reading.decimal or ("," if self._context.marks() == {","} else ".")

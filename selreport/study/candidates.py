@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from selreport.errors import StudyError, did_you_mean
-from selreport.study.options import Columns, FamilyName, LinkName
-from selreport.study.schema import Schema
+from selreport.study.options import FamilyName, LinkName
+from selreport.study.schema import Columns, Schema
 
 MOST_CANDIDATES = 2_000
 

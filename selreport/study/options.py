@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from selreport.errors import StudyError
 from selreport.study.reading import Reading
-from selreport.study.schema import Schema
+from selreport.study.schema import Columns, Schema
 
 FamilyName = Literal["gaussian", "binomial", "poisson", "negbin", "gamma"]
 LinkName = Literal["identity", "log", "inverse", "logit", "probit", "cloglog"]
@@ -54,9 +54,6 @@ def _label(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
-Columns = Annotated[
-    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-]
 Text = Annotated[str, Field(min_length=1)]
 
 

@@ -1,11 +1,15 @@
 """The base of everything that a user writes: strict about names, and refusing in plain words."""
 
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from selreport.errors import StudyError, did_you_mean
+
+Columns = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
 
 
 class Schema(BaseModel):

@@ -1,0 +1,88 @@
+"""Tables in memory: pandas frames, anything that converts through Arrow, and dicts of columns."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from selreport.arrays import Floats
+from selreport.data.grid import Grid
+from selreport.data.words import alphabetical
+from selreport.errors import DataError
+
+_WIDE = 64  # columns from which one look at the whole frame is quicker than one at each column
+
+
+def read_memory(data: object) -> Grid:
+    try:
+        if isinstance(data, pd.DataFrame):
+            frame = data
+        elif isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
+            frame = pd.DataFrame(data, copy=False)
+        elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
+            frame = _from_arrow(pa.table(data))
+        else:
+            advice = "Call its collect() first." if hasattr(data, "collect") else "Put it in a DataFrame."
+            raise DataError(
+                "The data must be a file's path, a pandas, polars or Arrow table, or a dict of columns, "
+                f"not an object of type {type(data).__name__}. {advice}"
+            )
+    except (ValueError, TypeError, pa.ArrowException) as error:
+        raise DataError(f"The data do not form a table of equally long columns: {error}.") from None
+    return frame_grid(frame, "DataFrame", frame.index)
+
+
+def _from_arrow(table: pa.Table) -> pd.DataFrame:
+    # Integers with gaps would become floats, and long identifiers would lose digits.
+    frame = table.to_pandas(
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
+    )
+    if table.schema.pandas_metadata is None:
+        for place, field in enumerate(table.schema):
+            # An unordered dictionary lists its levels as they happened to appear.
+            if pa.types.is_dictionary(field.type) and not field.type.ordered:
+                column = frame.iloc[:, place].array
+                if column.categories.inferred_type == "string":
+                    order = alphabetical(pa.array(column.categories.tolist(), pa.large_string()))
+                    frame.isetitem(place, column.reorder_categories(column.categories[order]))
+    return frame
+
+
+def frame_grid(frame: pd.DataFrame, format: str, rows: pd.Index) -> Grid:
+    width = frame.shape[1]
+    names = [str(label) for label in frame.columns.tolist()]
+    levels = [
+        place for place, name in enumerate(frame.index.names) if name is not None and str(name) not in names
+    ]
+
+    def cells(place: int) -> pd.Series:
+        if place < width:
+            return frame.iloc[:, place]
+        return pd.Series(frame.index.get_level_values(levels[place - width]))
+
+    suspects = np.flatnonzero(frame.iloc[:1].isna().to_numpy(bool).all(axis=0))
+    empty = suspects[frame.iloc[:, suspects].isna().to_numpy(bool).all(axis=0)]
+    return Grid(
+        format,
+        names + [str(frame.index.names[level]) for level in levels],
+        rows,
+        cells,
+        empty=set(empty.tolist()),
+        index_levels=len(levels),
+        floats=_floats(frame) if width >= _WIDE else {},
+    )
+
+
+def _floats(frame: pd.DataFrame) -> dict[int, Floats]:
+    """The plain numeric columns, as views of one array for each dtype."""
+    places: dict[object, list[int]] = {}
+    for place, dtype in enumerate(frame.dtypes.tolist()):
+        places.setdefault(dtype, []).append(place)
+    floats: dict[int, Floats] = {}
+    for dtype, group in places.items():
+        if isinstance(dtype, np.dtype) and dtype.kind in "iuf" and len(group) >= _WIDE:
+            adjacent = group[-1] - group[0] + 1 == len(group)
+            block = frame.iloc[:, slice(group[0], group[-1] + 1) if adjacent else group]
+            floats.update(zip(group, block.to_numpy(np.float64).T, strict=True))
+    return floats

@@ -1,0 +1,49 @@
+"""What every reader returns: named columns whose meaning is not yet decided."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import pandas as pd
+import pyarrow as pa
+
+from selreport.arrays import Floats
+from selreport.errors import DataError
+
+MOST_COLUMNS = 200_000
+MOST_CELLS = 250_000_000
+
+Cells: TypeAlias = pa.ChunkedArray | pd.Series  # a text file's strings, or values of any dtype
+
+
+@dataclass(frozen=True)
+class Grid:
+    format: str
+    names: list[str]
+    rows: pd.Index
+    cells: Callable[[int], Cells]  # by place in `names`
+    empty: set[int]  # places of the columns that hold no value
+    index_levels: int = 0  # this many of the last columns are a frame's index
+    floats: dict[int, Floats] = field(default_factory=dict)  # a wide frame's numbers, ready for use
+    reading: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    advice: str = ""  # added to the refusal of an unknown column: what else might explain it
+
+
+def check_size(rows: int, columns: int, most_cells: int = MOST_CELLS) -> None:
+    if columns > MOST_COLUMNS:
+        raise DataError(f"{columns:,} columns are more than the limit of {MOST_COLUMNS:,}. Keep fewer.")
+    if rows * columns > most_cells:
+        raise DataError(
+            f"{rows:,} rows by {columns:,} columns are more than the limit of {most_cells:,} cells. "
+            "Save a copy with only the cells that the study needs."
+        )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def quoted(value: str) -> str:
+    """A user's value for a message: on one line, and short."""
+    return repr(value if len(value) <= 60 else value[:57] + "...")

@@ -1,0 +1,101 @@
+"""Numbers as people write them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from selreport.arrays import Floats
+from selreport.data.words import as_mask, has_value, matches
+
+MARKS = {".": "point", ",": "comma"}
+TWO_WAYS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1.250 is 1.25 in London and 1250 in Berlin
+
+_SIGNS = "$€£¥₹%"
+_UNIT = r"[\pL°][\pL°/²³]*"
+
+
+def _pattern(mark: str) -> str:
+    other = "," if mark == "." else "."
+    grouped = rf"[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
+    return rf"^[+-]?(?:(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))$"
+
+
+_PATTERNS = {mark: _pattern(mark) for mark in MARKS}
+
+
+def plain_numbers(cells: pa.Array | pa.ChunkedArray) -> Floats | None:
+    """The values, correctly rounded, if every cell is null or a number as programs write them."""
+    try:
+        if len(cells) > 1000:  # a cast that fails is slow, so the first rows go ahead
+            pc.cast(cells[:100], pa.float64())
+        return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+
+
+def parse(text: pa.Array, mark: str) -> Floats:
+    """Each value under this decimal mark, with thousands grouped or not; NaN where it is no number."""
+    valid = matches(text, _PATTERNS[mark])
+    digits = pc.replace_substring_regex(text.filter(valid), "[, '’]" if mark == "." else "[. '’]", "")
+    values = np.full(len(text), np.nan)
+    values[valid] = plain_numbers(pc.replace_substring(digits, ",", "."))
+    return values
+
+
+def among_words(words: tuple[str, ...], mark: str) -> list[float]:
+    """Those of the words that are numbers."""
+    values = parse(pa.array(words, pa.string()), mark) if words else np.empty(0)
+    return values[~np.isnan(values)].tolist()
+
+
+@dataclass(frozen=True)
+class Bare:
+    text: pa.Array  # what should be only sign, digits and marks
+    units: list[str]  # the currency signs, percent signs and units that were taken off
+    mixed: bool  # some numbers had none
+
+
+def undress(text: pa.Array, *, units: bool = False) -> Bare:
+    """Takes off currency and percent signs (and, if asked, units), and turns (1.5) and 1.5- into -1.5."""
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        wide_digits = matches(text, "[０-９]")
+        text = pc.if_else(wide_digits, pc.utf8_normalize(text, "NFKC"), text)
+        text = pc.replace_substring_regex(text, "^[−–]", "-")
+    after = f"[{_SIGNS}]|{_UNIT}" if units else f"[{_SIGNS}]"
+    dressed = (
+        rf"^(?P<a>[-+(]?)(?P<b>[{_SIGNS}]?) ?(?P<c>[-(]?[\d.,](?:[\d.,' ]*\d)?) ?(?P<d>{after}|)(?P<e>[-)]?)$"
+    )
+    parts = pc.extract_regex(text, dressed)
+    found = as_mask(parts.is_valid())
+    if not found.any():
+        return Bare(text, [], False)
+    opening, before, digits, behind, closing = parts.flatten()
+    nothing = pa.scalar("", text.type)
+    unit = pc.binary_join_element_wise(before, behind, nothing).filter(found)
+    text = pc.coalesce(pc.binary_join_element_wise(opening, digits, closing, nothing), text)
+    signs = pc.unique(unit).to_pylist()
+    # Only amounts are negated: (1) and 2- alone are more often a code and a grade.
+    if units or any(signs) or matches(digits, "[.,]").any():
+        text = pc.replace_substring_regex(text, r"^\(([\d.,' ]+)\)$|^([\d.,' ]+)-$", r"-\1\2")
+    return Bare(text, [sign for sign in signs if sign], "" in signs)
+
+
+def marks_shown(samples: Iterable[list[str]]) -> set[str]:
+    """The decimal marks that some column's first cells prove, as 0,5 does and 1,250 does not."""
+    shown = set()
+    for sample in samples:
+        cells = [cell.strip(f" ()\xa0{_SIGNS}").replace("\xa0", " ") for cell in sample if has_value(cell)]
+        fitting = [mark for mark, pattern in _PATTERNS.items() if all(map(re.compile(pattern).match, cells))]
+        if len(fitting) == 1:
+            shown.add(fitting[0])
+    return shown
+
+
+def spell(number: float, mark: str = ".") -> str:
+    """The shortest text that reads back as this number under this mark, and under no other as another."""
+    text = repr(float(number)).removesuffix(".0")
+    return (text + "0" if re.match(TWO_WAYS, text) else text).replace(".", mark)

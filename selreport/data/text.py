@@ -1,0 +1,290 @@
+"""What a column of text means: numbers, booleans, dates or categories. Where it could mean two, refuse."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from selreport.arrays import Floats, Ints, Mask
+from selreport.data import dates, numbers
+from selreport.data.dates import Dates, Times
+from selreport.data.grid import counted, quoted
+from selreport.data.words import ABSENT, ERRORS, Words, alphabetical, among, as_mask, clean, matches
+from selreport.errors import DataError, listing
+from selreport.study.reading import Reading
+
+Column: TypeAlias = Floats | pd.Categorical | Dates
+
+_ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_MOST_DOSES = 12  # "10 mg", "20 mg" are levels; many more such values are measurements
+_USUAL_GAPS = ("", "NA")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the columns of one table share."""
+
+    reading: Reading
+    rows: pd.Index
+    marks: Callable[[], set[str]]  # the decimal marks that the table shows; worked out when first needed
+    comma_separated: bool
+
+
+class TextColumn:
+    def __init__(self, name: str, cells: pa.ChunkedArray, context: Context) -> None:
+        self.name, self.cells, self.context, self.reading = name, cells, context, context.reading
+        self.notes: list[str] = []
+        self.mark: str | None = None  # the decimal mark, once one was used
+
+    def values(self, *, as_numbers: bool) -> Column:
+        values = self._quick_numbers()
+        if values is None:
+            if not len(self._present.distinct):
+                return self._accept(np.empty(0), np.nan)
+            if not as_numbers and (other := self._booleans_or_dates()) is not None:
+                return other
+            values = self._numbers(insist=as_numbers)
+        if values is None:
+            return self.labels()
+        if not as_numbers and (code := self._zero_padded(values)):
+            self._note(f"was read as categories, because values such as {quoted(code)} begin with a zero")
+            return self.labels()
+        return values
+
+    def labels(self) -> pd.Categorical:
+        text = self._present.distinct
+        if len(text) and numbers.plain_numbers(text) is not None:
+            self._note_gaps(self._absent)
+            words = self._present.renamed(pc.replace_substring_regex(text, r"^([+-]?\d+)\.0*$", r"\1"))
+            # Long identifiers can round to one float, so their text breaks the tie.
+            keys = pa.table({"value": words.distinct.cast(pa.float64()), "text": words.distinct})
+            order = pc.sort_indices(keys, [("value", "ascending"), ("text", "ascending")])
+            return _categorical(words, order.to_numpy())
+        if self._absent.any():
+            kept = listing([quoted(word) for word in self._words.distinct.filter(self._absent).to_pylist()])
+            self._note(f"holds text, so {kept} counted as a category, not as a missing value")
+        words = self._settle_case(self._words)
+        return _categorical(words, alphabetical(words.distinct))
+
+    def times(self) -> Times:
+        text = self._present.distinct
+        if not len(text):
+            return dates.number_times(self._accept(np.empty(0), np.nan))
+        advice = "Write times as numbers or as dates like 2020-03-04, or set date_format, such as '%b-%y'."
+        if (found := self._dates(insist=self.reading.date_format is not None)) is not None:
+            return dates.date_times(found)
+        numeric = numbers.plain_numbers(text) is not None and not matches(text, dates.MONTH_DOT_YEAR).all()
+        if not numeric and (periods := dates.period_times(text)):
+            self._refuse_any(np.isnan(periods.values), "which is not a period like the first", advice)
+            return Times(self._accept(periods.values, np.nan), periods.show)
+        if len(set(pc.binary_length(text).to_pylist()) - {6, 8}) == 0:
+            packed = matches(text, r"^0\d+$") & matches(text, r"^(0[1-9]|[12]\d|3[01]){2}").all()
+            self._refuse_any(packed, "which may be a date", "Set date_format, such as '%d%m%Y'.")
+        values = self._numbers(insist=False)
+        if values is None:
+            raise self._refusal(self._present, 0, "which is neither a number nor a known date", advice)
+        return dates.number_times(values)
+
+    @cached_property
+    def _words(self) -> Words:
+        """The cells, without those that are missing in a column of any kind."""
+        words = Words.of(self.cells)
+        stated = among(words.distinct, [*ERRORS, *map(clean, self.reading.missing)])
+        self._note_gaps(stated, words)
+        return words.without(stated | among(words.distinct, [""]))
+
+    @cached_property
+    def _absent(self) -> Mask:
+        return among(pc.ascii_lower(self._words.distinct), ABSENT)
+
+    @cached_property
+    def _present(self) -> Words:
+        return self._words.without(self._absent)
+
+    def _accept(self, values: np.ndarray, missing: object) -> np.ndarray:
+        """One value for each word present becomes the column: words such as NA were missing values."""
+        self._note_gaps(self._absent)
+        return self._present.spread(values, missing)
+
+    def _quick_numbers(self) -> Floats | None:
+        """The common case, without a look at each distinct value."""
+        stated = self.reading.decimal
+        shown = {stated} if stated else self.context.marks()
+        cells, mark = self.cells, "," if shown == {","} else "."
+        if mark == "," or (shown != {"."} and not self.context.comma_separated):
+            if pc.any(pc.match_substring(cells, ".")).as_py():
+                return None
+            cells = pc.replace_substring(cells, ",", ".") if mark == "," else cells
+        if (values := numbers.plain_numbers(cells)) is None:
+            gaps = pc.is_in(cells, pa.array(_USUAL_GAPS, cells.type))
+            if (values := numbers.plain_numbers(pc.if_else(gaps, None, cells))) is None:
+                return None
+            if count := pc.sum(pc.equal(cells, "NA")).as_py():
+                self._note(f"has {counted(count, 'cell')} of 'NA', read as missing")
+        self.mark = mark if shown else None
+        return values
+
+    def _zero_padded(self, values: Floats) -> str | None:
+        """A value such as 01000, which is a code: as a number it would lose its zero."""
+        if not np.array_equal(values[:100], np.floor(values[:100]), equal_nan=True):
+            return None
+        text = pc.ascii_ltrim_whitespace(self.cells)
+        suspects = text.filter(as_mask(pc.starts_with(text, "0")) & (values >= 1))
+        padded = matches(suspects, r"^0\d+\s*$")
+        return suspects[int(padded.argmax())].as_py() if padded.any() else None
+
+    def _booleans_or_dates(self) -> Column | None:
+        text = self._present.distinct
+        if len(text) <= 8 and among(lowered := pc.ascii_lower(text), ["true", "false"]).all():
+            return booleans(self._accept(among(lowered, ["true"]).astype(np.int8), -1))
+        return self._dates(insist=False)
+
+    def _numbers(self, *, insist: bool) -> Floats | None:
+        """None if the column is plainly not numeric."""
+        words = self._present
+        if not insist and not self._mostly(matches(words.distinct, r"^[^\pL]*[\d０-９]|^[+-]?(?i:inf)")):
+            return None
+        bare = numbers.undress(words.distinct, units=insist)
+        marks = [self.reading.decimal] if self.reading.decimal else list(numbers.MARKS)
+        parsed = {mark: numbers.parse(bare.text, mark) for mark in marks}
+        unread = min((np.isnan(values) for values in parsed.values()), key=np.sum)
+        if unread.any():
+            either = ~np.isnan(numbers.parse(bare.text, ".")) | ~np.isnan(numbers.parse(bare.text, ","))
+            if insist or self._mostly(either):
+                raise self._not_a_number(unread, either)
+            self._refuse_measurements()
+            return None
+        if len(bare.units) > 1 or (bare.units and bare.mixed and bare.units[0] not in "$€£¥₹"):
+            odd = ~as_mask(pc.match_substring(words.distinct, bare.units[0]))
+            why = f"while other values are in {bare.units[0]}"
+            self._refuse_any(odd, why, f"Use one unit, or set categories={self.name!r}.")
+        if bare.units:
+            self._note(f"was read as numbers, without the {quoted(bare.units[0])} beside them")
+        whole = {mark: values for mark, values in parsed.items() if not np.isnan(values).any()}
+        return self._accept(whole[self._choose_mark(whole, bare.text)], np.nan)
+
+    def _mostly(self, chosen: Mask) -> bool:
+        """Whether these are most of the rows, or most of the distinct values, as beside many a "<LOD"."""
+        words = self._present
+        return words.count(chosen) > words.count(~chosen) or int(chosen.sum()) > max(2, int((~chosen).sum()))
+
+    def _choose_mark(self, parsed: dict[str, Floats], text: pa.Array) -> str:
+        if len(parsed) == 2 and np.array_equal(parsed["."], parsed[","]):
+            return "."
+        shown = set() if self.reading.decimal else self.context.marks()
+        commas = matches(text, ",")
+        if list(parsed) == [","] and "." in shown:
+            why = "while other columns have a decimal point"
+            self._refuse_any(commas, why, f"Write all numbers one way, or set categories={self.name!r}.")
+        if len(parsed) == 1 or len(shown) == 1:
+            self.mark = next(iter(parsed if len(parsed) == 1 else shown))
+        elif self.context.comma_separated and not commas.any():
+            self.mark = "."
+        else:
+            place = np.argmax(parsed["."] != parsed[","])
+            point, comma = (f"{parsed[mark][place]:.15g}" for mark in ".,")
+            advice = f"Set decimal='.' to read it as {point}, or decimal=',' to read it as {comma}."
+            raise self._refusal(self._present, place, "which can be read two ways", advice)
+        return self.mark
+
+    def _not_a_number(self, unread: Mask, either: Mask) -> DataError:
+        words, place = self._present, np.argmax(unread)
+        if either[place]:
+            why = "whose decimal mark is not that of the column's other numbers"
+            if self.reading.decimal:
+                why = f"which is not a number with decimal={self.reading.decimal!r}"
+            advice = f"Write all numbers one way and set decimal to match, or set categories={self.name!r}."
+            return self._refusal(words, place, why, advice)
+        others = [quoted(word) for word in words.distinct.filter(unread)[1:4].to_pylist()]
+        why = f"which is not a number ({counted(words.count(unread), 'such cell')} among numbers"
+        why += f", also {listing(others)})" if others else ")"
+        advice = (
+            f"Correct it, or set missing={quoted(words[place])} if it means a missing value, "
+            f"or categories={self.name!r} if the column holds categories."
+        )
+        return self._refusal(words, place, why, advice)
+
+    def _refuse_measurements(self) -> None:
+        text = self._present.distinct
+        if len(text) > _MOST_DOSES:
+            bare = numbers.undress(text, units=True)
+            if 0 < len(bare.units) <= 3 and self._mostly(matches(bare.text, r"^-?[\d.,]+$")):
+                advice = f"Set numbers={self.name!r} to drop the unit, or categories={self.name!r}."
+                raise self._refusal(self._present, 0, "which looks like a number with a unit", advice)
+
+    def _dates(self, *, insist: bool) -> Dates | None:
+        """None if the column plainly holds no dates."""
+        text, spelling = self._present.distinct, self.reading.date_format
+        advice = f"Correct it, or set date_order, date_format, missing or categories={self.name!r}."
+        if spelling and (insist or not np.isnat(dates.formatted(text[:1], spelling)).any()):
+            found = dates.formatted(text, spelling)
+            self._refuse_any(np.isnat(found), f"which does not fit date_format={spelling!r}", advice)
+            return self._accept(found, "NaT")
+        if matches(text[:100], dates.FULL_DATE).mean() <= 0.5:
+            return None
+        if (quick := dates.iso(text)) is not None:
+            return self._accept(quick, "NaT")
+        (order, found), *rivals = dates.readings(text, self.reading.date_order).items()
+        self._refuse_any(np.isnat(found), "which is not a date like the column's others", advice)
+        for rival, other in rivals:
+            choice = (
+                f"Set date_order={order!r} ({_ORDER_NAMES.get(order)}) or {rival!r} ({_ORDER_NAMES[rival]})."
+            )
+            self._refuse_any(found != other, "which can be read as two dates", choice)
+        # Two-digit years up to 68 are taken for 20xx, which would put 1965 after 1995.
+        unsure = (found >= np.datetime64("2050")) & ~matches(text, r"\d{4}")
+        self._refuse_any(unsure, "whose century is not clear", "Write the years with four digits.")
+        if order:
+            self._note(f"holds dates, read with the {_ORDER_NAMES[order]}")
+        return self._accept(found, "NaT")
+
+    def _settle_case(self, words: Words) -> Words:
+        if self.reading.letter_case == "keep":
+            return words
+        lowered = pc.utf8_lower(words.distinct)
+        if lowered.equals(words.distinct) or pc.utf8_upper(words.distinct).equals(words.distinct):
+            return words
+        groups = pc.dictionary_encode(lowered).indices.to_numpy()
+        first = np.unique(groups, return_index=True)[1][groups]
+        if not (respelled := first != np.arange(len(groups))).any():
+            return words
+        place = respelled.argmax()
+        if self.reading.letter_case == "refuse":
+            why = f"which differs from {quoted(words[first[place]])} only in letter case"
+            advice = "Set letter_case='merge' if they are one level, or letter_case='keep' if they are two."
+            raise self._refusal(words, place, why, advice)
+        self._note(f"had levels merged that differ only in letter case, such as {quoted(words[place])}")
+        return words.renamed(words.distinct.take(first))
+
+    def _note(self, predicate: str) -> None:
+        self.notes.append(f"Column {self.name!r} {predicate}.")
+
+    def _note_gaps(self, chosen: Mask, words: Words | None = None) -> None:
+        if chosen.any():
+            words = words or self._words
+            spellings = listing([quoted(word) for word in words.distinct.filter(chosen).to_pylist()])
+            self._note(f"has {counted(words.count(chosen), 'cell')} of {spellings}, read as missing")
+
+    def _refuse_any(self, faulty: Mask, why: str, advice: str) -> None:
+        if faulty.any():
+            raise self._refusal(self._present, faulty.argmax(), why, advice)
+
+    def _refusal(self, words: Words, place: int | np.integer, why: str, advice: str) -> DataError:
+        row = self.context.rows[words.first_row(place)]
+        return DataError(f"Column {self.name!r} has {quoted(words[place])} in row {row}, {why}. {advice}")
+
+
+def booleans(codes: np.ndarray) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, [False, True])
+
+
+def _categorical(words: Words, order: Ints) -> pd.Categorical:
+    ranks = np.empty(len(order), np.intp)
+    ranks[order] = np.arange(len(order))
+    levels = pd.Index(words.distinct.take(order), dtype="str")
+    return pd.Categorical.from_codes(words.spread(ranks, -1), levels, validate=False)

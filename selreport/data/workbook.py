@@ -1,0 +1,81 @@
+"""One sheet of an Excel or OpenDocument workbook."""
+
+import io
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from selreport.data import layout
+from selreport.data.grid import Grid, check_size
+from selreport.data.typed import spell
+from selreport.data.words import loosely
+from selreport.errors import DataError, did_you_mean, listing
+from selreport.study.reading import Reading
+
+MOST_SHEET_CELLS = 50_000_000
+
+
+def read_workbook(raw: bytes, format: str, reading: Reading) -> Grid:
+    import python_calamine as calamine
+
+    book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+    visible = [sheet.name for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible]
+    if reading.sheet is None:
+        sheet = _first_table(book, visible)
+    else:
+        sheet = book.get_sheet_by_name(_named(reading.sheet, [sheet.name for sheet in sheets], visible))
+    bottom, right = sheet.end or (0, 0)
+    check_size(bottom + 1, right + 1, MOST_SHEET_CELLS)
+    rows = [
+        [cell.value if isinstance(cell, calamine.CellError) else cell for cell in row]
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
+    top, left = sheet.start or (0, 0)
+    head = [[spell(cell) for cell in row[left:]] for row in rows[: (reading.header_row or top) + 200]]
+    place = layout.find_header(head) if reading.header_row is None else reading.header_row - 1
+    if place >= len(rows) - 1:
+        raise DataError(
+            f"Sheet {sheet.name!r} has no data below row {place + 1}. Check sheet and header_row."
+        )
+
+    cells = np.array(rows[place + 1 :], object)[:, left:].T
+    text = [pa.chunked_array([[spell(cell) for cell in column]], pa.string()) for column in cells]
+    body = layout.find_body(text, reading.footer_rows)
+    cells[cells == ""] = None
+
+    notes, advice = layout.title_notes(head[:place]) + body.notes, ""
+    if others := [repr(name) for name in visible if name != sheet.name]:
+        notes.append(f"Only sheet {sheet.name!r} was read, not {listing(others)}.")
+        advice = f" They are those of sheet {sheet.name!r}; set sheet to read {listing(others)} instead."
+    return Grid(
+        format,
+        layout.column_names(head[place]),
+        pd.RangeIndex(1, len(body.rows) + 1),
+        lambda place: pd.Series(cells[place, body.rows], dtype=object),
+        empty={place for place, column in enumerate(text) if layout.is_empty(column.take(body.rows))},
+        reading={"Sheet": sheet.name},
+        notes=notes,
+        advice=advice,
+    )
+
+
+def _first_table(book: Any, visible: list[str]) -> Any:
+    """The first sheet with more than a column of notes on it."""
+    if not visible:
+        raise DataError("It has no visible worksheet. Name a hidden one with the option sheet.")
+    sheets = map(book.get_sheet_by_name, visible)
+    found = next((sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1), None)
+    return found or book.get_sheet_by_name(visible[0])
+
+
+def _named(wanted: str, names: list[str], visible: list[str]) -> str:
+    for name in names:
+        if loosely(name) == loosely(wanted):
+            return name
+    if wanted in (places := {str(place): name for place, name in enumerate(visible, start=1)}):
+        return places[wanted]
+    hint = did_you_mean(wanted, names) or f" Its sheets are {listing([repr(name) for name in names], 10)}."
+    raise DataError(f"It has no sheet {wanted!r}.{hint}")
