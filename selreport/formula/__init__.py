@@ -1,0 +1,21 @@
+"""Formulas in the dialect of R and patsy, turned into design matrices without running any of their text."""
+
+from selreport.formula.design import Design, Designs, DesignTerm
+from selreport.formula.model import Formula, parse_formula
+from selreport.formula.prediction import apply_blueprint
+from selreport.formula.response import Response, Scale
+from selreport.formula.syntax import quote
+from selreport.formula.terms import Term
+
+__all__ = [
+    "Design",
+    "DesignTerm",
+    "Designs",
+    "Formula",
+    "Response",
+    "Scale",
+    "Term",
+    "apply_blueprint",
+    "parse_formula",
+    "quote",
+]

@@ -1,0 +1,239 @@
+"""Design matrices for many formulas over one set of rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats, Ints
+from selreport.data import Columns
+from selreport.errors import FitError, FormulaError
+from selreport.formula import limits
+from selreport.formula.blocks import Blocks, Group, code_terms, group_width, groups_of, term_positions
+from selreport.formula.evaluation import Evaluator, Expression, require_finite, total_offset
+from selreport.formula.from_patsy import chosen_level
+from selreport.formula.model import Formula
+from selreport.formula.relearning import Relearner, consequential, relearner
+from selreport.formula.syntax import quote
+from selreport.formula.terms import Term
+from selreport.formula.values import Categories, Misuse, State, Value, kind_of
+from selreport.record.blueprint import Blueprint, Kind
+
+
+class DesignTerm(NamedTuple):
+    name: str
+    columns: slice
+    variables: tuple[str, ...]
+    margins: tuple[int, ...]  # the other terms whose factors are a proper subset of its own
+    categorical: bool  # all its factors are
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    formula: Formula
+    n_rows: int
+    columns: tuple[str, ...] = field(repr=False)  # the intercept first, when there is one
+    terms: tuple[DesignTerm, ...] = field(repr=False)  # without the intercept
+    offset: Floats | None = field(repr=False)
+    notes: tuple[str, ...]
+    reference_levels: dict[str, str]
+    relearned: Ints  # the columns whose learned state changes the fit
+    _vectors: list[Floats] = field(repr=False)  # one per column, shared with the data and with other designs
+    _relearner: Relearner = field(repr=False)
+    _kinds: dict[str, Kind] = field(repr=False)
+    _levels: dict[str, tuple[str, ...]] = field(repr=False)
+    _states: dict[str, State] = field(repr=False)
+
+    def matrix(self, rows: slice | Ints = slice(None)) -> Floats:
+        """A fresh Fortran-ordered array of rows by columns."""
+        count = len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows)
+        transposed = np.empty((len(self._vectors), count))
+        for index, vector in enumerate(self._vectors):
+            transposed[index] = vector[rows]
+        return transposed.T
+
+    def relearn(self, train: Ints) -> Floats:
+        """The `relearned` columns, learned from `train` alone, in the shape (len(relearned), n_rows)."""
+        return self._relearner(train)
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        formula = self.formula
+        used = [*(factor for term in formula.terms for factor in term.factors), *formula.offsets]
+        return Blueprint(
+            formula=formula.text,
+            variables=list(formula.variables),
+            kinds=self._kinds,
+            functions=sorted({part.value for factor in used for part in factor.walk() if part.kind == "own"}),
+            width=len(self.columns),
+            intercept=formula.intercept,
+            terms=[[factor.key for factor in term.factors] for term in formula.terms],
+            offsets=[offset.key for offset in formula.offsets],
+            levels={key: list(levels) for key, levels in self._levels.items()},
+            learned=self._states,
+        )
+
+
+class Designs:
+    """Builds designs over one set of complete rows. What two of them have in common is computed once."""
+
+    def __init__(self, columns: Columns, rows: pd.Index) -> None:
+        self._columns, self._rows = columns, rows
+        self._evaluator = Evaluator(columns, rows, fitting=True)
+        self._values: dict[str, Value] = {}
+        self._blocks = Blocks(self._values, rows)
+        self._ones = np.broadcast_to(1.0, len(rows))
+        self._kinds = {
+            name: kind for name, column in columns.items() if (kind := kind_of(column)) != "numbers"
+        }
+
+    def build(self, formula: Formula) -> Design:
+        if not len(self._rows):
+            raise FitError("No rows are left to build the model on.")
+        with np.errstate(all="ignore"):
+            return self._build(formula)
+
+    def _build(self, formula: Formula) -> Design:
+        factors = {factor.key: factor for term in formula.terms for factor in term.factors}
+        calls = [part for factor in factors.values() if factor.args for part in factor.walk()]
+        self._require_room(len(factors) + sum(part.width - 1 for part in set(calls)))
+        values = {key: self._factor(factor) for key, factor in factors.items()}
+        coded = code_terms(formula.terms, formula.intercept, values)
+        widths = (
+            1 if groups is None else sum(group_width(group, values) for group in groups) for groups in coded
+        )
+        self._require_room(formula.intercept + sum(widths))
+
+        changing = (
+            consequential(formula.terms, formula.intercept) if any(part.learns for part in calls) else set()
+        )
+        interacts = bool(formula.terms) and len(formula.terms[-1].factors) > 1
+        positions = term_positions(formula.terms) if interacts else {}
+        names, vectors = (["Intercept"], [self._ones]) if formula.intercept else ([], [])
+        terms: list[DesignTerm] = []
+        relearned: list[int] = []
+        redone: list[tuple[Term, Group]] = []
+        for term, groups in zip(formula.terms, coded, strict=True):
+            start = len(names)
+            if groups is None and (key := term.factors[0].key) not in changing:
+                names.append(term.name)
+                vectors.append(values[key])  # type: ignore[arg-type]
+                terms.append(DesignTerm(term.name, slice(start, start + 1), term.variables, (), False))
+                continue
+            for group in groups_of(term, groups):
+                vectors.extend(self._blocks.group(group, term))
+                if len(vectors) > len(names) and any(factor.key in changing for factor, _ in group):
+                    relearned += range(len(names), len(vectors))
+                    redone.append((term, group))
+                names += self._blocks.names(group)
+            categorical = all(isinstance(values[factor.key], Categories) for factor in term.factors)
+            columns = slice(start, len(names))
+            terms.append(
+                DesignTerm(term.name, columns, term.variables, _margins(term, positions), categorical)
+            )
+
+        grouping = {factors[key]: value for key, value in values.items() if isinstance(value, Categories)}
+        offset = total_offset(formula.offsets, self._evaluator)
+        states = self._evaluator.states
+        stateful = [*calls, *(part for offset in formula.offsets for part in offset.walk())]
+        return Design(
+            formula,
+            len(self._rows),
+            _unique(names),
+            tuple(terms),
+            offset,
+            tuple(
+                f"{factor.name} is {value.levels[0]!r} in every row used, so its effect cannot be estimated."
+                for factor, value in grouping.items()
+                if len(value.levels) == 1
+            ),
+            _reference_levels(coded, grouping),
+            np.array(relearned, dtype=np.intp),
+            vectors,
+            relearner(redone, changing, self._evaluator, self._blocks),
+            {name: self._kinds[name] for name in formula.variables if name in self._kinds},
+            {factor.key: value.levels for factor, value in grouping.items()},
+            {part.key: states[part.key] for part in stateful if part.key in states},
+        )
+
+    def _factor(self, factor: Expression) -> Value:
+        value = self._values.get(factor.key)
+        if value is None:
+            value = self._evaluator.value(factor)
+            if isinstance(value, Categories):
+                value = self._categorical(factor, value)
+            elif value.dtype.kind == "M":
+                name = quote(factor.variables[0])
+                raise factor.node.error(
+                    f"{factor.name} holds dates. Use as.numeric({name}) for a trend in days, year({name}) or "
+                    f"factor(month({name})); or leave it out with - {name}."
+                )
+            require_finite(value, factor.name, self._rows)
+            self._values[factor.key] = value
+        return value
+
+    def _categorical(self, factor: Expression, value: Categories) -> Categories:
+        if factor.learns:
+            raise factor.node.error(
+                "Categories cannot depend on what is learned from the rows. Use fixed numbers."
+            )
+        used = value.used()
+        if len(used) > max(10, len(self._rows) / 2):
+            raise factor.node.error(
+                f"{factor.name} has {len(used):,} levels in {len(self._rows):,} rows, so it looks like an "
+                f"ID. Leave it out with - {factor.name}, or use the group option if rows share it."
+            )
+        if len(used) > limits.LEVELS:
+            raise factor.node.error(
+                f"{factor.name} has {len(used):,} levels; the limit is {limits.LEVELS:,}. Merge rare levels, "
+                f"leave it out with - {factor.name}, or use the group option."
+            )
+        value = value if used == value.levels else value.recoded(used)
+        if used and value.contrast.name in ("Treatment", "Sum"):
+            try:
+                chosen_level(value)
+            except Misuse as misuse:
+                raise factor.node.error(str(misuse)) from None
+        return value
+
+    def _require_room(self, columns: int) -> None:
+        if columns > limits.COLUMNS or columns * len(self._rows) > limits.CELLS:
+            raise FormulaError(
+                f"The design needs {columns:,} columns for {len(self._rows):,} rows; the limits are "
+                f"{limits.COLUMNS:,} columns and {limits.CELLS:,} cells. "
+                "Use fewer interactions, levels or knots."
+            )
+
+
+def _margins(term: Term, positions: dict[frozenset[str], int]) -> tuple[int, ...]:
+    keys = [factor.key for factor in term.factors]
+    subsets = (frozenset(subset) for size in range(1, len(keys)) for subset in combinations(keys, size))
+    return tuple(sorted(positions[subset] for subset in subsets if subset in positions))
+
+
+def _reference_levels(
+    coded: Sequence[list[Group] | None], grouping: dict[Expression, Categories]
+) -> dict[str, str]:
+    """A factor has a baseline only where a term leaves that level out."""
+    reduced = {factor for groups in coded if groups for group in groups for factor, full in group if not full}
+    return {
+        factor.name: value.levels[chosen_level(value)]
+        for factor, value in grouping.items()
+        if factor in reduced and value.contrast.name == "Treatment" and len(value.levels) > 1
+    }
+
+
+def _unique(names: list[str]) -> tuple[str, ...]:
+    """Levels can be spelt so that two columns get one name. No name ends in ` #2` of its own accord."""
+    if len(set(names)) == len(names):
+        return tuple(names)
+    seen: Counter[str] = Counter()
+    for index, name in enumerate(names):
+        seen[name] += 1
+        names[index] = name if seen[name] == 1 else f"{name} #{seen[name]}"
+    return tuple(names)

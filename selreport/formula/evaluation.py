@@ -1,0 +1,198 @@
+"""Checked expressions, and their values over a set of rows."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats, Ints, Mask
+from selreport.data import Columns
+from selreport.errors import FitError, listing
+from selreport.formula.rowwise import OPERATORS
+from selreport.formula.syntax import Node
+from selreport.formula.values import (
+    Categories,
+    Misuse,
+    Operation,
+    Sorted,
+    State,
+    Value,
+    from_column,
+    is_date,
+    missing,
+    numbers,
+)
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Expression:
+    """A `column`, `constant`, `chain`, `prefix`, `call` or `own` call, whose names are all resolved."""
+
+    key: str  # in one spelling, which parses to the same expression
+    kind: str = field(compare=False)
+    value: Any = field(compare=False)  # the column, the constant, the operators or the function's name
+    node: Node = field(compare=False, repr=False)
+    variables: tuple[str, ...] = field(default=(), compare=False)
+    args: tuple["Expression", ...] = field(default=(), compare=False, repr=False)
+    operation: Operation | None = field(default=None, compare=False, repr=False)
+    learns: bool = field(default=False, compare=False)  # it, or a part of it, depends on the training rows
+
+    @property
+    def name(self) -> str:
+        """As the user knows it, on one line."""
+        if self.kind == "column":
+            return self.key
+        typed = self.node.typed
+        return typed if typed.isprintable() else f"I({self.key})" if self.kind != "call" else self.key
+
+    @property
+    def width(self) -> int:
+        return self.operation.width if self.operation else 1
+
+    def walk(self) -> Iterator["Expression"]:
+        yield self
+        for arg in self.args:
+            yield from arg.walk()
+
+    def fixed_parts(self) -> Iterator["Expression"]:
+        """The largest parts that are the same whichever rows are trained on."""
+        if not self.learns:
+            yield self
+        else:
+            for arg in self.args:
+                yield from arg.fixed_parts()
+
+
+@dataclass
+class Evaluator:
+    """Call it with numpy's floating-point warnings off: NaN and infinity are looked for afterwards."""
+
+    columns: Columns
+    rows: pd.Index
+    fitting: bool = False  # these are the study's rows, so what the formula says of them must hold
+    train: Ints | None = None  # None: all rows
+    kept: dict[str, Value] = field(default_factory=dict)  # the inputs of whatever learns
+    states: dict[str, State] = field(default_factory=dict)
+    orders: dict[str, Sorted] = field(default_factory=dict)
+
+    def value(self, expression: Expression) -> Value:
+        if expression.key in self.kept:
+            return self.kept[expression.key]
+        if expression.kind == "column":
+            return from_column(self.columns[expression.value])
+        if expression.kind == "constant":
+            if isinstance(expression.value, str):
+                return Categories(np.zeros(len(self.rows), dtype=np.int8), (expression.value,), "literal")
+            return np.broadcast_to(float(expression.value), len(self.rows))
+        try:
+            return self._combine(expression)
+        except Misuse as misuse:
+            where = "" if misuse.rows is None else f" See {name_rows(self.rows, misuse.rows)}."
+            raise expression.node.error(f"{misuse}{where}") from misuse.__cause__
+
+    def _combine(self, expression: Expression) -> Value:
+        inputs = (self._input(arg, expression) for arg in expression.args)
+        if expression.operation is None:  # a chain, folded as it goes so that a long one holds two columns
+            result = next(inputs)
+            for symbol, operand in zip(expression.value, inputs, strict=True):
+                result = self._apply(OPERATORS[symbol], result, operand)
+            return result
+        if expression.operation.learn is None:
+            return self._apply(expression.operation, *inputs)
+        return self._learn_and_apply(expression, expression.operation, inputs)
+
+    def _input(self, arg: Expression, parent: Expression) -> Value:
+        value = self.value(arg)
+        if self.fitting and parent.learns and not arg.learns:
+            self.kept[arg.key] = value
+        return value
+
+    def _apply(self, operation: Operation, *inputs: Value) -> Value:
+        result = operation.apply(*inputs)
+        if self.fitting and operation.check:
+            operation.check(*inputs)
+        return result
+
+    def _learn_and_apply(
+        self, expression: Expression, operation: Operation, values: Iterable[Value]
+    ) -> Value:
+        assert operation.learn
+        inputs = [x if operation.bases and getattr(x, "ndim", 1) == 2 else numbers(x) for x in values]
+        arrays = [x for x in inputs if isinstance(x, np.ndarray)]
+        for x in arrays:
+            require_finite(x, expression.name, self.rows)
+        if expression.key not in self.states:
+            if self.fitting and operation.check:
+                try:
+                    operation.check(*arrays)
+                except FitError as error:
+                    raise FitError(f"{expression.name} cannot be built: {error}") from None
+            state = operation.learn(
+                *(x if self.train is None else x.take(self.train, axis=-1) for x in arrays)
+            )
+            if not all(math.isfinite(number) for part in state.values() for number in part):
+                raise FitError(
+                    f"{expression.name} cannot be built: its values are too extreme. Change their units."
+                )
+            self.states[expression.key] = state
+        if not operation.sorts:
+            return operation.apply(self.states[expression.key], *arrays)
+        source = expression.args[0]
+        if source.learns or source.key not in self.orders:
+            order = np.argsort(arrays[0])
+            ranks = np.empty_like(order)
+            ranks[order] = np.arange(len(order))
+            self.orders[source.key] = Sorted(arrays[0][order], ranks)
+        return operation.apply(self.states[expression.key], self.orders[source.key])
+
+
+def undefined(expressions: Iterable[Expression], columns: Columns, rows: pd.Index) -> Mask:
+    """The rows in which a transform has no value. Learning transforms are judged by their inputs."""
+    evaluator = Evaluator(columns, rows)
+    transforms = (expression for expression in expressions if expression.kind != "column")
+    result = np.zeros(len(rows), dtype=bool)
+    with np.errstate(all="ignore"):
+        for part in dict.fromkeys(part for transform in transforms for part in transform.fixed_parts()):
+            if part.variables and part.kind != "column":
+                result |= missing(evaluator.value(part))
+    return result
+
+
+def require_finite(value: Value, name: str, rows: pd.Index) -> None:
+    if isinstance(value, Categories) or is_date(value):
+        bad = missing(value)
+    elif math.isfinite(np.vdot(value, value)):  # one quick pass settles nearly every case
+        return
+    else:
+        bad = ~np.atleast_2d(np.isfinite(value)).all(axis=0)
+    if bad.any():
+        fault = "undefined" if missing(value)[bad].all() else "infinite"
+        raise FitError(
+            f"{name} is {fault} in {name_rows(rows, bad)}. Change the term, as from log(x) to log1p(x) "
+            "where x can be 0, or correct the data."
+        )
+
+
+def name_rows(rows: pd.Index, which: Mask) -> str:
+    return f"row{'s' if which.sum() > 1 else ''} {listing(rows[which].tolist())}"
+
+
+def count_rows(columns: Columns) -> pd.Index:
+    """Labels for rows that came without any."""
+    return pd.RangeIndex(1, 1 + len(next(iter(columns.values()), ())))
+
+
+def total_offset(offsets: Sequence[Expression], evaluator: Evaluator) -> Floats | None:
+    if not offsets:
+        return None
+    total = np.zeros(len(evaluator.rows))
+    for offset in offsets:
+        try:
+            total += numbers(evaluator.value(offset))
+        except Misuse as misuse:
+            raise offset.node.error(str(misuse)) from None
+        require_finite(total, offset.node.typed, evaluator.rows)
+    return total

@@ -1,0 +1,88 @@
+"""A formula, checked against a table's column names."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+from selreport.arrays import Mask
+from selreport.data import Columns, Table
+from selreport.errors import FormulaError
+from selreport.formula import evaluation
+from selreport.formula.evaluation import Expression
+from selreport.formula.expressions import Scope
+from selreport.formula.response import Response, read_response
+from selreport.formula.syntax import PlacedError, parse_sides, quote
+from selreport.formula.terms import RightSide, Term
+
+NO_FUNCTIONS: Mapping[str, Callable[..., Any]] = MappingProxyType({})
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    response: Response = field(repr=False)
+    intercept: bool = field(repr=False)
+    terms: tuple[Term, ...] = field(repr=False)  # without the intercept; by degree, then as typed
+    offsets: tuple[Expression, ...] = field(repr=False)
+    variables: tuple[str, ...] = field(init=False, repr=False)  # on the right side, offsets included
+
+    def __post_init__(self) -> None:
+        parts: list[Term | Expression] = [*self.terms, *self.offsets]
+        used = dict.fromkeys([name for part in parts for name in part.variables])
+        object.__setattr__(self, "variables", tuple(used))
+
+    def with_terms(self, terms: Sequence[Term]) -> "Formula":
+        """The same response, intercept and offsets with other terms, in a text that parses to them."""
+        ordered = tuple(sorted(dict.fromkeys(terms), key=lambda term: len(term.factors)))
+        start = ["0"] if not self.intercept else [] if ordered else ["1"]
+        parts = [*start, *(term.name for term in ordered), *(offset.node.typed for offset in self.offsets)]
+        text = f"{self.response.typed} ~ {' + '.join(parts)}"
+        return Formula(text, self.response, self.intercept, ordered, self.offsets)
+
+    def undefined(self, columns: Columns) -> Mask:
+        """The complete rows in which a transform on the right has no value, like the log of a negative."""
+        factors = [factor for term in self.terms for factor in term.factors]
+        return evaluation.undefined([*factors, *self.offsets], columns, evaluation.count_rows(columns))
+
+
+def parse_formula(
+    text: str,
+    table: Table,
+    reserved: Collection[str] = (),
+    functions: Mapping[str, Callable[..., Any]] = NO_FUNCTIONS,
+) -> Formula:
+    """`.` stands for every column that is not `reserved` and not in the response or an offset."""
+    scope = Scope(table.names, table.find, functions)
+    try:
+        left, right = parse_sides(text)
+        response = read_response(left, scope)
+        side = RightSide(right, scope, [*reserved, *response.variables])
+    except PlacedError as error:
+        raise FormulaError(_with_quoting_advice(error, text, table.names)) from None
+    formula = Formula(text, response, side.intercept, side.terms, side.offsets)
+    if shared := [name for name in response.variables if name in formula.variables]:
+        _refuse_leak(formula, shared[0])
+    return formula
+
+
+def _refuse_leak(formula: Formula, name: str) -> None:
+    used = [*(factor for term in formula.terms for factor in term.factors), *formula.offsets]
+    way_out = "Remove it from the right side."
+    if len(formula.response.variables) > 1:
+        way_out = "If it is known before the outcome, compute the response as a column of its own."
+    culprit = next(factor for factor in used if name in factor.variables)
+    raise culprit.node.error(f"{name!r} is part of the response, so it cannot also predict it. {way_out}")
+
+
+def _with_quoting_advice(error: PlacedError, text: str, names: Iterable[str]) -> str:
+    """Most faults at a column name such as `my col` or `2020` come from leaving out the backticks."""
+    start, end = error.span
+    for name in sorted(
+        (name for name in names if name.strip() and quote(name) != name), key=len, reverse=True
+    ):
+        at = text.find(name, max(start - len(name) + 1, 0), min(end, start + 80) + len(name))
+        if 0 <= at <= start and text[at - 1 : at] != "`":
+            message, _, place = str(error).partition("\n")
+            return f"{message} To mean the column {name!r}, write {quote(name)}.\n{place}"
+    return str(error)

@@ -1,0 +1,110 @@
+"""A fitted model's design matrix for new rows, from its blueprint alone."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats, Mask
+from selreport.data import Columns
+from selreport.errors import DataError, FitError, StudyError, did_you_mean, listing
+from selreport.formula.blocks import Blocks, code_terms, groups_of
+from selreport.formula.evaluation import (
+    Evaluator,
+    Expression,
+    name_rows,
+    require_finite,
+    total_offset,
+    undefined,
+)
+from selreport.formula.expressions import Scope
+from selreport.formula.model import NO_FUNCTIONS
+from selreport.formula.syntax import PlacedError, parse_expression
+from selreport.formula.terms import Term, term
+from selreport.formula.values import Categories, Value, categories, from_column, kind_of, missing
+from selreport.record.blueprint import Blueprint
+
+
+def apply_blueprint(
+    blueprint: Blueprint,
+    columns: Columns,
+    rows: pd.Index,
+    functions: Mapping[str, Callable[..., Any]] = NO_FUNCTIONS,
+) -> tuple[Floats, Floats | None]:
+    """The matrix and the offset. Both are NaN in a row with a missing input or an undefined transform."""
+    if absent := [name for name in blueprint.functions if name not in functions]:
+        raise StudyError(f"The model calls {listing(absent)}. Pass the same with the functions option.")
+    known = {name: name for name in blueprint.variables}
+    scope = Scope(known, known.get, {name: functions[name] for name in blueprint.functions})
+    keys = dict.fromkeys([*(key for keys in blueprint.terms for key in keys), *blueprint.offsets])
+    expressions = {key: scope.expression(parse_expression(key)) for key in keys}
+    terms = [term(tuple(expressions[key] for key in keys)) for keys in blueprint.terms]
+
+    usable = _complete(blueprint, columns, rows)
+    try:
+        if usable.any():
+            usable[usable] = ~undefined(expressions.values(), _select(known, columns, usable), rows[usable])
+        matrix = np.full((blueprint.width, len(rows)), np.nan)
+        offset = np.full(len(rows), np.nan)
+        if usable.any():
+            evaluator = Evaluator(
+                _select(known, columns, usable), rows[usable], states=dict(blueprint.learned)
+            )
+            with np.errstate(all="ignore"):
+                matrix[:, usable] = _matrix(blueprint, terms, evaluator)
+                offset[usable] = total_offset([expressions[key] for key in blueprint.offsets], evaluator)
+    except (FitError, PlacedError) as error:
+        raise DataError(f"The new rows do not suit the model. {error}") from error
+    return matrix.T, offset if blueprint.offsets else None
+
+
+def _complete(blueprint: Blueprint, columns: Columns, rows: pd.Index) -> Mask:
+    complete = np.ones(len(rows), dtype=bool)
+    for name in blueprint.variables:
+        if name not in columns:
+            raise DataError(f"The new rows have no column {name!r}.{did_you_mean(name, columns)}")
+        present = ~missing(from_column(columns[name]))
+        was, now = blueprint.kinds.get(name, "numbers"), kind_of(columns[name])
+        if was != now and present.any():  # an empty column has no type to speak of
+            first = int(present.argmax())
+            raise DataError(
+                f"Column {name!r} held {was} when the model was fitted, but now holds {now}, such as "
+                f"{str(columns[name][first])!r} in row {rows[first]}. Give it the same type."
+            )
+        complete &= present
+    return complete
+
+
+def _select(names: Mapping[str, str], columns: Columns, rows: Mask) -> Columns:
+    return columns if rows.all() else {name: columns[name][rows] for name in names}
+
+
+def _matrix(blueprint: Blueprint, terms: list[Term], evaluator: Evaluator) -> Floats:
+    values: dict[str, Value] = {}
+    for factor in dict.fromkeys(factor for one in terms for factor in one.factors):
+        value = evaluator.value(factor)
+        if factor.key in blueprint.levels:
+            value = _as_fitted(categories(value), blueprint.levels[factor.key], factor, evaluator.rows)
+        require_finite(value, factor.name, evaluator.rows)
+        values[factor.key] = value
+    blocks = Blocks(values, evaluator.rows)
+    made = [np.ones((int(blueprint.intercept), len(evaluator.rows)))]
+    for one, groups in zip(terms, code_terms(terms, blueprint.intercept, values), strict=True):
+        made += [blocks.group(group, one) for group in groups_of(one, groups)]
+    if sum(map(len, made)) != blueprint.width:
+        raise FitError("They give other columns than it was fitted with. Pass the same functions as then.")
+    return np.concatenate(made)
+
+
+def _as_fitted(value: Categories, levels: list[str], factor: Expression, rows: pd.Index) -> Categories:
+    coded = value.recoded(levels)
+    if (unseen := (coded.codes < 0) & (value.codes >= 0)).any():
+        code = value.codes[unseen.argmax()]
+        level = value.levels[code]
+        way_out = did_you_mean(level, levels) or f" It knows {listing([repr(known) for known in levels])}."
+        raise DataError(
+            f"{factor.name} is {level!r} in {name_rows(rows, value.codes == code)}, a level that the model "
+            f"was not fitted on.{way_out}"
+        )
+    return coded

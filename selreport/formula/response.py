@@ -1,0 +1,135 @@
+"""The left side: plain arithmetic, as in R, and the scale that it puts the outcome on."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats
+from selreport.data import Columns
+from selreport.formula.evaluation import Evaluator, Expression, count_rows
+from selreport.formula.expressions import Scope, bind, constant_value
+from selreport.formula.syntax import Node
+from selreport.formula.values import Categories, Misuse, numbers, to_column
+
+
+class Scale(NamedTuple):
+    """The response is slope * function(y + shift) + constant. The identity has no shift."""
+
+    function: Literal["identity", "log", "sqrt"]
+    slope: float
+    shift: float
+    constant: float
+
+
+@dataclass(frozen=True)
+class Response:
+    text: str  # in one spelling, so that equal responses compare equal
+    variables: tuple[str, ...]
+    scale: Scale | None
+    parts: tuple[Expression, ...] = field(repr=False)  # two for cbind(successes, failures)
+    typed: str = field(compare=False, repr=False)
+
+    def evaluate(self, columns: Columns) -> Floats | pd.Categorical:
+        """Shape (n, 2) for cbind(). NaN and infinity, as from log(0), are left for the caller to judge."""
+        evaluator = Evaluator(columns, count_rows({name: columns[name] for name in self.variables}))
+        evaluated = []
+        for part in self.parts:
+            try:
+                with np.errstate(all="ignore"):
+                    value = evaluator.value(part)
+                if isinstance(value, Categories) and len(self.parts) == 1:
+                    return to_column(value)
+                evaluated.append(numbers(value))
+            except Misuse as misuse:
+                raise part.node.error(str(misuse)) from None
+        return evaluated[0] if len(evaluated) == 1 else np.column_stack(evaluated)
+
+
+def read_response(node: Node, scope: Scope) -> Response:
+    paired = node.kind == "call" and node.value == "cbind" and "cbind" not in scope.functions
+    nodes = [node]
+    if paired:  # R ignores the names in cbind(dead = d, alive = a)
+        unnamed = node._replace(
+            args=tuple(arg.args[0] if arg.kind == "keyword" else arg for arg in node.args)
+        )
+        nodes = list(bind(unnamed, ["successes", "failures"], 2).values())
+    parts = tuple(map(scope.expression, nodes))
+    variables = tuple(dict.fromkeys(name for part in parts for name in part.variables))
+    if not variables:
+        raise node.error("The response must use a column.")
+    if any(part.learns for part in parts):
+        raise node.error(
+            "The response cannot be learned from the rows: each fold would predict something else. "
+            "Use the column itself, or fixed numbers as in (y - 50) / 10."
+        )
+    if paired:
+        return Response(f"cbind({parts[0].key}, {parts[1].key})", variables, None, parts, node.typed)
+    scale = _scale(parts[0]) if len(variables) == 1 else None
+    if scale and not (scale.slope and all(map(math.isfinite, scale[1:]))):
+        scale = None
+    return Response(parts[0].key, variables, scale, parts, node.typed)
+
+
+def _scale(expression: Expression) -> Scale | None:
+    if expression.kind == "column":
+        return Scale("identity", 1.0, 0.0, 0.0)
+    varying = [arg for arg in expression.args if arg.variables]
+    if len(varying) != 1 or (inner := _scale(varying[0])) is None:
+        return None
+    if expression.kind == "prefix":
+        return (
+            None if expression.value == "!" else _linear(inner, -1.0 if expression.value == "-" else 1.0, 0.0)
+        )
+    if expression.kind == "chain":
+        return _through_chain(expression, varying[0], inner)
+    if expression.kind != "call":
+        return None
+    if expression.value == "sqrt":
+        return _root(inner)
+    if expression.value == "log1p":
+        return _log(_linear(inner, 1.0, 1.0), 1.0)
+    if expression.value in ("log", "log2", "log10") and expression.operation:
+        return _log(inner, float(numbers(expression.operation.apply(np.array([math.e])))[0]))
+    return None
+
+
+def _through_chain(chain: Expression, varying: Expression, inner: Scale) -> Scale | None:
+    symbols = set(chain.value)
+    if not (symbols <= {"+", "-"} or symbols <= {"*", "/"} or symbols == {"^"}):
+        return None
+    fixed = {arg.key: constant_value(arg) for arg in chain.args if arg is not varying}
+    if any(isinstance(value, str) for value in fixed.values()):
+        return None
+    if symbols == {"^"}:
+        return _root(inner) if fixed.get(chain.args[1].key) == 0.5 else None
+    slope, constant = 1.0, 0.0
+    for symbol, arg in zip(["+" if symbols <= {"+", "-"} else "*", *chain.value], chain.args, strict=True):
+        if symbol == "/" and (arg is varying or not fixed[arg.key]):
+            return None
+        if arg is varying:
+            slope *= -1 if symbol == "-" else 1
+        elif symbol in "+-":
+            constant += fixed[arg.key] if symbol == "+" else -fixed[arg.key]
+        else:
+            slope = slope * fixed[arg.key] if symbol == "*" else slope / fixed[arg.key]
+    return _linear(inner, slope, constant)
+
+
+def _linear(inner: Scale, slope: float, constant: float) -> Scale:
+    return inner._replace(slope=slope * inner.slope, constant=slope * inner.constant + constant)
+
+
+def _log(inner: Scale, unit: float) -> Scale | None:
+    """log(a y + b) is log(y + b / a) + log(a)."""
+    if inner.function != "identity" or not inner.slope > 0:
+        return None
+    return Scale("log", unit, inner.constant / inner.slope, unit * math.log(inner.slope) + 0.0)
+
+
+def _root(inner: Scale) -> Scale | None:
+    if inner.function != "identity" or not inner.slope > 0:
+        return None
+    return Scale("sqrt", math.sqrt(inner.slope), inner.constant / inner.slope, 0.0)

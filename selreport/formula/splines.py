@@ -1,0 +1,205 @@
+"""R's `bs` and `ns`, as piecewise polynomials over sorted values, because every fold redoes them."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from selreport.arrays import Floats
+from selreport.errors import FitError
+from selreport.formula import limits, options
+from selreport.formula.values import Misuse, Operation, Sorted, State
+
+Bounds = tuple[float | None, float | None]
+
+
+def ns(
+    df: object = None, knots: object = None, intercept: object = False, boundary_knots: object = None
+) -> Operation:
+    full = options.flag("intercept", intercept)
+    return _spline(df, knots, 1 + full, _pair(boundary_knots), lambda breaks: _natural(breaks, full))
+
+
+def bs(
+    df: object = None,
+    knots: object = None,
+    degree: object = 3.0,
+    intercept: object = False,
+    boundary_knots: object = None,
+    *,
+    include_intercept: object = False,
+    lower_bound: object = None,
+    upper_bound: object = None,
+) -> Operation:
+    """The keyword-only options are patsy's names."""
+    power = options.whole("degree", degree, 0, limits.DEGREE)
+    full = options.flag("intercept", intercept) | options.flag("include_intercept", include_intercept)
+    ends = bounds(lower_bound, upper_bound) if boundary_knots is None else _pair(boundary_knots)
+
+    def pieces(breaks: list[float]) -> tuple[list[float], list[float], Floats]:
+        starts, widths, coefficients = _b_splines(breaks, power)
+        return starts, widths, coefficients[:, 0 if full else 1 :]
+
+    return _spline(df, knots, power + full, ends, pieces)
+
+
+def bounds(lower: object, upper: object) -> Bounds:
+    low, high = (None if end is None else options.number("A boundary", end) for end in (lower, upper))
+    if low is not None and high is not None and low >= high:
+        raise Misuse(f"The lower boundary, {low:g}, must be below the upper one, {high:g}.")
+    return low, high
+
+
+def _pair(boundary_knots: object) -> Bounds:
+    if boundary_knots is None:
+        return None, None
+    ends = options.ascending("Boundary.knots", boundary_knots)
+    if len(ends) != 2:
+        raise Misuse("Boundary.knots must be two numbers, as in c(0, 100).")
+    return bounds(*ends)
+
+
+def knot_spline(
+    df: object,
+    knots: object,
+    least: int,
+    ends: Bounds,
+    place: Callable[[Floats, int, float, float], list[float]],
+) -> tuple[int, bool, Callable[[Floats], State], Callable[[Floats], None]]:
+    """The width of a spline with `least` columns before its inner knots, whether its options settle its
+    knots, and how to learn and to check them. `place` gets the sorted values within the boundaries."""
+    listed = None if knots is None else options.ascending("knots", knots)
+    if listed is not None:
+        count = len(listed)
+    else:
+        count = 0 if df is None else options.whole("df", df, max(least, 1), limits.BASIS) - least
+    if df is not None and df != least + count:
+        raise Misuse(f"These knots give df = {least + count}. Give either df or knots.")
+    if not 0 < least + count <= limits.BASIS:
+        raise Misuse(f"A spline needs from 1 to {limits.BASIS:,} columns. Set df.")
+
+    def limits_of(least_x: float, most_x: float) -> tuple[float, float]:
+        return least_x if ends[0] is None else ends[0], most_x if ends[1] is None else ends[1]
+
+    def learn(x: Floats) -> State:
+        x = np.sort(x)
+        low, high = limits_of(float(x[0]), float(x[-1]))
+        if ends != (None, None):
+            x = x[np.searchsorted(x, low) : np.searchsorted(x, high, side="right")]
+        inner = listed if listed is not None else place(x, count, low, high) if count and len(x) else []
+        return {"knots": inner, "boundary": [low, high]}
+
+    def check(x: Floats) -> None:
+        low, high = limits_of(x.min(), x.max())
+        if low >= high or not ((low <= x) & (x <= high)).any():
+            raise FitError(f"its values do not vary between the boundaries, {low:g} and {high:g}.")
+        if outside := [knot for knot in listed or () if not low <= knot <= high]:
+            raise FitError(f"the knot {outside[0]:g} is outside the boundaries, {low:g} and {high:g}.")
+
+    return least + count, None not in ends and (listed is not None or not count), learn, check
+
+
+def _spline(
+    df: object,
+    knots: object,
+    least: int,
+    ends: Bounds,
+    pieces: Callable[[list[float]], tuple[list[float], list[float], Floats]],
+) -> Operation:
+    width, given, learn, check = knot_spline(df, knots, least, ends, _quantile_knots)
+
+    def apply(state: State, x: Sorted) -> Floats:
+        low, high = state["boundary"]
+        basis = np.zeros((width, len(x.values)))
+        if low >= high:
+            return basis
+        # A knot that is not inside the boundaries bends nothing: its column stays zero.
+        inner = state["knots"][bisect_right(state["knots"], low) : bisect_left(state["knots"], high)]
+        starts, widths, coefficients = pieces([low, *inner, high])
+        cuts = [0, *x.values.searchsorted(starts[1:]).tolist(), len(x.values)]
+        powers = np.empty((coefficients.shape[2], len(x.values)))
+        powers[0] = 1
+        if len(powers) > 1:
+            for (first, last), start, size in zip(pairwise(cuts), starts, widths, strict=True):
+                np.divide(x.values[first:last] - start, size, out=powers[1, first:last])
+        for power in range(2, len(powers)):
+            np.multiply(powers[power - 1], powers[1], out=powers[power])
+        for (first, last), piece in zip(pairwise(cuts), coefficients, strict=True):
+            np.matmul(piece, powers[:, first:last], out=basis[: len(piece), first:last])
+        return basis.take(x.ranks, axis=1)
+
+    return Operation(apply, learn, check, width, given, sorts=True)
+
+
+def _quantile_knots(x: Floats, count: int, low: float, high: float) -> list[float]:
+    knots = []
+    for index in range(1, count + 1):
+        whole, part = divmod((len(x) - 1) * index, count + 1)
+        below = float(x[whole])
+        knots.append(below + (float(x[whole + 1]) - below) * part / (count + 1) if part else below)
+    # Like R, move knots that fall on a boundary an eighth of the way to the next knot.
+    for end, nearest in (low, min), (high, max):
+        if others := [knot for knot in knots if knot != end]:
+            moved = end + (nearest(others) - end) / 8
+            knots = [moved if knot == end else knot for knot in knots]
+    return sorted(knots)
+
+
+def _b_splines(breaks: list[float], degree: int) -> tuple[list[float], list[float], Floats]:
+    """Each piece's start and width, and the B-splines on it as polynomials in (x - start) / width.
+
+    The coefficients have the shape (pieces, splines, degree + 1). The outer pieces go on past the boundaries.
+    """
+    knots = [breaks[0]] * degree + breaks + [breaks[-1]] * degree
+    spans = [index for index, (start, end) in enumerate(pairwise(knots)) if start < end]
+    starts, widths = [knots[i] for i in spans], [knots[i + 1] - knots[i] for i in spans]
+    near = np.array([knots[i - degree + 1 : i + degree + 1] for i in spans])
+    near = ((near - np.array(starts)[:, None]) / np.array(widths)[:, None])[:, :, None]
+    local = np.zeros((len(spans), degree + 1, degree + 1))
+    local[:, 0, 0] = 1
+    # The Cox-de Boor recursion: each spline passes a share that rises with x to the next, and keeps the rest.
+    for count in range(1, degree + 1):
+        left, right = near[:, degree - count : degree], near[:, degree : degree + count]
+        scaled = local[:, :count] / (right - left)
+        passed = scaled * -left
+        passed[:, :, 1:] += scaled[:, :, :-1]
+        local[:, :count] -= passed
+        local[:, 1 : count + 1] += passed
+    coefficients = np.zeros((len(spans), len(knots) - degree - 1, degree + 1))
+    for piece, index in enumerate(spans):
+        coefficients[piece, index - degree : index + 1] = local[piece]
+    return starts, widths, coefficients
+
+
+def _natural(breaks: list[float], full: bool) -> tuple[list[float], list[float], Floats]:
+    """The mixtures of cubic B-splines that are straight at and beyond both boundaries."""
+    starts, widths, cubic = _b_splines(breaks, 3)
+    low, high = breaks[0], breaks[-1]
+    padded = [low, *breaks, high]
+    count = cubic.shape[1]
+    # The second derivatives at each boundary, up to a factor. They are exact zeros elsewhere, which matters:
+    # the signs of the reflections below, and so R's columns, depend on it.
+    bends = np.zeros((2, count))
+    ratio = (breaks[1] - low) / (padded[3] - low)
+    bends[0, :3] = 1, -1 - ratio, ratio
+    ratio = (high - breaks[-2]) / (high - padded[-4])
+    bends[1, -3:] = ratio, -1 - ratio, 1
+    mixtures = np.eye(count)
+    if not full:
+        bends, mixtures = bends[:, 1:], mixtures[1:]
+    joined = np.concatenate([bends.T, mixtures], axis=1)
+    for step in 0, 1:  # the Householder reflections of R's QR decomposition
+        rest = joined[step:]
+        mirror = rest[:, step].copy()
+        mirror[0] += math.sqrt(mirror @ mirror) * (-1 if mirror[0] < 0 else 1)
+        rest -= mirror[:, None] * (mirror @ rest * (2 / (mirror @ mirror)))
+    coefficients = np.zeros((len(cubic) + 2, len(joined) - 2, 4))
+    np.matmul(joined[2:, 2:], cubic, out=coefficients[1:-1])
+    coefficients[0, :, :2] = coefficients[1, :, :2]
+    coefficients[-1] = coefficients[-2] @ _TANGENT_AT_ONE
+    return [low, *starts, high], [widths[0], *widths, widths[-1]], coefficients
+
+
+_TANGENT_AT_ONE = np.array([[1.0, power, 0, 0] for power in range(4)])
