@@ -1,0 +1,1 @@
+"""Prose, figures and documents, made from the results record. Nothing here fits a model."""

@@ -1,0 +1,47 @@
+"""What a template can see: the record as plain values, and functions that format them.
+
+Templates never get the record's own objects, whose methods could reach the disk from inside the sandbox.
+"""
+
+from typing import Any
+
+from selreport.record.results import Results
+from selreport.record.selection import Choice
+from selreport.report.display import Display, clip, p_cell, plain, ratio
+
+
+def comparison_context(display: Display, choice: Choice, selected: str) -> dict[str, Any]:
+    rows = {name: row.model_dump(mode="json") for name, row in display.rows.items()}
+    return {
+        "rows": rows,
+        "chosen": rows[selected],
+        "choice": choice.model_dump(mode="json"),
+        "measure": display.measure,
+        "unit": display.unit,
+        "error": display.error,
+        "loss": display.loss,
+        "label": display.label,
+        "unit_of": display.unit_of,
+        "term": display.term,
+        "plain": plain,
+        "clip": clip,
+        "ratio": ratio,
+        "p_cell": p_cell,
+    }
+
+
+def report_context(results: Results) -> dict[str, Any]:
+    record = results.model_dump(mode="json", exclude={"evidence": True, "model": {"blueprint"}})
+    context = record | comparison_context(Display.of(results), results.choice, results.selected)
+    return context | {
+        "evidence": list(context["rows"].values()),
+        "options": record["study"]["options"],
+        "check": {check["code"]: check for check in record["checks"]},
+        "concerns": [check for check in record["checks"] if check["status"] in ("fail", "caution")],
+        "largest": _largest,
+    }
+
+
+def _largest(coefficients: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
+    """The coefficients with the largest effects per standard deviation of their columns."""
+    return sorted(coefficients, key=lambda item: -abs((item["estimate"] or 0) * item["column_sd"]))[:most]

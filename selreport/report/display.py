@@ -1,0 +1,90 @@
+"""How one study's errors, columns and terms are shown: the same in sentences, tables and figures."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from selreport import numbers
+from selreport.record.results import Results
+from selreport.record.selection import EvidenceRow
+from selreport.record.setting import Response
+from selreport.study.options import Label
+
+
+class Display:
+    def __init__(
+        self, response: Response, evidence: Sequence[EvidenceRow], selected: str, labels: Mapping[str, Label]
+    ) -> None:
+        self.labels = labels
+        self.rows = {row.name: row for row in evidence}
+        self.rooted = response.loss == "mse"
+        self.measure = "RMSE" if self.rooted else response.loss_name
+        self.unit = self.unit_of(response.name) if response.loss in ("mse", "mae") else None
+        self._loss = self.rows[selected].cv_mean or 0.0
+        # A fourth digit only where three would make a rival's error look the same as the selected model's.
+        rivals = [row.cv_mean for row in evidence if row.cv_mean is not None and row.name != selected]
+        shown = numbers.sig(self.scale(self._loss))
+        self._digits = 4 if any(numbers.sig(self.scale(loss)) == shown for loss in rivals) else 3
+        named = sorted((column for column, label in labels.items() if label.name), key=len, reverse=True)
+        columns = "".join(rf"|(?<![\w.]){re.escape(column)}(?![\w.(])" for column in named)
+        self._term_parts = re.compile(rf"\[T\.(.*?)\](?=:|$){columns}")
+
+    @classmethod
+    def of(cls, results: Results) -> "Display":
+        return cls(results.response, results.evidence, results.selected, results.study.options.labels)
+
+    def scale(self, loss: float) -> float:
+        """A loss as the reader sees it: a mean squared error becomes its root, in the outcome's units."""
+        return math.sqrt(max(loss, 0.0)) if self.rooted else loss
+
+    def error(self, loss: float | None) -> str:
+        if loss is None:
+            return numbers.UNDEFINED
+        return _aligned(self.scale(loss), self.scale(self._loss), self._digits)
+
+    def loss(self, value: float | None) -> str:
+        """A loss, or a gap between losses, on the scale on which it was scored."""
+        return _aligned(value, self._loss, 4)
+
+    def label(self, column: str) -> str:
+        return (column in self.labels and self.labels[column].name) or column
+
+    def unit_of(self, column: str) -> str | None:
+        return self.labels[column].unit if column in self.labels else None
+
+    def term(self, term: str) -> str:
+        """A design column in the user's words: `arm[T.high]` becomes `Treatment arm = high`."""
+        return self._term_parts.sub(lambda part: f" = {part[1]}" if part[1] else self.label(part[0]), term)
+
+
+def _aligned(value: float | None, reference: float, digits: int) -> str:
+    """With the decimals of `reference`, so that a column lines up, unless that would round the value away."""
+    if value is None or not 1e-4 <= reference < 1e12 or abs(value) >= 1e12:
+        return numbers.sig(value, digits)
+    places = numbers.decimals(reference, digits)
+    return numbers.sig(value, 2) if 0 < abs(value) < 10**-places else numbers.fixed(value, places)
+
+
+def plain(value: float | None, digits: int = 3) -> str:
+    """A value that may well be whole, such as k or the end of a range, without trailing zeros."""
+    text = numbers.sig(value, digits)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def clip(text: str, most: int) -> str:
+    """Cut in the middle, because names that share a start often differ at the end."""
+    tail = most // 4
+    return text if len(text) <= most else f"{text[: most - tail - 1].rstrip()}…{text[-tail:].lstrip()}"
+
+
+def ratio(coefficient: float | None) -> str:
+    """The odds or rate ratio of a coefficient, with enough digits to tell it from 1."""
+    if coefficient is None or coefficient > 700:
+        return numbers.UNDEFINED
+    near_one = 0 < abs(coefficient) < 0.1
+    return numbers.sig(math.exp(coefficient), min(8, 1 + numbers.decimals(coefficient, 2)) if near_one else 3)
+
+
+def p_cell(p: float | None) -> str:
+    """A p-value under a heading that already says p."""
+    return numbers.UNDEFINED if p is None else numbers.p_value(p).removeprefix("p ").removeprefix("= ")

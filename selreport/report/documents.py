@@ -1,0 +1,48 @@
+"""The report in each format. PDF and Word are made from the HTML, so the wording exists once."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Literal
+
+from selreport.record.results import Record
+from selreport.report.context import report_context
+from selreport.report.environment import data_address, logo_address, render_template
+
+Format = Literal["html", "pdf", "docx"]
+
+
+def render(record: Record, formats: Collection[Format], attachment: bytes) -> dict[str, bytes]:
+    """The documents by format; the same record always gives the same bytes. The PDF embeds `attachment`."""
+    from selreport.report.figures import draw_figures
+    from selreport.report.figures.export import to_svg
+
+    figures = draw_figures(record)
+    html = _write_html(record, {name: to_svg(figure) for name, figure in figures.items()})
+    documents = {}
+    if "html" in formats:
+        documents["html"] = html.encode()
+    if "pdf" in formats:
+        from selreport.report.pdf import write_pdf
+
+        documents["pdf"] = write_pdf(html, record, attachment)
+    if "docx" in formats:
+        from selreport.report.word import write_word
+
+        documents["docx"] = write_word(html, record, figures)
+    return documents
+
+
+def _write_html(record: Record, drawings: dict[str, bytes]) -> str:
+    folder = record.study.options.templates
+    counts: Counter[str] = Counter()
+
+    def number(kind: str) -> int:
+        counts[kind] += 1
+        return counts[kind]
+
+    context = report_context(record) | {
+        "figures": {name: data_address("image/svg+xml", svg) for name, svg in drawings.items()},
+        "logo": logo_address(folder),
+        "number": number,
+    }
+    return render_template("page.html", folder, context)

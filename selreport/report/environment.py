@@ -1,0 +1,132 @@
+"""Finds the templates, the user's before the built-in ones, and runs them in Jinja's sandbox."""
+
+import base64
+import hashlib
+import mimetypes
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from selreport import numbers
+from selreport.errors import OutputError, did_you_mean, listing
+
+BUILT_IN = Path(__file__).parents[1] / "templates"
+LOGOS = ("logo.svg", "logo.png", "logo.jpg")
+MOST_BYTES = 5_000_000
+
+_PATTERNS = ("*.html", "*.css", "*.js", "sections/*.html", "wording/*.html", *LOGOS)
+_CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def templates_digest(folder: Path | None) -> str:
+    """The SHA-256 of the built-in templates and of those that override them."""
+    digest = hashlib.sha256()
+    for prefix, files in (("builtin/", _read(BUILT_IN)), ("", _overrides(folder))):
+        for name, content in files.items():
+            digest.update(f"{prefix}{name}\0{len(content)}\0".encode() + content)
+    return digest.hexdigest()
+
+
+def logo_address(folder: Path | None) -> str | None:
+    """The folder's logo as a data URL."""
+    files = _overrides(folder)
+    name = next((name for name in LOGOS if name in files), None)
+    return name and data_address(str(mimetypes.guess_type(name)[0]), files[name])
+
+
+def data_address(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def render_template(name: str, folder: Path | None, context: dict[str, Any]) -> str:
+    """Render one template, with the shared phrases as `say`. The context must hold plain values only."""
+    overrides = _overrides(folder)
+    with _blaming(folder, overrides):
+        environment = _environment(tuple(item for item in overrides.items() if item[0] not in LOGOS))
+        say = environment.get_template("wording/phrases.html").make_module(context)
+        text = environment.get_template(name).render(context, say=say)
+    # No document format can hold a control character, and a column name may.
+    return _CONTROLS.sub("\ufffd", re.sub(r"\n\s+", "\n", text))
+
+
+def _read(folder: Path) -> dict[str, bytes]:
+    files = {}
+    for path in sorted({path for pattern in _PATTERNS for path in folder.glob(pattern)}):
+        name = path.relative_to(folder).as_posix()
+        if folder != BUILT_IN and not path.resolve().is_relative_to(folder.resolve()):
+            raise OutputError(f"{name!r} is a link that leads out of {str(folder)!r}. Copy the file in.")
+        if path.stat().st_size > MOST_BYTES:
+            raise OutputError(f"{str(path)!r} is over the limit of {MOST_BYTES:,} bytes. Use a smaller file.")
+        files[name] = path.read_bytes()
+    return files
+
+
+def _overrides(folder: Path | None) -> dict[str, bytes]:
+    if folder is None:
+        return {}
+    if not folder.is_dir():
+        raise OutputError(f"There is no templates folder {str(folder)!r}. Correct 'templates', or drop it.")
+    try:
+        files = _read(folder)
+    except OSError as error:
+        raise OutputError(f"The templates folder {str(folder)!r} cannot be read: {error}.") from None
+    known = [*_read(BUILT_IN), *LOGOS]
+    for name in files:
+        # A misspelt override would otherwise be ignored in silence.
+        if name not in known and not Path(name).name.startswith("_"):
+            raise OutputError(
+                f"{name!r} in the templates folder {str(folder)!r} overrides nothing."
+                f"{did_you_mean(name, known)} Start the name of a file of your own with an underscore."
+            )
+    return files
+
+
+@lru_cache(maxsize=4)
+def _environment(overrides: tuple[tuple[str, bytes], ...]) -> jinja2.Environment:
+    own, built_in = dict(overrides), _read(BUILT_IN)
+
+    def load(name: str) -> tuple[str, str, None] | None:
+        source = own.get(name, built_in.get(name.removeprefix("builtin/")))
+        return None if source is None else (source.decode("utf-8-sig"), name, None)
+
+    environment = ImmutableSandboxedEnvironment(
+        loader=jinja2.FunctionLoader(load),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        optimized=False,  # folding constants costs more than it saves in a template that runs once
+    )
+    environment.filters.update(
+        fixed=numbers.fixed,
+        sig=numbers.sig,
+        percent=numbers.percent,
+        p_value=numbers.p_value,
+        counted=numbers.count,
+        listing=listing,
+    )
+    return environment
+
+
+@contextmanager
+def _blaming(folder: Path | None, overrides: dict[str, bytes]) -> Iterator[None]:
+    """Turn whatever a user's template raises into one refusal that names the file and line."""
+    try:
+        yield
+    except Exception as error:
+        if not overrides:
+            raise
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in overrides]
+        place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else listing(list(overrides))
+        cause = (
+            f"there is no template {error.name!r}" if isinstance(error, jinja2.TemplateNotFound) else error
+        )
+        raise OutputError(
+            f"The templates folder {str(folder)!r} has a mistake in {place}: {str(cause).rstrip('.')}. "
+            "Correct the file, or remove it to use the built-in one."
+        ) from None

@@ -1,0 +1,27 @@
+"""A figure as bytes that depend on nothing but the figure."""
+
+import io
+import re
+
+from matplotlib.figure import Figure
+
+from selreport.report.figures.style import house_style
+
+# The PDF's own face first, then faces of the same widths that a browser is likely to have.
+_FAMILIES = b"font-family: 'Report Serif', STIXGeneral, 'Times New Roman', 'Liberation Serif', serif"
+
+
+def to_svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with house_style():
+        figure.savefig(
+            buffer, format="svg", dpi=220, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+    return re.sub(rb"(<text style=\"[^\"]*?)font-family: [^;\"]*", rb"\1" + _FAMILIES, buffer.getvalue())
+
+
+def to_png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    with house_style():
+        figure.savefig(buffer, format="png", dpi=220, metadata={"Software": None})
+    return buffer.getvalue()

@@ -1,0 +1,85 @@
+"""Charts of the residuals, and of the effects that the model estimates."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from selreport.record.charts import Influence
+from selreport.record.model import ChosenModel
+from selreport.record.results import Record
+from selreport.report.display import Display
+from selreport.report.figures import style
+from selreport.report.figures.style import BLUE, GREY, PALE, Charts
+
+
+def draw(record: Record, display: Display) -> Charts:
+    charts = record.charts
+    residual = charts.residual_name.capitalize()
+    fitted = "Fitted probability" if record.response.kind == "binary" else "Fitted value"
+    if (means := charts.residual_means).x:
+        axes = style.chart("Residuals against fitted values", fitted, residual)
+        if charts.residuals:
+            style.cloud(axes, charts.residuals.x, charts.residuals.y)
+        style.guide(axes, y=0)
+        style.strokes(axes, means.x, means.low, means.x, means.high)
+        axes.plot(means.x, means.y, "o-", color=BLUE, markersize=2.6)
+        yield "residuals", axes
+    if (spread := charts.residual_spread) and len(spread.x) > 1:
+        axes = style.chart("Spread of the residuals", fitted, "SD within the bin")
+        style.guide(axes, y=1)
+        axes.plot(spread.x, spread.y, "o-", color=BLUE)
+        axes.set_ylim(0, 1.15 * max(1.2, *spread.y))
+        yield "spread", axes
+    if (quantiles := charts.quantiles) and quantiles.x:
+        axes = style.chart("Normal quantile plot", "Normal quantile", residual)
+        ends = [min(quantiles.x), max(quantiles.x)]
+        axes.plot(ends, ends, color=GREY, linewidth=0.6, dashes=(4, 3))
+        style.cloud(axes, quantiles.x, quantiles.y, BLUE)
+        yield "quantiles", axes
+    if charts.influence and charts.influence.cooks:
+        yield "influence", _influence(charts.influence)
+    if coefficients := _coefficients(record.model, display):
+        yield "coefficients", coefficients
+    for effect in charts.effects[:5]:
+        name = display.label(effect.variable)
+        axes = style.chart(
+            f"Effect of {name}", style.with_unit(name, display.unit_of(effect.variable)), "Linear predictor"
+        )
+        axes.fill([*effect.x, *effect.x[::-1]], [*effect.low, *effect.high[::-1]], color=PALE, linewidth=0)
+        axes.plot(effect.x, effect.y, color=BLUE)
+        yield f"effect:{effect.variable}", axes
+
+
+def _influence(influence: Influence) -> Axes:
+    axes = style.chart("Influence of single rows", "Leverage", "Cook’s distance")
+    style.cloud(axes, influence.leverage, influence.cooks, "#5f86ae")
+    named = list(zip(influence.leverage, influence.cooks, map(str, influence.named[:3]), strict=False))
+    axes.plot([x for x, *_ in named], [y for _, y, _ in named], "o", color=BLUE)
+    if max(influence.cooks) > 0.25:
+        style.guide(axes, y=0.5)
+    axes.margins(y=0.14)
+    axes.set_ylim(bottom=-0.03 * axes.get_ylim()[1])
+    style.name_points(axes, named)
+    return axes
+
+
+def _coefficients(model: ChosenModel, display: Display) -> Axes | None:
+    """The largest effects, each per standard deviation of its column, so that they share one scale."""
+    readable = [item for item in model.coefficients if item.readable and item.estimate and item.column_sd]
+    shown = sorted(readable, key=lambda item: -abs((item.estimate or 0) * item.column_sd))[:11]
+    if not shown:
+        return None
+    x_label = f"{model.ratio.capitalize()} per SD (log scale)" if model.ratio else "Coefficient per SD"
+    axes = style.listed_chart("Size of the effects", x_label, [display.term(item.term) for item in shown])
+    values = np.array([[item.estimate, item.low, item.high] for item in shown], dtype=float)
+    values *= np.array([[item.column_sd] for item in shown])
+    if model.ratio:
+        values = np.clip(values / math.log(10), -9, 9)  # separation can make an interval all but endless
+    lines = np.arange(len(shown))
+    style.guide(axes, x=0)
+    style.strokes(axes, values[:, 1], lines, values[:, 2], lines)
+    axes.plot(values[:, 0], lines, "o", color=BLUE, markersize=3)
+    if model.ratio:
+        style.log_ticks(axes.xaxis)
+    return axes

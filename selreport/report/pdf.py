@@ -1,0 +1,89 @@
+"""The HTML report as a tagged PDF/A-3 file with the record embedded."""
+
+import io
+from contextlib import redirect_stdout
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from selreport.errors import OutputError
+from selreport.record.results import Record
+
+# matplotlib ships these, so the pages break in the same places on every machine.
+_FACES = (
+    ("Report Serif", "STIXGeneral.ttf", "normal", "normal"),
+    ("Report Serif", "STIXGeneralBol.ttf", "bold", "normal"),
+    ("Report Serif", "STIXGeneralItalic.ttf", "normal", "italic"),
+    ("Report Mono", "DejaVuSansMono.ttf", "normal", "normal"),
+)
+_SMALLER_TYPE = (9.3, 8.9, 8.5, 8.0, 7.5, 7.0)  # points, tried in turn when page one runs over
+
+
+def write_pdf(html: str, record: Record, attachment: bytes) -> bytes:
+    weasyprint = _import_weasyprint()
+    created = datetime.fromisoformat(record.provenance.created)
+    results = weasyprint.Attachment(
+        file_obj=io.BytesIO(attachment),
+        name="results.json",
+        description="The results record from which this report was written",
+        created=created,
+        modified=created,
+        relationship="Source",
+    )
+    options = {"pdf_variant": "pdf/a-3a", "pdf_tags": True, "output_intent": "srgb", "attachments": [results]}
+    try:
+        document = _lay_out(weasyprint, html, options)
+        return document.write_pdf(**options)
+    except weasyprint.urls.FatalURLFetchingError as error:
+        raise OutputError(
+            f"A template asks for something outside the report ({error!s:.200}). A report fetches "
+            "nothing: embed it as a data: URL, or name a picture logo.svg, logo.png or logo.jpg."
+        ) from None
+
+
+def _import_weasyprint() -> Any:
+    try:
+        with redirect_stdout(io.StringIO()):  # it prints its own advice when Pango is missing
+            import weasyprint
+    except (ImportError, OSError):
+        raise OutputError(
+            "Writing a PDF needs WeasyPrint and its system library, Pango. Install Pango with "
+            "'sudo apt install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0' (Debian, Ubuntu) "
+            "or 'brew install pango' (macOS), or ask for HTML alone with --format html."
+        ) from None
+    return weasyprint
+
+
+def _lay_out(weasyprint: Any, html: str, options: dict[str, Any]) -> Any:
+    """The pages, with the summary set in the largest type at which it fits the first."""
+    fonts = weasyprint.text.fonts.FontConfiguration()
+    weasyprint.CSS(
+        string=_font_faces(), font_config=fonts, url_fetcher=weasyprint.URLFetcher(allowed_protocols={"file"})
+    )
+    fetcher = weasyprint.URLFetcher(allowed_protocols={"data"}, fail_on_errors=True)
+    source = weasyprint.HTML(string=html, base_url="file:///", url_fetcher=fetcher)
+
+    def pages(style: str) -> Any:
+        return source.render(fonts, stylesheets=[weasyprint.CSS(string=style)], **options)
+
+    def fits(document: Any) -> bool:
+        return not any("summary-end" in page.anchors for page in document.pages[1:])
+
+    if fits(document := pages("")):
+        return document
+    for size in _SMALLER_TYPE:
+        smaller = f"#summary {{ font-size: {size}pt !important }}"
+        if fits(pages(smaller + "#summary ~ * { display: none !important }")):
+            break
+    return pages(smaller)
+
+
+def _font_faces() -> str:
+    import matplotlib
+
+    folder = Path(matplotlib.get_data_path(), "fonts", "ttf")
+    return "".join(
+        f'@font-face {{ font-family: "{family}"; src: url("{(folder / file).as_uri()}"); '
+        f"font-weight: {weight}; font-style: {style} }}"
+        for family, file, weight, style in _FACES
+    )
