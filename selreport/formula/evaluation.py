@@ -20,6 +20,7 @@ from selreport.formula.values import (
     Sorted,
     State,
     Value,
+    basis,
     from_column,
     is_date,
     missing,
@@ -72,6 +73,7 @@ class Evaluator:
 
     columns: Columns
     rows: pd.Index
+    labelled: bool = True  # the user knows the rows by these labels
     fitting: bool = False  # these are the study's rows, so what the formula says of them must hold
     train: Ints | None = None  # None: all rows
     kept: dict[str, Value] = field(default_factory=dict)  # the inputs of whatever learns
@@ -90,7 +92,11 @@ class Evaluator:
         try:
             return self._combine(expression)
         except Misuse as misuse:
-            where = "" if misuse.rows is None else f" See {name_rows(self.rows, misuse.rows)}."
+            where = (
+                ""
+                if misuse.rows is None or not self.labelled
+                else f" See {name_rows(self.rows, misuse.rows)}."
+            )
             raise expression.node.error(f"{misuse}{where}") from misuse.__cause__
 
     def _combine(self, expression: Expression) -> Value:
@@ -120,8 +126,7 @@ class Evaluator:
         self, expression: Expression, operation: Operation, values: Iterable[Value]
     ) -> Value:
         assert operation.learn
-        inputs = [x if operation.bases and getattr(x, "ndim", 1) == 2 else numbers(x) for x in values]
-        arrays = [x for x in inputs if isinstance(x, np.ndarray)]
+        arrays = [basis(x) if operation.bases else numbers(x) for x in values]
         for x in arrays:
             require_finite(x, expression.name, self.rows)
         if expression.key not in self.states:
@@ -149,11 +154,10 @@ class Evaluator:
         return operation.apply(self.states[expression.key], self.orders[source.key])
 
 
-def undefined(expressions: Iterable[Expression], columns: Columns, rows: pd.Index) -> Mask:
+def undefined(expressions: Iterable[Expression], evaluator: Evaluator) -> Mask:
     """The rows in which a transform has no value. Learning transforms are judged by their inputs."""
-    evaluator = Evaluator(columns, rows)
     transforms = (expression for expression in expressions if expression.kind != "column")
-    result = np.zeros(len(rows), dtype=bool)
+    result = np.zeros(len(evaluator.rows), dtype=bool)
     with np.errstate(all="ignore"):
         for part in dict.fromkeys(part for transform in transforms for part in transform.fixed_parts()):
             if part.variables and part.kind != "column":
@@ -167,7 +171,7 @@ def require_finite(value: Value, name: str, rows: pd.Index) -> None:
     elif math.isfinite(np.vdot(value, value)):  # one quick pass settles nearly every case
         return
     else:
-        bad = ~np.atleast_2d(np.isfinite(value)).all(axis=0)
+        bad = ~np.logical_and.reduce(np.isfinite(basis(value)))
     if bad.any():
         fault = "undefined" if missing(value)[bad].all() else "infinite"
         raise FitError(
@@ -180,9 +184,8 @@ def name_rows(rows: pd.Index, which: Mask) -> str:
     return f"row{'s' if which.sum() > 1 else ''} {listing(rows[which].tolist())}"
 
 
-def count_rows(columns: Columns) -> pd.Index:
-    """Labels for rows that came without any."""
-    return pd.RangeIndex(1, 1 + len(next(iter(columns.values()), ())))
+def unlabelled(columns: Columns) -> Evaluator:
+    return Evaluator(columns, pd.RangeIndex(len(next(iter(columns.values()), ()))), labelled=False)
 
 
 def total_offset(offsets: Sequence[Expression], evaluator: Evaluator) -> Floats | None:

@@ -29,6 +29,7 @@ class Scope:
     names: Collection[str]
     find: Callable[[str], str | None]
     functions: Mapping[str, Callable[..., Any]]
+    constants: int = 0  # how many its lists have held so far
 
     def expression(self, node: Node) -> Expression:
         try:
@@ -114,11 +115,9 @@ class Scope:
             nodes = [arg for arg in node.args if arg.kind != "keyword"]
             if not 0 < len(nodes) <= limits.INPUTS:
                 raise Misuse(f"{typed}() takes from 1 to {limits.INPUTS} columns.")
-            args = [self.expression(arg) for arg in nodes[:1]]
-            for arg in nodes[1:]:  # in poly(x, 2) the first constant ends the inputs
-                if name == "poly" and not self.expression(arg).variables:
-                    break
-                args.append(self.expression(arg))
+            args = [self.expression(arg) for arg in nodes]
+            while name == "poly" and len(args) > 1 and not args[-1].variables:  # the 2 in poly(x, 2)
+                args.pop()
             taken = {id(arg) for arg in nodes[: len(args)]}
             given = bind(
                 node._replace(args=tuple(arg for arg in node.args if id(arg) not in taken)), accepted, 0
@@ -187,17 +186,22 @@ class Scope:
             ends = {name: options.number(name, self.option(arg)) for name, arg in given.items()}
             step = ends.get("by", 1.0 if ends["to"] >= ends["from"] else -1.0)
             steps = (ends["to"] - ends["from"]) / step + 1e-10 if step else -1
-            if not 0 <= steps < limits.CONSTANTS:
-                raise node.error(f"A sequence must have from 1 to {limits.CONSTANTS:,} values.")
+            if steps < 0:
+                raise node.error("This sequence never reaches its end. Change the step.")
+            self._count_constants(steps + 1, node)
             return tuple(ends["from"] + step * index for index in range(int(steps) + 1))
         items: list[object] = []
         for arg in node.args:
             items += options.several(self.option(arg))
-            if len(items) > limits.CONSTANTS:
-                raise node.error(f"A list holds up to {limits.CONSTANTS:,} values.")
+            self._count_constants(not _is_list(arg), node)
         if not all(isinstance(item, float | bool | str) for item in items):
             raise node.error("A list holds numbers or quoted text.")
         return tuple(items)
+
+    def _count_constants(self, count: float, node: Node) -> None:
+        self.constants += int(min(count, limits.CONSTANTS + 1))
+        if self.constants > limits.CONSTANTS:
+            raise node.error(f"The lists in a formula can hold {limits.CONSTANTS:,} values in all.")
 
 
 def column(name: str, node: Node) -> Expression:

@@ -49,8 +49,8 @@ def _factor(levels: object, labels: object, contrast: Contrast | None) -> Operat
                 level = found.levels[found.codes[unlisted.argmax()]]
                 raise Misuse(f"The value {level!r} is not among the levels listed.", unlisted)
             found = Categories(codes, names, "listed")
-        origin = "listed" if found.origin == "listed" else "data"
-        return Categories(found.codes, found.levels, origin, contrast or found.contrast)
+        found = replace(found, contrast=contrast or found.contrast)
+        return found if found.origin == "listed" else replace(found, origin="data")
 
     return Operation(apply)
 

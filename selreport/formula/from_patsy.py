@@ -20,13 +20,14 @@ from selreport.formula.values import (
     Operation,
     State,
     Value,
+    basis,
     label,
-    numbers,
     require_level,
 )
 
 # A term's columns come in groups. Each maps its categorical factors to whether every level gets a column.
 Coding = list[dict[str, bool]]
+_EPSILON = np.finfo(float).eps  # patsy divides by the gaps between knots
 
 
 class Coder:
@@ -105,20 +106,18 @@ def cubic(
 
     def free(state: State, x: Floats) -> Floats:
         low, high = state["boundary"]
-        inner = sorted({knot for knot in state["knots"] if low < knot < high})
-        basis = np.zeros((width + centred, len(x)))
-        if low < high and inner:
-            smooth = patsy.cc if cyclic else patsy.cr
-            # The basis is the same in any units, and in these its cubes cannot overflow.
-            scaled = np.unique((np.array(inner) - low) / (high - low))
-            scaled = scaled[(scaled > 1e-100) & (scaled < 1)]
-            columns = smooth((x - low) / (high - low), knots=scaled, lower_bound=0.0, upper_bound=1.0).T
-            basis[: len(columns)] = columns
+        result = np.zeros((width + centred, len(x)))
+        # The basis is the same in any units, and in these its cubes cannot overflow.
+        x, inner = ((np.asarray(part) - low) / (high - low) for part in (x, state["knots"]))
+        inner = np.unique(inner[(inner > _EPSILON) & (inner < 1)])
+        if low < high and len(inner):
+            columns = (patsy.cc if cyclic else patsy.cr)(x, knots=inner, lower_bound=0.0, upper_bound=1.0).T
+            result[: len(columns)] = columns
         elif low < high and not cyclic:  # patsy fails without an inner knot
-            basis[:2] = (high - x) / (high - low), (x - low) / (high - low)
+            result[:2] = 1 - x, x
         else:
-            basis[0] = 1
-        return basis
+            result[0] = 1
+        return result
 
     def learn(x: Floats) -> State:
         state = learn_knots(x)
@@ -142,8 +141,8 @@ def te(widths: Sequence[int], constraints: object = None) -> Operation:
         raise Misuse(f"te() needs from 1 to {limits.BASIS:,} columns, but this has {width:,}. Change df.")
 
     def product(*bases: Value, means: list[float] | None = None) -> Floats:
-        several = [x if isinstance(x, np.ndarray) and x.ndim == 2 else numbers(x)[None] for x in bases]
-        if [len(basis) for basis in several] != list(widths):
+        several = [basis(x) for x in bases]
+        if [len(part) for part in several] != list(widths):
             raise Misuse("te() takes splines, polynomials and single columns.")
         return _tensor(several, means)
 
@@ -159,7 +158,7 @@ def te(widths: Sequence[int], constraints: object = None) -> Operation:
 
 def _tensor(bases: list[Floats], means: list[float] | None) -> Floats:
     constraints = None if means is None else np.array([means])
-    return np.ascontiguousarray(patsy.te(*(basis.T for basis in bases), constraints=constraints).T)
+    return np.ascontiguousarray(patsy.te(*(part.T for part in bases), constraints=constraints).T)
 
 
 def _centred(constraints: object) -> bool:

@@ -43,7 +43,7 @@ class Formula:
     def undefined(self, columns: Columns) -> Mask:
         """The complete rows in which a transform on the right has no value, like the log of a negative."""
         factors = [factor for term in self.terms for factor in term.factors]
-        return evaluation.undefined([*factors, *self.offsets], columns, evaluation.count_rows(columns))
+        return evaluation.undefined([*factors, *self.offsets], evaluation.unlabelled(columns))
 
 
 def parse_formula(

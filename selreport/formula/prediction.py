@@ -44,7 +44,8 @@ def apply_blueprint(
     usable = _complete(blueprint, columns, rows)
     try:
         if usable.any():
-            usable[usable] = ~undefined(expressions.values(), _select(known, columns, usable), rows[usable])
+            complete = Evaluator(_select(known, columns, usable), rows[usable])
+            usable[usable] = ~undefined(expressions.values(), complete)
         matrix = np.full((blueprint.width, len(rows)), np.nan)
         offset = np.full(len(rows), np.nan)
         if usable.any():

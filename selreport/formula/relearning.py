@@ -11,7 +11,7 @@ from selreport.errors import FitError
 from selreport.formula.blocks import Blocks, Group, multiply, term_positions
 from selreport.formula.evaluation import Evaluator, Expression, require_finite
 from selreport.formula.terms import Term
-from selreport.formula.values import Sorted, Value
+from selreport.formula.values import Sorted, Value, basis
 
 
 def consequential(terms: Sequence[Term], intercept: bool) -> set[str]:
@@ -52,7 +52,7 @@ class Relearner:
         evaluator = Evaluator({}, self.rows, train=train, kept=self.kept, orders=dict(self.orders))
         blocks = []
         with np.errstate(all="ignore"):
-            values = {factor.key: np.atleast_2d(evaluator.value(factor)) for factor in self.factors}
+            values = {factor.key: basis(evaluator.value(factor)) for factor in self.factors}
             for name, parts in self.groups:
                 blocks.append(multiply([values[part] if isinstance(part, str) else part for part in parts]))
                 require_finite(blocks[-1], f"{name}, learned from one set of training rows,", self.rows)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from selreport.arrays import Floats
 from selreport.data import Columns
-from selreport.formula.evaluation import Evaluator, Expression, count_rows
+from selreport.formula.evaluation import Expression, unlabelled
 from selreport.formula.expressions import Scope, bind, constant_value
 from selreport.formula.syntax import Node
 from selreport.formula.values import Categories, Misuse, numbers, to_column
@@ -34,7 +34,7 @@ class Response:
 
     def evaluate(self, columns: Columns) -> Floats | pd.Categorical:
         """Shape (n, 2) for cbind(). NaN and infinity, as from log(0), are left for the caller to judge."""
-        evaluator = Evaluator(columns, count_rows({name: columns[name] for name in self.variables}))
+        evaluator = unlabelled(columns)
         evaluated = []
         for part in self.parts:
             try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -39,7 +39,8 @@ def log(base: object = None) -> Operation:
 
 
 def rounded(digits: object = 0.0) -> Operation:
-    return on_numbers(partial(np.round, decimals=options.whole("digits", digits, -15, 15)))
+    decimals = options.whole("digits", digits, -15, 15)
+    return on_numbers(lambda x: x.round(decimals))
 
 
 def extreme(pick: np.ufunc) -> Operation:
@@ -133,6 +134,10 @@ def _comparison(compare: np.ufunc) -> Operation:
         for typed, other in (left, right), (right, left):
             if isinstance(typed, Categories) and typed.origin == "literal" and not is_date(other):
                 require_level(typed.levels[0], categories(other).levels)
+            elif isinstance(other, Categories) and other.origin in ("data", "listed") and not is_text(typed):
+                levels = categories(typed).levels
+                if levels and set(levels).isdisjoint(other.levels):
+                    require_level(levels[0], other.levels)
 
     return Operation(apply, check=check)
 

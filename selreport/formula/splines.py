@@ -74,11 +74,11 @@ def knot_spline(
     if listed is not None:
         count = len(listed)
     else:
-        count = 0 if df is None else options.whole("df", df, max(least, 1), limits.BASIS) - least
+        count = 0 if df is None else options.whole("df", df, max(least, 1), limits.SPLINE_DF) - least
     if df is not None and df != least + count:
         raise Misuse(f"These knots give df = {least + count}. Give either df or knots.")
-    if not 0 < least + count <= limits.BASIS:
-        raise Misuse(f"A spline needs from 1 to {limits.BASIS:,} columns. Set df.")
+    if not 0 < least + count <= limits.SPLINE_DF:
+        raise Misuse(f"A spline needs from 1 to {limits.SPLINE_DF:,} columns. Set df.")
 
     def limits_of(least_x: float, most_x: float) -> tuple[float, float]:
         return least_x if ends[0] is None else ends[0], most_x if ends[1] is None else ends[1]

@@ -99,7 +99,7 @@ def is_text(value: Value) -> bool:
 def missing(value: Value) -> Mask:
     if isinstance(value, Categories):
         return value.codes < 0
-    return np.isnan(value) if value.ndim == 1 else np.isnan(value).any(axis=0)
+    return np.isnan(value) if value.ndim == 1 else np.logical_or.reduce(np.isnan(value))
 
 
 def logical(truth: Mask, unknown: Mask) -> Categories:
@@ -122,6 +122,11 @@ def numbers(value: Value) -> Floats:
     return value
 
 
+def basis(value: Value) -> Floats:
+    """Numbers in the shape (columns, rows)."""
+    return value if isinstance(value, np.ndarray) and value.ndim == 2 else numbers(value)[None]
+
+
 def label(constant: object) -> str:
     """The level that a constant stands for. Numbers that agree to 15 digits are one level, as in R."""
     return f"{constant + 0.0:.15g}" if isinstance(constant, float) else str(constant)
@@ -133,7 +138,7 @@ def categories(value: Value) -> Categories:
     distinct, codes = np.unique(value if is_date(value) else numbers(value), return_inverse=True)
     distinct = distinct[~np.isnan(distinct)]
     if is_date(value):
-        levels = np.datetime_as_string(distinct, unit="auto").tolist()
+        levels = np.datetime_as_string(distinct.astype("datetime64[us]"), unit="auto").tolist()
     else:
         levels = [label(number) for number in distinct.tolist()]
     return Categories(np.where(np.isnan(value), -1, codes), tuple(levels)).recoded(
