@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Mask
 from selreport.data.words import matches
 from selreport.errors import StudyError
 
@@ -23,7 +23,6 @@ FULL_DATE = (
     rf"|\d\d?(?:st|nd|rd|th)?[-/. ]*{_MONTH}[a-z]*[-/., ]*\d\d(?:\d\d)?|\d{{4}}[-/ ]{_MONTH}[a-z]*[-/ ]\d\d?"
     rf"|{_MONTH}[a-z]*[-/. ]+\d\d?(?:st|nd|rd|th)?[-/., ]+\d\d(?:\d\d)?)(?:$|[ T,:]+\d\d?:)"
 )
-MONTH_DOT_YEAR = r"^(?:0[1-9]|1[0-2])\.(?:19|20)\d\d$"  # 03.2020 would pass for a number
 
 # Each rewrites a spelling towards "4 mar 2020 13:05", so that a few formats read them all.
 _SIMPLER = [
@@ -120,6 +119,19 @@ def date_times(dates: Dates) -> Times:
 
 def number_times(values: Floats) -> Times:
     return Times(values, "{:.15g}".format, numeric=True)
+
+
+def dotted_months(text: pa.Array) -> bool:
+    """03.2020 and 2020.10 pass for numbers, but would be out of order as such."""
+    if matches(text, r"^\d{4}\.([1-9]|1[0-2])$").all():
+        return bool(matches(text, r"\.1\d$").any() and matches(text, r"\.\d$").any())
+    return bool(matches(text, r"^(0?[1-9]|1[0-2])\.(19|20)\d\d$").all())
+
+
+def packed(text: pa.Array) -> Mask:
+    """All true if the values are dates like 31122019, which as numbers would be ordered by day."""
+    year_last = matches(text, r"^[0-3]?\d[0-3]\d(19|20)\d\d$")
+    return year_last & year_last.all() & (not matches(text, r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$").all())
 
 
 def period_times(text: pa.Array) -> Times | None:

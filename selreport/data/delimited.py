@@ -1,5 +1,6 @@
 """CSV and its relatives. Arrow splits the fields; every cell stays text until its column is asked for."""
 
+import codecs
 import csv
 import io
 import re
@@ -15,12 +16,12 @@ import pyarrow.csv
 
 from selreport.data import layout
 from selreport.data.grid import Grid, check_size, counted, quoted
-from selreport.data.words import is_word
+from selreport.data.words import holds, is_word
 from selreport.errors import DataError
 from selreport.study.reading import SEPARATORS, Reading, decode
 
 _QUOTED = r'"[^"]*"'
-_SAMPLE_LINES, _SAMPLE_BYTES = 200, 200_000
+_SAMPLE_LINES, _SAMPLE_BYTES, _MOST_LINES = 200, 200_000, 11_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def read_delimited(raw: bytes, reading: Reading) -> Grid:
     lines = _first_lines(data, reading.header_row or 0)
     declared = re.fullmatch(r'"?sep=([^\w\s"]|\t)"?[,;\s]*', lines[0], re.A | re.I) if lines else None
     separator = reading.separator or (
-        declared[1] if declared and declared[1].isascii() else _separator(lines)
+        declared[1] if declared and declared[1].isascii() else _separator(lines, reading.header_row)
     )
     if separator == " " or any(f'{separator} "' in line for line in lines):
         data = _unpadded(data, separator)
@@ -62,6 +63,7 @@ def read_delimited(raw: bytes, reading: Reading) -> Grid:
     start, end = ([0, *head.ends][place], head.ends[place])
     from_r = _quotes_all_text(lines[start:], separator)
     names = _names(head, place, from_r and "".join(lines[end : end + 1]).startswith('"'))
+    headed = len(names) if names[-1] else len(head.rows[place])
 
     offset = sum(len(line.encode()) for line in lines[:end])
     stop, cut = _cut_footer(data, offset, separator, len(names), reading.footer_rows)
@@ -70,6 +72,13 @@ def read_delimited(raw: bytes, reading: Reading) -> Grid:
     body = layout.find_body(columns, None if reading.footer_rows is None else 0)
     if len(body.rows) < len(columns[0]):
         columns = [column.take(body.rows) for column in columns]
+
+    for surplus in columns[headed:]:
+        if (row := pc.index(pc.not_equal(pc.utf8_trim_whitespace(surplus), ""), True).as_py()) >= 0:
+            raise DataError(
+                f"In row {row + 1:,}, {quoted(surplus[row].as_py())} is beyond the header, in a field with "
+                f"no name. Put quotes around any value that holds {separator!r}, or complete the header."
+            )
 
     notes = layout.title_notes(head.rows[:place]) + body.notes
     if cut:
@@ -90,9 +99,12 @@ def read_delimited(raw: bytes, reading: Reading) -> Grid:
 
 
 def _utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
+    # Guessing, decoding and encoding again would take longer than all the rest of the reading.
+    if encoding is None and _is_plain_utf8(raw):
+        return raw, "UTF-8"
     try:
         text, name = decode(raw, encoding)
-        data = text.encode()
+        return text.encode(), name.upper() if name.lower().startswith("utf") else name
     except LookupError:
         raise DataError(f"There is no encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
     except ValueError as error:
@@ -100,29 +112,40 @@ def _utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
             f"It cannot be read as text ({error}). Set encoding, or if it is not a CSV file, "
             "give it its usual extension, such as .xlsx."
         ) from None
-    if data == raw and (encoding is None or raw.isascii()):  # plain ASCII is reported by its best-known name
-        return raw, encoding or "UTF-8"
-    return data, name.upper() if name.lower().startswith("utf") else name
+
+
+def _is_plain_utf8(raw: bytes) -> bool:
+    whole = [None, pa.array([0, len(raw)]).buffers()[1], pa.py_buffer(raw)]
+    try:
+        pa.Array.from_buffers(pa.large_string(), 1, whole).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return not raw.startswith(codecs.BOM_UTF8) and b"\0" not in raw[:100]
 
 
 def _first_lines(data: bytes, skipped: int) -> list[str]:
-    lines, size = [], 0
-    for line in islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), skipped + _SAMPLE_LINES):
+    lines, count, size = [], 0, 0
+    for line in islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), _MOST_LINES):
         lines.append(line)
-        size += len(line)
-        if size > _SAMPLE_BYTES and len(lines) > skipped + 10:
+        if len(lines) >= skipped and _is_content(line):
+            count, size = count + 1, size + len(line)
+        if count >= _SAMPLE_LINES or (size > _SAMPLE_BYTES and count > 10):
             break
     return lines
 
 
-def _separator(lines: list[str]) -> str:
+def _is_content(line: str) -> bool:
+    return not (line.isspace() or layout.COMMENT.match(line))
+
+
+def _separator(lines: list[str], header_row: int | None) -> str:
     """The one that gives most rows the same number of fields. Commas, being common in values, lose ties."""
-    agreeing = {}
+    lines, agreeing = [line for line in lines[(header_row or 1) - 1 :] if _is_content(line)], {}
     for separator in "\t;|,":
         widths = Counter(len(row) for row in _Head.of(lines, separator).rows if len(row) > 1)
         agreeing[separator] = max(widths.values(), default=0)
     best = max(agreeing, key=agreeing.__getitem__)
-    filled = [line.strip() for line in lines if line.strip()]
+    filled = [line.strip() for line in lines]
     if 2 * agreeing[best] < len(filled):
         width, count = _Head.of(filled, " ").usual_width()
         if width > 1 and count >= max(2, len(filled) - 1):
@@ -207,11 +230,16 @@ def _split(
         ragged.append(row)
         return "error"
 
-    try:
+    def parse(*, careful: bool) -> list[pa.ChunkedArray]:
+        block = 1 << 26 if careful or width > 1000 else 1 << 21  # a block must hold a whole row
         return pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(data)[offset:stop]),
-            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=1 << 25),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=judge),
+            pyarrow.csv.ReadOptions(column_names=keys, use_threads=not careful, block_size=block),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=data.find(b'"', offset) >= 0,
+                invalid_row_handler=judge if careful else None,
+            ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=dict.fromkeys(keys, pa.string()),
@@ -220,6 +248,11 @@ def _split(
                 quoted_strings_can_be_null=False,
             ),
         ).columns
+
+    with suppress(pa.ArrowInvalid):
+        return parse(careful=False)
+    try:
+        return parse(careful=True)  # on one thread, so that the first faulty row is the one named
     except pa.ArrowInvalid as error:
         if not ragged:
             raise DataError(f"Its rows cannot be told apart ({error}). Look for an unclosed quote.") from None
@@ -246,8 +279,7 @@ def _refuse_swallowed_rows(
     times = min(len(columns) - 1, 10) // 2 + 1 if len(columns) > 2 else 1
     pattern = rf"(?s)^(?:.*{mark}){{{times}}}"
     for column in columns:
-        buffers = (chunk.buffers()[2].to_pybytes() for chunk in column.chunks)
-        if any(b"\n" in text or b"\r" in text for text in buffers):
+        if holds(column, b"\n") or holds(column, b"\r"):
             runs_on = pc.and_(
                 pc.match_substring_regex(column, r"[\r\n]"), pc.match_substring_regex(column, pattern)
             )

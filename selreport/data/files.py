@@ -9,6 +9,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -17,7 +18,7 @@ import pyarrow as pa
 
 from selreport.data.binary import read_arrow, read_statistical
 from selreport.data.delimited import read_delimited
-from selreport.data.grid import Grid, check_size
+from selreport.data.grid import Grid, check_size, counted
 from selreport.data.workbook import MOST_SHEET_CELLS, read_workbook
 from selreport.errors import DataError, SelreportError, did_you_mean, listing
 from selreport.study.reading import Reading
@@ -42,6 +43,7 @@ _UNSUPPORTED = (
     ".tar",
     ".toml",
 )
+_UNCALCULATED = re.compile(rb'(?<!t="str")><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 _LIBRARIES = {"python_calamine": "python-calamine", "pyreadstat": "pyreadstat"}
 
 
@@ -93,8 +95,9 @@ def read_file(path: Path, reading: Reading) -> tuple[Grid, str]:
         raw = path.read_bytes()
         if not raw:
             raise DataError("It is empty. Check that the export finished.")
-        with warnings.catch_warnings(action="ignore"):
-            return _read(path, raw, reading), hashlib.sha256(raw).hexdigest()
+        with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(1) as aside:
+            sha256 = aside.submit(hashlib.sha256, raw)
+            return _read(path, raw, reading), sha256.result().hexdigest()
     except DataError as error:
         raise DataError(f"Cannot read {path.name!r}. {error}") from None
     except ModuleNotFoundError as error:
@@ -123,9 +126,9 @@ def _read(path: Path, raw: bytes, reading: Reading) -> Grid:
     if suffix in _STATISTICAL:
         return read_statistical(path, _STATISTICAL[suffix], reading)
     if suffix in _WORKBOOKS:
-        if raw.startswith(b"PK"):
-            _check_workbook(raw)
-        return read_workbook(raw, _WORKBOOKS[suffix], reading)
+        notes = _check_workbook(raw) if raw.startswith(b"PK") else []
+        grid = read_workbook(raw, _WORKBOOKS[suffix], reading)
+        return replace(grid, notes=grid.notes + notes)
     if suffix not in _UNPACKERS:
         return read_delimited(raw, reading)
     # A first pass only counts, so that a file past the limit never takes the memory.
@@ -149,15 +152,20 @@ def _check_unpacked(size: int) -> None:
         )
 
 
-def _check_workbook(raw: bytes) -> None:
-    """A sheet is held as a full rectangle, so one stray value in a far corner would exhaust the memory."""
+def _check_workbook(raw: bytes) -> list[str]:
+    """A sheet is held as a full rectangle, so one stray value in a far corner would exhaust the memory.
+    Returns a note on formulas without a stored result, which the library takes for empty cells."""
+    uncalculated = 0
     archive = zipfile.ZipFile(io.BytesIO(raw))
     _check_unpacked(sum(member.file_size for member in archive.infolist()))
     for member in archive.infolist():
         rows = columns = 0
         for block in _blocks(archive.open(member)):  # this also fails on a size that was understated
+            uncalculated += len(_UNCALCULATED.findall(block)) if b"</f>" in block else 0
             if cells := re.findall(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', block):
                 last = max({letters for letters, _ in cells}, key=lambda letters: (len(letters), letters))
                 rows = max(rows, int(cells[-1][1]))
                 columns = max(columns, sum((byte - 64) * 26**power for power, byte in enumerate(last[::-1])))
         check_size(rows, columns, MOST_SHEET_CELLS)
+    note = f"The workbook has {counted(uncalculated, 'formula')} never calculated, read as missing."
+    return [note] if uncalculated else []

@@ -28,9 +28,9 @@ def read_memory(data: object) -> Grid:
                 "The data must be a file's path, a pandas, polars or Arrow table, or a dict of columns, "
                 f"not an object of type {type(data).__name__}. {advice}"
             )
-    except (ValueError, TypeError, pa.ArrowException) as error:
-        raise DataError(f"The data do not form a table of equally long columns: {error}.") from None
-    return frame_grid(frame, "DataFrame", frame.index)
+        return frame_grid(frame, "DataFrame", frame.index)
+    except (ValueError, TypeError, ArithmeticError, pa.ArrowException) as error:
+        raise DataError(f"The data do not form a table of equally long, plain columns: {error}.") from None
 
 
 def _from_arrow(table: pa.Table) -> pd.DataFrame:

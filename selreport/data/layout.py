@@ -11,15 +11,17 @@ import pyarrow.compute as pc
 from selreport.arrays import Ints
 from selreport.data import numbers
 from selreport.data.grid import counted, quoted
-from selreport.data.words import ABSENT, ERRORS, among, clean, has_value, is_word
+from selreport.data.words import ABSENT, ERRORS, among, clean, has_value, initials, is_figure, is_word
 from selreport.errors import DataError
 
+COMMENT = re.compile("# |##")
 FOOTNOTE = re.compile(r"[#*`†]|(?i:source|notes?)\b|\D.*?: |(\S+ ){3}|\(\d+ rows?")
 _SUMMARY = re.compile(
     r"(?i)(grand |sub-?)?(totals?|sum|mean|average|summe|gesamt\w*|totaa?le?|somme|合计|合計)\W*( \(.*\))?"
 )
 _MOST_TITLE_ROWS = 50
 _MOST_FOOTER_ROWS = 50
+_MOST_HAND_MADE_ROWS = 100_000  # only people leave a total without a label
 
 
 def find_header(rows: list[list[str]]) -> int:
@@ -31,7 +33,7 @@ def find_header(rows: list[list[str]]) -> int:
     }
     if not filled:
         raise DataError("It is empty. Give a file with a header row and data below it.")
-    uncommented = {place: cells for place, cells in filled.items() if not re.match("# |##", rows[place][0])}
+    uncommented = {place: cells for place, cells in filled.items() if not COMMENT.match(rows[place][0])}
     typical = median_low(map(len, (uncommented or filled).values()))
     wide = [place for place, cells in (uncommented or filled).items() if 2 * len(cells) > typical]
     first = next(iter(uncommented or filled))
@@ -41,17 +43,22 @@ def find_header(rows: list[list[str]]) -> int:
     used = set().union(*(filled[place] for place in wide))
     named = used - {min(used)} if len(used) > 2 else used
     header = next((place for place in wide[:_MOST_TITLE_ROWS] if named <= filled[place]), wide[0])
-    if not all(is_word(rows[header][column]) for column in filled[header]):
+    if any(map(is_figure, rows[header])):
         header = wide[0]
-    if not any(is_word(cell) for cell in rows[header]):
-        # "# x,y", as numpy writes a header
-        if header and len(filled.get(header - 1, ())) == len(used) > 1:
-            return header - 1
-        if [cell for cell in rows[header] if cell] != [str(place) for place in range(len(filled[header]))]:
-            raise DataError(
-                f"It has no column names: row {header + 1} begins with {quoted(rows[header][0])} and holds "
-                f"only numbers. Add a row of names, or set header_row={header + 1} if these are the names."
-            )
+    # "# of visits" begins a header, not a comment, when it names every column and data follow.
+    above = header - 1
+    if any(map(is_figure, rows[header])) and above not in uncommented and filled.get(above) == used:
+        return above
+    names = [cell for cell in rows[header] if cell]
+    if (
+        any(map(is_figure, names))
+        and not any(map(is_word, names))
+        and names != [*map(str, range(len(names)))]
+    ):
+        raise DataError(
+            f"It has no column names: row {header + 1} begins with {quoted(rows[header][0])} and holds "
+            f"only numbers. Add a row of names, or set header_row={header + 1} if these are the names."
+        )
     return header
 
 
@@ -72,11 +79,13 @@ class Body:
 
 def find_body(columns: list[pa.ChunkedArray], footer_rows: int | None) -> Body:
     """Leaves out empty rows, a row of units, and totals and notes at the end."""
-    blank = np.flatnonzero(among(pc.utf8_trim_whitespace(columns[0]), [""]))
-    for column in columns[1:]:
+    first = initials(columns[0])
+    blank = np.flatnonzero((first <= ord(" ")) | (first > 127))
+    for column in columns:
         if len(blank):
             blank = blank[among(pc.utf8_trim_whitespace(column.take(blank)), [""])]
-    rows, notes = np.delete(np.arange(len(columns[0])), blank), []
+    rows, notes = np.arange(len(first)), []
+    rows = np.delete(rows, blank) if len(blank) else rows
     if len(rows) > 2 and _holds_units(columns, rows):
         rows = rows[1:]
         notes.append("The row below the header holds units, not data, and was skipped.")
@@ -111,7 +120,7 @@ def _row(columns: list[pa.ChunkedArray], place: int) -> list[str]:
 def _holds_units(columns: list[pa.ChunkedArray], rows: Ints) -> bool:
     columns = columns[:200]
     first = _row(columns, rows[0])
-    if any(has_value(cell) and not is_word(cell) for cell in first):
+    if any((has_value(cell) and not is_word(cell)) or cell.startswith(("<", ">")) for cell in first):
         return False
     below = zip(*(_row(columns, place) for place in rows[1:20]), strict=True)
     numeric = [any(map(has_value, cells)) and not any(map(is_word, cells)) for cells in below]
@@ -133,7 +142,8 @@ def _count_footer(columns: list[pa.ChunkedArray], rows: Ints) -> int:
             count += 1
             summaries.append((cells, words[0][1]))
         else:
-            if not words and "" in cells and _adds_up(columns, rows[: -1 - count], cells, labelled=False):
+            unlabelled = not words and "" in cells and len(rows) <= _MOST_HAND_MADE_ROWS
+            if unlabelled and _adds_up(columns, rows[: -1 - count], cells, labelled=False):
                 return count + 1
             break
     data = rows[: len(rows) - count]
@@ -158,7 +168,9 @@ def _adds_up(columns: list[pa.ChunkedArray], data: Ints, cells: list[str], *, la
             continue
         text = pa.array([cell], pa.string()), column.take(data).cast(pa.string()).combine_chunks()
         bare = numbers.undress(pc.utf8_trim_whitespace(pa.concat_arrays(text).fill_null(""))).text
-        agrees = any(_is_summary(numbers.parse(bare, mark), labelled) for mark in numbers.MARKS)
+        point, comma = (numbers.parse(bare, mark) for mark in numbers.MARKS)
+        either = np.where(np.isnan(point), comma, point)  # a sheet can mix true numbers with 2,5 as text
+        agrees = any(_is_summary(values, labelled) for values in (either, comma))
         if agrees == labelled:
             return agrees
         agreeing += agrees

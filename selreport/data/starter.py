@@ -80,7 +80,7 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
     left_out = {summary.name: why for summary in summaries if (why := _why_left_out(summary, rows))}
     kept = [summary for summary in summaries if summary.name not in left_out]
     terms = " - ".join(["~ .", *map(backticked, left_out)])
-    fits_whole = 3 * sum(summary.width for summary in kept) <= rows
+    fits_whole = 2 * sum(summary.width for summary in kept) <= rows
     choices = len(kept) - (not response)
 
     models = {"all": terms} if fits_whole or choices < 2 else {"ridge": f"ridge({terms})"}

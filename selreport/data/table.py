@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from selreport.data import numbers, typed
 from selreport.data.dates import Times
@@ -25,6 +27,7 @@ Columns: TypeAlias = dict[str, Column]
 # No heading, or the one that pandas or readr gave a column that had none.
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+(\.\d+)?|\.\.\.1|__index_level_\d+__")
 _MOST_NOTES = 40
+_LONG = 50_000  # rows from which a file's columns are interpreted side by side
 
 
 def open_table(data: object, reading: Reading, *, partial: bool = False) -> "Table":
@@ -56,7 +59,8 @@ class Table:
             raise DataError(f"{what} has no {'rows' if grid.names else 'columns'}. Check how it was made.")
         self._grid, self.reading, self._file, self._sha256 = grid, reading, file, sha256
         self.rows: pd.Index = grid.rows
-        self._notes = dict.fromkeys(grid.notes)  # a set that keeps its order
+        self._notes = list(grid.notes)
+        self._column_notes: set[tuple[int, str]] = set()  # by place, whatever the order of asking
         self._places: dict[str, int] = {}
         self._repeats: dict[str, list[int]] = {}
         self._spellings: dict[str, list[str]] | None = None
@@ -75,7 +79,10 @@ class Table:
 
     @property
     def source(self) -> Source:
-        reading, notes = dict(self._grid.reading), list(self._notes)
+        reading, notes = (
+            dict(self._grid.reading),
+            self._notes + [note for _, note in sorted(self._column_notes)],
+        )
         if self._marks_used:
             reading["Decimal mark"] = listing(sorted(numbers.MARKS[mark] for mark in self._marks_used))
         if len(notes) > _MOST_NOTES:
@@ -112,11 +119,12 @@ class Table:
     def columns(self, names: Sequence[str]) -> Columns:
         special = self._categories | set(self._repeats)
         ready = {} if self._missing_codes else self._grid.floats
-        columns: Columns = {}
-        for name in names:
-            floats = None if name in special else ready.get(self._places.get(name, -1))
-            columns[name] = self._column(self.require(name, "The study")) if floats is None else floats
-        return columns
+        found = {name: None if name in special else ready.get(self._places.get(name, -1)) for name in names}
+        left = {name: self.require(name, "The study") for name, floats in found.items() if floats is None}
+        if self._file and len(self.rows) >= _LONG and len(left) > 1:
+            with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:  # Arrow's kernels release the GIL
+                return found | dict(zip(left, pool.map(self._column, left.values()), strict=True))
+        return found | {name: self._column(exact) for name, exact in left.items()}
 
     def labels(self, name: str) -> pd.Categorical:
         """The column as identifiers, whatever it holds."""
@@ -191,12 +199,11 @@ class Table:
         return labels.set_categories(labels.categories.drop(stated))
 
     def _note_stated(self, name: str, count: int) -> None:
-        self._notes[f"Column {name!r} has {counted(count, 'cell')} that option 'missing' made missing."] = (
-            None
-        )
+        note = f"Column {name!r} has {counted(count, 'cell')} that option 'missing' made missing."
+        self._column_notes.add((self._places[name], note))
 
     def _record(self, column: TextColumn) -> None:
-        self._notes.update(dict.fromkeys(column.notes))
+        self._column_notes.update((self._places[column.name], note) for note in column.notes)
         if column.mark:
             self._marks_used.add(column.mark)
 
@@ -217,8 +224,8 @@ class Table:
                     last_suffix[heading] = last_suffix.get(heading, 1) + 1
                     name = f"{heading}_{last_suffix[heading]}"
                 taken.add(name)
-                self._notes[f"Column {place + 1}, a repeat of the name {heading!r}, is called {name!r}."] = (
-                    None
+                self._notes.append(
+                    f"Column {place + 1}, a repeat of the name {heading!r}, is called {name!r}."
                 )
             if name.strip():
                 self._places[name] = place
@@ -229,9 +236,9 @@ class Table:
             elif place < len(grid.names) - grid.index_levels:
                 usable.append(name)
         if unnamed:
-            self._notes[f"Left out for having no name, as row names do: column {listing(unnamed)}."] = None
+            self._notes.append(f"Left out for having no name, as row names do: column {listing(unnamed)}.")
         if empty:
-            self._notes[f"Left out for holding no values: column {listing(empty)}."] = None
+            self._notes.append(f"Left out for holding no values: column {listing(empty)}.")
         return tuple(usable)
 
     def _alike(self, name: str) -> list[str]:

@@ -14,7 +14,19 @@ from selreport.arrays import Floats, Ints, Mask
 from selreport.data import dates, numbers
 from selreport.data.dates import Dates, Times
 from selreport.data.grid import counted, quoted
-from selreport.data.words import ABSENT, ERRORS, Words, alphabetical, among, as_mask, clean, matches
+from selreport.data.words import (
+    ABSENT,
+    ERRORS,
+    Words,
+    alphabetical,
+    among,
+    as_mask,
+    clean,
+    holds,
+    initials,
+    is_word,
+    matches,
+)
 from selreport.errors import DataError, listing
 from selreport.study.reading import Reading
 
@@ -22,7 +34,6 @@ Column: TypeAlias = Floats | pd.Categorical | Dates
 
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _MOST_DOSES = 12  # "10 mg", "20 mg" are levels; many more such values are measurements
-_USUAL_GAPS = ("", "NA")
 
 
 @dataclass(frozen=True)
@@ -78,13 +89,11 @@ class TextColumn:
         advice = "Write times as numbers or as dates like 2020-03-04, or set date_format, such as '%b-%y'."
         if (found := self._dates(insist=self.reading.date_format is not None)) is not None:
             return dates.date_times(found)
-        numeric = numbers.plain_numbers(text) is not None and not matches(text, dates.MONTH_DOT_YEAR).all()
+        numeric = numbers.plain_numbers(text) is not None and not dates.dotted_months(text)
         if not numeric and (periods := dates.period_times(text)):
             self._refuse_any(np.isnan(periods.values), "which is not a period like the first", advice)
             return Times(self._accept(periods.values, np.nan), periods.show)
-        if len(set(pc.binary_length(text).to_pylist()) - {6, 8}) == 0:
-            packed = matches(text, r"^0\d+$") & matches(text, r"^(0[1-9]|[12]\d|3[01]){2}").all()
-            self._refuse_any(packed, "which may be a date", "Set date_format, such as '%d%m%Y'.")
+        self._refuse_any(dates.packed(text), "which may be a date", "Set date_format, such as '%d%m%Y'.")
         values = self._numbers(insist=False)
         if values is None:
             raise self._refusal(self._present, 0, "which is neither a number nor a known date", advice)
@@ -113,18 +122,20 @@ class TextColumn:
 
     def _quick_numbers(self) -> Floats | None:
         """The common case, without a look at each distinct value."""
+        if any(map(is_word, self.cells[:5].to_pylist())):
+            return None
         stated = self.reading.decimal
         shown = {stated} if stated else self.context.marks()
         cells, mark = self.cells, "," if shown == {","} else "."
-        if mark == "," or (shown != {"."} and not self.context.comma_separated):
-            if pc.any(pc.match_substring(cells, ".")).as_py():
-                return None
-            cells = pc.replace_substring(cells, ",", ".") if mark == "," else cells
+        point_is_sure = mark == "." and (shown == {"."} or self.context.comma_separated)
+        if not point_is_sure and holds(cells, b"."):
+            return None
+        if mark == "," and holds(cells, b","):
+            cells = numbers.with_points(cells)
         if (values := numbers.plain_numbers(cells)) is None:
-            gaps = pc.is_in(cells, pa.array(_USUAL_GAPS, cells.type))
-            if (values := numbers.plain_numbers(pc.if_else(gaps, None, cells))) is None:
+            if (values := numbers.plain_numbers(_without_gaps(cells))) is None:
                 return None
-            if count := pc.sum(pc.equal(cells, "NA")).as_py():
+            if holds(cells, b"N") and (count := pc.sum(pc.equal(cells, "NA")).as_py()):
                 self._note(f"has {counted(count, 'cell')} of 'NA', read as missing")
         self.mark = mark if shown else None
         return values
@@ -133,8 +144,10 @@ class TextColumn:
         """A value such as 01000, which is a code: as a number it would lose its zero."""
         if not np.array_equal(values[:100], np.floor(values[:100]), equal_nan=True):
             return None
-        text = pc.ascii_ltrim_whitespace(self.cells)
-        suspects = text.filter(as_mask(pc.starts_with(text, "0")) & (values >= 1))
+        first = initials(self.cells)
+        if not (zero_first := ((first == ord("0")) | (first == ord(" "))) & (values >= 1)).any():
+            return None
+        suspects = pc.ascii_ltrim_whitespace(self.cells.filter(zero_first))
         padded = matches(suspects, r"^0\d+\s*$")
         return suspects[int(padded.argmax())].as_py() if padded.any() else None
 
@@ -230,6 +243,8 @@ class TextColumn:
         if (quick := dates.iso(text)) is not None:
             return self._accept(quick, "NaT")
         (order, found), *rivals = dates.readings(text, self.reading.date_order).items()
+        if np.isnat(found).mean() > 0.5 and not matches(text, r"\d{4}").any():  # versions, such as 1.14.20
+            return None
         self._refuse_any(np.isnat(found), "which is not a date like the column's others", advice)
         for rival, other in rivals:
             choice = (
@@ -277,6 +292,11 @@ class TextColumn:
     def _refusal(self, words: Words, place: int | np.integer, why: str, advice: str) -> DataError:
         row = self.context.rows[words.first_row(place)]
         return DataError(f"Column {self.name!r} has {quoted(words[place])} in row {row}, {why}. {advice}")
+
+
+def _without_gaps(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    gaps = pc.or_(pc.equal(cells, ""), pc.equal(cells, "NA")) if holds(cells, b"N") else pc.equal(cells, "")
+    return pc.if_else(gaps, None, cells)
 
 
 def booleans(codes: np.ndarray) -> pd.Categorical:

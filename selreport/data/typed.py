@@ -68,8 +68,12 @@ def spell(value: object, mark: str = ".") -> str:
     """Any single value as text that reads back as the same value."""
     if isinstance(value, str):
         return value
-    if isinstance(value, bool | np.bool_ | Integral) or (isinstance(value, Decimal) and value == value // 1):
-        return str(value).partition(".")[0]
+    if isinstance(value, float):
+        return numbers.spell(value, mark)
+    if isinstance(value, bool | np.bool_ | Integral):
+        return str(value)
+    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
+        return str(value.to_integral_value())
     if isinstance(value, Real | Decimal):
         return numbers.spell(float(value), mark)
     return value.decode() if isinstance(value, bytes) else str(value)
@@ -84,7 +88,7 @@ def values(name: str, series: pd.Series) -> Column:
             return labels(series)
         series = series.astype("boolean")
     if series.dtype.kind == "b":
-        return booleans(series.to_numpy(np.int8, na_value=-1))
+        return booleans(np.where(series.isna(), -1, series.to_numpy(bool, na_value=False)))
     if dtype.kind == "M":
         return dates.utc(series)
     if dtype.kind == "m":

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from selreport.arrays import Ints, Mask
 
@@ -46,6 +47,11 @@ def matches(text: pa.Array, pattern: str) -> Mask:
     return as_mask(pc.match_substring_regex(text, pattern))
 
 
+def holds(cells: pa.ChunkedArray, byte: bytes) -> bool:
+    """False proves that no cell has the byte. One look at the memory is far quicker than one at each cell."""
+    return any(byte in text.to_pybytes() for chunk in cells.chunks if (text := chunk.buffers()[2]))
+
+
 def among(text: pa.Array, words: Iterable[str]) -> Mask:
     return as_mask(pc.is_in(text, pa.array(words, text.type)))
 
@@ -59,8 +65,8 @@ class Words:
 
     @classmethod
     def of(cls, cells: pa.ChunkedArray) -> "Words":
-        encoded = pc.dictionary_encode(cells).combine_chunks()
-        raw = cls(encoded.dictionary.cast(pa.large_string()), encoded.indices.fill_null(-1).to_numpy())
+        encoded = pc.dictionary_encode(cells.cast(pa.large_string()).combine_chunks())
+        raw = cls(encoded.dictionary, encoded.indices.fill_null(-1).to_numpy())
         text = pc.ascii_trim_whitespace(raw.distinct)
         if (unusual := ~as_mask(pc.ascii_is_printable(text))).any():
             cleaned = [clean(word) for word in text.filter(unusual).to_pylist()]
@@ -98,9 +104,14 @@ def collation_key(text: pa.Array) -> pa.Array:
     """Bytes that sort as R does in an English locale: signs, digits, letters; blind to case and accents."""
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring_regex(pc.utf8_normalize(pc.utf8_lower(text), "NFD"), r"\p{Mn}", "")
-    _, offsets, data = text.buffers()
-    ranked = pa.py_buffer(data.to_pybytes().translate(_RANK))
-    return pa.Array.from_buffers(pa.large_binary(), len(text), [None, offsets, ranked], offset=text.offset)
+    return translated(text, _RANK, pa.large_binary())
+
+
+def translated(text: pa.Array, table: bytes, kind: pa.DataType) -> pa.Array:
+    """Each byte replaced through a table, in one pass over the memory."""
+    valid, offsets, data = text.buffers()
+    replaced = pa.py_buffer(data.to_pybytes().translate(table) if data else b"")
+    return pa.Array.from_buffers(kind, len(text), [valid, offsets, replaced], offset=text.offset)
 
 
 def alphabetical(text: pa.Array) -> Ints:
@@ -109,6 +120,27 @@ def alphabetical(text: pa.Array) -> Ints:
     return pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys]).to_numpy().astype(np.intp)
 
 
+def initials(cells: pa.ChunkedArray) -> NDArray[np.uint8]:
+    """The first byte of each cell, or 0 for an empty one: a quick sieve ahead of a proper test."""
+    parts = [np.empty(0, np.uint8)]
+    for chunk in cells.chunks:
+        _, offsets, text = chunk.buffers()
+        width = "i8" if chunk.type == pa.large_string() else "i4"
+        if not len(chunk) or not text:
+            parts.append(np.zeros(len(chunk), np.uint8))
+            continue
+        starts: Ints = np.frombuffer(offsets, width)[chunk.offset :][: len(chunk) + 1]
+        parts.append(
+            np.frombuffer(text, np.uint8).take(starts[:-1], mode="clip") * (starts[1:] > starts[:-1])
+        )
+    return np.concatenate(parts)
+
+
 def is_word(cell: str) -> bool:
     """Whether a cell could be a name or a unit: not a number, a date or a missing value."""
-    return has_value(cell) and not re.fullmatch(r"(?=\D*\d)[-+−\d\s.,:/eET$€£%()]+", cell.strip())
+    return has_value(cell) and not is_figure(cell)
+
+
+def is_figure(cell: str) -> bool:
+    """Whether a cell looks like a number or a date, in any spelling made of digits and signs."""
+    return bool(re.fullmatch(r"[-+−\s.,$€£(]*\d[-+\d\s.,:/eET$€£%)]*", cell.strip()))

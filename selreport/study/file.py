@@ -114,7 +114,8 @@ def _study(values: dict[str, Any], folder: Path) -> StudyFile:
         key: _resolve(key, value, folder) if key in _PATHS else value for key, value in values.items()
     }
     data, response, models = options.pop("data"), options.pop("response", ""), options.pop("models", None)
-    Options(**options)
+    checked = Options(**options)
+    options = {key: getattr(checked, key) for key in options}
     if not models:
         raise StudyError('It has no candidates. Add a line [models] and below it, say, lean = "y ~ x".')
     if not isinstance(response, str):
