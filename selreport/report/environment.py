@@ -94,7 +94,11 @@ def _environment(overrides: tuple[tuple[str, bytes], ...]) -> jinja2.Environment
 
     def load(name: str) -> tuple[str, str, None] | None:
         source = own.get(name, built_in.get(name.removeprefix("builtin/")))
-        return None if source is None else (source.decode("utf-8-sig"), name, None)
+        if source is None:
+            return None
+        text = source.decode("utf-8-sig")
+        # To Jinja, plain CSS such as `@media print{#summary` would open a comment.
+        return ("{% raw %}" + text + "{% endraw %}" if name == "custom.css" else text), name, None
 
     environment = ImmutableSandboxedEnvironment(
         loader=jinja2.FunctionLoader(load),

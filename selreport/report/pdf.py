@@ -1,7 +1,9 @@
 """The HTML report as a tagged PDF/A-3 file with the record embedded."""
 
 import io
-from contextlib import redirect_stdout
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ _FACES = (
     ("Report Serif", "STIXGeneralItalic.ttf", "normal", "italic"),
     ("Report Mono", "DejaVuSansMono.ttf", "normal", "normal"),
 )
-_SMALLER_TYPE = (9.3, 8.9, 8.5, 8.0, 7.5, 7.0)  # points, tried in turn when page one runs over
+_SMALLER_TYPE = (9.7, 9.2, 8.7, 8.2, 7.6, 7.0)  # points, tried in turn when page one runs over
 
 
 def write_pdf(html: str, record: Record, attachment: bytes) -> bytes:
@@ -33,7 +35,8 @@ def write_pdf(html: str, record: Record, attachment: bytes) -> bytes:
     options = {"pdf_variant": "pdf/a-3a", "pdf_tags": True, "output_intent": "srgb", "attachments": [results]}
     try:
         document = _lay_out(weasyprint, html, options)
-        return document.write_pdf(**options)
+        with _fonts_dated(created):
+            return document.write_pdf(finisher=_unsmooth, **options)
     except weasyprint.urls.FatalURLFetchingError as error:
         raise OutputError(
             f"A template asks for something outside the report ({error!s:.200}). A report fetches "
@@ -76,6 +79,27 @@ def _lay_out(weasyprint: Any, html: str, options: dict[str, Any]) -> Any:
         if fits(pages(smaller + "#summary ~ * { display: none !important }")):
             break
     return pages(smaller)
+
+
+def _unsmooth(document: Any, pdf: Any) -> None:
+    """PDF/A forbids asking the viewer to smooth pictures, which WeasyPrint does for those inside an SVG."""
+    for item in pdf.objects:
+        if "Interpolate" in getattr(item, "extra", {}):
+            item.extra["Interpolate"] = "false"
+
+
+@contextmanager
+def _fonts_dated(created: datetime) -> Iterator[None]:
+    """fontTools, which WeasyPrint uses for some fonts, stamps them with the clock unless this is set."""
+    name = "SOURCE_DATE_EPOCH"
+    before, os.environ[name] = os.environ.get(name), str(int(created.timestamp()))
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
 
 
 def _font_faces() -> str:

@@ -137,8 +137,7 @@ def strokes(axes: Axes, x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLi
     """Many straight lines as one path, which draws far faster than an artist for each."""
     x0, y0, x1, y1, gap = np.broadcast_arrays(x0, y0, x1, y1, np.nan)
     x, y = np.column_stack([x0, x1, gap]).ravel(), np.column_stack([y0, y1, gap]).ravel()
-    style = {"solid_capstyle": "butt", "color": BLUE, "linewidth": 0.8} | style
-    axes.plot(x, y, **style)
+    axes.plot(x, y, solid_capstyle="butt", color=BLUE, linewidth=0.8)[0].set(**style)
 
 
 def cloud(axes: Axes, x: ArrayLike, y: ArrayLike, color: str = "#8fa9c4") -> None:
