@@ -95,7 +95,8 @@ class RightSide:
                 "Random effects such as (1 | g) are not supported. Use the group option to keep groups "
                 "whole, or add g as a factor. For a logical or, write I(a | b)."
             )
-        if not set(node.value) <= {":", "*", "/", "%in%", "^"}:
+        membership = "%in%" in node.value and (node.args[-1].kind, node.args[-1].value) == ("call", "c")
+        if membership or not set(node.value) <= {":", "*", "/", "%in%", "^"}:
             raise node.error(f"To use this calculation as a predictor, write I({node.typed[:80]}).")
         dots = self.dots
         terms = self._sum(node.args[0])
