@@ -1,1 +1,51 @@
-"""selreport."""
+"""Compare candidate regression models, cross-examine the winner and write its defense."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from selreport.errors import DataError, FitError, FormulaError, OutputError, SelreportError, StudyError
+
+if TYPE_CHECKING:
+    from selreport.api.analysis import compare, defend
+    from selreport.api.results import Comparison, Defense
+    from selreport.study import ElasticNet, Lasso, Model, Ridge, Search
+    from selreport.study.planning import plan
+
+__version__ = "0.1.0"
+__all__ = [
+    "Comparison",
+    "DataError",
+    "Defense",
+    "ElasticNet",
+    "FitError",
+    "FormulaError",
+    "Lasso",
+    "Model",
+    "OutputError",
+    "Ridge",
+    "Search",
+    "SelreportError",
+    "StudyError",
+    "compare",
+    "defend",
+    "plan",
+]
+
+# Loaded on first use, so that `selreport --help` does not wait for pandas.
+_HOMES = {
+    "api.analysis": ("compare", "defend"),
+    "api.results": ("Comparison", "Defense"),
+    "study": ("ElasticNet", "Lasso", "Model", "Ridge", "Search"),
+    "study.planning": ("plan",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"selreport.{module}"), name)
+    raise AttributeError(f"module 'selreport' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

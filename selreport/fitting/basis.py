@@ -66,20 +66,21 @@ class Basis:
         return replace(self, transform=self.transform @ np.linalg.inv(root))
 
 
-def make_basis(design: Design, weights: Floats) -> Basis:
+def make_basis(design: Design, weights: Floats, among: Ints | slice = slice(None)) -> Basis:
     """One QR, block by block; aliased columns are dropped in formula order, as R drops them."""
-    width = len(design.columns)
+    columns = np.arange(len(design.columns))[among]
+    width = len(columns)
     root = np.sqrt(weights)
     factor = np.empty((0, width))
     for block in row_blocks(design.n_rows, width):
-        stacked = np.concatenate([factor.T, design.matrix(block).T * root[block]], axis=1)
+        stacked = np.concatenate([factor.T, design.matrix(block).T[among] * root[block]], axis=1)
         factor = np.linalg.qr(stacked.T, mode="r")
-    norms = np.hypot.reduce(factor, axis=0)
+    norms = np.linalg.norm(factor, axis=0)
     unit = factor / np.where(norms > 0, norms, 1)
     kept = independent_columns(unit)
-    kept = kept[np.argsort(np.isin(kept, design.relearned), kind="stable")]
+    kept = kept[np.argsort(np.isin(columns[kept], design.relearned), kind="stable")]
     transform = np.linalg.inv(np.linalg.qr(unit[:, kept], mode="r")) / norms[kept, None]
-    return Basis(design, kept, transform)
+    return Basis(design, columns[kept], transform)
 
 
 def independent_columns(unit: Floats) -> Ints:

@@ -63,7 +63,7 @@ LINKS: dict[LinkName, Link] = {
             "cloglog",
             lambda mean: np.log(-np.log1p(-mean)),
             lambda eta: -np.expm1(-_cloglog_hazard(eta)),
-            lambda eta, mean: (hazard := _cloglog_hazard(eta)) * np.exp(-hazard),
+            lambda eta, mean: _cloglog_hazard(eta) * np.exp(-_cloglog_hazard(eta)),
         ),
     )
 }

@@ -5,7 +5,7 @@ Folds, subsamples, learning curves, row deletions and the sealed test all call `
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -23,6 +23,11 @@ class Resamples:
 
     train: Mask
     test: Mask
+
+    @classmethod
+    def to_fit(cls, train: Mask) -> "Resamples":
+        """For refits that predict nothing."""
+        return cls(train, np.broadcast_to(False, train.shape))
 
     def __len__(self) -> int:
         return len(self.train)
@@ -87,6 +92,10 @@ class Fit:
     theta: float = np.inf
     origin: Literal["formula", "search", "penalty"] = "formula"
 
+    @property
+    def offset(self) -> Floats:
+        return np.zeros(self.design.n_rows) if self.design.offset is None else self.design.offset
+
 
 class Learner(Protocol):
     """One entry of `models`. Making it fits all rows, or raises FitError. It is pickled for workers."""
@@ -106,3 +115,16 @@ class Learner(Protocol):
         """Learn everything afresh from each resample's training rows, and predict its test rows."""
 
     def fit(self, step: int) -> Fit: ...
+
+
+@runtime_checkable
+class PathLearner(Learner, Protocol):
+    """A search or a penalty."""
+
+    kind: Literal["exhaustive", "forward", "backward", "lasso", "ridge", "elastic-net"]
+    available: int  # terms or columns to choose from
+    models_tried: float | None
+    criteria_withheld: str | None
+
+    def coefficient_path(self) -> Floats:
+        """Steps x the design's columns; 0 where a step leaves a column out."""

@@ -52,7 +52,7 @@ class Outcome:
             return np.zeros(eta.shape[:-1])
         residuals = (self.y - eta) / self.scale.slope
         smeared = np.exp(residuals) if self.scale.function == "log" else residuals**2
-        return np.average(np.where(train, smeared, 0), axis=-1, weights=self.weights * train)
+        return np.where(train, smeared, 0) @ self.weights / (self.weights * train).sum(axis=-1)
 
     def predict(self, eta: Floats, train: Mask, test: Mask) -> Floats:
         """The predicted mean of every resample's test rows, end to end; all three are resamples x rows."""

@@ -6,6 +6,7 @@ from selreport.formula.prediction import apply_blueprint
 from selreport.formula.response import Response, Scale
 from selreport.formula.syntax import quote
 from selreport.formula.terms import Term
+from selreport.formula.values import kind_of
 
 __all__ = [
     "Design",
@@ -16,6 +17,7 @@ __all__ = [
     "Scale",
     "Term",
     "apply_blueprint",
+    "kind_of",
     "parse_formula",
     "quote",
 ]

@@ -129,6 +129,17 @@ class Options(Reading):
         keys = ("fold_column", "group", "time", "weights", "frequency")
         return {key: column for key in keys if (column := getattr(self, key)) is not None}
 
+    def with_columns(self, require: Callable[[str, str], str]) -> Self:
+        """The same options, with every column spelt as `require(name, role)` finds it."""
+        named: dict[str, Any] = {key: require(name, f"Option {key!r}") for key, name in self.roles.items()}
+        for key in ("segments", "coordinates"):
+            named[key] = tuple(require(name, f"Option {key!r}") for name in getattr(self, key))
+        for key in ("costs", "labels"):
+            named[key] = {
+                require(name, f"Option {key!r}"): value for name, value in getattr(self, key).items()
+            }
+        return self.model_copy(update=named)
+
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:
         if self.choose is not None and self.reason is None:

@@ -1,0 +1,3 @@
+from selreport.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The front door: it calls the steps in order."""

@@ -1,0 +1,149 @@
+"""What `compare` and `defend` return."""
+
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from selreport.data import open_table
+from selreport.errors import SelreportError
+from selreport.fitting.chosen import predict
+from selreport.record.findings import ExpectedError, Verdict
+from selreport.record.selection import EvidenceRow
+from selreport.resampling.workers import numerics
+from selreport.selection.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from selreport.record.results import Record
+
+_TEXT = ("formula", "path", "family", "link", "failure", "standing", "versus_selected")
+_EVIDENCE = [name for name in EvidenceRow.model_fields if name not in ("name", "notes")]
+_FIRST = ["formula", "n", "k", "loglik", "aic", "aicc", "bic", "aic_rank", "bic_rank", "cv_mean", "cv_sd"]
+
+
+class Comparison:
+    """The evidence matrix and the choice made from it."""
+
+    def __init__(self, parts: "Summary | Record") -> None:
+        self.parts = parts
+        self._summary = parts if isinstance(parts, Summary) else None
+
+    @property
+    def selected(self) -> str:
+        return self.parts.selected
+
+    @cached_property
+    def evidence(self) -> pd.DataFrame:
+        """One row for each candidate, unrounded. NaN marks a number that is undefined or withheld."""
+        rows = self.parts.evidence
+        columns = {}
+        for name in dict.fromkeys([*_FIRST, *_EVIDENCE]):
+            values = [getattr(row, name) for row in rows]
+            kind = object if name in _TEXT else int if all(type(value) is int for value in values) else float
+            columns[name] = np.array(values, dtype=kind)
+        columns["notes"] = np.array([" ".join(row.notes) for row in rows], dtype=object)
+        return pd.DataFrame(columns, index=pd.Index([row.name for row in rows], name="name"))
+
+    @property
+    def event(self) -> str | None:
+        """The value of a binary response whose probability is modelled."""
+        return self.parts.response.event
+
+    @property
+    def excluded(self) -> pd.DataFrame:
+        """The rows that no candidate used: `row` and `reason`."""
+        rows = [(row, entry.reason) for entry in self.parts.data.excluded for row in entry.rows]
+        return pd.DataFrame(rows, columns=["row", "reason"])
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        """The chosen model's coefficients with 95% intervals; NaN for an aliased column."""
+        coefficients, numbers = (
+            self.parts.model.coefficients,
+            ["estimate", "std_error", "low", "high", "p_value"],
+        )
+        values = np.array([[getattr(one, name) for name in numbers] for one in coefficients], dtype=float)
+        terms = pd.Index([one.term for one in coefficients], name="term")
+        return pd.DataFrame(values.reshape(-1, len(numbers)), index=terms, columns=numbers)
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """The chosen model's out-of-fold predictions: `row`, `repeat`, `fold`, `observed`, `predicted`."""
+        if self._summary is None:
+            raise SelreportError("A saved record holds no rows. Run the study again for its predictions.")
+        return self._summary.predictions()
+
+    def predict(self, new: object) -> pd.Series:
+        """The chosen model's mean for each new row, on the response's scale; NaN where an input is missing."""
+        options = self.parts.study.options
+        table = open_table(new, options, partial=True)
+        with numerics():
+            predicted = predict(self.parts.model, table, options.functions)
+        return pd.Series(predicted, index=table.rows, name="predicted")
+
+    def __repr__(self) -> str:
+        columns = ["k", "aic_rank", "bic_rank", "cv_mean", "cv_sd", "cv_diff", "cv_diff_se"]
+        matrix = self.evidence.loc[self.parts.choice.shortlist[:20], columns]
+        return f"{type(self).__name__}: {self.selected!r} is selected\n{matrix}"
+
+    def _repr_html_(self) -> str:
+        from selreport.report.notebook import comparison_html
+
+        return comparison_html(self.parts.evidence, self.parts.choice, self.selected, self.parts.response)
+
+
+class Defense(Comparison):
+    """A comparison, with the checks, the expected error, the verdict and the prose."""
+
+    def __init__(self, record: "Record", summary: Summary | None = None) -> None:
+        super().__init__(record)
+        self.record, self._summary = record, summary
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.record.verdict
+
+    @property
+    def paragraphs(self) -> list[str]:
+        return list(self.record.paragraphs)
+
+    @property
+    def expected_error(self) -> ExpectedError:
+        """`.estimate`, `.low` and `.high`, in the units of the loss, corrected for selection."""
+        return self.record.performance.expected
+
+    @property
+    def statistics(self) -> dict[str, float | dict[str, float]]:
+        return dict(self.record.statistics)
+
+    @cached_property
+    def checks(self) -> pd.DataFrame:
+        """One row for each check code, the gravest finding first."""
+        checks = pd.DataFrame([dict(check) for check in self.record.checks]).set_index("code")
+        return checks.astype({"p_value": float, "effect": float})
+
+    @property
+    def figures(self) -> "dict[str, Figure]":
+        """The report's figures by name, drawn afresh."""
+        from selreport.report.figures import draw_figures
+
+        return draw_figures(self.record)
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the report or its record, by suffix: .html, .pdf, .docx or .json."""
+        from selreport.api.output import save_file
+
+        return save_file(self.record, Path(path))
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\nVerdict: {self.verdict}"
+
+    def _repr_html_(self) -> str:
+        from selreport.report.notebook import defense_html
+
+        return defense_html(self.record)

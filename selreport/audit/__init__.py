@@ -1,0 +1,1 @@
+"""The audit trail: the record's provenance, its hashes and the log."""

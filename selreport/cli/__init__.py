@@ -1,0 +1,15 @@
+"""The `selreport` command. Nothing heavy is imported until a command runs."""
+
+import sys
+
+
+def main() -> None:
+    """Exit status: 0 done, 1 a difference or an unmet verdict, 2 bad input."""
+    from selreport.cli.commands import app
+    from selreport.errors import SelreportError
+
+    try:
+        app(prog_name="selreport")
+    except SelreportError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,134 @@
+"""What the commands print. Results go to stdout, and users' text is never read as markup."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from selreport.numbers import UNDEFINED, count, decimals, fixed, sig
+
+if TYPE_CHECKING:
+    from selreport.data.starter import ColumnSummary
+    from selreport.record.results import Record
+    from selreport.record.source import Source
+    from selreport.selection.summary import Summary
+
+MOST_ROWS = 30
+_RULES = {
+    "paired-one-se": "the paired one-SE rule",
+    "one-se": "the one-SE rule",
+    "min-cv": "the lowest cross-validated error",
+    "aic": "the lowest AIC",
+    "aicc": "the lowest AICc",
+    "bic": "the lowest BIC",
+}
+
+
+def _say(text: str, style: str = "") -> None:
+    Console(soft_wrap=True).print(_plain(text, style))
+
+
+def _plain(text: str, style: str = "") -> Text:
+    """Control characters in a column's name must not steer the terminal."""
+    return Text("".join(letter if letter.isprintable() else " " for letter in text), style)
+
+
+def _grid(headings: Sequence[str], rows: Sequence[Sequence[str]], text_columns: Sequence[int]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for place, heading in enumerate(headings):
+        text = place in text_columns
+        table.add_column(heading, justify="left" if text else "right", overflow="fold", no_wrap=not text)
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table)
+
+
+def show_comparison(parts: "Summary | Record") -> None:
+    response, choice, validation = parts.response, parts.choice, parts.validation
+    event = f" = {response.event}" if response.event else ""
+    scheme = f"{count(validation.folds, 'fold')}{f' × {validation.repeats}' * (validation.repeats > 1)}"
+    _say(
+        f"{response.name}{event}: {count(parts.data.rows, 'row')}, {scheme} ({validation.scheme}), {response.loss_name}"
+    )
+    for exclusion in parts.data.excluded:
+        _say(f"Left out {count(len(exclusion.rows), 'row')} because {exclusion.reason}.")
+
+    by_name = {row.name: row for row in parts.evidence}
+    shown = [by_name[name] for name in choice.shortlist[:MOST_ROWS]]
+    places = decimals(by_name[parts.selected].cv_mean or 1, 4)
+    rows = [
+        [
+            ("* " if row.name == parts.selected else "  ") + row.name,
+            fixed(row.k).removesuffix(".0"),
+            f"{fixed(row.aic)} ({row.aic_rank or UNDEFINED})",
+            f"{fixed(row.bic)} ({row.bic_rank or UNDEFINED})",
+            f"{fixed(row.cv_mean, places)} ± {fixed(row.cv_sd, places)}",
+            f"{fixed(row.cv_diff, places)} ± {fixed(row.cv_diff_se, places)}",
+        ]
+        for row in shown
+    ]
+    print()
+    _grid(["  Candidate", "k", "AIC (rank)", "BIC (rank)", "CV mean ± SD", "Gap ± SE"], rows, [0])
+    if hidden := len(by_name) - len(shown):
+        _say(f"  and {count(hidden, 'more row')}")
+    print()
+    for row in shown:
+        for note in [f"Not fitted: {row.failure}."] if row.failure else row.notes:
+            _say(f"{row.name}: {note}")
+    if withheld := choice.rule_replaced or choice.criteria_withheld:
+        _say(withheld)
+    how = f"by {_RULES[choice.rule]}"
+    if choice.override:
+        how = f"in place of {choice.rule_pick}, the pick of {_RULES[choice.rule]}. {choice.override.reason}"
+    _say(f"Selected {parts.selected} {how}", "bold")
+    _say(f"  {by_name[parts.selected].formula}")
+
+
+def show_defense(record: "Record", paths: list[Path]) -> None:
+    show_comparison(record)
+    expected, squared = record.performance.expected, record.response.loss == "mse"
+    errors = expected.estimate, expected.low, expected.high, record.performance.baseline.cv_mean
+    estimate, low, high, baseline = (sig(error**0.5 if squared else error) for error in errors)
+    name = "RMSE" if squared else record.response.loss_name
+    _say(
+        f"Expected {name} {estimate} ({'rough ' * expected.rough}95% interval {low} to {high}); with no predictors {baseline}"
+    )
+    _say(f"Verdict: {record.verdict}", "bold")
+    for check in record.checks:
+        if check.remedy:
+            _say(f"  {check.status} {check.code}: {check.message}")
+            if check.code == "challenger":
+                _say(f"    {check.remedy}")
+    for path in paths:
+        _say(f"Wrote {path}")
+
+
+def comparison_json(parts: "Summary | Record") -> str:
+    described = {
+        name: getattr(parts, name).model_dump(mode="json")
+        for name in ("choice", "response", "validation", "data")
+    }
+    evidence = [row.model_dump(mode="json") for row in parts.evidence]
+    return json.dumps({"selected": parts.selected, "evidence": evidence, **described}, indent=2)
+
+
+def show_table(columns: "list[ColumnSummary]", source: "Source") -> None:
+    reading = "".join(f"; {key.lower()}: {value}" for key, value in source.reading.items())
+    _say(
+        f"{source.name}: {source.format}, {count(source.rows, 'row')}, {count(source.columns, 'column')}{reading}"
+    )
+    for note in source.notes:
+        _say(note)
+    rows = [[one.name, one.kind, f"{one.missing:,}", one.problem or one.example] for one in columns[:100]]
+    print()
+    _grid(["Column", "Read as", "Missing", "Values"], rows, [0, 1, 3])
+    if len(columns) > len(rows):
+        _say(f"and {count(len(columns) - len(rows), 'more column')}")

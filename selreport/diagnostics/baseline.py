@@ -1,0 +1,54 @@
+"""Does the model beat having no predictors?"""
+
+from dataclasses import replace
+
+from selreport.diagnostics.case import Case
+from selreport.diagnostics.finding import finding
+from selreport.fitting.inference import two_sided
+from selreport.numbers import percent
+from selreport.record.findings import Benchmark, Check
+from selreport.record.selection import Status
+from selreport.selection.evidence import versus
+
+FAIL = 0.5  # paired standard errors
+SLIGHT = 0.01  # of the baseline's loss
+
+
+def baseline_formula(case: Case) -> str:
+    """An intercept, and the model's offsets."""
+    return replace(case.fit.design.formula, intercept=True).with_terms([]).text
+
+
+def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
+    """Judged on the expected error, since the best of many useless models beats the baseline by luck."""
+    contest, formula = case.contest, baseline_formula(case)
+    null = contest.side_contest({"baseline": case.model(formula)})
+    pair = contest.paired(contest.row_losses[case.index], null.row_losses[0])
+    error, gap_se = pair.means[1], pair.errors(0)[1]
+    gap = error - max(expected, pair.means[0])
+    standing = versus(gap, gap_se, error)
+    gain = case.reduction(expected, error)
+    errors = (
+        f"expected {case.error_name} of {case.error(expected)} against {case.error(error)} with no predictors"
+    )
+    status: Status
+    if standing == "worse" and gap >= SLIGHT * error:
+        status, message = "pass", f"the model predicts better than the baseline, with an {errors}."
+    elif standing == "worse":
+        status, message = (
+            "caution",
+            f"The model beats the baseline by only {percent(gain)}, with an {errors}.",
+        )
+    elif gap > FAIL * gap_se + 1e-9 * error:
+        status, message = (
+            "caution",
+            f"The model is not distinguishable from the baseline: its {errors} is within two paired standard errors.",
+        )
+    else:
+        status, message = "fail", f"The model shows no gain over the baseline: it has an {errors}."
+    p = float(two_sided(gap / gap_se, len(pair.weights) - 1)) / 2
+    remedy = "Collect more rows or more informative predictors before relying on this model."
+    check = finding(
+        "baseline", status, message, remedy, p=p if gap > 0 else 1 - p, effect=("error removed", gain)
+    )
+    return check, Benchmark(formula=formula, cv_mean=error, gap=gap, gap_se=gap_se, versus_selected=standing)

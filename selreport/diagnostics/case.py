@@ -1,0 +1,130 @@
+"""One candidate under examination, and what several checks need to know of it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from selreport.arrays import Floats
+from selreport.diagnostics.quantiles import normal_residuals
+from selreport.fitting.inference import two_sided
+from selreport.fitting.learner import Fit, Learner, Resamples
+from selreport.fitting.regression import Regression
+from selreport.fitting.residuals import Residuals, unpenalised
+from selreport.numbers import sig
+from selreport.resampling.splits import make_splits
+from selreport.resampling.units import UnitLosses, Units
+from selreport.selection.contest import Contest
+from selreport.study import Candidate, Model
+
+SAME_MODEL = 0.05  # see Case.distance
+
+
+@dataclass(frozen=True)
+class Case:
+    contest: Contest
+    index: int
+    approximations: list[str] = field(default_factory=list)  # checks add a sentence for each shortcut
+
+    @property
+    def name(self) -> str:
+        return self.contest.name(self.index)
+
+    @property
+    def units(self) -> Units:
+        return self.contest.splits.units
+
+    @cached_property
+    def fit(self) -> Fit:
+        return self.contest.fit(self.index)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.contest.step(self.index).variables
+
+    @cached_property
+    def residuals(self) -> Residuals | None:
+        """None for a penalised model with too many columns to refit freely."""
+        fit = unpenalised(self.fit)
+        return None if fit is None else Residuals(fit)
+
+    @cached_property
+    def normal_residuals(self) -> Floats | None:
+        """None also for a binary response, whose residuals take only two values."""
+        if self.residuals is None or self.contest.target.kind == "binary":
+            return None
+        return normal_residuals(self.residuals)
+
+    @cached_property
+    def held_out(self) -> Floats:
+        """Out-of-fold predictions, averaged over repeats; NaN where a row is never held out."""
+        return self.contest.predicted(self.index).mean(axis=0)
+
+    @cached_property
+    def fixed_form(self) -> tuple[Learner, int]:
+        """The learner and step that refit this very model: a searched subset is not searched for again."""
+        if self.fit.origin == "search":
+            return Regression(self.fit.design, self.fit.outcome), 0
+        return self.contest.learner(self.index), self.contest.entries[self.index].step
+
+    @cached_property
+    def folds(self) -> Resamples:
+        """The study's own splits, or ten folds where it has very many or only one."""
+        contest = self.contest
+        if 3 <= contest.splits.count <= 100 and isinstance(contest.splits.resamples, Resamples):
+            return contest.splits.resamples
+        options = contest.options.model_copy(update={"folds": min(10, self.units.count), "repeats": 1})
+        return make_splits(contest.sample.without_folds(), contest.target, options).resamples[:]
+
+    @cached_property
+    def variance(self) -> Floats:
+        """How the model expects each row's variance to scale, on the study's scale."""
+        return self.variance_at(self.contest.step(self.index).fitted)
+
+    def variance_at(self, mean: Floats) -> Floats:
+        outcome = self.fit.outcome
+        if outcome.scale is None:
+            return outcome.family.variance(mean, self.fit.theta) / outcome.weights
+        power = {"identity": 0, "sqrt": 1, "log": 2}[outcome.scale.function]
+        return np.abs(mean + outcome.scale.shift) ** power / outcome.weights
+
+    def distance(self, fitted: Floats, rows: slice | np.ndarray = slice(None)) -> float:
+        """The mean squared difference from other fitted values, over the residual variance."""
+        own, variance = self.contest.step(self.index).fitted[rows], self.variance[rows]
+        noise = np.sum((self.contest.target.y[rows] - own) ** 2 / variance)
+        return float(np.sum((fitted - own) ** 2 / variance) / noise)
+
+    def model(self, formula: str) -> Candidate:
+        """Another formula in this model's family."""
+        family = self.fit.outcome.family
+        return Model(formula, family=family.name, link=family.link.name)
+
+    def label(self, name: str) -> str:
+        label = self.contest.options.labels.get(name)
+        return label.name if label and label.name else name
+
+    def error(self, loss: float) -> str:
+        """A loss as its reader thinks of it: squared error as its root."""
+        return sig(np.sqrt(loss) if self.contest.target.loss.name == "mse" else loss)
+
+    @property
+    def error_name(self) -> str:
+        loss = self.contest.target.loss
+        return "RMSE" if loss.name == "mse" else loss.title
+
+    def reduction(self, loss: float, before: float) -> float:
+        """The share by which the error, as `error` shows it, is lower than before."""
+        ratio = loss / before if before > 0 else 1.0
+        return 1 - (np.sqrt(ratio) if self.contest.target.loss.name == "mse" else ratio)
+
+    def allowing_for_dependence(self, p: float, contributions: Floats, units: Units | None = None) -> float:
+        """With groups or time, the larger of `p` and that of a t-test on the units' summed contributions."""
+        units = units or self.units
+        if units.kind == "row":
+            return p
+        sums = UnitLosses.of(contributions[None], np.ones(len(contributions)), units)
+        return float(np.fmax(p, two_sided(sums.means[0] / sums.errors()[0], units.count - 1)))
+
+    def approximate(self, sentence: str) -> None:
+        if sentence not in self.approximations:
+            self.approximations.append(sentence)

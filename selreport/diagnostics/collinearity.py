@@ -1,0 +1,65 @@
+"""Can the variables' effects be told apart?"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from selreport.arrays import Ints
+from selreport.diagnostics.case import Case
+from selreport.diagnostics.finding import finding, not_assessed
+from selreport.errors import listing
+from selreport.fitting.residuals import Residuals
+from selreport.formula import DesignTerm
+from selreport.numbers import sig
+from selreport.record.findings import Check
+
+CAUTION = 10.0
+
+
+def check_collinearity(case: Case) -> Check:
+    if case.contest.options.goal != "explanation":
+        return not_assessed(
+            "collinearity", "It blurs single coefficients but not predictions, and the goal is prediction."
+        )
+    if case.residuals is None or case.fit.origin == "penalty":
+        return not_assessed("collinearity", "A penalty shares an effect among correlated columns by design.")
+    # A variable and its own square are collinear by construction, as is an interaction with its margins.
+    by_variable: dict[str, list[DesignTerm]] = defaultdict(list)
+    for term in case.fit.design.terms:
+        if not term.margins:
+            by_variable[", ".join(map(case.label, term.variables))].append(term)
+    inflation = {name: gvif ** (1 / df) for name, (gvif, df) in gvifs(case.residuals, by_variable).items()}
+    if not inflation:
+        return not_assessed("collinearity", "It needs an intercept and at least two variables.")
+    worst = sorted(inflation, key=lambda name: -inflation[name])
+    high = [name for name in worst if inflation[name] >= CAUTION]
+    largest = inflation[worst[0]]
+    message = f"the largest variance inflation factor is {sig(largest)}, for {worst[0]}."
+    if high:
+        message = f"The separate effects of {listing(high)} are poorly determined: {message}"
+    remedy = "Keep one of the overlapping variables or combine them, and do not interpret their coefficients singly."
+    return finding("collinearity", "caution" if high else "pass", message, remedy, effect=("VIF", largest))
+
+
+def gvifs(residuals: Residuals, groups: Mapping[str, list[DesignTerm]]) -> dict[str, tuple[float, int]]:
+    """Fox and Monette's generalised VIF of each group of terms against the others, and its degrees of freedom."""
+    kept = residuals.basis.kept
+    members: dict[str, Ints] = {}
+    for name, terms in groups.items():
+        own = np.concatenate(
+            [np.flatnonzero((kept >= t.columns.start) & (kept < t.columns.stop)) for t in terms]
+        )
+        if len(own):
+            members[name] = own
+    if len(members) < 2 or not residuals.fit.design.formula.intercept:
+        return {}
+    # The intercept is the first axis of the basis, so leaving that axis out centres every column.
+    columns = np.linalg.inv(residuals.basis.transform)[1:, np.concatenate(list(members.values()))]
+    factor = np.linalg.qr(columns / np.linalg.norm(columns, axis=0), mode="r")
+    inverse, start, found = np.linalg.inv(factor), 0, {}
+    for name, own in members.items():
+        part = slice(start, start := start + len(own))
+        volumes = (np.linalg.svd(block, compute_uv=False) for block in (factor[:, part], inverse[part]))
+        found[name] = float(np.exp(2 * sum(np.log(volume).sum() for volume in volumes))), len(own)
+    return found

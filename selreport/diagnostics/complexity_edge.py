@@ -1,0 +1,39 @@
+"""Is the error still falling at the largest candidate?"""
+
+import numpy as np
+
+from selreport.diagnostics.case import Case
+from selreport.diagnostics.finding import finding, not_assessed
+from selreport.numbers import percent
+from selreport.record.findings import Check
+from selreport.selection.choice import paired_gap
+from selreport.selection.rules import lowest
+
+FEWEST_SIZES = 5
+CAUTION = 0.01
+
+
+def check_complexity_edge(case: Case) -> Check:
+    contest = case.contest
+    k, means = contest.k, contest.losses.means
+    if (sizes := len(np.unique(k[contest.fitted].round(6)))) < FEWEST_SIZES:
+        return not_assessed(
+            "complexity-edge",
+            f"It needs candidates of at least {FEWEST_SIZES} sizes, and there are {sizes}."
+            if sizes > 1
+            else f"It needs candidates of at least {FEWEST_SIZES} sizes.",
+        )
+    at_edge = k >= np.nanmax(k) - 1e-6
+    largest, smaller = (lowest(np.where(where, means, np.nan), k) for where in (at_edge, ~at_edge))
+    gap, gap_se = paired_gap(contest, smaller, largest)
+    gain = case.reduction(means[largest], means[smaller])
+    falling = gap > 2 * gap_se and gap >= CAUTION * means[smaller]
+    name = contest.name(largest)
+    change = f"{case.error_name} of {case.error(means[largest])} against {case.error(means[smaller])}"
+    message = f"the largest candidate, {name}, gains nothing material on the best smaller one ({change})."
+    if falling:
+        message = f"The list may stop too early: the largest candidate, {name}, beats every smaller one, with {percent(gain)} less error ({change})."
+    remedy = "Add larger candidates until the cross-validated error stops falling."
+    return finding(
+        "complexity-edge", "caution" if falling else "pass", message, remedy, effect=("error removed", gain)
+    )

@@ -1,0 +1,221 @@
+"""The whole cross-examination, in order."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from selreport.arrays import thinned
+from selreport.diagnostics.autocorrelation import check_autocorrelation
+from selreport.diagnostics.baseline import check_baseline
+from selreport.diagnostics.calibration import check_calibration
+from selreport.diagnostics.case import Case
+from selreport.diagnostics.challenger import check_challenger
+from selreport.diagnostics.charts import chart_points
+from selreport.diagnostics.classical import classical_statistics
+from selreport.diagnostics.coefficient_stability import check_coefficient_stability
+from selreport.diagnostics.collinearity import check_collinearity
+from selreport.diagnostics.complexity_edge import check_complexity_edge
+from selreport.diagnostics.criteria_conflict import check_criteria_conflict
+from selreport.diagnostics.dispersion import check_dispersion
+from selreport.diagnostics.few_rows import check_few_rows
+from selreport.diagnostics.impossible_predictions import check_impossible_predictions
+from selreport.diagnostics.influence import check_influence
+from selreport.diagnostics.leakage import check_leakage
+from selreport.diagnostics.learning import (
+    doubling_gain,
+    learning_curve,
+    variance_by_complexity,
+    variance_loss,
+)
+from selreport.diagnostics.limits import operational_limits
+from selreport.diagnostics.nonlinearity import check_nonlinearity
+from selreport.diagnostics.normality import check_normality
+from selreport.diagnostics.one_percent import RUNS, check_one_percent
+from selreport.diagnostics.paths import describe_paths
+from selreport.diagnostics.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
+from selreport.diagnostics.sealed_test import score_sealed
+from selreport.diagnostics.selection_stability import check_selection_stability
+from selreport.diagnostics.unequal_variance import check_unequal_variance
+from selreport.diagnostics.verdict import arrange, judge
+from selreport.diagnostics.weak_segments import check_weak_segments
+from selreport.errors import listing
+from selreport.fitting.chosen import describe_fit
+from selreport.fitting.inference import Uncertainty, uncertainty
+from selreport.fitting.second_opinion import statsmodels_gap
+from selreport.record.findings import Check, CoefficientSpread, Performance, Stability
+from selreport.record.results import Results
+from selreport.record.selection import Override
+from selreport.selection.choice import contenders, paired_gap, shortlist
+from selreport.selection.contest import Contest
+from selreport.selection.evidence import versus
+from selreport.selection.expected import expected_error
+from selreport.selection.rules import CRITERIA
+from selreport.selection.summary import Summary
+
+GROWING = (0.05, 0.1, 0.2)  # shares removed, between the 1% change and the subsamples
+CLOSE_CRITERION = 6  # a smaller lead in AIC or BIC does not tell two models apart
+MOST_VARIANCE_POINTS = 24
+_RESIDUAL_CHECKS = (
+    check_nonlinearity,
+    check_unequal_variance,
+    check_dispersion,
+    check_calibration,
+    check_autocorrelation,
+    check_influence,
+    check_normality,
+    check_collinearity,
+)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """The residual and stability checks of one candidate."""
+
+    checks: list[Check]
+    coefficients: list[CoefficientSpread]
+
+    @property
+    def failures(self) -> list[str]:
+        return [check.code for check in self.checks if check.status == "fail"]
+
+
+def examine(summary: Summary) -> tuple[Summary, Results]:
+    """The results, and the summary that they rest on: the checks may have overridden the rule."""
+    contest = summary.contest
+    approximations: list[str] = []
+    case = Case(contest, summary.index, approximations)
+    subsamples = picks_without(case, SUBSAMPLE, contest.options.subsamples, 20)
+    rivals = [index for index in contenders(contest) or () if index != case.index]
+    # Each rival's residuals are let go before the next are made.
+    diagnoses = {index: _diagnose(Case(contest, index, approximations), subsamples) for index in rivals}
+    diagnoses[case.index] = _diagnose(case, subsamples)
+    summary = _settle(summary, diagnoses)
+    if summary.index != case.index:
+        case = Case(contest, summary.index, approximations)
+    diagnosis = diagnoses[case.index]
+
+    choice_checks, stability = _choice(case, diagnosis, subsamples)
+    yardsticks, performance = _performance(case, summary)
+    segments_check, segments = check_weak_segments(case)
+    others = [segments_check, check_leakage(case), check_impossible_predictions(case)]
+    checks = arrange([*diagnosis.checks, *choice_checks, *yardsticks, *others], contest.options)
+    verdict, grounds = judge(checks, contest.options.goal)
+    errors = _uncertainty(case, checks)
+    listed = [index for index in shortlist(contest, case.index) if index in contest.fitted]
+    validation = summary.validation
+    return summary, Results(
+        selected=case.name,
+        verdict=verdict,
+        grounds=grounds,
+        study=summary.study,
+        data=summary.data,
+        response=summary.response,
+        evidence=summary.evidence,
+        paths=describe_paths(contest),
+        choice=summary.choice,
+        model=describe_fit(
+            case.fit, errors, case.residuals and case.residuals.dispersion, statsmodels_gap(case.fit)
+        ),
+        performance=performance,
+        checks=checks,
+        statistics=classical_statistics(case),
+        stability=stability,
+        limits=operational_limits(case, segments, performance.doubling_gain),
+        charts=chart_points(case, listed, errors),
+        validation=validation.model_copy(
+            update={"approximations": validation.approximations + approximations}
+        ),
+    )
+
+
+def _diagnose(case: Case, subsamples: Picks | None) -> Diagnosis:
+    steadiness, coefficients = check_coefficient_stability(case)
+    checks = [check(case) for check in _RESIDUAL_CHECKS]
+    if case.fit.origin == "penalty" and case.residuals:
+        case.approximate(
+            "Residuals of a penalised model are checked on its columns refitted without the penalty."
+        )
+    return Diagnosis([*checks, steadiness, check_selection_stability(case, subsamples)], coefficients)
+
+
+def _settle(summary: Summary, diagnoses: dict[int, Diagnosis]) -> Summary:
+    """Where the rule cannot tell the contenders apart and only its pick fails a check, take the other."""
+    contest, pick = summary.contest, summary.index
+    if (pair := contenders(contest)) is None:
+        return summary
+    statuses = {index: {check.code: check.status for check in diagnoses[index].checks} for index in pair}
+    summary = replace(summary, contender_checks=statuses)
+    if contest.options.choose is not None or pick not in pair:
+        return summary
+    other = sum(pair) - pick
+    if _told_apart(contest, pick, other) or diagnoses[other].failures or not diagnoses[pick].failures:
+        return summary
+    failures = diagnoses[pick].failures
+    reason = (
+        f"The rule cannot tell {contest.name(pick)} from {contest.name(other)}, and only {contest.name(pick)} "
+        f"fails the {listing(failures)} check{'s' * (len(failures) > 1)}."
+    )
+    return replace(summary, index=other, override=Override(by="checks", reason=reason))
+
+
+def _told_apart(contest: Contest, pick: int, other: int) -> bool:
+    if contest.rule in CRITERIA and contest.merit[other] - contest.merit[pick] >= CLOSE_CRITERION:
+        return True
+    return versus(*paired_gap(contest, other, pick), contest.losses.means[pick]) != "indistinguishable"
+
+
+def _choice(case: Case, diagnosis: Diagnosis, subsamples: Picks | None) -> tuple[list[Check], Stability]:
+    contest = case.contest
+    pick = case if case.index == contest.pick() else Case(contest, contest.pick(), case.approximations)
+    one_percent = picks_without(case, 0.01, RUNS, 20)
+    ladder = [one_percent, *(picks_without(case, removed, 20, 10) for removed in GROWING), subsamples]
+    distinct = {picks.removed: picks for picks in reversed(ladder) if picks}
+    seeds = picks_over_seeds(case)
+    few_rows, overturn = check_few_rows(pick)
+    checks = [
+        check_one_percent(pick, one_percent),
+        few_rows,
+        check_complexity_edge(case),
+        check_criteria_conflict(case),
+    ]
+    return checks, Stability(
+        coefficients=diagnosis.coefficients,
+        subsamples=len(subsamples.picks) if subsamples else 0,
+        subsample_shares=subsamples.shares(contest) if subsamples else {},
+        seeds=len(seeds.picks) if seeds else 0,
+        seed_shares=seeds.shares(contest) if seeds else {},
+        perturbations=[distinct[removed].summary(pick) for removed in sorted(distinct)],
+        overturn=overturn,
+    )
+
+
+def _performance(case: Case, summary: Summary) -> tuple[list[Check], Performance]:
+    contest, target = case.contest, case.contest.target
+    expected = expected_error(contest, case.index)
+    baseline_check, baseline = check_baseline(case, expected.estimate)
+    challenger_check, challenger = check_challenger(case)
+    curve = learning_curve(case)
+    by_size = sorted(contest.fitted, key=lambda index: contest.k[index])
+    shown = {case.index, *(by_size[place] for place in thinned(len(by_size), MOST_VARIANCE_POINTS))}
+    sizes = np.abs(target.y - contest.predicted(case.index))[:, contest.splits.scored]
+    typical = dict(zip(("median", "p90", "p99"), np.quantile(sizes, [0.5, 0.9, 0.99]).tolist(), strict=True))
+    return [baseline_check, challenger_check], Performance(
+        expected=expected,
+        optimism=expected.estimate - target.mean(target.losses(contest.step(case.index).fitted)),
+        baseline=baseline,
+        improvement=1 - expected.estimate / baseline.cv_mean if baseline.cv_mean > 0 else 0,
+        challenger=challenger,
+        test=summary.sealed and score_sealed(case, summary.sealed, expected),
+        absolute_errors=None if target.kind == "binary" else typical,
+        learning_curve=curve,
+        doubling_gain=doubling_gain(curve, len(contest.sample)),
+        variance=variance_by_complexity(case, [index for index in by_size if index in shown]),
+        variance_loss_name=variance_loss(case).title,
+    )
+
+
+def _uncertainty(case: Case, checks: list[Check]) -> Uncertainty | None:
+    if case.residuals is None or case.fit.origin == "penalty":
+        return None
+    robust = any(check.remedy for check in checks if check.code in ("unequal-variance", "dispersion"))
+    return uncertainty(case.residuals, case.contest.sample, robust=robust)

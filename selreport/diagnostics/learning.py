@@ -1,0 +1,114 @@
+"""What more rows would buy, and how much of each candidate's error is variance."""
+
+import numpy as np
+
+from selreport.arrays import Bits, Floats, Ints
+from selreport.diagnostics.case import Case
+from selreport.diagnostics.perturbation import SUBSAMPLE
+from selreport.fitting.learner import Resamples
+from selreport.fitting.losses import BRIER, SQUARED_ERROR, Loss
+from selreport.record.findings import LearningPoint, VariancePoint
+from selreport.resampling.crossvalidation import Bench
+from selreport.resampling.units import stream
+from selreport.resampling.workers import Task
+
+SHARES = (0.15, 0.3, 0.5, 0.75, 1.0)  # of each fold's training units
+PROBE_ROWS = 2_000
+_SECONDS = 2.0
+
+
+def learning_curve(case: Case) -> list[LearningPoint]:
+    """The same held-out rows at every size, so that the curve shows the size and not the luck of the rows."""
+    contest, target, (learner, step) = case.contest, case.contest.target, case.fixed_form
+    affordable = max(contest.splits.count, int(_SECONDS / len(SHARES) / learner.work))
+    whole_repeats = max(1, min(affordable // contest.splits.count, 3)) * contest.splits.count
+    folds = case.folds[:whole_repeats] if len(case.folds) > contest.splits.count > 2 else case.folds
+    rng, rows = stream(contest.options.seed, "learning curve"), len(contest.sample)
+    precision = contest.summed(contest.row_losses[[case.index]]).errors()[0] * np.sqrt(
+        contest.splits.scored.sum()
+    )
+    points = []
+    for share in SHARES:
+        train = folds.train & contest.splits.pools.draw(1 - share, len(folds), rng)
+        size = round(train.sum(axis=1).mean())
+        if case.fit.origin != "penalty" and size < 2 * contest.k[case.index] + 5:
+            continue
+        totals, weights = np.zeros((2, 2))
+        for run in learner.refit(Resamples(train, train | folds.test)):
+            side = folds.test[run.owners, run.rows].astype(np.intp)
+            weights += np.bincount(side, weight := target.weights[run.rows], 2)
+            totals += np.bincount(side, weight * target.losses(run.predicted[step], run.rows), 2)
+        if (np.abs(losses := totals / weights) < 1e150).all() and size not in [
+            point.rows for point in points
+        ]:
+            points.append(
+                LearningPoint(
+                    rows=size,
+                    train_loss=losses[0],
+                    test_loss=losses[1],
+                    test_se=precision / np.sqrt(rows - size),
+                )
+            )
+    return points
+
+
+def doubling_gain(curve: list[LearningPoint], rows: int) -> float | None:
+    """The gap between held-out and training loss is twice what estimation costs, which falls as 1 / rows."""
+    if len(curve) < 3 or not curve[-1].test_loss > 0:
+        return None
+    last = curve[-1]
+    by_gap = (last.test_loss - last.train_loss) / 2 * last.rows
+    # Drift between periods also widens that gap, and more rows do not cure it; so the curve must fall as well.
+    slope = np.polyfit(
+        [1 / point.rows for point in curve[-3:]], [point.test_loss for point in curve[-3:]], 1
+    )[0]
+    return float(np.clip(min(by_gap, 2 * slope) / (2 * rows) / last.test_loss, 0, 0.5))
+
+
+def variance_loss(case: Case) -> Loss:
+    """Absolute error and the error rate do not split into a variance and a rest."""
+    target = case.contest.target
+    if target.loss.name not in ("mae", "error_rate"):
+        return target.loss
+    return BRIER if target.binomial else SQUARED_ERROR
+
+
+def variance_by_complexity(case: Case, shown: list[int]) -> list[VariancePoint]:
+    """How far predictions move between subsamples, scaled up to the variance on all rows (a delete-d jackknife)."""
+    contest, loss, target = case.contest, variance_loss(case), case.contest.target
+    names = list(dict.fromkeys(contest.entries[index].candidate for index in shown))
+    work = [contest.bench.learners[name].work for name in names]
+    draws = int(np.clip(_SECONDS / 4 / sum(work), 6, 30))
+    kept = contest.splits.pools.draw(SUBSAMPLE, draws, stream(contest.options.seed, "variance"))
+    probe = np.sort(stream(0, "probe").permutation(len(target.y))[:PROBE_ROWS])
+    tasks = [
+        Task(_predictions, (name, np.packbits(kept, axis=1), probe), seconds * draws)
+        for name, seconds in zip(names, work, strict=True)
+    ]
+    predicted = dict(zip(names, contest.workers.run("Measuring variance", contest.bench, tasks), strict=True))
+    share, points = kept.mean(), []
+    for index in shown:
+        entry = contest.entries[index]
+        refits = predicted[entry.candidate][entry.step]
+        refits = refits[np.isfinite(refits).all(axis=1)]
+        if len(refits) < 3:
+            continue
+        centre = refits.mean(axis=0)
+        spread = (loss.of(centre, refits) - loss.of(centre, centre)).sum(axis=0) / (len(refits) - 1)
+        variance = np.average(spread, weights=target.weights[probe]) * share / (1 - share)
+        error = contest.losses.means[index]
+        if loss is not target.loss:
+            held_out = np.nan_to_num(loss.of(target.y, contest.predicted(index))).mean(axis=0)
+            error = np.average(held_out, weights=contest.scored_weights)
+        if np.isfinite(variance := np.clip(variance, 0, error)):
+            points.append(VariancePoint(name=entry.name, variance=variance, remainder=error - variance))
+    return points
+
+
+def _predictions(bench: Bench, name: str, packed: Bits, probe: Ints) -> Floats:
+    """Steps x draws x probed rows."""
+    kept = bench.unpack(packed)
+    test = np.zeros(kept.shape[1], dtype=bool)
+    test[probe] = True
+    runs = bench.learners[name].refit(Resamples(kept, np.broadcast_to(test, kept.shape)))
+    return np.hstack([run.predicted for run in runs]).reshape(-1, len(kept), len(probe))

@@ -1,0 +1,97 @@
+"""Where the model may be used: its inputs, the ranges seen, and what to monitor."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats
+from selreport.diagnostics.case import Case
+from selreport.record.findings import Limits, Monitoring, Segment, Variable
+from selreport.resampling.units import UnitLosses, Units, stream
+from selreport.selection.evidence import cost_of
+
+MOST_VARIABLES = 60
+MOST_LEVELS = 12
+PER_PARAMETER = 10
+WORTHWHILE = 0.02  # the share of error that twice the rows must remove
+
+
+def operational_limits(case: Case, segments: list[Segment], doubling_gain: float | None) -> Limits:
+    contest, target, step = case.contest, case.contest.target, case.contest.step(case.index)
+    counted: Literal["rows", "events", "groups"] = "rows"
+    amount = float(len(contest.sample))
+    if target.binomial:
+        counted, amount = "events", min(target.weights @ target.y, target.weights @ (1 - target.y))
+    if case.units.kind == "group" and case.units.count < amount:
+        counted, amount = "groups", case.units.count
+    per_parameter = amount / max(1, step.k - case.fit.outcome.family.nuisance)
+    thin = per_parameter < PER_PARAMETER
+    collect: Literal["rows", "events", "groups", "segment", "predictors"] = "predictors"
+    if thin or (doubling_gain or 0) >= WORTHWHILE:
+        collect = counted
+    elif any(segment.weak for segment in segments):
+        collect = "segment"
+    return Limits(
+        variables=[_variable(case, name) for name in case.variables[:MOST_VARIABLES]],
+        variable_count=len(case.variables),
+        cost=cost_of(case.variables, contest.options.costs),
+        per_parameter=per_parameter,
+        counted=counted,
+        thin=thin,
+        predicted_range=(step.fitted.min(), step.fitted.max()),
+        segments=segments,
+        monitoring=_monitoring(case),
+        collect_next=collect,
+    )
+
+
+def _variable(case: Case, name: str) -> Variable:
+    column, cost = case.contest.sample.columns[name], case.contest.options.costs.get(name)
+    if isinstance(column, pd.Categorical):
+        sizes = np.bincount(column.codes)
+        levels = [str(column.categories[code]) for code in np.argsort(-sizes, kind="stable") if sizes[code]]
+        return Variable(
+            name=name,
+            low=None,
+            high=None,
+            usual=None,
+            levels=levels[:MOST_LEVELS],
+            level_count=len(levels),
+            cost=cost,
+        )
+    if column.dtype.kind == "M":
+        span = " to ".join(str(end.astype("datetime64[D]")) for end in (column.min(), column.max()))
+        return Variable(name=name, low=None, high=None, usual=None, levels=[span], level_count=1, cost=cost)
+    low, *usual, high = np.quantile(column.astype(float, copy=False), [0, 0.01, 0.99, 1]).tolist()
+    return Variable(name=name, low=low, high=high, usual=tuple(usual), levels=[], level_count=0, cost=cost)
+
+
+def _monitoring(case: Case) -> Monitoring:
+    """Limits that a batch of held-out rows passes 99 times in 100."""
+    contest, target, scored = case.contest, case.contest.target, case.contest.splits.scored
+    batch = 100
+    if target.kind == "binary":  # enough to expect ten events
+        batch *= int(min(100, np.ceil(0.1 / min(target.y.mean(), 1 - target.y.mean()))))
+    weights, units = target.weights[scored], case.units.take(scored)
+    drawn = stream(contest.options.seed, "monitoring").integers(
+        len(weights), size=(max(500, 300_000 // batch), batch)
+    )
+
+    def deviations(values: Floats) -> tuple[float, Floats]:
+        alone, together = (
+            UnitLosses.of(values[None], weights, each)
+            for each in (Units("row", np.arange(len(values)), len(values)), units)
+        )
+        # Dependence widens a batch's spread, and the centre is itself only an estimate.
+        widening = np.fmax(1, together.errors()[0] / alone.errors()[0]) * np.sqrt(1 + batch / len(values))
+        means = (values * weights)[drawn].sum(axis=1) / weights[drawn].sum(axis=1)
+        return alone.means[0], (means - alone.means[0]) * widening
+
+    loss, loss_spread = deviations(contest.row_losses[case.index][scored])
+    bias, bias_spread = deviations((target.y - case.held_out)[scored])
+    return Monitoring(
+        batch=batch,
+        loss_limit=loss + np.quantile(loss_spread, 0.99),
+        bias_limit=np.quantile(np.abs(bias + bias_spread), 0.99),
+    )

@@ -1,0 +1,97 @@
+"""The rule's picks when part of the data is taken away, or the folds are drawn again."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from selreport.arrays import Ints
+from selreport.diagnostics.case import SAME_MODEL, Case
+from selreport.record.findings import Perturbation
+from selreport.resampling.crossvalidation import cross_validate
+from selreport.resampling.splits import make_splits
+from selreport.resampling.units import stream
+from selreport.selection.contest import Contest
+from selreport.selection.reruns import method_for, rerun, seconds_per_rerun
+from selreport.selection.rules import CRITERIA, pick_by_error
+
+SUBSAMPLE = 0.37  # removed; without replacement, since a bootstrap's duplicates favour large models
+SEEDS = 20
+_SECONDS = 4.0  # estimated, for one level of removal; beyond it fewer runs are made
+
+_NAMED = {
+    "one refit": (
+        "When the rule is rerun on part of the data, each candidate is refitted once, and its held-out loss is "
+        "taken as its training loss plus the optimism that cross-validation measured on all the data."
+    ),
+    "one repeat": "On subsamples the rule is rerun with the first repeat of the folds only.",
+}
+
+
+@dataclass(frozen=True)
+class Picks:
+    removed: float  # the share of units really removed
+    picks: Ints  # of the runs in which anything could be fitted
+
+    def share(self, index: int) -> float:
+        return float(np.mean(self.picks == index))
+
+    def different(self, case: Case) -> float:
+        """The share of runs whose pick predicts materially differently from this model."""
+        distinct = np.unique(self.picks).tolist()
+        far = [index for index in distinct if case.distance(case.contest.step(index).fitted) >= SAME_MODEL]
+        return float(np.isin(self.picks, far).mean())
+
+    def shares(self, contest: Contest) -> dict[str, float]:
+        wins = np.bincount(self.picks)
+        order = np.argsort(-wins, kind="stable")[: np.count_nonzero(wins)]
+        return {contest.name(index): wins[index] / len(self.picks) for index in order.tolist()}
+
+    def summary(self, pick: Case) -> Perturbation:
+        same, different = self.share(pick.index), self.different(pick)
+        return Perturbation(removed=self.removed, runs=len(self.picks), same=same, different=different)
+
+
+def picks_without(case: Case, removed: float, runs: int, fewest: int) -> Picks | None:
+    """None where there is no choice to make, or too little data to make it on."""
+    contest, pools = case.contest, case.contest.splits.pools
+    if len(contest.fitted) < 2:
+        return None
+    method = method_for(contest, removed)
+    runs = max(fewest, min(runs, int(_SECONDS / seconds_per_rerun(contest, method))))
+    kept = pools.draw(removed, runs, stream(contest.options.seed, f"without {removed}"))
+    picks = rerun(contest, kept, method, f"Rerunning the rule without {removed:.0%}")
+    if method in _NAMED:
+        case.approximate(_NAMED[method])
+    made = picks >= 0
+    return Picks(pools.removing(removed) / pools.count, picks[made]) if made.mean() > 0.5 else None
+
+
+def picks_over_seeds(case: Case) -> Picks | None:
+    contest = case.contest
+    if (
+        len(contest.fitted) < 2
+        or contest.rule in CRITERIA
+        or contest.splits.scheme not in ("k-fold", "holdout")
+    ):
+        return None
+    if contest.seconds * SEEDS <= _SECONDS / 2:
+        tables = []
+        for seed in range(SEEDS):
+            splits = make_splits(contest.sample, contest.target, contest.options, f"folds {seed}")
+            found = cross_validate(replace(contest.bench, splits=splits), contest.workers.local())
+            again = replace(contest, bench=replace(contest.bench, splits=splits), validations=found)
+            tables.append(again.losses)
+    elif contest.splits.repeats > 1:
+        case.approximate("The choice over fold seeds is read from the study's own repeats, each taken alone.")
+        tables = [
+            contest.summed(
+                contest.target.losses(
+                    contest.stack({n: v.predicted[:, repeat] for n, v in contest.validations.items()})
+                )
+            )
+            for repeat in range(contest.splits.repeats)
+        ]
+    else:
+        return None
+    picks = np.array([pick_by_error(contest.rule, losses, contest.k) for losses in tables])
+    return Picks(0, picks[picks >= 0]) if (picks >= 0).any() else None

@@ -1,0 +1,99 @@
+"""A fit written down as plain values, and prediction from those values alone."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from selreport.arrays import Floats, finite
+from selreport.data import Table
+from selreport.fitting.basis import row_blocks
+from selreport.fitting.families import LINKS
+from selreport.fitting.inference import Uncertainty, critical, two_sided
+from selreport.fitting.learner import Fit
+from selreport.fitting.outcome import back_transform
+from selreport.fitting.sample import read_variables
+from selreport.formula import Design, Scale, apply_blueprint
+from selreport.record.model import BackTransform, ChosenModel, Coefficient
+
+_RATIOS: dict[tuple[str, str], Literal["odds ratio", "rate ratio", "ratio of means"]] = {
+    ("binomial", "logit"): "odds ratio",
+    ("poisson", "log"): "rate ratio",
+    ("negbin", "log"): "rate ratio",
+    ("gamma", "log"): "ratio of means",
+    ("gaussian", "log"): "ratio of means",
+}
+
+
+def column_sds(design: Design) -> Floats:
+    first = design.matrix(slice(0, 1))
+    total = squares = np.zeros(len(design.columns))
+    for block in row_blocks(design.n_rows, len(design.columns)):
+        shifted = design.matrix(block) - first  # so that a large mean cancels nothing
+        total, squares = total + shifted.sum(axis=0), squares + np.einsum("ij,ij->j", shifted, shifted)
+    return np.sqrt((squares - total**2 / design.n_rows).clip(0) / (design.n_rows - 1))
+
+
+def readable_columns(design: Design) -> list[bool]:
+    """One column of a spline or polynomial means little by itself."""
+    readable = [False] * len(design.columns)
+    for term, parsed in zip(design.terms, design.formula.terms, strict=True):
+        plain = all(part.width == 1 for factor in parsed.factors for part in factor.walk())
+        readable[term.columns] = [plain] * (term.columns.stop - term.columns.start)
+    return readable
+
+
+def describe_fit(
+    fit: Fit, errors: Uncertainty | None, dispersion: float | None, statsmodels_gap: float | None = None
+) -> ChosenModel:
+    design, family, scale = fit.design, fit.outcome.family, fit.outcome.scale
+    estimates = fit.coefficients
+    std_errors, reach, p_values = np.full((3, len(estimates)), np.nan)
+    if errors:
+        std_errors[errors.columns] = errors.of(np.eye(len(errors.columns)))
+        reach, p_values = std_errors * critical(errors.df), two_sided(estimates / std_errors, errors.df)
+    numbers = np.column_stack([estimates, std_errors, estimates - reach, estimates + reach, p_values])
+    coefficients = [
+        Coefficient(
+            term=term,
+            **dict(zip(("estimate", "std_error", "low", "high", "p_value"), map(finite, row), strict=True)),
+            column_sd=sd,
+            readable=readable,
+        )
+        for term, row, sd, readable in zip(
+            design.columns,
+            numbers.tolist(),
+            column_sds(design).tolist(),
+            readable_columns(design),
+            strict=True,
+        )
+    ]
+    return ChosenModel(
+        formula=design.formula.text,
+        origin=fit.origin,
+        family=family.name,
+        link=family.link.name,
+        theta=finite(fit.theta),
+        dispersion=None if family.discrete else dispersion,
+        errors=errors.kind if errors else "none",
+        ratio=_RATIOS.get((family.name, family.link.name)),
+        coefficients=coefficients,
+        reference_levels=design.reference_levels,
+        back_transform=scale and BackTransform(**scale._asdict(), correction=fit.outcome.correction(fit.eta)),
+        statsmodels_gap=statsmodels_gap,
+        blueprint=design.blueprint,
+    )
+
+
+def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
+    """Means on the response's scale; NaN for a row with a missing input."""
+    texts = [name for name, kind in model.blueprint.kinds.items() if kind == "categories"]
+    columns = read_variables(table, model.blueprint.variables, texts)
+    matrix, offset = apply_blueprint(model.blueprint, columns, table.rows, functions)
+    eta = matrix @ np.array([coefficient.estimate or 0.0 for coefficient in model.coefficients])
+    mean = LINKS[model.link].mean(eta if offset is None else eta + offset)
+    if back := model.back_transform:
+        return back_transform(
+            mean, Scale(back.function, back.slope, back.shift, back.constant), back.correction
+        )
+    return mean

@@ -1,0 +1,22 @@
+"""A progress bar on long work, shown on a terminal or in a notebook and nowhere else."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_LONG = 0.5  # estimated seconds
+
+
+@contextmanager
+def progress(label: str, seconds: float) -> Iterator[Callable[[float], None]]:
+    """Yields a function to call with the estimated seconds of each piece of work as it ends."""
+    if seconds < _LONG or not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=seconds)
+        yield lambda done: bar.advance(task, done)

@@ -1,0 +1,106 @@
+"""Setting a test set aside before anything is fitted."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from selreport.arrays import Mask
+from selreport.data import Column, Table
+from selreport.errors import DataError, StudyError, listing
+from selreport.fitting.sample import Account, Sample, gather
+from selreport.fitting.target import Target
+from selreport.formula import Formula, kind_of
+from selreport.record.source import Source
+from selreport.resampling.splits import hold_out
+from selreport.resampling.units import make_units, stream
+from selreport.study import Options
+
+FEWEST_TEST_UNITS = 2
+
+
+@dataclass(frozen=True)
+class Sealed:
+    sample: Sample
+    drawn: Literal["at random", "by group", "from the latest period", "from a separate table"]
+    source: Source | None = None
+    dropped: int = 0  # incomplete rows of a separate table
+
+
+def seal(sample: Sample, account: Account, target: Target, options: Options) -> tuple[Sample, Sealed]:
+    """Split off `test_size`: the latest rows if there is a time, whole groups if there are groups."""
+    size = options.test_size or 0
+    share = size if size < 1 else size / len(sample)
+    if not 2 <= share * len(sample) <= len(sample) - 2:
+        raise StudyError(
+            f"test_size={size:g} leaves too few of the {len(sample):,} rows to test on or to fit on. "
+            "Give a share such as 0.2."
+        )
+    units, rng = make_units(sample), stream(options.seed, "test set")
+    if sample.times is None:
+        strata = units.totals(target.y * (target.kind == "binary"))
+        count = min(max(FEWEST_TEST_UNITS, round(share * units.count)), units.count - 1)
+        test = hold_out(strata, count, rng)[units.of]
+        drawn: Literal["by group", "at random"] = "by group" if units.kind == "group" else "at random"
+        return sample.take(~test), Sealed(sample.take(test), drawn)
+
+    times = sample.times.values
+    test = late = times >= np.sort(times)[-round(share * len(times))]
+    if late.all():
+        raise StudyError(f"test_size={size:g} takes every value of {options.time!r}. Make it smaller.")
+    unusable = np.zeros(len(sample), dtype=bool)
+    if units.kind == "group":
+        # A tested group's past must go too. In a panel that would be everything, so only some are tested.
+        groups = rng.permutation(np.unique(units.of[late]))
+        past = np.cumsum(units.totals(~late * 1.0)[groups])
+        tested: Mask = np.isin(units.of, groups[: max(FEWEST_TEST_UNITS, (past <= (~late).sum() / 4).sum())])
+        test, unusable = late & tested, late != tested
+    reason = "it shares a group or a period with the sealed test set"
+    rest = account.drop(sample.take(~test), {reason: unusable[~test]})
+    return rest, Sealed(sample.take(test), "from the latest period")
+
+
+def seal_table(table: Table, sample: Sample, formulas: Iterable[Formula], options: Options) -> Sealed:
+    """Take `test_data`, provided that it is new: other groups, and a later time."""
+    texts = [name for name, column in sample.columns.items() if kind_of(column) == "categories"]
+    try:
+        test, account = gather(table, formulas, options.model_copy(update={"fold_column": None}), texts)
+    except DataError as error:
+        raise DataError(f"In test_data: {error}") from None
+    if len(test) < FEWEST_TEST_UNITS:
+        raise DataError("test_data has one complete row, which is too few to test on. Add rows.")
+    for name, column in sample.columns.items():
+        if kind_of(column) != kind_of(test.columns[name]):
+            raise DataError(
+                f"Column {name!r} holds {kind_of(column)} in the data but {kind_of(test.columns[name])} in "
+                "test_data. Store it the same way in both."
+            )
+    if sample.groups is not None and test.groups is not None:
+        if shared := sorted(set(sample.groups.unique()) & set(test.groups.unique())):
+            raise DataError(
+                f"test_data shares values of {options.group!r} with the data ({listing(shared)}), so it does "
+                "not test new groups. Remove them from one of the two."
+            )
+    if sample.times and test.times and test.times.values.min() <= sample.times.values.max():
+        raise DataError(
+            f"test_data starts at {test.times.show(test.times.values.min())}, and the data run to "
+            f"{sample.times.show(sample.times.values.max())}. A test set in time must come after the data."
+        )
+    dropped = sum(len(exclusion.rows) for exclusion in account.excluded)
+    return Sealed(test, "from a separate table", table.source, dropped)
+
+
+def join(sample: Sample, test: Sample) -> Sample:
+    """The fitting rows, then the test rows, with only what a fit needs."""
+    columns: dict[str, Column] = {}
+    for name, column in sample.columns.items():
+        pair = [column, test.columns[name]]
+        categorical = isinstance(column, pd.Categorical)
+        columns[name] = union_categoricals(pair, ignore_order=True) if categorical else np.concatenate(pair)
+    weights = (
+        None if sample.weights is None or test.weights is None else np.append(sample.weights, test.weights)
+    )
+    return Sample(columns, sample.rows.append(test.rows), np.append(sample.origins, test.origins), weights)

@@ -1,0 +1,84 @@
+"""Running tasks on local threads.
+
+Work is cut into tasks by its size alone and BLAS gets one thread, so the number of workers never changes a digit.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from selreport.progress import progress
+
+Result = TypeVar("Result")
+_WORTH_THREADS = 0.1  # estimated seconds
+_TASK_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Task(Generic[Result]):
+    """A call of `function(shared, *arguments)`. The arguments are small; the data are in `shared`."""
+
+    function: Callable[..., Result]
+    arguments: tuple[Any, ...]
+    seconds: float
+
+    def __call__(self, shared: object) -> Result:
+        with np.errstate(all="ignore"):  # per thread; results are checked for finiteness instead
+            return self.function(shared, *self.arguments)
+
+
+def pieces(count: int, seconds_each: float) -> list[slice]:
+    """Cut a run of refits into tasks that are short enough to share out and to interrupt."""
+    tasks = min(count, int(count * seconds_each / _TASK_SECONDS) + 1)
+    return [slice(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
+
+
+@cache
+def _blas(with_scipy: bool) -> ThreadpoolController:
+    """Finding the loaded libraries is slow, so it is done again only when scipy has brought its own."""
+    return ThreadpoolController()
+
+
+@contextmanager
+def numerics() -> Iterator[None]:
+    """The setting in which all numbers are computed."""
+    with _blas("scipy.linalg" in sys.modules).limit(limits=1), np.errstate(all="ignore"):
+        yield
+
+
+class Workers:
+    def __init__(self, jobs: int | None) -> None:
+        self.jobs = jobs
+
+    def local(self) -> "Workers":
+        """For work whose data are not worth sending anywhere."""
+        return Workers(self.jobs)
+
+    def run(self, label: str, shared: object, tasks: Sequence[Task[Result]]) -> list[Result]:
+        results = []
+        with progress(label, sum(task.seconds for task in tasks)) as advance:
+            for task, result in zip(tasks, self._results(shared, tasks), strict=True):
+                results.append(result)
+                advance(task.seconds)
+        return results
+
+    def _results(self, shared: object, tasks: Sequence[Task[Result]]) -> Iterable[Result]:
+        if self.jobs == 1 or len(tasks) < 2 or not _gains_from_threads(tasks):
+            return (task(shared) for task in tasks)
+        from joblib import Parallel, cpu_count, delayed
+
+        jobs = min(self.jobs or cpu_count(), cpu_count(), len(tasks))
+        threads = Parallel(n_jobs=jobs, backend="threading", return_as="generator")
+        return threads(delayed(task)(shared) for task in tasks)
+
+
+def _gains_from_threads(tasks: Sequence[Task[Result]]) -> bool:
+    """Short tasks spend their time in Python, where threads only queue for the interpreter."""
+    seconds = sum(task.seconds for task in tasks)
+    return seconds > _WORTH_THREADS and seconds / len(tasks) > _WORTH_THREADS / 10

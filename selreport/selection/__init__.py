@@ -1,0 +1,1 @@
+"""Selection: the criteria, the evidence matrix, the rule and the expected error."""

@@ -1,0 +1,152 @@
+"""A contest, described in the record's terms. Each part is worked out when it is first asked for."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import finite
+from selreport.fitting.chosen import describe_fit
+from selreport.fitting.inference import uncertainty
+from selreport.fitting.regression import EXACT_LEAVE_ONE_OUT
+from selreport.fitting.residuals import Residuals
+from selreport.fitting.sample import Account
+from selreport.numbers import count
+from selreport.record.model import ChosenModel
+from selreport.record.selection import Choice, EvidenceRow, Override
+from selreport.record.setting import Data, Response, Study, Validation
+from selreport.resampling.sealed import Sealed
+from selreport.resampling.units import UnitLosses, Units
+from selreport.resampling.workers import numerics
+from selreport.selection.choice import ContenderChecks, describe_choice
+from selreport.selection.contest import Contest
+from selreport.selection.evidence import evidence_rows
+
+
+@dataclass(frozen=True)
+class Summary:
+    contest: Contest
+    account: Account
+    sealed: Sealed | None
+    index: int  # of the selected entry
+    override: Override | None
+    contender_checks: ContenderChecks = field(default_factory=dict)
+
+    @property
+    def selected(self) -> str:
+        return self.contest.name(self.index)
+
+    @cached_property
+    def study(self) -> Study:
+        return Study(candidates=dict(self.contest.field.candidates), options=self.contest.options)
+
+    @cached_property
+    def evidence(self) -> list[EvidenceRow]:
+        with numerics():
+            return evidence_rows(self.contest, self.index)
+
+    @cached_property
+    def choice(self) -> Choice:
+        with numerics():
+            return describe_choice(
+                self.contest, self.index, self.override, self.evidence, self.contender_checks
+            )
+
+    @cached_property
+    def model(self) -> ChosenModel:
+        with numerics():
+            fit = self.contest.fit(self.index)
+            if fit.origin == "penalty":
+                return describe_fit(fit, None, None)
+            residuals = Residuals(fit)
+            return describe_fit(fit, uncertainty(residuals, self.contest.sample), residuals.dispersion)
+
+    @cached_property
+    def response(self) -> Response:
+        target = self.contest.target
+        mean = target.mean(target.y)
+        return Response(
+            name=target.name,
+            kind=target.kind,
+            event=target.event,
+            mean=mean,
+            sd=np.sqrt(target.mean((target.y - mean) ** 2) * len(target.y) / (len(target.y) - 1)),
+            loss=target.loss.name,
+            loss_name=target.loss.title,
+        )
+
+    @cached_property
+    def data(self) -> Data:
+        table, sample, sealed = self.contest.field.table, self.contest.sample, self.sealed
+        notes = []
+        if column := self.contest.options.frequency:
+            distinct = count(len(np.unique(sample.origins)), "row")
+            notes.append(f"Each of {distinct} is counted as often as {column} says: {len(sample):,} in all.")
+        if sealed and sealed.dropped:
+            notes.append(f"{count(sealed.dropped, 'incomplete row')} of the test table could not be scored.")
+        return Data(
+            source=table.source,
+            test_source=sealed.source if sealed else None,
+            rows=len(sample),
+            excluded=self.account.excluded,
+            heavy_exclusions=sum(len(entry.rows) for entry in self.account.excluded) > len(table.rows) / 10,
+            missing=self.account.missing,
+            notes=notes,
+        )
+
+    @cached_property
+    def validation(self) -> Validation:
+        contest = self.contest
+        splits, times = contest.splits, contest.sample.times
+        approximations = []
+        learners = contest.bench.learners.items()
+        if any(contest.bench.in_one_step(name) and not one.outcome.family.linear for name, one in learners):
+            approximations.append(
+                f"With more than {EXACT_LEAVE_ONE_OUT:,} rows, leave-one-out takes one Newton step from the "
+                "full fit for each row of leverage below 0.01."
+            )
+        return Validation(
+            scheme=splits.scheme,
+            folds=splits.count,
+            repeats=splits.repeats,
+            stratified=splits.stratified,
+            rows_scored=int(splits.scored.sum()),
+            unit=splits.units.kind,
+            units=splits.units.count,
+            effective_rows=None if splits.units.kind == "row" else self._effective_rows(),
+            period=times and (times.show(times.values.min()), times.show(times.values.max())),
+            approximations=approximations,
+        )
+
+    def _effective_rows(self) -> float | None:
+        """The rows over the design effect: how much dependence inflates the variance of the mean residual."""
+        contest, rows = self.contest, len(self.contest.sample)
+        residuals = (contest.target.y - contest.step(self.index).fitted)[None]
+        each_row = Units("row", np.arange(rows), rows)
+        alone, together = (
+            UnitLosses.of(residuals, contest.target.weights, units).errors()[0]
+            for units in (each_row, contest.splits.units)
+        )
+        with numerics():
+            return finite(np.clip(rows * (alone / together) ** 2, contest.splits.units.count, rows))
+
+    def predictions(self) -> pd.DataFrame:
+        contest = self.contest
+        repeats, rows = np.nonzero(contest.splits.folds >= 0)
+        folds = contest.splits.folds[repeats, rows]
+        own = contest.sample.folds
+        return pd.DataFrame(
+            {
+                "row": contest.sample.rows[rows].to_flat_index(),
+                "repeat": repeats + 1,
+                "fold": folds + 1 if own is None else _as_written(own)[rows],
+                "observed": contest.target.y[rows],
+                "predicted": contest.predicted(self.index)[repeats, rows],
+            }
+        )
+
+
+def _as_written(folds: pd.Categorical) -> np.ndarray:
+    names = folds.categories.astype(str)
+    return np.asarray(names.astype(int) if names.str.fullmatch(r"-?\d{1,15}").all() else names)[folds.codes]
