@@ -1,11 +1,12 @@
 """The array types that every layer passes around."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]  # always float64; numpy's linear algebra is typed this loosely
 Ints = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 Bits = NDArray[np.uint8]  # masks packed eight to a byte, to travel to workers
@@ -14,6 +15,10 @@ Bits = NDArray[np.uint8]  # masks packed eight to a byte, to travel to workers
 def finite(value: float | None) -> float | None:
     """A number as the record holds it: None where it is undefined."""
     return float(value) if value is not None and math.isfinite(value) else None
+
+
+def sums_by(classes: Ints, values: Floats) -> Floats:
+    return np.bincount(classes, values).astype(float, copy=False)
 
 
 def thinned(count: int, most: int) -> Ints:

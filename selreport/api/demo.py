@@ -8,20 +8,22 @@ import pandas as pd
 from selreport.study import Model
 
 MODELS = {
-    "dose only": Model("reduction ~ dose", rationale="The trial's primary question, with no adjustment."),
+    "dose only": Model(
+        formula="reduction ~ dose", rationale="The trial's primary question, with no adjustment."
+    ),
     "lean": Model(
-        "reduction ~ dose + baseline", rationale="Higher starting pressure leaves more room to fall."
+        formula="reduction ~ dose + baseline", rationale="Higher starting pressure leaves more room to fall."
     ),
     "clinical": Model(
-        "reduction ~ dose + baseline + age + bmi + smoker",
+        formula="reduction ~ dose + baseline + age + bmi + smoker",
         rationale="Adds the risk factors that any clinic records.",
     ),
     "everything": Model(
-        "reduction ~ dose + baseline + age + bmi + smoker + sex + site + biomarker",
+        formula="reduction ~ dose + baseline + age + bmi + smoker + sex + site + biomarker",
         rationale="Every recorded variable, including the costly assay.",
     ),
     "flexible": Model(
-        "reduction ~ ns(dose, 3) * smoker + ns(baseline, 3) + age + bmi + sex + site + biomarker",
+        formula="reduction ~ ns(dose, 3) * smoker + ns(baseline, 3) + age + bmi + sex + site + biomarker",
         rationale="Lets the dose response bend, and differ for smokers.",
     ),
 }

@@ -61,7 +61,10 @@ def _in_time(case: Case, residuals: Floats) -> Correlation | None:
     if case.units.kind == "group":
         r = float(np.clip(r * len(series) / pairs, -1, 1))
     between = "over time" + " within groups" * (case.units.kind == "group")
-    remedy = "Add a trend, seasonal terms or lagged predictors. The intervals reported here allow for the dependence."
+    remedy = (
+        "Add a trend, seasonal terms or lagged predictors. The intervals reported here allow for the "
+        "dependence."
+    )
     return Correlation("lag-1 correlation", between, remedy, r, float(two_sided(r * np.sqrt(pairs))))
 
 

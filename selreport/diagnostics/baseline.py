@@ -42,7 +42,8 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
     elif gap > FAIL * gap_se + 1e-9 * error:
         status, message = (
             "caution",
-            f"The model is not distinguishable from the baseline: its {errors} is within two paired standard errors.",
+            f"The model is not distinguishable from the baseline: its {errors} is within two paired "
+            "standard errors.",
         )
     else:
         status, message = "fail", f"The model shows no gain over the baseline: it has an {errors}."

@@ -97,7 +97,7 @@ class Case:
     def model(self, formula: str) -> Candidate:
         """Another formula in this model's family."""
         family = self.fit.outcome.family
-        return Model(formula, family=family.name, link=family.link.name)
+        return Model(formula=formula, family=family.name, link=family.link.name)
 
     def label(self, name: str) -> str:
         label = self.contest.options.labels.get(name)

@@ -89,7 +89,8 @@ def check_challenger(case: Case) -> tuple[Check, Benchmark | None]:
     pair, challenger = pairs[place], challengers[place]
     if splits is not contest.splits or case.fit.origin != "formula" or challenger.judged_on is not True:
         case.approximate(
-            "The challenger is compared with the defended terms on part of the rows or repeats, or with those "
+            "The challenger is compared with the defended terms on part of the rows or repeats, or with "
+            "those "
             "terms held fixed; its error is the defended model's times the ratio found there."
         )
     return _judge(case, challenger.formula, pair, p_of(pair))
@@ -102,7 +103,10 @@ def _judge(case: Case, formula: str, pair: UnitLosses, p: float) -> tuple[Check,
     better = p < SIGNIFICANT and versus(error - own, gap_se, own) == "better"
     status: Status = "pass" if not better or gain < CAUTION else "caution" if gain < FAIL else "fail"
     errors = f"{case.error_name} of {case.error(error)} against {case.error(own)}"
-    message = f"A model with curves or interactions in the same variables predicts better, with a cross-validated {errors}."
+    message = (
+        "A model with curves or interactions in the same variables predicts better, with a cross-validated "
+        f"{errors}."
+    )
     if status == "pass":
         message = f"adding curves and interactions brings no material gain, with a cross-validated {errors}."
     effect = "error removed", case.reduction(error, own)
@@ -135,9 +139,7 @@ def _challengers(case: Case, residuals: Residuals) -> list[Challenger]:
     """Fixed in advance where the rows can bear them; otherwise chosen on one half of the rows."""
     contest, target = case.contest, case.contest.target
     rows = len(contest.sample)
-    evidence = (
-        min(target.weights @ target.y, target.weights @ (1 - target.y), rows) if target.binomial else rows
-    )
+    evidence = min(target.events(), rows) if target.binomial else rows
     room = min(evidence / ROWS_PER_COLUMN, np.sqrt(_MOST_WORK / rows))
     features = main_effects(case, case.variables)[0]
     curves, products = [(one, one) for one in features], list(combinations(features, 2))

@@ -27,6 +27,7 @@ def chart_points(case: Case, shortlist: list[int], errors: Uncertainty | None) -
         target.weights[scored],
         case.units.take(scored),
     )
+    values: Floats
     if residuals is None:
         name, fitted = "out-of-fold residual, standardised", predicted
         values = (y - predicted) / np.sqrt(case.variance_at(case.held_out)[scored])
@@ -86,11 +87,7 @@ def _binned(
 ) -> Band:
     totals = np.bincount(bins, weights)
     centres, means = (np.bincount(bins, weights * values) / totals for values in (x, y))
-    deviations = weights * (y - means[bins])
-    owners = bins
-    if units.kind != "row":
-        cells, place = np.unique(bins * units.count + units.of, return_inverse=True)
-        deviations, owners = np.bincount(place, deviations), cells // units.count
+    deviations, owners = units.totals_within(bins, weights * (y - means[bins]))
     sizes = np.bincount(owners)
     reach = 1.96 * np.sqrt(np.bincount(owners, deviations**2) * sizes / (sizes - 1).clip(1)) / totals
     low, high = means - reach, means + reach
@@ -152,7 +149,8 @@ def _effects(case: Case, errors: Uncertainty) -> list[Effect]:
     for variable in list(curved)[:MOST_EFFECTS]:
         values = np.asarray(columns[variable])
         grid = np.append(
-            np.linspace(*np.quantile(values, [0.005, 0.995]), 60), np.quantile(values, 0.5, method="nearest")
+            np.linspace(np.quantile(values, 0.005), np.quantile(values, 0.995), 60),
+            np.quantile(values, 0.5, method="nearest"),
         )
         table: Columns = {
             name: columns[name][np.full(len(grid), _typical(columns[name]))]

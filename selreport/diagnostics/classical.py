@@ -28,7 +28,7 @@ def classical_statistics(case: Case) -> dict[str, float | dict[str, float]]:
 
 
 def _least_squares(case: Case, residuals: Residuals) -> dict[str, float]:
-    """With weights, every test is on the weighted residuals, so that rescaling the weights changes nothing."""
+    """Every test is on the weighted residuals, so that rescaling the weights changes nothing."""
     from scipy.special import chdtrc, fdtrc
 
     errors, rows, times = residuals.pearson, residuals.rows, case.contest.sample.times

@@ -60,11 +60,17 @@ def check_coefficient_stability(case: Case) -> tuple[Check, list[CoefficientSpre
     folds = count(len(refitted), "fold")
     if status == "pass":
         worst = spreads[int((spread / np.abs(estimates)).argmax())]
-        message = f"over {folds}, the least steady coefficient, {case.label(worst.term)}, stays between {sig(worst.fold_low)} and {sig(worst.fold_high)}."
+        message = (
+            f"over {folds}, the least steady coefficient, {case.label(worst.term)}, stays between "
+            f"{sig(worst.fold_low)} and {sig(worst.fold_high)}."
+        )
     else:
         worst = spreads[int(np.where(unstable, flips + swings, 0).argmax())]
         sign = f" and changes sign in {percent(worst.sign_flips)} of them" if worst.sign_flips else ""
-        message = f"The coefficient of {case.label(worst.term)} runs from {sig(worst.fold_low)} to {sig(worst.fold_high)} over {folds}{sign}."
+        message = (
+            f"The coefficient of {case.label(worst.term)} runs from {sig(worst.fold_low)} to "
+            f"{sig(worst.fold_high)} over {folds}{sign}."
+        )
     names = listing([case.label(one.term) for one, flagged in zip(spreads, unstable, strict=True) if flagged])
     remedy = f"Drop {names}, or shrink the coefficients with a Ridge penalty."
     if fit.origin == "penalty":

@@ -9,6 +9,7 @@ from selreport.arrays import Ints
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
 from selreport.errors import listing
+from selreport.fitting.basis import triangular_factor
 from selreport.fitting.residuals import Residuals
 from selreport.formula import DesignTerm
 from selreport.numbers import sig
@@ -38,12 +39,15 @@ def check_collinearity(case: Case) -> Check:
     message = f"the largest variance inflation factor is {sig(largest)}, for {worst[0]}."
     if high:
         message = f"The separate effects of {listing(high)} are poorly determined: {message}"
-    remedy = "Keep one of the overlapping variables or combine them, and do not interpret their coefficients singly."
+    remedy = (
+        "Keep one of the overlapping variables or combine them, and do not interpret their coefficients "
+        "singly."
+    )
     return finding("collinearity", "caution" if high else "pass", message, remedy, effect=("VIF", largest))
 
 
 def gvifs(residuals: Residuals, groups: Mapping[str, list[DesignTerm]]) -> dict[str, tuple[float, int]]:
-    """Fox and Monette's generalised VIF of each group of terms against the others, and its degrees of freedom."""
+    """Fox and Monette's generalised VIF of each group of terms, and its degrees of freedom."""
     kept = residuals.basis.kept
     members: dict[str, Ints] = {}
     for name, terms in groups.items():
@@ -56,7 +60,7 @@ def gvifs(residuals: Residuals, groups: Mapping[str, list[DesignTerm]]) -> dict[
         return {}
     # The intercept is the first axis of the basis, so leaving that axis out centres every column.
     columns = np.linalg.inv(residuals.basis.transform)[1:, np.concatenate(list(members.values()))]
-    factor = np.linalg.qr(columns / np.linalg.norm(columns, axis=0), mode="r")
+    factor = triangular_factor(columns / np.linalg.norm(columns, axis=0))
     inverse, start, found = np.linalg.inv(factor), 0, {}
     for name, own in members.items():
         part = slice(start, start := start + len(own))

@@ -32,7 +32,10 @@ def check_complexity_edge(case: Case) -> Check:
     change = f"{case.error_name} of {case.error(means[largest])} against {case.error(means[smaller])}"
     message = f"the largest candidate, {name}, gains nothing material on the best smaller one ({change})."
     if falling:
-        message = f"The list may stop too early: the largest candidate, {name}, beats every smaller one, with {percent(gain)} less error ({change})."
+        message = (
+            f"The list may stop too early: the largest candidate, {name}, beats every smaller one, with "
+            f"{percent(gain)} less error ({change})."
+        )
     remedy = "Add larger candidates until the cross-validated error stops falling."
     return finding(
         "complexity-edge", "caution" if falling else "pass", message, remedy, effect=("error removed", gain)

@@ -23,14 +23,20 @@ def check_criteria_conflict(case: Case) -> Check:
     apart &= min(aic[by_bic] - aic[by_aic], bic[by_aic] - bic[by_bic]) >= PREFERENCE
     names = [f"{contest.name(i)} (k = {fixed(contest.k[i]).removesuffix('.0')})" for i in (by_aic, by_bic)]
     if apart:
-        message = f"AIC clearly prefers {names[0]} and BIC the much smaller {names[1]}, which may mean many small effects."
+        message = (
+            f"AIC clearly prefers {names[0]} and BIC the much smaller {names[1]}, which may mean many small "
+            "effects."
+        )
     elif by_aic == by_bic:
         message = f"AIC and BIC both prefer {names[0]}."
     else:
         message = (
             f"AIC prefers {names[0]} and BIC {names[1]}, a difference too small or too weakly held to matter."
         )
-    remedy = "Add a Ridge candidate, which keeps many small effects, and do not claim that the omitted variables have none."
+    remedy = (
+        "Add a Ridge candidate, which keeps many small effects, and do not claim that the omitted "
+        "variables have none."
+    )
     return finding(
         "criteria-conflict",
         "caution" if apart else "pass",

@@ -41,7 +41,13 @@ def check_dispersion(case: Case) -> Check:
         if status == "pass"
         else f"The counts are overdispersed: their variance is {times}"
     )
-    remedy = "Use the robust intervals reported here, and do not rely on AIC or BIC, which favour large models here."
+    remedy = (
+        "Use the robust intervals reported here, and do not rely on AIC or BIC, which favour large models "
+        "here."
+    )
     if family.name == "poisson":
-        remedy = "Use family = 'negbin'. Until then AIC and BIC favour large models; the intervals reported here are robust."
+        remedy = (
+            "Use family = 'negbin'. Until then AIC and BIC favour large models; the intervals reported "
+            "here are robust."
+        )
     return finding("dispersion", status, message, remedy, p=p, effect=("Pearson χ² / df", ratio))

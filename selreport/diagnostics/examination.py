@@ -114,7 +114,7 @@ def examine(summary: Summary) -> tuple[Summary, Results]:
         paths=describe_paths(contest),
         choice=summary.choice,
         model=describe_fit(
-            case.fit, errors, case.residuals and case.residuals.dispersion, statsmodels_gap(case.fit)
+            case.fit, errors, case.residuals.dispersion if case.residuals else None, statsmodels_gap(case.fit)
         ),
         performance=performance,
         checks=checks,
@@ -152,7 +152,8 @@ def _settle(summary: Summary, diagnoses: dict[int, Diagnosis]) -> Summary:
         return summary
     failures = diagnoses[pick].failures
     reason = (
-        f"The rule cannot tell {contest.name(pick)} from {contest.name(other)}, and only {contest.name(pick)} "
+        f"The rule cannot tell {contest.name(pick)} from {contest.name(other)}, and only "
+        f"{contest.name(pick)} "
         f"fails the {listing(failures)} check{'s' * (len(failures) > 1)}."
     )
     return replace(summary, index=other, override=Override(by="checks", reason=reason))

@@ -70,7 +70,7 @@ def standardised(design: Design) -> Floats:
 
 
 def promising_products(columns: Floats, root: Floats, residuals: Floats, rows: Mask | bool = True) -> Floats:
-    """The z-score of each square and product against these weighted residuals, before projecting out the model."""
+    """The z-score of each square and product against these residuals, the model not projected out."""
     width, count = columns.shape
     pull, weights = root * residuals * rows, root**2 * rows
     scores, sizes = np.zeros((2, width, width))

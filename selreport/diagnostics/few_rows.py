@@ -174,7 +174,7 @@ def _driven_by_outliers(pick: Case, rival: int, flip: Flip) -> Flip | None:
 
 
 def _surprise(contest: Contest, index: int, kept: Mask) -> Floats:
-    """Each row's residual from the fit to the kept rows, over the largest that chance allows among so many."""
+    """Each row's residual from the fit to the kept rows, over the largest that chance allows."""
     if (fit := unpenalised(contest.fit(index))) is None:
         return np.zeros(len(kept))
     outcome, family, matrix = fit.outcome, fit.outcome.family, Residuals(fit).basis.matrix()

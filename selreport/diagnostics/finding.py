@@ -27,13 +27,15 @@ def finding(
     effect: tuple[str, float] | None = None,
 ) -> Check:
     """The remedy is kept only where there is something to mend."""
+    slight = p is not None and p < SIGNIFICANT and code != "baseline"
+    opening = "No problem detected" + " of a size that matters" * slight
     return Check(
         code=code,
         status=status,
         p_value=finite(None if p is None else min(p, 1)),
         effect=finite(effect[1]) if effect else None,
         effect_name=effect[0] if effect else None,
-        message=f"No problem detected: {message}" if status == "pass" else message,
+        message=f"{opening}: {message}" if status == "pass" else message,
         remedy=None if status == "pass" else remedy,
     )
 

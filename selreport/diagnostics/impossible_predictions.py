@@ -35,8 +35,14 @@ def check_impossible_predictions(case: Case) -> Check:
     where = " or ".join(["negative"] * bool(below) + [f"above {ceiling:g}"] * bool(above))
     extreme = f"as low as {sig(fitted.min())}" if below else f"as high as {sig(fitted.max())}"
     verb = "is" if below + above == 1 else "are"
-    message = f"{name} is never {where}, yet {below + above:,} of the {len(y):,} fitted values ({percent(share)}) {verb}, {extreme}."
-    remedy = "Use a link that keeps predictions in range, such as log or logit, or cut them off at the bound in use."
+    message = (
+        f"{name} is never {where}, yet {below + above:,} of the {len(y):,} fitted values ({percent(share)}) "
+        f"{verb}, {extreme}."
+    )
+    remedy = (
+        "Use a link that keeps predictions in range, such as log or logit, or cut them off at the bound in "
+        "use."
+    )
     return finding(
         "impossible-predictions",
         "fail" if share >= FAIL else "caution",

@@ -1,199 +1,68 @@
-"""Could cross-validation be flattered: by a copy of the response, repeated rows, or an undeclared structure?"""
-
-import re
-from collections.abc import Iterator
-from typing import NamedTuple
+"""Could cross-validation be flattered, by a copy of the response or by rows that are not independent?"""
 
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Ints, thinned
+from selreport.arrays import Floats
 from selreport.data import Column
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.finding import SIGNIFICANT, finding
-from selreport.errors import DataError
+from selreport.diagnostics.finding import finding
+from selreport.diagnostics.hidden_structure import Leak, copied_rows, undeclared_columns
 from selreport.fitting.losses import auc
-from selreport.numbers import count, fixed, percent
+from selreport.numbers import fixed
 from selreport.record.findings import Check
-from selreport.resampling.units import stream
 
-MOST_COLUMNS = 100  # of the table, searched for identifiers and dates
-COPY = {False: (0.97, 0.995), True: (0.9, 0.98)}  # caution and fail; by whether the response is binary
-DUPLICATES = 0.02, 0.1
-FEWEST_GROUPS = 10
-CLUSTERING = 0.1
-_ID_NAME = re.compile(
-    r"(^|[\W_])id$|^id[\W_]|(?-i:[a-z](Id|ID))$|subject|patient|participant|respondent", re.I
-)
-
-
-class Leak(NamedTuple):
-    grave: bool
-    message: str
-    remedy: str
-    effect: tuple[str, float]
+CAUTION, FAIL = 0.975, 0.995  # one predictor's R², or its AUC for a binary response
 
 
 def check_leakage(case: Case) -> Check:
     name, strength = _strongest_predictor(case)
-    caution, fail = COPY[case.contest.target.kind == "binary"]
-    effect = "R² of the strongest single predictor", strength
-    leaks = [*_duplicates(case), *_undeclared(case)]
-    if strength >= caution:
-        message = f"{case.label(name)} alone nearly reproduces the response (R² = {fixed(strength, 3)})."
+    measure = "AUC" if case.contest.target.kind == "binary" else "R²"
+    effect = f"{measure} of the strongest single predictor", strength
+    leaks = [*copied_rows(case), *undeclared_columns(case)]
+    if strength >= CAUTION:
+        message = (
+            f"{case.label(name)} alone nearly reproduces the response ({measure} = {fixed(strength, 3)})."
+        )
         remedy = f"Confirm that {case.label(name)} is known before the outcome is; if not, remove it."
-        leaks.insert(0, Leak(strength >= fail, message, remedy, effect))
+        leaks.insert(0, Leak(strength >= FAIL, message, remedy, effect))
     if not leaks:
-        single = (
-            f"no single predictor explains more than {percent(strength)} of the response, and "
-            if name
-            else ""
-        )
-        return finding(
-            "leakage",
-            "pass",
-            f"{single}no copied rows or undeclared ID or date column were found.",
-            effect=effect,
-        )
-    leaks.sort(key=lambda leak: not leak.grave)
-    messages, remedies = (" ".join(parts) for parts in zip(*(leak[1:3] for leak in leaks[:3]), strict=True))
+        message = "there is no sign of copied rows or of an undeclared ID or date column."
+        if name:
+            message = (
+                f"the strongest single predictor has an {measure} of {fixed(strength, 2)}, and {message}"
+            )
+        return finding("leakage", "pass", message, effect=effect)
+    leaks = sorted(leaks, key=lambda leak: not leak.grave)[:3]
+    message, remedy = " ".join(leak.message for leak in leaks), " ".join(leak.remedy for leak in leaks)
     return finding(
-        "leakage", "fail" if leaks[0].grave else "caution", messages, remedies, effect=leaks[0].effect
+        "leakage", "fail" if leaks[0].grave else "caution", message, remedy, effect=leaks[0].effect
     )
 
 
 def _strongest_predictor(case: Case) -> tuple[str, float]:
-    """R² on the scale scored or the scale fitted; for a binary response also (2 AUC - 1)²."""
-    target, columns = case.contest.target, case.contest.sample.columns
+    """By R², on the scale scored or the scale fitted; for a binary response, by AUC."""
+    target, columns, outcome = case.contest.target, case.contest.sample.columns, case.fit.outcome
     in_terms = {name for term in case.fit.design.terms for name in term.variables}
-    scales = [target.y] if case.fit.outcome.scale is None else [target.y, case.fit.outcome.y]
+    scales = [target.y] if outcome.scale is None else [target.y, outcome.y]
     centred = [(y - y.mean()) / np.linalg.norm(y - y.mean()) for y in scales]
-    strengths = {
-        name: max(_explained(columns[name], y) for y in centred)
-        for name in case.variables
-        if name in in_terms
-    }
+    names = [name for name in case.variables if name in in_terms]
+    strengths = {name: max(_explained(columns[name], y) for y in centred) for name in names}
     if target.kind == "binary":
-        for name in sorted(strengths, key=lambda name: -strengths[name])[:3]:
-            if isinstance(column := columns[name], np.ndarray):
-                strengths[name] = max(
-                    strengths[name], (2 * auc(target.y, column.astype(float), target.weights) - 1) ** 2
-                )
+        leaders = sorted(names, key=lambda name: -strengths[name])[:3]
+        areas = {name: auc(target.y, _scores(columns[name], target.y), target.weights) for name in leaders}
+        strengths = {name: max(area, 1 - area) for name, area in areas.items()}
     return max(strengths.items(), key=lambda pair: pair[1], default=("", 0.0))
 
 
-def _explained(column: Column, unit_y: Floats) -> float:
+def _scores(column: Column, y: Floats) -> Floats:
+    """The column as numbers; a level is scored by its mean response."""
     if isinstance(column, pd.Categorical):
-        return float(np.sum(np.bincount(column.codes, unit_y) ** 2 / np.bincount(column.codes).clip(1)))
-    values = column.astype(float)
+        return (np.bincount(column.codes, y) / np.bincount(column.codes).clip(1))[column.codes]
+    return column.astype(float)
+
+
+def _explained(column: Column, unit_y: Floats) -> float:
+    values = _scores(column, unit_y)
     values -= values.mean()
-    return float(np.nan_to_num((values @ unit_y) ** 2 / (values @ values)))
-
-
-def _duplicates(case: Case) -> Iterator[Leak]:
-    """Rows that agree on everything, far more often than columns this coarse would by chance."""
-    contest = case.contest
-    rows = np.unique(contest.sample.origins, return_index=True)[1]  # a frequency repeats rows on purpose
-    columns = [_numbers(column)[rows] for column in list(contest.sample.columns.values())[:MOST_COLUMNS]]
-    units = case.units.of[rows]
-    if _copies(columns, units) < max(3, DUPLICATES[0] * len(rows)):
-        return
-    others = (labels.codes[contest.sample.origins[rows]] for _, labels in _other_columns(case))
-    columns += [codes.astype(float) for codes in others if len(np.unique(codes)) < len(rows)]
-    rng = stream(0, "duplicates")
-    copies, chance = _copies(columns, units), _copies([rng.permutation(column) for column in columns], units)
-    if copies >= max(3, DUPLICATES[0] * len(rows), 10 * chance):
-        share = copies / len(rows)
-        message = f"{count(copies, 'row')} ({percent(share)}) repeat another row exactly, so a model can be tested on rows that it was trained on."
-        remedy = "Remove the copies, or keep them together with 'group'."
-        yield Leak(share >= DUPLICATES[1], message, remedy, ("share of copied rows", share))
-
-
-def _numbers(column: Column) -> Floats:
-    return (column.codes if isinstance(column, pd.Categorical) else column).astype(float, copy=False)
-
-
-def _copies(columns: list[Floats], units: Ints) -> int:
-    """Rows equal to a row of another unit."""
-    key = np.zeros(len(units), dtype=np.uint64)
-    for column in columns:
-        key = pd.util.hash_array(key ^ np.ascontiguousarray(column).view(np.uint64))
-        if len(pd.unique(key)) == len(key):
-            return 0
-    return len(pd.unique(key ^ pd.util.hash_array(units))) - len(pd.unique(key))
-
-
-def _unused(case: Case) -> list[str]:
-    contest = case.contest
-    taken = {*contest.sample.columns, *contest.options.roles.values(), *contest.options.coordinates}
-    return [name for name in contest.field.table.names if name not in taken][:MOST_COLUMNS]
-
-
-def _other_columns(case: Case) -> Iterator[tuple[str, pd.Categorical]]:
-    for name in _unused(case):
-        if name.casefold() != "fold":
-            try:
-                yield name, case.contest.field.table.labels(name)
-            except DataError:  # only the columns that the study uses may cause a refusal
-                continue
-
-
-def _undeclared(case: Case) -> Iterator[Leak]:
-    contest, table = case.contest, case.contest.field.table
-    dated = [name for name, column in contest.sample.columns.items() if column.dtype.kind == "M"]
-    for name in _unused(case):
-        try:
-            column = table.columns([name])[name][contest.sample.origins]
-        except DataError:
-            continue
-        if column.dtype.kind == "M":
-            dated.append(name)
-        elif contest.options.group is None and name not in contest.options.segments:
-            yield from _repeated_id(case, name, column)
-    if dated and contest.options.time is None:
-        message = f"The table has a date column, {dated[0]}, yet the folds mix past and future."
-        yield Leak(
-            False,
-            message,
-            f"If the model will predict later rows, set time = {dated[0]!r}.",
-            ("date columns", len(dated)),
-        )
-
-
-def _repeated_id(case: Case, name: str, column: Column) -> Iterator[Leak]:
-    """A column with many repeated values that is named like an ID, or whose rows share their errors."""
-    values, named = _numbers(column), bool(_ID_NAME.search(name))
-    text = isinstance(column, pd.Categorical)
-    if not text and (values[thinned(len(values), 100)] % 1 > 0).any():
-        return
-    known = ~pd.isna(column) & case.contest.splits.scored
-    groups, distinct = pd.factorize(values[known])
-    rows, levels = len(groups), len(distinct)
-    distinct_rows = len(np.unique(case.contest.sample.origins[known]))
-    # Whole numbers such as ages repeat too, but an ID's rows stand together.
-    together = np.count_nonzero(np.diff(groups)) < levels
-    if not (FEWEST_GROUPS <= levels <= distinct_rows / 1.5 and (named or text or together)):
-        return
-    correlation, p = _intraclass((case.contest.target.y - case.held_out)[known], groups)
-    clustered = correlation >= CLUSTERING and p < SIGNIFICANT / 10
-    if named or clustered:
-        shared = (
-            f", and rows that share one have similar errors (correlation {fixed(correlation, 2)})"
-            if clustered
-            else ""
-        )
-        message = f"The column {name} repeats {count(levels, 'value')} over {count(rows, 'row')}{shared}, yet the folds treat rows as independent."
-        remedy = f"If it identifies a subject, site or period, set group = {name!r}."
-        yield Leak(False, message, remedy, ("intraclass correlation", correlation))
-
-
-def _intraclass(errors: Floats, groups: Ints) -> tuple[float, float]:
-    """One-way analysis of variance of the errors' ranks, which no outlier can sway."""
-    from scipy.special import fdtrc
-
-    ranks = errors.argsort().argsort() - (len(errors) - 1) / 2
-    sizes = np.bincount(groups)
-    between = np.sum(np.bincount(groups, ranks) ** 2 / sizes)
-    df = len(sizes) - 1, len(errors) - len(sizes)
-    ratio = between / df[0] / ((ranks @ ranks - between) / df[1])
-    return float((ratio - 1) / (ratio - 1 + sizes.mean())), float(fdtrc(*df, ratio))
+    return float((values @ unit_y) ** 2 / (values @ values)) if values.any() else 0.0

@@ -27,7 +27,7 @@ def learning_curve(case: Case) -> list[LearningPoint]:
     precision = contest.summed(contest.row_losses[[case.index]]).errors()[0] * np.sqrt(
         contest.splits.scored.sum()
     )
-    points = []
+    points: list[LearningPoint] = []
     for share in SHARES:
         train = folds.train & contest.splits.pools.draw(1 - share, len(folds), rng)
         size = round(train.sum(axis=1).mean())
@@ -58,7 +58,7 @@ def doubling_gain(curve: list[LearningPoint], rows: int) -> float | None:
         return None
     last = curve[-1]
     by_gap = (last.test_loss - last.train_loss) / 2 * last.rows
-    # Drift between periods also widens that gap, and more rows do not cure it; so the curve must fall as well.
+    # Drift between periods also widens that gap, and more rows do not cure it, so the curve must fall too.
     slope = np.polyfit(
         [1 / point.rows for point in curve[-3:]], [point.test_loss for point in curve[-3:]], 1
     )[0]
@@ -74,7 +74,7 @@ def variance_loss(case: Case) -> Loss:
 
 
 def variance_by_complexity(case: Case, shown: list[int]) -> list[VariancePoint]:
-    """How far predictions move between subsamples, scaled up to the variance on all rows (a delete-d jackknife)."""
+    """How far predictions move between subsamples, scaled to all rows: a delete-d jackknife."""
     contest, loss, target = case.contest, variance_loss(case), case.contest.target
     names = list(dict.fromkeys(contest.entries[index].candidate for index in shown))
     work = [contest.bench.learners[name].work for name in names]

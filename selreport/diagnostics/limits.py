@@ -8,7 +8,7 @@ import pandas as pd
 from selreport.arrays import Floats
 from selreport.diagnostics.case import Case
 from selreport.record.findings import Limits, Monitoring, Segment, Variable
-from selreport.resampling.units import UnitLosses, Units, stream
+from selreport.resampling.units import stream
 from selreport.selection.evidence import cost_of
 
 MOST_VARIABLES = 60
@@ -22,7 +22,7 @@ def operational_limits(case: Case, segments: list[Segment], doubling_gain: float
     counted: Literal["rows", "events", "groups"] = "rows"
     amount = float(len(contest.sample))
     if target.binomial:
-        counted, amount = "events", min(target.weights @ target.y, target.weights @ (1 - target.y))
+        counted, amount = "events", target.events()
     if case.units.kind == "group" and case.units.count < amount:
         counted, amount = "groups", case.units.count
     per_parameter = amount / max(1, step.k - case.fit.outcome.family.nuisance)
@@ -79,14 +79,11 @@ def _monitoring(case: Case) -> Monitoring:
     )
 
     def deviations(values: Floats) -> tuple[float, Floats]:
-        alone, together = (
-            UnitLosses.of(values[None], weights, each)
-            for each in (Units("row", np.arange(len(values)), len(values)), units)
-        )
+        centre = float(weights @ values / weights.sum())
         # Dependence widens a batch's spread, and the centre is itself only an estimate.
-        widening = np.fmax(1, together.errors()[0] / alone.errors()[0]) * np.sqrt(1 + batch / len(values))
+        widening = np.sqrt(units.design_effect(values, weights) * (1 + batch / len(values)))
         means = (values * weights)[drawn].sum(axis=1) / weights[drawn].sum(axis=1)
-        return alone.means[0], (means - alone.means[0]) * widening
+        return centre, (means - centre) * widening
 
     loss, loss_spread = deviations(contest.row_losses[case.index][scored])
     bias, bias_spread = deviations((target.y - case.held_out)[scored])

@@ -59,7 +59,10 @@ def check_nonlinearity(case: Case) -> Check:
         f"The residuals show a pattern that the model misses: {strongest.described} would remove {removes}."
     )
     if status == "pass":
-        message = f"of {count(tests, 'curve or interaction', 'curves and interactions')} tried, the strongest would remove {removes}."
+        message = (
+            f"of {count(tests, 'curve or interaction', 'curves and interactions')} tried, the strongest "
+            f"would remove {removes}."
+        )
     # A power of the fitted value names no term, so the remedy comes from the best one that does.
     named = [addition for addition in significant if addition.remedy]
     remedy = (

@@ -1,4 +1,4 @@
-"""Do the residuals have the shape that the family assumes? This never fails: estimates do not depend on it."""
+"""Do the residuals have the shape that the family assumes? Never a failure: estimates do not need it."""
 
 import numpy as np
 

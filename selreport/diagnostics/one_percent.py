@@ -19,7 +19,10 @@ def check_one_percent(pick: Case, runs: Picks | None) -> Check:
     removal = f"a random {percent(runs.removed)} of the {pick.units.kind}s"
     tries = count(len(runs.picks), "run")
     if different >= CAUTION:
-        message = f"Without {removal}, the rule picked a materially different model in {percent(different)} of {tries}."
+        message = (
+            f"Without {removal}, the rule picked a materially different model in {percent(different)} of "
+            f"{tries}."
+        )
     elif changed:
         material = (
             f"materially so in {percent(different)}"

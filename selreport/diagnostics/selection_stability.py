@@ -23,10 +23,16 @@ def check_selection_stability(case: Case, subsamples: Picks | None) -> Check:
     support = share if case.contest.options.goal == "explanation" else alike
     steady = support >= CAUTION
     runs = count(len(subsamples.picks), "subsample")
-    message = f"{'the' if steady else 'The'} rule chose {case.name} in {'' if steady else 'only '}{percent(share)} of {runs}"
-    if alike > share:
+    message = (
+        f"{'the' if steady else 'The'} rule chose {case.name} in "
+        f"{'' if steady else 'only '}{percent(share)} of {runs}"
+    )
+    if alike >= share + 0.01:
         message += f", and it or a model with nearly the same predictions in {percent(alike)}"
-    remedy = "Present the leading candidates as alternatives that these data cannot separate, or collect more rows."
+    remedy = (
+        "Present the leading candidates as alternatives that these data cannot separate, or collect more "
+        "rows."
+    )
     effect = "share of subsamples", share
     return finding(
         "selection-stability", "pass" if steady else "caution", f"{message}.", remedy, effect=effect

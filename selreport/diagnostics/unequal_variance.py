@@ -52,9 +52,15 @@ def check_unequal_variance(case: Case) -> Check:
         if status == "pass"
         else f"Residuals spread {spread}"
     )
-    remedy = "Use the robust intervals reported here; for even errors, try weights, a log response or the gamma family."
+    remedy = (
+        "Use the robust intervals reported here; for even errors, try weights, a log response or the gamma "
+        "family."
+    )
     if case.residuals.family.name != "gaussian":
-        remedy = "Use the robust intervals reported here, and try another family or the terms that mark the noisy rows."
+        remedy = (
+            "Use the robust intervals reported here, and try another family or the terms that mark the "
+            "noisy rows."
+        )
     return finding("unequal-variance", status, message, remedy, p=p, effect=("residual SD ratio", ratio))
 
 

@@ -29,6 +29,11 @@ def gram(matrix: Floats, weights: Floats) -> Floats:
     return total
 
 
+def triangular_factor(matrix: Floats) -> Floats:
+    """The R of a QR decomposition."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 @dataclass(frozen=True)
 class Basis:
     """`design[:, kept] @ transform` is orthonormal under the weights that it was made with."""
@@ -71,15 +76,15 @@ def make_basis(design: Design, weights: Floats, among: Ints | slice = slice(None
     columns = np.arange(len(design.columns))[among]
     width = len(columns)
     root = np.sqrt(weights)
-    factor = np.empty((0, width))
+    factor: Floats = np.empty((0, width))
     for block in row_blocks(design.n_rows, width):
         stacked = np.concatenate([factor.T, design.matrix(block).T[among] * root[block]], axis=1)
-        factor = np.linalg.qr(stacked.T, mode="r")
+        factor = triangular_factor(stacked.T)
     norms = np.linalg.norm(factor, axis=0)
     unit = factor / np.where(norms > 0, norms, 1)
     kept = independent_columns(unit)
     kept = kept[np.argsort(np.isin(columns[kept], design.relearned), kind="stable")]
-    transform = np.linalg.inv(np.linalg.qr(unit[:, kept], mode="r")) / norms[kept, None]
+    transform = np.linalg.inv(triangular_factor(unit[:, kept])) / norms[kept, None]
     return Basis(design, columns[kept], transform)
 
 

@@ -1,7 +1,8 @@
 """Many refits of one model at once.
 
 Every resample starts at the full fit, with the full Hessian minus the share of the rows it leaves out, and
-all move together as matrix products. Least squares is there in one step. A refit that stalls goes on alone.
+all move together as matrix products. Least squares is there in one step. Refits that stall start again with
+full Newton steps, and the few that still do not settle are fitted alone.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 from selreport.arrays import Floats, Ints, Mask
 from selreport.errors import FitError
 from selreport.fitting.basis import row_blocks
+from selreport.fitting.columns import Columns
 from selreport.fitting.families import NegativeBinomial
 from selreport.fitting.learner import Remark
 from selreport.fitting.newton import Separation, Solution, maximise, maximise_despite_separation
@@ -20,48 +22,7 @@ from selreport.fitting.outcome import Outcome
 # Hessians are relative to the full fit's, so this is the share of a direction's information that is left.
 _NO_INFORMATION = 1e-11
 _CLOSE_ENOUGH = 1e-5  # the last step, in standard errors
-_MOST_STEPS = 60
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The basis for a batch: columns that all resamples share, then each one's own (relearned splines)."""
-
-    shared: Floats  # rows x columns
-    own: Floats  # resamples x columns x rows
-
-    def take(self, resamples: Ints | slice) -> "Columns":
-        return Columns(self.shared, self.own[resamples])
-
-    def matrix(self, resample: int, rows: Mask) -> Floats:
-        return np.hstack([self.shared[rows], self.own[resample][:, rows].T])
-
-    def combine(self, coordinates: Floats, rows: slice = slice(None)) -> Floats:
-        width = self.shared.shape[1]
-        eta = coordinates[:, :width] @ self.shared[rows].T
-        if self.own.size:
-            eta += (coordinates[:, None, width:] @ self.own[:, :, rows])[:, 0]
-        return eta
-
-    def correlate(self, values: Floats, rows: slice) -> Floats:
-        shared = values @ self.shared[rows]
-        if not self.own.size:
-            return shared
-        return np.hstack([shared, (self.own[:, :, rows] @ values[:, :, None])[:, :, 0]])
-
-    def hessians(self, weights: Floats, train: Mask) -> Floats:
-        width = self.shared.shape[1]
-        count, extra, rows = self.own.shape
-        hessians = np.zeros((count, width + extra, width + extra))
-        hessians[:, :width, :width] = _training_grams(self.shared, weights, train)
-        for block in row_blocks(rows if extra else 0, count):
-            own = self.own[:, :, block]
-            weighted = own * (train[:, block] * weights[block])[:, None]
-            across = weighted.reshape(count * extra, -1) @ self.shared[block]
-            hessians[:, width:, :width] += across.reshape(count, extra, width)
-            hessians[:, width:, width:] += weighted @ own.mT
-        hessians[:, :width, width:] = hessians[:, width:, :width].mT
-        return hessians
+_CHEAP_STEPS, _NEWTON_STEPS = 30, 12
 
 
 @dataclass
@@ -73,21 +34,20 @@ class Batch:
     failure: str | None = None
 
 
-def _training_grams(matrix: Floats, weights: Floats, train: Mask) -> Floats:
-    """Each resample's weighted cross-products: those of all rows, less those of the rows left out."""
-    rows, width = matrix.shape
-    if rows * width**2 < 250_000:  # one product over all resamples beats a loop
-        products = (matrix[:, :, None] * matrix[:, None, :]).reshape(rows, width**2)
-        return ((train * weights) @ products).reshape(len(train), width, width)
-    grams = np.zeros((len(train), width, width))
-    for start in range(0, rows, size := max(400_000 // width, 16 * width)):
-        block = slice(start, start + size)
-        weighted = matrix[block] * np.sqrt(weights[block, None])
-        grams += weighted.T @ weighted
-        for total, left_out in zip(grams, ~train[:, block], strict=True):
-            part = weighted.compress(left_out, axis=0)
-            total -= part.T @ part
-    return grams
+@dataclass(frozen=True)
+class _Problem:
+    """The resamples of a batch that are still moving."""
+
+    columns: Columns
+    outcome: Outcome
+    offset: Floats
+    full: Solution
+    train: Mask
+    places: Ints  # in the batch
+
+    def take(self, which: Mask | Ints) -> "_Problem":
+        columns, train, places = self.columns.take(which), self.train[which], self.places[which]
+        return _Problem(columns, self.outcome, self.offset, self.full, train, places)
 
 
 def refit_batch(
@@ -103,9 +63,9 @@ def refit_batch(
     What a training set leaves undetermined is set to minimise the quadratic form `variation()`.
     """
     count, width = len(train), len(full.coordinates)
-    curvature = outcome.weights * outcome.family.curvature(outcome.y, full.eta, full.theta)
-    hessians = columns.hessians(curvature, train)
-    inverses = np.linalg.inv(hessians + np.eye(width) * 1e-14)
+    problem = _Problem(columns, outcome, offset, full, train, np.arange(count))
+    hessians = _hessians(problem, full.eta, full.theta)
+    inverses = _inverses(hessians)
     rank = np.full(count, width)
     spans: dict[int, Floats] = {}
     nulls: dict[int, Floats] = {}
@@ -118,84 +78,115 @@ def refit_batch(
             rank[resample] = known.sum()
 
     remarks: dict[Remark, Mask] = {"undetermined": rank < width, "separated": np.zeros(count, dtype=bool)}
-    batch = Batch(np.tile(full.coordinates, (count, 1)), np.full(count, full.theta), rank, remarks)
-    for resample in _iterate(batch, columns, outcome, offset, full, train, inverses).tolist():
-        span, rows = spans.get(resample, np.eye(width)), train[resample]
-        problem = columns.matrix(resample, rows) @ span, outcome.take(rows), offset[rows]
-        try:
-            try:
-                alone = maximise(*problem, full.coordinates @ span, full.theta)
-            except Separation:
-                alone = maximise_despite_separation(*problem)
-                remarks["separated"][resample] = True
-            batch.coordinates[resample], batch.theta[resample] = span @ alone.coordinates, alone.theta
-        except FitError as error:
-            batch.coordinates[resample], batch.failure = np.nan, str(error)
+    batch = Batch(np.empty((count, width)), np.empty(count), rank, remarks)
+    stalled = _iterate(batch, problem, inverses)
+    if len(whole := stalled[rank[stalled] == width]) > 2:
+        stalled = np.append(np.setdiff1d(stalled, whole), _iterate(batch, problem.take(whole), None))
+    for resample in stalled.tolist():
+        _fit_alone(batch, problem, resample, spans.get(resample, np.eye(width)))
 
     for resample, null in nulls.items():
         pull = null.T @ variation()
         batch.coordinates[resample] -= null @ np.linalg.pinv(pull @ null) @ pull @ batch.coordinates[resample]
-    if (exhausted := rank >= train.sum(axis=1)).any():
+    if (exhausted := rank >= np.count_nonzero(train, axis=1)).any():
         batch.coordinates[exhausted], batch.failure = np.nan, "it has as many coefficients as training rows"
     return batch
 
 
-def _iterate(
-    batch: Batch,
-    columns: Columns,
-    outcome: Outcome,
-    offset: Floats,
-    full: Solution,
-    train: Mask,
-    inverses: Floats,
-) -> Ints:
-    """Newton steps with fixed Hessians, applied to `batch`. Returns the resamples that stalled."""
-    family, y, weights = outcome.family, outcome.y, outcome.weights
-    if isinstance(family, NegativeBinomial):
-        nudge = 1e-3 * (1 / full.theta + 1 / max(1, y.mean()))
-        slopes = [family.theta_score(y, full.eta, 1 / (1 / full.theta + shift)) for shift in (0, nudge)]
-        theta_information = np.abs(train @ (weights * (slopes[0] - slopes[1]) / nudge))
-        smallest, largest = family.theta_range(y)
+def _hessians(problem: _Problem, eta: Floats, theta: Floats | float) -> Floats:
+    outcome = problem.outcome
+    curvature = outcome.weights * outcome.family.curvature(outcome.y, eta, theta)
+    return problem.columns.hessians(np.nan_to_num(curvature, posinf=0), problem.train)
 
-    unit = full.deviance / len(y)
-    shifted, weighted = offset.any(), (weights != 1).any()
-    active = np.arange(len(train))
-    last = np.full(len(train), np.inf)
+
+def _inverses(hessians: Floats) -> Floats:
+    """A trace of ridge keeps one singular matrix from failing the whole stack."""
+    ridge = 1e-14 * np.maximum(1, hessians.max(axis=(1, 2), initial=0, keepdims=True))
+    return np.linalg.inv(hessians + np.eye(hessians.shape[1]) * ridge)
+
+
+def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None) -> Ints:
+    """Steps from the full fit with these inverse Hessians, or else with fresh ones. Returns the stalled."""
+    full, family, y = problem.full, problem.outcome.family, problem.outcome.y
+    batch.coordinates[problem.places], batch.theta[problem.places] = full.coordinates, full.theta
+    unit = max(full.deviance / len(y), 1e-6 * family.discrete)
+    last = np.full(len(problem.places), np.inf)
+    theta_information = _theta_information(problem, full.eta, full.theta)
     stalled = []
-    for number in range(_MOST_STEPS):
-        coordinates, theta = batch.coordinates[active], batch.theta[active, None]
-        gradient, theta_gradient = np.zeros_like(coordinates), np.zeros(len(active))
-        at_full_fit = number == 0 and not columns.own.size
-        for block in row_blocks(len(y), min(len(active), 100)):
-            if at_full_fit:
-                eta = full.eta[block]
-            else:
-                eta = columns.combine(coordinates, block)
-                if shifted:
-                    eta += offset[block]
-            kept = train[:, block] * weights[block] if weighted else train[:, block]
-            gradient += columns.correlate(family.score(y[block], eta, theta) * kept, block)
-            if isinstance(family, NegativeBinomial):
-                theta_gradient += (family.theta_score(y[block], eta, theta) * kept).sum(axis=1)
+    for number in range(_NEWTON_STEPS if fixed is None else _CHEAP_STEPS):
+        coordinates, theta = batch.coordinates[problem.places], batch.theta[problem.places, None]
+        at_full_fit = number == 0 and not problem.columns.own.size
+        gradient, theta_gradient = _gradients(problem, None if at_full_fit else coordinates, theta)
+        inverses = fixed
+        if inverses is None:
+            eta = problem.columns.combine(coordinates) + problem.offset
+            inverses = _inverses(_hessians(problem, eta, theta))
+            theta_information = _theta_information(problem, eta, theta)
         step = (inverses @ gradient[:, :, None])[:, :, 0]
-        batch.coordinates[active] += step
+        batch.coordinates[problem.places] += step
         if family.linear:
-            return np.empty(0, dtype=np.intp)
+            return problem.places[:0]
 
-        distance = np.abs((step * gradient).sum(axis=1))
+        # The step is judged, not the gain in likelihood, which also vanishes under separation.
+        distance = np.einsum("ij,ij->i", step, step)
         if isinstance(family, NegativeBinomial):
-            before, information = 1 / theta[:, 0], theta_information[active]
-            after = np.clip(before + theta_gradient / information, 1 / largest, 1 / smallest)
-            batch.theta[active] = 1 / after
-            distance += (after - before) ** 2 * information
+            smallest, largest = family.theta_range(y)
+            before = 1 / theta[:, 0]
+            after = np.clip(before + theta_gradient / theta_information, 1 / largest, 1 / smallest)
+            batch.theta[problem.places] = 1 / after
+            distance += (after - before) ** 2 * theta_information
         distance = np.sqrt(distance / unit)
         done = distance < _CLOSE_ENOUGH
-        going = ~done & (distance < 0.8 * last)
-        stalled.append(active[~done & ~going])
-        last = distance[going]
+        going = ~done & (distance < (1e3 if fixed is None else 0.6 * last))
+        stalled.append(problem.places[~done & ~going])
+        last, theta_information = distance[going], theta_information[going]
         if not going.all():
-            active, train, inverses = active[going], train[going], inverses[going]
-            columns = columns.take(np.flatnonzero(going))
-        if not len(active):
+            problem, fixed = problem.take(going), None if fixed is None else fixed[going]
+        if not going.any():
             break
-    return np.concatenate([*stalled, active])
+    return np.concatenate([*stalled, problem.places])
+
+
+def _gradients(problem: _Problem, coordinates: Floats | None, theta: Floats) -> tuple[Floats, Floats]:
+    """In the coordinates and in 1 / theta; at the full fit if no coordinates are given."""
+    family, y, weights = problem.outcome.family, problem.outcome.y, problem.outcome.weights
+    shifted, weighted = problem.offset.any(), (weights != 1).any()
+    gradient, theta_gradient = np.zeros((len(theta), len(problem.full.coordinates))), np.zeros(len(theta))
+    for block in row_blocks(len(y), min(len(theta), 100)):
+        if coordinates is None:
+            eta, theta = problem.full.eta[block], theta[:1]
+        else:
+            eta = problem.columns.combine(coordinates, block)
+            if shifted:
+                eta += problem.offset[block]
+        kept = problem.train[:, block] * weights[block] if weighted else problem.train[:, block]
+        gradient += problem.columns.correlate(family.score(y[block], eta, theta) * kept, block)
+        if isinstance(family, NegativeBinomial):
+            theta_gradient += (family.theta_score(y[block], eta, theta) * kept).sum(axis=1)
+    return gradient, theta_gradient
+
+
+def _theta_information(problem: _Problem, eta: Floats, theta: Floats | float) -> Floats:
+    """Each resample's curvature in 1 / theta, by a difference of slopes; 0 for the other families."""
+    family, y = problem.outcome.family, problem.outcome.y
+    if not isinstance(family, NegativeBinomial):
+        return np.zeros(len(problem.places))
+    nudge = 1e-3 * (1 / theta + 1 / max(1, y.mean()))
+    here, beyond = (family.theta_score(y, eta, 1 / (1 / theta + shift)) for shift in (0, nudge))
+    by_row = np.broadcast_to(problem.outcome.weights * (here - beyond) / nudge, problem.train.shape)
+    return np.abs(by_row.sum(axis=1, where=problem.train))
+
+
+def _fit_alone(batch: Batch, problem: _Problem, resample: int, span: Floats) -> None:
+    """With step halving and a test for separation, in the directions that the training rows determine."""
+    rows, full = problem.train[resample], problem.full
+    own = problem.columns.matrix(resample, rows) @ span, problem.outcome.take(rows), problem.offset[rows]
+    try:
+        try:
+            alone = maximise(*own, full.coordinates @ span, full.theta)
+        except Separation:
+            alone = maximise_despite_separation(*own)
+            batch.remarks["separated"][resample] = True
+        batch.coordinates[resample], batch.theta[resample] = span @ alone.coordinates, alone.theta
+    except FitError as error:
+        batch.coordinates[resample], batch.failure = np.nan, str(error)

@@ -75,6 +75,10 @@ def _log_gamma(values: Floats) -> Floats:
     return gammaln(values)
 
 
+def _binary(y: Floats) -> bool:
+    return not (y * (1 - y)).any()
+
+
 def _xlogx(values: Floats) -> Floats:
     return values * np.log(np.where(values > 0, values, 1))
 
@@ -168,7 +172,7 @@ class Gamma(Family):
     def remainder(self, y: Floats, weights: Floats, deviance: float, theta: float) -> float:
         # R takes deviance / n for the dispersion here, not its maximum-likelihood estimate.
         shape = weights * len(y) / deviance
-        return np.sum(_xlogx(shape) - shape - _log_gamma(shape)) - len(y) / 2
+        return float(np.sum(_xlogx(shape) - shape - _log_gamma(shape))) - len(y) / 2
 
 
 class Binomial(Family):
@@ -184,10 +188,11 @@ class Binomial(Family):
         return np.maximum(mean * (1 - mean), _EDGE)
 
     def deviance(self, y: Floats, mean: Floats, theta: Theta) -> Floats:
-        return 2 * (log_loss(y, mean) + (_xlogx(y) + _xlogx(1 - y)))
+        loss = log_loss(y, mean)
+        return 2 * (loss if _binary(y) else loss + (_xlogx(y) + _xlogx(1 - y)))
 
     def constant(self, y: Floats, weights: Floats) -> Floats:
-        if not (y * (1 - y)).any():
+        if _binary(y):
             return np.zeros_like(y)
         ways = _log_gamma(weights + 1) - _log_gamma(weights * y + 1) - _log_gamma(weights * (1 - y) + 1)
         return ways + weights * (_xlogx(y) + _xlogx(1 - y))
@@ -241,7 +246,7 @@ class NegativeBinomial(Poisson):
         # lgamma(y + theta) - lgamma(theta), by a route that stays exact when theta is huge.
         rising = np.where(counts > 0, _log_gamma(counts) - betaln(counts, theta), 0)
         extra = rising - counts * np.log(theta + counts) - theta * np.log1p(counts / theta) + counts
-        return weights @ extra[place] - deviance / 2
+        return float(weights @ extra[place]) - deviance / 2
 
     def theta_score(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
         """The slope of a row's log-likelihood in 1 / theta, in which it is nearly quadratic."""
@@ -259,7 +264,7 @@ class NegativeBinomial(Poisson):
 
 def log_loss(y: Floats, probability: Floats) -> Floats:
     """Minus the log-probability of what happened; a certain prediction that fails costs 36, not infinity."""
-    if not (y * (1 - y)).any():
+    if _binary(y):
         return -np.log(np.maximum(np.abs(1 - y - probability), _EDGE))
     probability = probability.clip(_EDGE, 1 - _EDGE)
     return -(y * np.log(probability) + (1 - y) * np.log1p(-probability))

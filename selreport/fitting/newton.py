@@ -56,7 +56,7 @@ def maximise(
         except np.linalg.LinAlgError:
             break
         change = matrix @ step
-        # Convergence is judged on eta, not on the deviance: under separation the deviance settles and eta never does.
+        # Convergence is judged on eta: under separation the deviance settles, and eta never does.
         unit = np.abs(eta) if family.link.name == "inverse" else 1 + np.abs(eta) / 100
         if (np.abs(change) <= 1e-7 * unit).all():
             eta = eta + change

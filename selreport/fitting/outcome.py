@@ -36,7 +36,7 @@ class Outcome:
         return np.array([self.loglik(*fit) for fit in zip(deviances, thetas, train, strict=True)])
 
     def logliks_without_each(self, deviances: Floats, theta: float) -> Floats:
-        """The log-likelihoods with each row left out in turn, from their deviances; exact for least squares."""
+        """The log-likelihoods without each row in turn, from their deviances; exact if gaussian."""
         rows = len(self.y)
         if self.family.name == "gaussian":
             remainders = -(rows - 1) / 2 * (np.log(deviances / (rows - 1)) + 1)

@@ -9,7 +9,8 @@ import numpy as np
 from selreport.arrays import Floats, Ints, Mask
 from selreport.errors import FitError, listing
 from selreport.fitting.basis import Basis, gram, make_basis
-from selreport.fitting.batch import Columns, refit_batch
+from selreport.fitting.batch import refit_batch
+from selreport.fitting.columns import Columns
 from selreport.fitting.families import NegativeBinomial
 from selreport.fitting.learner import Fit, LeaveOneOut, Refits, Resamples, Step
 from selreport.fitting.newton import Separation, maximise
@@ -203,9 +204,11 @@ class Regression:
         if aliased := self.basis.aliased:
             notes.append(f"Dropped because earlier columns already determine them: {listing(aliased, 8)}.")
         family = self.outcome.family
-        if isinstance(family, NegativeBinomial):
-            if self.solution.theta >= family.theta_range(self.outcome.y)[1]:
-                notes.append("The counts show no overdispersion, so this fit equals the Poisson one.")
+        if (
+            isinstance(family, NegativeBinomial)
+            and self.solution.theta >= family.theta_range(self.outcome.y)[1]
+        ):
+            notes.append("The counts show no overdispersion, so this fit equals the Poisson one.")
         return tuple(notes)
 
 

@@ -79,7 +79,9 @@ def gather(
     formulas = list(formulas)
     roles = {key: table.require(name, f"Option {key!r}") for key, name in options.roles.items()}
     used = dict.fromkeys(name for f in formulas for name in (*f.response.variables, *f.variables))
-    counts = {key: _counts(table, key, roles[key]) for key in ("weights", "frequency") if key in roles}
+    counts: dict[str, Floats] = {
+        key: _counts(table, key, roles[key]) for key in ("weights", "frequency") if key in roles
+    }
     sample = Sample(
         read_variables(table, used, texts),
         table.rows,
@@ -125,7 +127,7 @@ def _gaps(sample: Sample, steering: Columns) -> dict[str, Mask]:
     gaps = {}
     for name, column in (sample.columns | steering).items():
         if isinstance(column, np.ndarray) and column.dtype.kind == "f":
-            if column @ column < 1e200:  # one quick pass clears nearly every column
+            if np.dot(column, column) < 1e200:  # one quick pass clears nearly every column
                 continue
             if (huge := np.abs(column) > 1e100).any():
                 raise DataError(
@@ -138,9 +140,10 @@ def _gaps(sample: Sample, steering: Columns) -> dict[str, Mask]:
 
 
 def _counts(table: Table, key: str, name: str) -> Floats:
-    values = table.columns([name])[name]
-    if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
+    column = table.columns([name])[name]
+    if column.dtype.kind != "f":
         raise DataError(f"Option {key!r} needs a column of numbers, and {name!r} is not one.")
+    values = np.asarray(column, dtype=float)
     wrong = (values < 0) | (values % 1 > 0) if key == "frequency" else values < 0
     if wrong.any():
         first = int(wrong.argmax())

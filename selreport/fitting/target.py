@@ -43,6 +43,11 @@ class Target:
     def mean(self, values: Floats) -> float:
         return float(self.weights @ values / self.weights.sum())
 
+    def events(self, rows: Mask | bool = True) -> float:
+        """Of a binomial response: how often the rarer outcome occurred."""
+        trials = self.weights * rows
+        return min(float(trials @ self.y), float(trials @ (1 - self.y)))
+
     def for_candidates(self, candidates: Mapping[str, Candidate]) -> "Target":
         """The same response for other candidates; one that states no family has that of the first."""
         usual = next(iter(self.families.values())).name
@@ -134,7 +139,8 @@ def _levels(values: Column, name: str, sample: Sample) -> list[object]:
         levels = list(values.remove_unused_categories().categories)
         if len(levels) > 2:
             raise DataError(
-                f"The response {name} has {len(levels):,} categories ({listing(levels)}), and only two can be "
+                f"The response {name} has {len(levels):,} categories ({listing(levels)}), and only two can "
+                "be "
                 f'modelled. Pick one, as in I({name} == "{levels[0]}").'
             )
     elif values.dtype.kind != "f":

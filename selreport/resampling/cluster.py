@@ -49,7 +49,8 @@ class Cluster(Workers):
                 yield future.result()
         except (KilledWorker, CancelledError, OSError, ImportError) as error:
             raise SelreportError(
-                f"The Dask cluster could not finish the work ({type(error).__name__}: {error}). Check that it "
+                f"The Dask cluster could not finish the work ({type(error).__name__}: {error}). Check that "
+                "it "
                 "has workers with selreport installed and enough memory, or run without 'scheduler'."
             ) from None
         finally:

@@ -78,12 +78,14 @@ def seal_table(table: Table, sample: Sample, formulas: Iterable[Formula], option
                 f"Column {name!r} holds {kind_of(column)} in the data but {kind_of(test.columns[name])} in "
                 "test_data. Store it the same way in both."
             )
-    if sample.groups is not None and test.groups is not None:
-        if shared := sorted(set(sample.groups.unique()) & set(test.groups.unique())):
-            raise DataError(
-                f"test_data shares values of {options.group!r} with the data ({listing(shared)}), so it does "
-                "not test new groups. Remove them from one of the two."
-            )
+    seen, tested = (
+        set() if groups is None else set(groups.unique()) for groups in (sample.groups, test.groups)
+    )
+    if shared := sorted(seen & tested):
+        raise DataError(
+            f"test_data shares values of {options.group!r} with the data ({listing(shared)}), so it does "
+            "not test new groups. Remove them from one of the two."
+        )
     if sample.times and test.times and test.times.values.min() <= sample.times.values.max():
         raise DataError(
             f"test_data starts at {test.times.show(test.times.values.min())}, and the data run to "

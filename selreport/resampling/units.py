@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Ints, Mask, sums_by
 from selreport.fitting.sample import Sample
 
 MOST_POOLS = 1_000
@@ -25,6 +25,10 @@ class Units:
     of: Ints  # each row's unit
     count: int
 
+    @classmethod
+    def rows(cls, count: int) -> "Units":
+        return cls("row", np.arange(count), count)
+
     def totals(self, values: Floats) -> Floats:
         """Sums within units, along the last axis."""
         if self.kind == "row" and self.count == len(self.of):
@@ -32,7 +36,16 @@ class Units:
         sums = [np.bincount(self.of, row, self.count) for row in values.reshape(-1, len(self.of))]
         return np.reshape(sums, (*values.shape[:-1], self.count))
 
+    def totals_within(self, classes: Ints, values: Floats) -> tuple[Floats, Ints]:
+        """Sums over the rows that share both a unit and a class, and the class of each sum."""
+        if self.kind == "row":
+            return values, classes
+        cells, place = np.unique(classes * self.count + self.of, return_inverse=True)
+        return sums_by(place, values), cells // self.count
+
     def take(self, rows: Ints | Mask) -> "Units":
+        if self.kind == "row":
+            return Units.rows(len(self.of[rows]))
         present, of = np.unique(self.of[rows], return_inverse=True)
         return Units(self.kind, of, len(present))
 
@@ -48,6 +61,11 @@ class Units:
         kept = np.arange(self.count) >= self.removing(removed)
         return rng.permuted(np.tile(kept, (draws, 1)), axis=1).take(self.of, axis=1)
 
+    def design_effect(self, values: Floats, weights: Floats) -> float:
+        """How many times dependence within units multiplies the variance of the mean; at least 1."""
+        alone, together = (UnitLosses.of(values[None], weights, u) for u in (Units.rows(len(values)), self))
+        return float(np.fmax(1, together.errors()[0] / alone.errors()[0]) ** 2)
+
     def removing(self, share: float) -> int:
         return min(math.ceil(share * self.count - 1e-9), self.count - 1)
 
@@ -61,7 +79,7 @@ def make_units(sample: Sample) -> Units:
         moments, of = np.unique(sample.times.values, return_inverse=True)
         count = max(min(len(moments), 12), round(len(moments) ** 0.6))
         return Units("time block", of * count // len(moments), count)
-    return Units("row", np.arange(len(sample)), len(sample))
+    return Units.rows(len(sample))
 
 
 @dataclass(frozen=True)

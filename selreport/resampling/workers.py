@@ -1,6 +1,7 @@
 """Running tasks on local threads.
 
-Work is cut into tasks by its size alone and BLAS gets one thread, so the number of workers never changes a digit.
+Work is cut into tasks by its size alone and BLAS gets one thread, so the number of workers
+never changes a digit.
 """
 
 import sys

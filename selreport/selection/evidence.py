@@ -156,7 +156,8 @@ def _notes(contest: Contest, index: int) -> list[str]:
     notes = list(contest.step(index).notes)
     if scale := learner.outcome.scale:
         note = (
-            f"Fitted to {learner.design.formula.response.typed}. Its likelihood includes the Jacobian, and its "
+            f"Fitted to {learner.design.formula.response.typed}. Its likelihood includes the Jacobian, and "
+            "its "
             f"predictions are brought back to {contest.target.name}"
         )
         if scale.function == "identity":

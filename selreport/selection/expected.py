@@ -32,7 +32,7 @@ def expected_error(contest: Contest, selected: int) -> ExpectedError:
     else:
         method, losses, estimate = "bootstrap", own, max(_bootstrap(contest), own.means[0])
     target, rows = contest.target, len(contest.sample)
-    events = min(contest.scored_weights @ target.y, contest.scored_weights @ (1 - target.y))
+    events = target.events(contest.splits.scored)
     rough = rows < 10 * (contest.k[selected] - contest.learner(selected).outcome.family.nuisance)
     rough |= len(losses.weights) < FEWEST_UNITS or (target.binomial and events < 10)
     return ExpectedError(**dict(interval(estimate, losses, target.loss)), method=method, rough=bool(rough))
@@ -84,7 +84,7 @@ def _nested(contest: Contest) -> UnitLosses:
 
 
 def _losses_of(contest: Contest, picks: Ints) -> UnitLosses:
-    """The held-out losses of each split's own pick. A split with nothing to pick by takes the smallest model."""
+    """The held-out losses of each split's own pick. One with nothing to go by takes the smallest model."""
     splits = contest.splits
     picks = np.where(picks < 0, lowest(contest.k, contest.k), picks).reshape(splits.repeats, -1)
     by_row = np.take_along_axis(picks, splits.folds, axis=1)

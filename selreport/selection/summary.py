@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import finite
 from selreport.fitting.chosen import describe_fit
 from selreport.fitting.inference import uncertainty
 from selreport.fitting.regression import EXACT_LEAVE_ONE_OUT
@@ -17,7 +16,6 @@ from selreport.record.model import ChosenModel
 from selreport.record.selection import Choice, EvidenceRow, Override
 from selreport.record.setting import Data, Response, Study, Validation
 from selreport.resampling.sealed import Sealed
-from selreport.resampling.units import UnitLosses, Units
 from selreport.resampling.workers import numerics
 from selreport.selection.choice import ContenderChecks, describe_choice
 from selreport.selection.contest import Contest
@@ -119,17 +117,11 @@ class Summary:
             approximations=approximations,
         )
 
-    def _effective_rows(self) -> float | None:
-        """The rows over the design effect: how much dependence inflates the variance of the mean residual."""
-        contest, rows = self.contest, len(self.contest.sample)
-        residuals = (contest.target.y - contest.step(self.index).fitted)[None]
-        each_row = Units("row", np.arange(rows), rows)
-        alone, together = (
-            UnitLosses.of(residuals, contest.target.weights, units).errors()[0]
-            for units in (each_row, contest.splits.units)
-        )
+    def _effective_rows(self) -> float:
+        contest, rows, units = self.contest, len(self.contest.sample), self.contest.splits.units
         with numerics():
-            return finite(np.clip(rows * (alone / together) ** 2, contest.splits.units.count, rows))
+            residuals = contest.target.y - contest.step(self.index).fitted
+            return max(units.count, rows / units.design_effect(residuals, contest.target.weights))
 
     def predictions(self) -> pd.DataFrame:
         contest = self.contest

@@ -14,7 +14,7 @@ MOST_CANDIDATES = 2_000
 
 
 class _Specification(Schema):
-    formula: str = Field(description="The formula, such as 'y ~ x + z'.")
+    formula: str = Field(kw_only=False, description="The formula, such as 'y ~ x + z'.")
     family: FamilyName | None = Field(None, description="This candidate's family, if not the study's.")
     link: LinkName | None = Field(None, description="This candidate's link, if not the study's.")
     rationale: str | None = Field(None, description="Why it was tried, in your words.")
@@ -114,11 +114,11 @@ def _candidate(entry: Any) -> Candidate:
         return entry
     if isinstance(entry, str):
         if not (match := _WRAPPED.fullmatch(entry)):
-            return Model(entry.strip())
+            return Model(formula=entry.strip())
         word, formula = match[1], match[2].strip()
         if word in ("forward", "backward"):
-            return Search(formula, method=word)
-        return _KINDS.get(word, ElasticNet)(formula)
+            return Search(formula=formula, method=word)
+        return _KINDS.get(word, ElasticNet)(formula=formula)
     if not isinstance(entry, Mapping):
         raise StudyError(f"{entry!r:.60} is not a formula. Write it as text, such as 'y ~ x'.")
     kind = str(entry.get("kind", "model"))
