@@ -24,29 +24,38 @@ def compare(data: object, models: Models, **options: Any) -> Comparison:
     a dict from name to a formula, `Model`, `Search`, `Lasso`, `Ridge` or `ElasticNet`. For the options, see
     `selreport compare --help`. Bad input raises `SelreportError`.
     """
-    with _contest(data, models, Options(**options), defending=False) as summary:
+    with _contest(data, models, Options(**options), defending=False) as (summary, _):
         return Comparison(summary)
 
 
 def defend(data: object, models: Models, **options: Any) -> Defense:
     """Compare the candidates as `compare` does, then cross-examine the choice and write its defense."""
+    from selreport.audit.fingerprint import take_fingerprint
     from selreport.audit.provenance import make_record
     from selreport.diagnostics.examination import examine
+    from selreport.report.environment import templates_digest
     from selreport.report.prose import write_paragraphs
 
-    with _contest(data, models, Options(**options), defending=True) as summary:
+    with _contest(data, models, Options(**options), defending=True) as (summary, complete):
         summary, results = examine(summary)
-    return Defense(make_record(results, write_paragraphs(results)), summary)
+    data = take_fingerprint(summary.contest.field, complete, summary.sealed)
+    templates = templates_digest(results.study.options.templates)
+    return Defense(
+        make_record(results, write_paragraphs(results), data, summary.contest.splits.folds, templates),
+        summary,
+    )
 
 
 @contextmanager
-def _contest(data: object, models: Models, options: Options, *, defending: bool) -> Iterator[Summary]:
+def _contest(
+    data: object, models: Models, options: Options, *, defending: bool
+) -> Iterator[tuple[Summary, Any]]:
     candidates = name_candidates(models)
     with numerics(), open_workers(options) as workers:
         field = Field.parse(open_table(data, options), candidates, options)
         options, formulas = field.options, field.formulas.values()
         sample, account = gather(field.table, formulas, options)
-        sealed = None
+        complete, sealed = sample, None
         if options.test_size is not None:
             sample, sealed = seal(sample, account, field.target(sample), options)
         elif options.test_data is not None:
@@ -56,4 +65,4 @@ def _contest(data: object, models: Models, options: Options, *, defending: bool)
         contest = hold_contest(
             field, sample, workers, likelihood=defending and options.deciding_rule in CRITERIA
         )
-        yield Summary(contest, account, sealed, *asked_for(contest))
+        yield Summary(contest, account, sealed, *asked_for(contest)), complete

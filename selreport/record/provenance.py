@@ -1,8 +1,59 @@
-"""Who ran the study, when, and with what."""
+"""Who ran the study, when, with what, on which data, and what had been run before."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from selreport.record.base import Part
 
+Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]  # SHA-256
+
+
+def _moment(text: str) -> str:
+    datetime.fromisoformat(text)
+    return text
+
+
+class History(Part):
+    """What the log said when this run was added to it. The counts are of earlier runs only."""
+
+    log: str  # the log's file name
+    entry: int = Field(ge=1)  # this run's place in it
+    previous: Digest | None  # of the entry before it, and through the chain of all before that
+    runs: int  # on the same data: the same file, or the same values of the response
+    other_studies: int  # distinct run ids among them, apart from this one
+    other_candidates: list[str]  # formulas tried in them and absent from this study; the first 20
+    other_candidate_count: int
+    test_scorings: int  # runs that scored this test set; 0 if there is none
+    test_other_studies: int  # distinct run ids among those, apart from this one; 0 means plain reruns
+
+
+class Locations(Part):
+    """Where the inputs were, relative to the saved record. A hint for `verify`: never hashed, never shown."""
+
+    data: str | None = None
+    test_data: str | None = None
+    templates: str | None = None
+    history: str | None = None
+
 
 class Provenance(Part):
-    created: str  # ISO 8601, UTC
-    versions: dict[str, str]
+    """The hashes of the files' bytes are in `data.source` and `data.test_source`; the seed is an option."""
+
+    created: Annotated[str, AfterValidator(_moment)]  # ISO 8601, UTC
+    clock_fixed: bool  # `created` came from SOURCE_DATE_EPOCH, so it need not be when the study ran
+    user: str | None  # the login name; who signs is the option `author`
+    platform: str  # "Linux x86_64"
+    versions: dict[str, str]  # selreport, Python, then the libraries that compute and that draw
+    table_sha256: Digest  # of the analysed values, whatever the file's format, with rows sealed by test_size
+    column_digests: dict[str, str]  # a short hash of each analysed column, to say which one changed
+    first_row: int | None  # the first row's label, where labels count up by one
+    test_sha256: Digest | None  # of the sealed test set's values, however it was drawn
+    folds_sha256: Digest  # of each row's fold in each repeat
+    templates_sha256: Digest  # of the built-in templates and any that override them
+    own_templates: bool  # a `templates` folder was given; `verify` needs it again
+    functions: list[str]  # names of the caller's own functions; `verify` needs them again
+    history: History | None  # None when no log was kept, so that nothing is known of earlier runs
+    record_sha256: Digest  # of the whole record but this field and `locations`: the value to keep elsewhere
+    locations: Locations = Field(default_factory=Locations)
