@@ -7,7 +7,7 @@ from typing import Any
 
 from selreport.record.results import Results
 from selreport.record.selection import Choice
-from selreport.report.display import Display, clip, p_cell, plain, ratio
+from selreport.report.display import Display, clip, p_cell, plain, ratio, span
 
 
 def comparison_context(display: Display, choice: Choice, selected: str) -> dict[str, Any]:
@@ -24,6 +24,7 @@ def comparison_context(display: Display, choice: Choice, selected: str) -> dict[
         "unit_of": display.unit_of,
         "term": display.term,
         "plain": plain,
+        "span": span,
         "clip": clip,
         "ratio": ratio,
         "p_cell": p_cell,

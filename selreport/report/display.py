@@ -40,11 +40,16 @@ class Display:
     def error(self, loss: float | None) -> str:
         if loss is None:
             return numbers.UNDEFINED
-        return _aligned(self.scale(loss), self.scale(self._loss), self._digits)
+        return numbers.sig(self.scale(loss), self._digits)
 
     def loss(self, value: float | None) -> str:
-        """A loss, or a gap between losses, on the scale on which it was scored."""
-        return _aligned(value, self._loss, 4)
+        """A loss, or a gap between losses, on the scale on which it was scored, with one column's decimals."""
+        if not value or abs(value) >= 1e6 * self._loss:
+            return numbers.sig(value)
+        if not 1e-4 <= self._loss < 1e9:
+            return f"{value:.3e}".replace("-", "−")
+        places = numbers.decimals(self._loss, 4)
+        return numbers.sig(value, 2) if abs(value) < 10**-places else numbers.fixed(value, places)
 
     def label(self, column: str) -> str:
         return (column in self.labels and self.labels[column].name) or column
@@ -57,18 +62,18 @@ class Display:
         return self._term_parts.sub(lambda part: f" = {part[1]}" if part[1] else self.label(part[0]), term)
 
 
-def _aligned(value: float | None, reference: float, digits: int) -> str:
-    """With the decimals of `reference`, so that a column lines up, unless that would round the value away."""
-    if value is None or not 1e-4 <= reference < 1e12 or abs(value) >= 1e12:
-        return numbers.sig(value, digits)
-    places = numbers.decimals(reference, digits)
-    return numbers.sig(value, 2) if 0 < abs(value) < 10**-places else numbers.fixed(value, places)
-
-
 def plain(value: float | None, digits: int = 3) -> str:
     """A value that may well be whole, such as k or the end of a range, without trailing zeros."""
     text = numbers.sig(value, digits)
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def span(low: float, high: float) -> str:
+    """A range, with the digits that its width needs; years take no thousands separator."""
+    if 1800 <= low <= high <= 2200 and low % 1 == high % 1 == 0:
+        return f"{low:.0f} to {high:.0f}"
+    extra = int(math.log10(max(abs(low), abs(high)) / (high - low))) if high > low else 0
+    return " to ".join(plain(end, 3 + max(0, extra)) for end in (low, high))
 
 
 def clip(text: str, most: int) -> str:

@@ -18,7 +18,7 @@ _FACES = (
     ("Report Serif", "STIXGeneralItalic.ttf", "normal", "italic"),
     ("Report Mono", "DejaVuSansMono.ttf", "normal", "normal"),
 )
-_SMALLER_TYPE = (9.7, 9.2, 8.7, 8.2, 7.6, 7.0)  # points, tried in turn when page one runs over
+_TYPE_SIZES = (None, 10.0, 9.4, 8.8, 8.2, 7.6, 7.0)  # points, for page one; None is the style sheet's own
 
 
 def write_pdf(html: str, record: Record, attachment: bytes) -> bytes:
@@ -64,21 +64,15 @@ def _lay_out(weasyprint: Any, html: str, options: dict[str, Any]) -> Any:
         string=_font_faces(), font_config=fonts, url_fetcher=weasyprint.URLFetcher(allowed_protocols={"file"})
     )
     fetcher = weasyprint.URLFetcher(allowed_protocols={"data"}, fail_on_errors=True)
-    source = weasyprint.HTML(string=html, base_url="file:///", url_fetcher=fetcher)
 
-    def pages(style: str) -> Any:
-        return source.render(fonts, stylesheets=[weasyprint.CSS(string=style)], **options)
+    def pages(source: str, size: float | None) -> Any:
+        sheets = [weasyprint.CSS(string=f"#summary {{ font-size: {size}pt !important }}")] if size else []
+        page = weasyprint.HTML(string=source, base_url="file:///", url_fetcher=fetcher)
+        return page.render(fonts, stylesheets=sheets, **options)
 
-    def fits(document: Any) -> bool:
-        return not any("summary-end" in page.anchors for page in document.pages[1:])
-
-    if fits(document := pages("")):
-        return document
-    for size in _SMALLER_TYPE:
-        smaller = f"#summary {{ font-size: {size}pt !important }}"
-        if fits(pages(smaller + "#summary ~ * { display: none !important }")):
-            break
-    return pages(smaller)
+    summary, marked, _ = html.partition('<div id="summary-end">')
+    fitting = (size for size in _TYPE_SIZES if not marked or len(pages(summary, size).pages) == 1)
+    return pages(html, next(fitting, _TYPE_SIZES[-1]))
 
 
 def _unsmooth(document: Any, pdf: Any) -> None:

@@ -91,10 +91,8 @@ def _blank_document(record: Record, title: str) -> Any:
 def _add_block(document: Any, element: Any, figures: Mapping[str, Figure]) -> None:
     if element.tag in ("script", "style", "footer") or not isinstance(element.tag, str):
         return
-    if element.tag == "nav":
-        document.add_paragraph(element.findtext("h2"), "Heading 1").paragraph_format.page_break_before = True
-        for entry in element.iter("a"):
-            document.add_paragraph("\t".join(entry.itertext()), "Table Text")
+    if element.tag == "nav" and element.xpath(".//a"):
+        _add_contents(document, element)
     elif element.tag == "table":
         _add_table(document, element)
     elif element.tag == "img":
@@ -110,6 +108,19 @@ def _add_block(document: Any, element: Any, figures: Mapping[str, Figure]) -> No
         )
         paragraph.paragraph_format.keep_with_next = element.tag == "caption" or None
         _add_text(paragraph, element)
+
+
+def _add_contents(document: Any, element: Any) -> None:
+    """A contents field, which gains its page numbers when Word updates it."""
+    document.add_paragraph(element.findtext("h2"), "Heading 1").paragraph_format.page_break_before = True
+    entries = [document.add_paragraph(style="Table Text") for _ in element.iter("a")]
+    mark = f'<w:fldChar {nsdecls("w")} w:fldCharType="{{}}"/>'
+    code = f'<w:instrText {nsdecls("w")}>TOC \\o "1-1" \\h</w:instrText>'
+    for part in (mark.format("begin"), code, mark.format("separate")):
+        entries[0].add_run()._r.append(parse_xml(part))
+    for entry, link in zip(entries, element.iter("a"), strict=True):
+        entry.add_run("\t".join(link.itertext()))
+    entries[-1].add_run()._r.append(parse_xml(mark.format("end")))
 
 
 def _add_text(paragraph: Any, element: Any, bold: bool = False) -> None:
@@ -128,6 +139,8 @@ def _add_text(paragraph: Any, element: Any, bold: bool = False) -> None:
             run.italic = True
         if owner.tag == "code":
             run.font.name, run.font.size = "Consolas", Pt(8)
+        if "word" in owner.classes:  # the verdict
+            run.font.size = Pt(13)
         for status in _COLOURS.keys() & set(owner.classes):
             run.bold, run.font.color.rgb = True, RGBColor.from_string(_COLOURS[status])
 
@@ -150,6 +163,8 @@ def _add_table(document: Any, element: Any) -> None:
         row, heading = table.add_row(), line.getparent().tag == "thead"
         for flag in ("cantSplit", "tblHeader")[: 1 + heading]:
             row._tr.get_or_add_trPr().append(parse_xml(f"<w:{flag} {nsdecls('w')}/>"))
+        if "signatures" in element.classes and not heading:
+            row.height = Mm(9)
         cells, place = row.cells, 0
         for source in line.xpath("./td | ./th"):
             cell, span = cells[place], int(source.get("colspan", 1))
@@ -176,7 +191,7 @@ def _column_shares(lines: list[Any]) -> list[float]:
             span = int(cell.get("colspan", 1))
             length = len(" ".join(cell.text_content().split())) // span
             for column in range(place, place + span):
-                needs[column] = max(needs.get(column, 0), 4 + min(length, 60))
+                needs[column] = max(needs.get(column, 0), 6 + min(length, 56))
             place += span
     return [need / sum(needs.values()) for need in needs.values()]
 
@@ -192,6 +207,7 @@ def _add_charts(document: Any, element: Any, figures: Mapping[str, Figure]) -> N
     for image in element.iter("img"):
         picture = io.BytesIO(to_png(list(figures.values())[int(image.get("data-chart"))]))
         shape = paragraph.add_run().add_picture(picture, width=int(0.495 * _text_width(document)))
+        shape._inline.attrib.update({"distL": "0", "distR": "0"})  # else two do not fit on a line
         shape._inline.docPr.set("descr", image.get("alt", ""))
 
 

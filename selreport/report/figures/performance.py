@@ -97,7 +97,7 @@ def _learning(record: Record, display: Display) -> Axes:
 
 def _variance(record: Record, display: Display) -> Axes:
     performance = record.performance
-    points = sorted(performance.variance[:10], key=lambda point: display.rows[point.name].k or 0)
+    points = sorted(performance.variance[:12], key=lambda point: display.rows[point.name].k or 0)
     name = performance.variance_loss_name
     axes = style.listed_chart(
         "Sources of error", name[0].upper() + name[1:], [point.name for point in points]
@@ -112,13 +112,16 @@ def _variance(record: Record, display: Display) -> Axes:
 
 def _segments(record: Record, display: Display) -> Axes:
     segments = record.limits.segments[:8]
+    columns = [display.label(part.column) if part.column else "Predicted" for part in segments]
+    # The column's name gives way first: a range with its middle cut out would read as other numbers.
     names = [
-        f"{display.label(part.column) if part.column else 'Predicted'}: {part.level}" for part in segments
+        f"{style.fit(column, max(9, 34 - len(part.level)))}: {part.level}"
+        for column, part in zip(columns, segments, strict=True)
     ]
-    axes = style.listed_chart("Segments with most error", "Error over the error expected there", names)
+    axes = style.listed_chart("Segments with most error", "Size of errors, relative to elsewhere", names, 37)
     for weak, color in ((False, "#a9bfd6"), (True, ORANGE)):
         if lines := [line for line, part in enumerate(segments) if part.weak == weak]:
-            style.bars(axes, [segments[line].ratio for line in lines], color, at=lines)
+            style.bars(axes, np.sqrt([segments[line].ratio for line in lines]), color, at=lines)
     if any(part.weak for part in segments):
         style.key(axes, ("■ weak", ORANGE))
     style.guide(axes, x=1)

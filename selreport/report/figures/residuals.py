@@ -8,25 +8,32 @@ from matplotlib.axes import Axes
 from selreport.record.charts import Influence
 from selreport.record.model import ChosenModel
 from selreport.record.results import Record
-from selreport.report.display import Display
+from selreport.report.display import Display, plain
 from selreport.report.figures import style
 from selreport.report.figures.style import BLUE, GREY, PALE, Charts
 
 
 def draw(record: Record, display: Display) -> Charts:
     charts = record.charts
-    residual = charts.residual_name.capitalize()
-    fitted = "Fitted probability" if record.response.kind == "binary" else "Fitted value"
+    residual = charts.residual_name.partition(",")[0].capitalize()
+    binary = record.response.kind == "binary"
+    fitted = "Fitted probability (logit scale)" if binary else "Fitted value"
     if (means := charts.residual_means).x:
         axes = style.chart("Residuals against fitted values", fitted, residual)
         if charts.residuals:
             style.cloud(axes, charts.residuals.x, charts.residuals.y)
         style.guide(axes, y=0)
-        style.strokes(axes, means.x, means.low, means.x, means.high)
-        axes.plot(means.x, means.y, "o-", color=BLUE, markersize=2.6)
+        at = _logit(means.x) if binary else means.x  # else a rare event's bins all sit at zero
+        style.strokes(axes, at, means.low, at, means.high)
+        axes.plot(at, means.y, "o-", color=BLUE, markersize=2.6)
+        if binary:
+            ticks = np.linspace(min(at), max(at), 4)
+            shares = [float(f"{p:.1g}" if p < 0.1 else f"{p:.2f}") for p in 1 / (1 + np.exp(-ticks))]
+            shares = sorted({min(share, 0.99) for share in shares})
+            axes.set_xticks(_logit(shares), [plain(share) for share in shares])
         yield "residuals", axes
     if (spread := charts.residual_spread) and len(spread.x) > 1:
-        axes = style.chart("Spread of the residuals", fitted, "SD within the bin")
+        axes = style.chart("Spread of the residuals", fitted, "Root mean square")
         style.guide(axes, y=1)
         axes.plot(spread.x, spread.y, "o-", color=BLUE)
         axes.set_ylim(0, 1.15 * max(1.2, *spread.y))
@@ -41,14 +48,20 @@ def draw(record: Record, display: Display) -> Charts:
         yield "influence", _influence(charts.influence)
     if coefficients := _coefficients(record.model, display):
         yield "coefficients", coefficients
-    for effect in charts.effects[:5]:
+    for effect in charts.effects:
         name = display.label(effect.variable)
         axes = style.chart(
-            f"Effect of {name}", style.with_unit(name, display.unit_of(effect.variable)), "Linear predictor"
+            f"Effect of {name}",
+            style.with_unit(name, display.unit_of(effect.variable)),
+            "Change in linear predictor",
         )
         axes.fill([*effect.x, *effect.x[::-1]], [*effect.low, *effect.high[::-1]], color=PALE, linewidth=0)
         axes.plot(effect.x, effect.y, color=BLUE)
         yield f"effect:{effect.variable}", axes
+
+
+def _logit(probabilities: list[float]) -> list[float]:
+    return [math.log(p / (1 - p)) for p in np.clip(probabilities, 1e-5, 1 - 1e-5)]
 
 
 def _influence(influence: Influence) -> Axes:

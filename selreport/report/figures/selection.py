@@ -74,7 +74,7 @@ def _complexity(record: Record, display: Display, rows: list[EvidenceRow], sizes
     _ring(axes, *places[record.selected])
     style.key(axes, ("○ selected", ORANGE))
     style.round_ticks(axes.xaxis, whole=True)
-    named = record.choice.shortlist[: 8 if len(rows) <= 12 else 1]
+    named = record.choice.shortlist[: 6 if len(rows) <= 12 else 1]
     style.name_points(axes, [(*places[name], name) for name in named if name in places])
     return axes
 
@@ -118,7 +118,7 @@ def _path(record: Record, display: Display, path: Path) -> Charts:
     heights = _errors(axes, record, display, rows, x, joined=True)
     if path.lowest in position and path.one_se in position:
         lowest, one_se = position[path.lowest], position[path.one_se]
-        axes.plot(x[lowest], heights[lowest], "D", color=INK, markersize=4)
+        axes.plot(x[lowest], heights[lowest], "D", color=INK, markersize=5.5, markeredgecolor="white")
         _ring(axes, x[one_se], heights[one_se])
         style.key(axes, ("◆ minimum", INK), ("○ one-SE", ORANGE))
     yield f"path-error:{path.name}", along(axes)
@@ -132,10 +132,9 @@ def _path(record: Record, display: Display, path: Path) -> Charts:
         traces = sorted(path.traces, key=lambda trace: -abs(trace.values[kept[-1]]))
         for rank, trace in enumerate(traces):
             values = [trace.values[place] for place in kept]
-            axes.plot(x, values, color=BLUE if rank < 4 else "#b0b0b0", linewidth=0.8, zorder=3 - rank / 100)
-        axes.margins(y=0.16)
-        ends = [(x[-1], trace.values[kept[-1]], display.term(trace.column)) for trace in traces[:4]]
-        style.name_points(along(axes), ends)
+            axes.plot(x, values, color=BLUE if rank < 5 else "#b0b0b0", linewidth=0.8, zorder=3 - rank / 100)
+        ends = [(trace.values[kept[-1]], display.term(trace.column)) for trace in traces[:5]]
+        style.name_ends(along(axes), ends)
         yield f"path-coefficients:{path.name}", axes
 
     if path.inclusion:

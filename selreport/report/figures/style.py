@@ -24,7 +24,7 @@ from selreport.report.display import Display, clip, plain
 INK, BLUE, ORANGE, GREY, PALE = "#1c1c1c", "#17497a", "#d9750b", "#858585", "#dde7f1"
 WIDTH, HEIGHT = 3.35, 1.95  # inches: two charts fill a line of A4 or Letter
 _LEFT, _RIGHT, _BOTTOM, _TOP = 0.56, 0.14, 0.37, 0.22
-_LETTER = 0.056  # inches taken by an average letter of a label
+_LETTER = 0.053  # inches taken by an average letter of a label
 
 Charts = Iterator[tuple[str, Axes]]
 
@@ -71,15 +71,16 @@ def chart(title: str, x: str, y: str = "", left: float = _LEFT) -> Axes:
     axes.tick_params(length=2.2, width=0.5, pad=2, color="#555555", labelsize=7.5)
     axes.set_title(fit(title, 52), loc="left", x=(0.03 - left) / width, y=1, pad=6, size=8.5, weight="bold")
     axes.set_xlabel(fit(x, 54))
-    axes.xaxis.set_label_coords(min(0.5, (WIDTH / 2 + 0.3 - left) / width), -0.21 / height)
+    rightmost = (WIDTH - left - 0.05 - _LETTER * min(54, _span(x)) / 2) / width
+    axes.xaxis.set_label_coords(min(0.5, rightmost), -0.21 / height)
     axes.set_ylabel(fit(y, 30))
     axes.yaxis.set_label_coords((0.15 - left) / width, 0.5)
     return axes
 
 
-def listed_chart(title: str, x: str, names: Sequence[str]) -> Axes:
+def listed_chart(title: str, x: str, names: Sequence[str], longest: int = 26) -> Axes:
     """A chart with one named line for each item, at heights 0, 1, 2, ... from the top."""
-    labels = [fit(name, 26) for name in names]
+    labels = [fit(name, longest) for name in names]
     axes = chart(title, x, left=max(_LEFT, 0.16 + _LETTER * max(map(_span, labels))))
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.4, -0.6)
@@ -98,12 +99,14 @@ def finish(axes: Axes) -> Figure:
 
 def round_ticks(axis: Axis, whole: bool = False) -> None:
     low, high = sorted(_limits(axis))
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3).tick_values(low, high)
+    narrow = axis is axis.axes.xaxis and axis.axes.get_position().width < 0.55
+    locator = MaxNLocator(3 if narrow else 5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3 - narrow)
+    ticks = locator.tick_values(low, high)
     step = float(ticks[1] - ticks[0])
     shown = [float(tick) for tick in ticks if low <= tick <= high]
     size = max(abs(low), abs(high))
     if step >= 1e5 and size < 1e12:
-        unit, suffix = (1e9, "bn") if step >= 1e8 else (1e6, "m")
+        unit, suffix = (1e9, "bn") if step >= 5e8 else (1e6, "M")
         labels = [plain(tick / unit, 6) + suffix * bool(tick) for tick in shown]
     elif step >= 1e-5 and size < 1e12:
         labels = [numbers.fixed(tick, numbers.decimals(step, 1)) for tick in shown]
@@ -186,6 +189,16 @@ def name_points(axes: Axes, points: Iterable[tuple[float, float, str]]) -> None:
                 axes.text(across, up, text, transform=axes.transAxes, ha="center", va="center", size=7.5)
                 taken.append((across, up, half))
                 break
+
+
+def name_ends(axes: Axes, ends: Sequence[tuple[float, str]]) -> None:
+    """Make room on the right, and label lines there by the height at which each ends."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    axes.set_xlim(left, left + (right - left) / 0.78)
+    up = -1.0
+    for place, (y, name) in enumerate(sorted(ends)):
+        up = min(max((y - bottom) / (top - bottom), up + 0.085), 1.0 - 0.085 * (len(ends) - 1 - place))
+        axes.text(0.755, up, fit(name, 14), transform=axes.transAxes, va="center", size=7.5, color=BLUE)
 
 
 def error_label(display: Display) -> str:
