@@ -40,7 +40,9 @@ class Display:
     def error(self, loss: float | None) -> str:
         if loss is None:
             return numbers.UNDEFINED
-        return numbers.sig(self.scale(loss), self._digits)
+        value, own = self.scale(loss), self.scale(self._loss)
+        same_size = numbers.decimals(value, 4) <= numbers.decimals(own, 4)  # 99.6 beside 100.2, not 99.60
+        return numbers.sig(value, self._digits if same_size else 3)
 
     def loss(self, value: float | None) -> str:
         """A loss, or a gap between losses, on the scale on which it was scored, with one column's decimals."""
@@ -59,6 +61,7 @@ class Display:
 
     def term(self, term: str) -> str:
         """A design column in the user's words: `arm[T.high]` becomes `Treatment arm = high`."""
+        term = re.sub(r"(?<![\w.])(?:factor|C)\(([\w.]+)\)", r"\1", term)
         return self._term_parts.sub(lambda part: f" = {part[1]}" if part[1] else self.label(part[0]), term)
 
 

@@ -1,7 +1,9 @@
 """The report in each format. PDF and Word are made from the HTML, so the wording exists once."""
 
+import gc
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from selreport.record.results import Record
@@ -11,6 +13,19 @@ from selreport.report.environment import data_address, logo_address, render_temp
 Format = Literal["html", "pdf", "docx"]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Layout makes many objects that stay alive; searching them for garbage took a quarter of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def render(record: Record, formats: Collection[Format], attachment: bytes) -> dict[str, bytes]:
     """The documents by format; the same record always gives the same bytes. The PDF embeds `attachment`."""
     from selreport.report.figures import draw_figures

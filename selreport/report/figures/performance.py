@@ -13,7 +13,8 @@ from selreport.report.figures.style import BLUE, GREY, INK, ORANGE, Charts
 
 def draw(record: Record, display: Display) -> Charts:
     charts, performance = record.charts, record.performance
-    if len(charts.fold_losses.get(record.selected, [])) > 1:
+    single_rows = record.validation.scheme == "leave-one-out" and record.validation.unit == "row"
+    if len(charts.fold_losses.get(record.selected, [])) > 1 and not single_rows:
         yield "folds", _folds(record, display)
     if charts.errors and len(charts.errors.x) > 1:
         yield "errors", _histogram(charts.errors, display.unit_of(record.response.name))

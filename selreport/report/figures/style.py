@@ -100,7 +100,9 @@ def finish(axes: Axes) -> Figure:
 def round_ticks(axis: Axis, whole: bool = False) -> None:
     low, high = sorted(_limits(axis))
     narrow = axis is axis.axes.xaxis and axis.axes.get_position().width < 0.55
-    locator = MaxNLocator(3 if narrow else 5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3 - narrow)
+    locator = MaxNLocator(
+        3 if narrow else 5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1 if whole else 3 - narrow
+    )
     ticks = locator.tick_values(low, high)
     step = float(ticks[1] - ticks[0])
     shown = [float(tick) for tick in ticks if low <= tick <= high]
@@ -111,7 +113,7 @@ def round_ticks(axis: Axis, whole: bool = False) -> None:
     elif step >= 1e-5 and size < 1e12:
         labels = [numbers.fixed(tick, numbers.decimals(step, 1)) for tick in shown]
     else:
-        digits = 1 + max(0, int(math.log10(size / step) + 0.5))
+        digits = 1 + max(0, int(math.log10(size / step)))
         labels = [numbers.sig(tick if abs(tick) > step / 2 else 0, digits) for tick in shown]
     axis.set_ticks(shown, labels)
 
@@ -180,12 +182,11 @@ def name_points(axes: Axes, points: Iterable[tuple[float, float, str]]) -> None:
     for x, y, name in points:
         text = fit(name, 18)
         half = _LETTER * _span(text) / (2 * box.width * WIDTH)
-        across = min(max((x - left) / (right - left), half + 0.01), 1.04 - half)
-        for lift in (0.085, -0.095, 0.18):
+        for side, lift in ((1, 0.065), (-1, 0.065), (1, -0.075), (-1, -0.075)):
+            across = (x - left) / (right - left) + side * (half + 0.012)
             up = (y - bottom) / (top - bottom) + lift
-            if 0.03 < up < 1.03 and all(
-                abs(across - a) > half + h or abs(up - u) > 0.09 for a, u, h in taken
-            ):
+            inside = half < across < 1.04 - half and 0.03 < up < 1.03
+            if inside and all(abs(across - a) > half + h or abs(up - u) > 0.085 for a, u, h in taken):
                 axes.text(across, up, text, transform=axes.transAxes, ha="center", va="center", size=7.5)
                 taken.append((across, up, half))
                 break

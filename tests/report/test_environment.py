@@ -1,0 +1,77 @@
+import pytest
+
+from selreport.errors import OutputError
+from selreport.report.documents import render
+from selreport.report.environment import templates_digest
+from selreport.report.prose import write_paragraphs
+
+
+def folder_of(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return root
+
+
+def test_a_folder_overrides_blocks_sections_wording_logo_and_css(reports, tmp_path):
+    files = {
+        "page.html": '{% extends "builtin/page.html" %}{% block after %}<p>Internal.</p>{% endblock %}',
+        "sections/signoff.html": '{% include "builtin/sections/signoff.html" %}'
+        '{% include "sections/_ours.html" %}',
+        "sections/_ours.html": "<p>Filed as {{ run_id }}.</p>",
+        "wording/paragraphs.html": "<p>{{ selected }} &amp; co.</p><p>Two.</p><p>{{ verdict }}</p>",
+        "custom.css": "@media print{#summary > h1{color:teal}}",
+        "logo.svg": '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>',
+    }
+    record = reports.with_options("curved", templates=folder_of(tmp_path, files))
+    html = render(record, ["html"], b"")["html"].decode()
+    for expected in (
+        "Internal.",
+        "Approved by",
+        f"Filed as {record.run_id}.",
+        files["custom.css"],
+        'class="logo"',
+    ):
+        assert expected in html
+    assert write_paragraphs(record) == ["line & co.", "Two.", "not defensible"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("\n{% if %}", "wording/paragraphs.html, line 2"),
+        ("\n\n{{ verdcit }}", "line 3: 'verdcit' is undefined"),
+        ("{{ 1 / 0 }}", "division by zero"),
+        ('{% include "../private.html" %}', "there is no template '../private.html'"),
+        ("<p>Only one.</p>", "three <p> paragraphs, not 1"),
+        (b"\xff\xfe", "paragraphs.html.*decode"),
+        ("{{ error.__func__.__globals__ }}", "unsafe"),
+        ("{{ options.templates.read_text() }}", "no attribute 'read_text'"),
+        ("{{ checks.clear() }}", "unsafe"),
+    ],
+)
+def test_a_mistake_is_one_clear_error(reports, tmp_path, content, message):
+    folder = folder_of(tmp_path, {"wording/paragraphs.html": content})
+    with pytest.raises(OutputError, match=message):
+        write_paragraphs(reports.with_options("curved", templates=folder))
+
+
+def test_a_misspelt_file_or_folder_is_refused(tmp_path):
+    with pytest.raises(OutputError, match="no templates folder"):
+        templates_digest(tmp_path / "absent")
+    with pytest.raises(OutputError, match=r"Did you mean 'sections/signoff\.html'"):
+        templates_digest(folder_of(tmp_path, {"sections/sign-off.html": ""}))
+
+
+def test_a_link_out_of_the_folder_is_refused(tmp_path):
+    folder_of(tmp_path, {"private.txt": "not for the report", "ours/custom.css": ""})
+    (tmp_path / "ours" / "logo.png").symlink_to(tmp_path / "private.txt")
+    with pytest.raises(OutputError, match="leads out of"):
+        templates_digest(tmp_path / "ours")
+
+
+def test_the_digest_follows_content_and_not_location(tmp_path):
+    folder_of(tmp_path, {"a/custom.css": "p {}", "b/custom.css": "p {}", "c/custom.css": "h1 {}"})
+    first, second, third = (templates_digest(tmp_path / name) for name in "abc")
+    assert first == second
+    assert len({first, third, templates_digest(None)}) == 3

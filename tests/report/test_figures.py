@@ -1,0 +1,70 @@
+import math
+
+import matplotlib
+import numpy as np
+import pytest
+
+from selreport.report.figures import draw_figures, style
+from selreport.report.figures.export import to_svg
+
+
+def test_every_chart_is_in_the_report_with_labelled_axes(reports, name):
+    figures = draw_figures(reports.record(name))
+    assert sorted(map(int, reports.page(name).xpath("//img/@data-chart"))) == list(range(len(figures)))
+    for chart, figure in figures.items():
+        (axes,) = figure.axes
+        for axis, limits in ((axes.xaxis, axes.get_xlim()), (axes.yaxis, axes.get_ylim())):
+            assert np.isfinite(limits).all(), chart
+            labels = [label.get_text() for label in axis.get_ticklabels()]
+            assert labels, chart
+            assert axis is axes.yaxis or len(set(labels)) == len(labels), chart
+
+
+def test_drawing_leaves_matplotlib_as_it_was(reports):
+    with matplotlib.rc_context({"font.size": 31}):
+        before = dict(dict.items(matplotlib.rcParams))
+        figures = draw_figures(reports.record("clear"))
+        to_svg(figures["complexity"])
+        assert dict(dict.items(matplotlib.rcParams)) == before
+    assert all(figure.canvas.manager is None for figure in figures.values())
+
+
+def test_the_complexity_chart_plots_the_record(reports):
+    record = reports.record("clear")
+    (axes,) = draw_figures(record)["complexity"].axes
+    points, ring = axes.lines[-2:]
+    expected = [(row.k, math.sqrt(row.cv_mean)) for row in record.evidence]
+    np.testing.assert_allclose(points.get_xydata(), expected)
+    np.testing.assert_allclose(ring.get_xydata(), expected[:1])
+    band = axes.patches[0]
+    assert (band.get_y() + band.get_height()) ** 2 == pytest.approx(
+        record.evidence[0].cv_mean + record.choice.band
+    )
+
+
+def test_a_path_marks_its_minimum_and_its_one_se_choice(reports):
+    record = reports.record("searched")
+    terms = {row.name: row.terms for row in record.evidence}
+    minimum, ring = draw_figures(record)["path-error:best"].axes[0].lines[-2:]
+    assert minimum.get_xdata()[0] == terms[record.paths[0].lowest]
+    assert ring.get_xdata()[0] == terms[record.paths[0].one_se] == 2
+
+
+def test_labels_are_drawn_as_typed():
+    with style.house_style():
+        axes = style.listed_chart("cost_$ ~ price_$", "x", ["$5 to $10", "_first", "a<b", "東京"])
+        svg = to_svg(style.finish(axes)).decode()
+    for text in ("cost_$ ~ price_$", "$5 to $10", "_first", "a&lt;b", "東京"):
+        assert f">{text}</text>" in svg
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "tick"),
+    [(100_000.8, 100_001.6, "100,001.0"), (0, 4e7, "20M"), (-1, 1, "−0.5"), (0, 4e-7, "2e−07")],
+)
+def test_ticks_carry_their_whole_value(low, high, tick):
+    with style.house_style():
+        axes = style.chart("Title", "x")
+        axes.set_xlim(low, high)
+        style.finish(axes)
+    assert tick in [label.get_text() for label in axes.get_xticklabels()]

@@ -1,0 +1,79 @@
+import math
+import re
+import subprocess
+import sys
+
+from selreport.record.selection import Conflict, Contender
+from selreport.report.prose import write_paragraphs
+
+
+def test_three_whole_paragraphs(reports, name):
+    paragraphs = reports.record(name).paragraphs
+    assert len(paragraphs) == 3
+    for paragraph in paragraphs:
+        assert paragraph.endswith((".", ".”", "…”"))
+        assert not re.search(r"\bnan\b|None|–|&\w+;| [.,;)]|\.\.|  ", paragraph)
+
+
+def test_predicts_better_only_when_the_record_says_so(reports, name):
+    record = reports.record(name)
+    proven = record.choice.margin in ("clear", "behind") or (
+        record.choice.conflict is not None and record.choice.conflict.distinguishable
+    )
+    assert ("predicts better" in " ".join(record.paragraphs[:2])) == proven
+
+
+def test_errors_are_rmse_in_the_outcomes_unit(reports):
+    record = reports.record("clear")
+    chosen, expected = record.evidence[0], record.performance.expected
+    first = record.paragraphs[0]
+    assert f"RMSE of “right” was {math.sqrt(chosen.cv_mean):.2f} kg" in first
+    assert f"95% interval {math.sqrt(expected.low):.2f} to {math.sqrt(expected.high):.2f}" in first
+    assert f"the RMSE was {math.sqrt(record.performance.test.loss.estimate):.2f}" in first
+    assert "Rainfall from" in record.paragraphs[2]
+
+
+def test_a_model_that_cannot_be_defended_is_not_defended(reports):
+    record = reports.record("curved")
+    assert record.verdict == "not defensible"
+    assert record.paragraphs[0].startswith("This study does not support using “line”")
+    assert "no rival" in record.paragraphs[0]
+    assert "picked" not in record.paragraphs[0]
+
+
+def test_an_override_quotes_the_analyst_and_admits_the_better_rival(reports):
+    first, second, third = reports.record("overridden").paragraphs
+    assert "It is not the most accurate candidate" in first
+    assert "the analyst chose “line”, giving this reason: “The field kit has no squares.”" in second
+    assert "The analyst accepts this" in third
+
+
+def test_a_conflict_is_a_tie_unless_the_gap_is_real(reports):
+    record = reports.record("clear")
+
+    def second_paragraph(gap):
+        conflict = Conflict(
+            bic=Contender(name="right", checks={}),
+            cv=Contender(name="short", checks={}),
+            cv_gap=gap,
+            cv_gap_se=1,
+            bic_gap=3.25,
+            distinguishable=gap > 2,
+            settled_by="rule",
+        )
+        choice = record.choice.model_copy(update={"conflict": conflict})
+        return write_paragraphs(record.model_copy(update={"choice": choice}))[1]
+
+    assert "“short” has the lowest error (a gap of 0.7 paired standard errors, too small" in second_paragraph(
+        0.7
+    )
+    assert "“short” predicts better (a gap of 2.6 paired standard errors)" in second_paragraph(2.6)
+
+
+def test_a_searched_model_admits_its_optimism(reports):
+    assert "AIC and BIC are optimistic" in reports.record("searched").paragraphs[1]
+
+
+def test_prose_needs_no_drawing_library():
+    script = "import sys, selreport.report.prose; print({'matplotlib', 'weasyprint'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
