@@ -45,7 +45,7 @@ class Display:
         return numbers.sig(value, self._digits if same_size else 3)
 
     def loss(self, value: float | None) -> str:
-        """A loss, or a gap between losses, on the scale on which it was scored, with one column's decimals."""
+        """A loss, or a gap between losses, as scored, with decimals that line up in a column."""
         if not value or abs(value) >= 1e6 * self._loss:
             return numbers.sig(value)
         if not 1e-4 <= self._loss < 1e9:

@@ -1,6 +1,7 @@
 import math
 import re
 
+from selreport.record.provenance import History
 from selreport.record.results import Record
 from selreport.report.documents import render
 from selreport.report.notebook import comparison_html, defense_html
@@ -89,6 +90,32 @@ def test_the_portfolio_has_three_phases_and_three_candidates(reports):
     summary = reports.page("crowded").get_element_by_id("summary")
     assert [heading[:7] for heading in summary.xpath(".//h2/text()")] == ["Phase 1", "Phase 2", "Phase 3"]
     assert len(summary.xpath(".//table[@class='matrix']/tbody/tr")) == 3
+
+
+def test_earlier_runs_are_declared_on_page_one(reports):
+    record = reports.record("clear")
+    assert "Earlier runs" not in reports.text("clear", "summary")
+    assert record.provenance.record_sha256 in reports.text("clear", "provenance")
+    history = History(
+        log="yield.history.jsonl",
+        entry=4,
+        previous="a" * 64,
+        runs=3,
+        other_studies=2,
+        other_candidates=["y ~ I(x2<x3)"],
+        other_candidate_count=5,
+        test_scorings=3,
+        test_other_studies=2,
+    )
+    rerun = record.model_copy(
+        update={"provenance": record.provenance.model_copy(update={"history": history})}
+    )
+    summary, _, rest = " ".join(render(rerun, ["html"], b"")["html"].decode().split()).partition(
+        'id="summary-end"'
+    )
+    assert "run before with 5 other candidates" in summary
+    assert "scored 3 times before, under 2 different studies, so it is no longer unseen" in summary
+    assert "<code>y ~ I(x2&lt;x3)</code>; and 4 more." in rest
 
 
 def test_a_saved_record_renders_to_the_same_bytes(reports):

@@ -46,7 +46,7 @@ def test_a_folder_overrides_blocks_sections_wording_logo_and_css(reports, tmp_pa
         ("<p>Only one.</p>", "three <p> paragraphs, not 1"),
         (b"\xff\xfe", "paragraphs.html.*decode"),
         ("{{ error.__func__.__globals__ }}", "unsafe"),
-        ("{{ options.templates.read_text() }}", "no attribute 'read_text'"),
+        ("{{ choice.parse_file('private.json') }}", "no attribute 'parse_file'"),
         ("{{ checks.clear() }}", "unsafe"),
     ],
 )

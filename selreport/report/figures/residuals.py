@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from selreport.record.charts import Influence
-from selreport.record.model import ChosenModel
+from selreport.record.model import ChosenModel, Coefficient
 from selreport.record.results import Record
 from selreport.report.display import Display, plain
 from selreport.report.figures import style
@@ -78,15 +78,19 @@ def _influence(influence: Influence) -> Axes:
 
 
 def _coefficients(model: ChosenModel, display: Display) -> Axes | None:
-    """The largest effects, each per standard deviation of its column, so that they share one scale."""
+    """The largest effects: per standard deviation of a number, and whole for a level of a factor."""
+
+    def step(item: Coefficient) -> float:
+        return 1.0 if all("[T." in part for part in item.term.split(":")) else item.column_sd
+
     readable = [item for item in model.coefficients if item.readable and item.estimate and item.column_sd]
-    shown = sorted(readable, key=lambda item: -abs((item.estimate or 0) * item.column_sd))[:11]
+    shown = sorted(readable, key=lambda item: -abs((item.estimate or 0) * step(item)))[:11]
     if not shown:
         return None
-    x_label = f"{model.ratio.capitalize()} per SD (log scale)" if model.ratio else "Coefficient per SD"
+    x_label = f"{model.ratio.capitalize()} (log scale)" if model.ratio else "Effect, per SD or level"
     axes = style.listed_chart("Size of the effects", x_label, [display.term(item.term) for item in shown])
     values = np.array([[item.estimate, item.low, item.high] for item in shown], dtype=float)
-    values *= np.array([[item.column_sd] for item in shown])
+    values *= np.array([[step(item)] for item in shown])
     if model.ratio:
         values = np.clip(values / math.log(10), -9, 9)  # separation can make an interval all but endless
     lines = np.arange(len(shown))
