@@ -62,6 +62,10 @@ class Coding:
         values /= self.scale[:, None]
         return values
 
+    def has_factor(self, term: int) -> bool:
+        levels = self.design.blueprint.levels
+        return any(factor.key in levels for factor in self.design.formula.terms[term].factors)
+
     def to_original(self, columns: Ints, coefficients: Floats) -> Floats:
         """From steps x these columns, the intercept first, to steps x the design's own columns."""
         unscaled = np.zeros((len(coefficients), len(self.scale)))

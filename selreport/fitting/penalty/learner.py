@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats
 from selreport.errors import FitError, StudyError
 from selreport.fitting.learner import Fit, LeaveOneOut, Refits, Resamples, Step
 from selreport.fitting.outcome import Outcome
@@ -53,13 +53,13 @@ class PenaltyPath:
     def fit(self, step: int) -> Fit:
         if failure := self.steps[step].failure:
             raise FitError(failure)
-        (coefficients,) = self.coding.to_original(self._solved.columns, self._solved.coefficients[[step]])
+        (coefficients,) = self._coefficients(self._solved, [step])
         eta = self.design.matrix() @ coefficients + self.offset
         return Fit(self.design, self.outcome, coefficients, eta, origin="penalty")
 
     def coefficient_path(self) -> Floats:
         """Steps x the design's columns; 0 where a column is inactive, or the step has no fit."""
-        return np.nan_to_num(self.coding.to_original(self._solved.columns, self._solved.coefficients))
+        return np.nan_to_num(self._coefficients(self._solved, slice(None)))
 
     def refit(
         self,
@@ -83,52 +83,40 @@ class PenaltyPath:
                 yield as_refits([trail], batch, start, self.outcome, self.offset, likelihood, unknown)
                 continue
             samples = make_samples(solver.values, self.outcome, self.offset, batch.train)
-            solved = enumerate(solver.solve(samples, exact=likelihood))
+            paths = solver.solve(samples, exact=likelihood)
             for first in range(0, len(batch), run):
-                used, trails = zip(
-                    *(self._trail(solver.values, samples, *one) for one in islice(solved, run)), strict=True
-                )
+                solved = list(islice(paths, run))
+                trails = [self._trail(solver.values, samples, *one) for one in enumerate(solved, first)]
                 coefficients = None
                 if coefficients_of is not None:
-                    rows_of_step = (trail.coefficients[[coefficients_of]] for trail in trails)
-                    coefficients = np.vstack([*map(self.coding.to_original, used, rows_of_step)])
+                    coefficients = np.vstack([self._coefficients(one, [coefficients_of]) for one in solved])
                 part = batch[first : first + run]
                 yield as_refits(
                     trails, part, start + first, self.outcome, self.offset, likelihood, coefficients
                 )
 
-    def _trail(self, values: Floats, samples: Samples, number: int, solved: Solved) -> tuple[Ints, Trail]:
-        columns, coefficients = solved.columns, solved.coefficients
-        absent = self._varies & (samples.inverse_sd[number] == 0)
-        if absent.any():
-            columns, coefficients = self._fill_absent(values, samples.weights[number], absent, solved)
-        used = values if len(columns) == len(values) else values[columns]
-        trail = Trail(used, coefficients, solved.freedom, np.full(len(coefficients), np.inf))
-        if absent.any():
+    def _coefficients(self, solved: Solved, steps: list[int] | slice) -> Floats:
+        return self.coding.to_original(solved.columns, solved.coefficients[steps])
+
+    def _trail(self, values: Floats, samples: Samples, number: int, solved: Solved) -> Trail:
+        columns, mean = solved.columns, samples.mean[number]
+        absent = np.flatnonzero(self._varies & (samples.inverse_sd[number] == 0))
+        used = values if len(columns) == len(values) and not len(absent) else values[columns]
+        trail = Trail(used, solved.coefficients, solved.freedom, np.full(len(solved.freedom), np.inf))
+        # In a row whose level the training set lacks, each term with that factor has its average effect.
+        owners = self.coding.terms
+        for term in filter(self.coding.has_factor, np.unique(owners[absent]).tolist()):
+            lacking = absent[owners[absent] == term]
+            rows = (np.abs(values[lacking] - mean[lacking, None]) > 1e-9).any(axis=0)
+            members = owners[columns] == term
+            used[np.ix_(members, rows)] = mean[columns[members], None]
+        if len(absent):
             trail.remarks.add("undetermined")
         if samples.eventless[number]:
             trail.remarks.add("separated")
         if np.isnan(solved.freedom).any():
             trail.failure = _UNCONVERGED
-        return columns, trail
-
-    def _fill_absent(
-        self, values: Floats, weights: Floats, absent: Mask, solved: Solved
-    ) -> tuple[Ints, Floats]:
-        """A level that the training set lacks gets the average effect of the levels that it has."""
-        coding = self.coding
-        places = [np.arange(len(values))[term.place] for term in coding.recoded if term.indicators]
-        places = [place for place in places if absent[place].any()]
-        columns = np.unique(np.concatenate([solved.columns, *places]))
-        coefficients = np.zeros((len(solved.coefficients), len(columns)))
-        coefficients[:, columns.searchsorted(solved.columns)] = solved.coefficients
-        for place in places:
-            scale, shift, at = coding.scale[place], coding.shift[place], columns.searchsorted(place)
-            shares = values[place] @ weights * scale + shift
-            effects = np.outer(coefficients[:, at] / scale @ shares, absent[place] & (shares < 0.5))
-            coefficients[:, at] += effects * scale
-            coefficients[:, 0] += effects @ shift
-        return columns, coefficients
+        return trail
 
     def _steps(self, values: Floats) -> Iterator[Step]:
         solved, outcome, design = self._solved, self.outcome, self.design

@@ -49,7 +49,7 @@ def _ridge_penalties(values: Floats, samples: Samples, eta: Floats) -> Floats:
     columns = Own(components(values, samples, 0)[0][None]) if wide else Shared(values, samples)
     curvature = samples.weights * samples.family.information(eta, np.inf)
     squares = np.linalg.eigvalsh(columns.quadratic(curvature).matrix[0])
-    weakest = squares[squares > 1e-9 * squares[-1]][0]
+    weakest = max(squares[squares > 1e-12 * squares[-1]][0], 1e-6 * squares[-1])
     return np.geomspace(100 * squares.sum(), weakest / 1000, STEPS) / samples.l2(1.0)
 
 

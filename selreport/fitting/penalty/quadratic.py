@@ -53,14 +53,11 @@ class Quadratic:
         if self.rooted:
             rows = self.matrix[which[:, None], index]
             rows[~real] = 0
-            root = (
-                rows
-                if rows.shape[1] > rows.shape[2] and (ridge > 1e-9 * self.mass[which, None]).all()
-                else None
-            )
-            block = rows @ rows.mT if root is None else rows.mT @ rows
+            if rows.shape[1] > rows.shape[2] and (ridge > 1e-9 * self.mass[which, None]).all():
+                root = rows
+            block: Floats = rows @ rows.mT if root is None else rows.mT @ rows
         else:
-            block = self.matrix[which[:, None, None], index[:, :, None], index[:, None]]
+            block = np.asarray(self.matrix[which[:, None, None], index[:, :, None], index[:, None]])
             block[~real], block.mT[~real] = 0, 0
         np.einsum("rii->ri", block)[...] += ridge
         return block, root
@@ -86,7 +83,9 @@ def minimise(
     """From `slopes`, with at most about `most` active at once. Also says which resamples converged."""
     everyone = np.arange(len(slopes))
     if not l1:
-        return quadratic.solve(everyone, np.ones(slopes.shape, dtype=bool), l2, target), everyone >= 0
+        gradient = target - quadratic.times(slopes) - l2[:, None] * slopes
+        step = quadratic.solve(everyone, np.ones(slopes.shape, dtype=bool), l2, gradient)
+        return slopes + step, everyone >= 0
 
     slopes, signs = slopes.copy(), np.sign(slopes)
     for _ in range(_MOST_SOLVES):

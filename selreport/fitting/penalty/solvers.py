@@ -114,15 +114,16 @@ class Solver:
                 freedom = np.where(converged, descent.freedom(l1, l2, exact), np.nan)
                 steps.append((intercept, index, descent.slopes, freedom))
 
+        intercepts, indexes, found, freedoms = zip(*steps, strict=True)
         for r in range(count):
-            columns = np.unique(
-                np.concatenate([[0], *(index[r, slopes[r] != 0] for _, index, slopes, _ in steps)])
-            )
+            actives = [index[r, row[r] != 0] for index, row in zip(indexes, found, strict=True)]
+            columns = np.unique(np.concatenate([[0], *actives]))
             path = np.zeros((len(steps), len(columns)))
-            for row, (_, index, slopes, _) in zip(path, steps, strict=True):
-                row[columns.searchsorted(index[r, slopes[r] != 0])] = slopes[r, slopes[r] != 0]
-            intercepts, freedom = np.array([(step[0][r], step[3][r]) for step in steps]).T
-            yield _unstandardised(samples, r, columns, intercepts, path, freedom)
+            for step, (places, row) in enumerate(zip(actives, found, strict=True)):
+                path[step, columns.searchsorted(places)] = row[r, row[r] != 0]
+            yield _unstandardised(
+                samples, r, columns, np.array(intercepts)[:, r], path, np.array(freedoms)[:, r]
+            )
 
     @cached_property
     def _rough(self) -> NDArray[np.float32]:

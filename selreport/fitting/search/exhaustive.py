@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from selreport.arrays import Floats, Ints, Mask
+from selreport.errors import FitError
 from selreport.fitting.search import likelihood, stepwise
 from selreport.fitting.search.likelihood import Likelihood
 from selreport.fitting.search.menu import Menu
@@ -46,6 +47,10 @@ class Best:
 
 
 class Bounds(Protocol):
+    @property
+    def most_nodes(self) -> int:
+        """For one resample: about a minute's work. Sizes foretell the number of nodes only roughly."""
+
     def branch(self, fits: Nodes, width: int, owners: Ints, dropped: Mask) -> tuple[Nodes, Nodes, Floats]:
         """The children that keep and drop the next `width` columns, and the misfit of the latter."""
 
@@ -62,6 +67,7 @@ class SquaresBounds:
 
     rows: Floats
     rooted: bool
+    most_nodes: int = 20_000_000
 
     def branch(self, fits: Nodes, width: int, owners: Ints, dropped: Mask) -> tuple[Nodes, Nodes, Floats]:
         rss, beta, spread = fits
@@ -105,6 +111,10 @@ class LikelihoodBounds:
 
     judge: Likelihood
 
+    @property
+    def most_nodes(self) -> int:
+        return 10**10 // self.judge.values.size
+
     def branch(self, fits: Nodes, width: int, owners: Ints, dropped: Mask) -> tuple[Nodes, Nodes, Floats]:
         misfit = self.judge.misfit(dropped)
         return fits, (np.where(np.isfinite(misfit), misfit, fits[0]),), misfit
@@ -139,7 +149,7 @@ def by_squares(problems: Sequence[Squares], most: int, hints: Mask) -> Mask:
     roots = defaultdict(list)
     for owner, squares in enumerate(problems):
         nested = stepwise.backward(squares)
-        orders[owner] = order = np.argsort(-nested.sum(axis=0))
+        orders[owner] = order = _order(menu, nested)
         seeds = nested[1 : most + 1]
         for others in (hints, stepwise.forward(squares, most)):
             seeds = np.concatenate([seeds, others[(others != nested[: len(others)]).any(axis=1)]])
@@ -167,8 +177,18 @@ def by_likelihood(judge: Likelihood, most: int, hints: Mask) -> Mask:
     best.consider(0, judge, by_squares([judge.squares], most, hints)[0, 1:])
     misfit = judge.misfit(everything)
     bound = np.where(np.isfinite(misfit), misfit, -np.inf)
-    _descend(best, LikelihoodBounds(judge), np.argsort(-nested.sum(axis=0))[None], np.array([0]), (bound,))
+    _descend(best, LikelihoodBounds(judge), _order(menu, nested)[None], np.array([0]), (bound,))
     return best.subsets[0]
+
+
+def _order(menu: Menu, nested: Mask) -> Ints:
+    """Wide terms first, since they loosen the bounds while open; then the last to leave a backward search.
+
+    A margin counts as being as wide as the terms that need it, so it always comes before them.
+    """
+    widths = menu.widths.copy()
+    np.maximum.at(widths, menu.margins, menu.widths[menu.dependents])
+    return np.lexsort((-nested.sum(axis=0), -widths))
 
 
 def _descend(best: Best, bounds: Bounds, orders: Ints, owners: Ints, fits: Nodes) -> None:
@@ -178,8 +198,14 @@ def _descend(best: Best, bounds: Bounds, orders: Ints, owners: Ints, fits: Nodes
     needs = np.zeros((len(menu), len(menu)), dtype=bool)
     needs[menu.dependents, menu.margins] = True
     stack = [(0, (owners, np.ones((len(owners), len(menu)), dtype=bool), *fits))]
+    allowance = bounds.most_nodes * len(owners)
     while stack:
         depth, nodes = stack.pop()
+        if (allowance := allowance - len(nodes[0])) < 0:
+            raise FitError(
+                "so many subsets fit almost equally well that the exact search cannot finish. "
+                "Use method='forward' or 'backward', or offer fewer terms"
+            )
         owners, subsets = nodes[:2]
         terms = orders[owners, depth]
         dropped = subsets & (terms[:, None] != np.arange(len(menu)))

@@ -91,7 +91,10 @@ class SubsetSearch:
                 ready[number] = self._judge(training), training
             except FitError as error:
                 trails[number] = failed(len(self.steps), len(train), str(error))
-        found = self._search([judge for judge, _ in ready.values()])
+        try:
+            found = self._search([judge for judge, _ in ready.values()])
+        except FitError as error:
+            return [failed(len(self.steps), len(train), str(error)) for train in trains]
         for (number, (judge, training)), subsets in zip(ready.items(), found, strict=True):
             trails[number] = fit_winners(judge, subsets[self._first : self.plan.most + 1], training, own)
         return [trails[number] for number in range(len(trains))]

@@ -83,7 +83,8 @@ class Likelihood:
         hessians = np.tile(identity * self._typical, (len(eta), 1, 1))
         going, last = np.arange(len(eta)), np.full(len(eta), np.inf)
         for _ in range(_MOST_STEPS):
-            now, rise = eta[going], np.zeros(len(going))
+            now = eta[going]
+            rise: Floats = np.zeros(len(going))
             if isinstance(family, NegativeBinomial):
                 theta[going], rise = _better_theta(family, self.outcome, now, theta[going])
                 deviance[going] = self._deviance(now, theta[going])
@@ -94,7 +95,8 @@ class Likelihood:
             # Old Hessians serve for as long as they make quick progress.
             if (promised > np.clip(last / 100, _CLOSE_ENOUGH, 10)).any():
                 curved = bases * (weights * family.curvature(y, now, shape))[:, None]
-                hessians = curved @ bases.mT + identity * (1e-12 * self._typical)
+                hessians = curved @ bases.mT
+                hessians += identity * (1e-12 * (hessians + self._typical))
                 step = np.linalg.solve(hessians, gradient)
                 promised = (step * gradient).sum(axis=(1, 2)) / dispersion
             change = (step.mT @ bases)[:, 0]

@@ -95,7 +95,7 @@ def _largest_subset(menu: Menu, spec: Search, rows: int) -> int:
         return max(1, min(spec.max_terms - forced, len(menu), rows - len(menu.fixed) - 1))
     if spec.method == "backward" or (len(menu.owner) <= 0.8 * rows and len(menu) <= 100):
         return len(menu)
-    return max(1, min(len(menu), rows // 5, 50))
+    return max(1, min(len(menu), rows // (2 if len(menu.owner) < rows else 5), 50))
 
 
 def _subsets(terms: int, most: int) -> float:
@@ -125,12 +125,13 @@ def _seconds(route: Route, menu: Menu, most: int, family: Family, rows: int) -> 
         return seconds + _subsets(terms, most) * (each + columns * 3e-9) * 0.7
     if route == "bounds":
         # Measured between independent and strongly correlated columns, which differ tenfold.
-        nodes = min(2.0**terms, 10 * 1.23**terms)
+        crowding = 1 + (columns / max(rows - columns, 1)) ** 2  # few spare rows loosen the bounds
+        nodes = min(2.0**terms, 10 * 1.23**terms * crowding)
         seconds += terms * 8e-5 + nodes * (1e-6 + columns**2 * 1.5e-9)
         if family.linear:
             return seconds
         # Without the covariance's bounds many more nodes survive, the more so among terms of unequal width.
-        fitted = min(2.0**terms, 3 * (1.35 if np.ptp(menu.widths) == 0 else 1.55) ** terms)
+        fitted = min(2.0**terms, 2 * (1.35 if np.ptp(menu.widths) == 0 else 1.45) ** terms * crowding)
         return seconds + terms * 4e-4 + fitted * by_likelihood(terms / 2)
     steps = most if route == "forward" else terms
     seconds += steps * (3e-5 + height * columns * (4e-10 if route == "forward" else 2e-9))

@@ -151,6 +151,16 @@ def test_an_absent_level_gets_the_average_effect():
     assert run.remarks == {"undetermined": 1}
 
 
+@pytest.mark.parametrize("formula", ["y ~ f*year", "y ~ f/year"])
+def test_an_absent_level_is_predicted_sanely_far_from_the_origin(formula):
+    frame = with_factors()
+    frame["year"] = 2000 + np.random.default_rng(3).normal(size=120) * 10
+    frame["y"] += (frame["year"] - 2000) / 10
+    train = (frame["f"] != "b").to_numpy()
+    predicted, _ = refit(learner(frame, Ridge(formula)), train)
+    assert np.abs(predicted - frame["y"].mean()).max() < 5
+
+
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 @pytest.mark.parametrize("ratio", [1, 0])
 def test_the_path_ends_near_the_unpenalised_fit(family, ratio):

@@ -254,3 +254,14 @@ def test_an_exact_search_for_a_few_terms_among_many():
     x, y = frame.filter(like="x").to_numpy(), frame["y"]
     pairs = (np.column_stack([np.ones(40), x[:, pair]]) for pair in combinations(range(60), 2))
     assert search.steps[1].deviance == pytest.approx(min(np.linalg.lstsq(pair, y)[1][0] for pair in pairs))
+
+
+def test_an_exact_search_gives_up_rather_than_run_for_ever(monkeypatch):
+    frame = simulate(100, 14, "poisson", signal=0)
+    search = learner(frame, Search("y ~ . - o"), "poisson")
+    monkeypatch.setattr(exhaustive.LikelihoodBounds, "most_nodes", 5)
+    predicted, (run,) = refit(search, np.arange(100) < 80)
+    assert np.isnan(predicted).all()
+    assert "cannot finish" in run.failure
+    with pytest.raises(FitError, match="cannot finish"):
+        learner(frame, Search("y ~ . - o"), "poisson")
