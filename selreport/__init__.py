@@ -7,7 +7,10 @@ from selreport.errors import DataError, FitError, FormulaError, OutputError, Sel
 
 if TYPE_CHECKING:
     from selreport.api.analysis import compare, defend
+    from selreport.api.loading import load
     from selreport.api.results import Comparison, Defense
+    from selreport.api.verification import verify
+    from selreport.audit.outcome import Verification
     from selreport.study import ElasticNet, Lasso, Model, Ridge, Search
     from selreport.study.planning import plan
 
@@ -26,15 +29,21 @@ __all__ = [
     "Search",
     "SelreportError",
     "StudyError",
+    "Verification",
     "compare",
     "defend",
+    "load",
     "plan",
+    "verify",
 ]
 
 # Loaded on first use, so that `selreport --help` does not wait for pandas.
 _HOMES = {
     "api.analysis": ("compare", "defend"),
+    "api.loading": ("load",),
     "api.results": ("Comparison", "Defense"),
+    "api.verification": ("verify",),
+    "audit.outcome": ("Verification",),
     "study": ("ElasticNet", "Lasso", "Model", "Ridge", "Search"),
     "study.planning": ("plan",),
 }

@@ -1,48 +1,126 @@
 """Writing a defense to disk."""
 
-from collections.abc import Collection
+import json
+import os
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from selreport.audit.atomic import (
+    create_folder,
+    real_path,
+    replace_file,
+    replace_files,
+    require_writable,
+    workspace_of,
+    writing,
+)
+from selreport.audit.checksum import has_checksum, with_checksum
+from selreport.audit.stored import FILES, read_bytes, serialise
 from selreport.errors import OutputError
 from selreport.record.results import Record
 
-FILES = {"html": "report.html", "pdf": "report.pdf", "docx": "report.docx", "json": "results.json"}
+Inputs = Mapping[str, Path]  # where the data, the test data, the templates and the log are
 
 
-def save_file(record: Record, path: Path) -> Path:
+def save_file(record: Record, inputs: Inputs, path: Path) -> Path:
     kind = path.suffix.lower().removeprefix(".")
     if kind not in FILES:
         raise OutputError(f"Cannot tell the format of {path.name!r}. End it in .html, .pdf, .docx or .json.")
-    _write(path, _documents(record, [kind])[kind])
+    target = real_path(path)
+    if os.path.exists(target) and not (target.is_file() and os.access(target, os.W_OK)):  # noqa: PTH110
+        raise OutputError(f"Cannot write {path}: it is read-only or not a file. Choose another name.")
+    content = documents(record, [kind], serialise(record, inputs, target.parent))[kind]
+    with writing(target) as work:
+        replace_file(work, target, content)
     return path
 
 
-def require_room(folder: Path, force: bool) -> None:
+def require_room(folder: Path, kinds: Collection[str], force: bool, extras: Mapping[str, bytes]) -> None:
     """Refuse before the work is done, not after."""
-    if not force and (earlier := [name for name in FILES.values() if (folder / name).exists()]):
+    real = real_path(folder)
+    if not os.path.exists(real):  # noqa: PTH110
+        require_writable(real)
+        return
+    if not real.is_dir():
+        raise OutputError(f"{folder} is a file, and the report needs a folder. Choose another --out.")
+    if real.name and workspace_of(real).with_suffix(".lock").exists():
+        require_writable(real)  # sweeps up after a run that was killed as it made the folder
+    with writing(real / FILES["json"]):
+        _earlier(folder, kinds, force, extras)
+
+
+def save_folder(
+    record: Record,
+    inputs: Inputs,
+    folder: Path,
+    kinds: Collection[str],
+    force: bool,
+    extras: Mapping[str, bytes],
+) -> list[Path]:
+    """`extras` are further files that belong with the report, by name."""
+    real = real_path(folder)
+    made = documents(record, kinds, serialise(record, inputs, real))
+    # The record comes last, so that a folder that has it has everything.
+    files = {**extras, **{name: made[kind] for kind, name in FILES.items() if kind in made}}
+    paths = [folder / name for name in files]
+    if not real.exists():
+        with writing(real) as work:
+            if not real.exists():
+                create_folder(work, real, files)
+                return paths
+    with writing(real / FILES["json"]) as work:
+        replace_files(work, _earlier(folder, kinds, force, extras), files)
+    return paths
+
+
+def documents(record: Record, kinds: Collection[str], results: bytes) -> dict[str, bytes]:
+    """The files' bytes by kind; `results` is among them, and inside the PDF."""
+    made = {}
+    if pages := [kind for kind in kinds if kind != "json"]:
+        from selreport.report.documents import render
+
+        require_templates(record)
+        made = render(record, pages, results)  # type: ignore[arg-type]
+    return {
+        kind: with_checksum(kind, content, record.provenance.record_sha256) for kind, content in made.items()
+    } | {"json": results}
+
+
+def require_templates(record: Record) -> None:
+    if record.provenance.own_templates and record.study.options.templates is None:
         raise OutputError(
-            f"{folder} already holds {earlier[0]}. Add --force to replace it, or choose another --out."
+            "This report was written with its own templates folder, which is no longer where it was. "
+            "Give it with templates= or --templates."
         )
 
 
-def save_folder(record: Record, folder: Path, formats: Collection[str], force: bool) -> list[Path]:
-    documents = _documents(record, formats)
-    require_room(folder, force)
-    return [_write(folder / FILES[kind], documents[kind]) for kind in FILES if kind in documents]
+def _earlier(folder: Path, kinds: Collection[str], force: bool, extras: Mapping[str, bytes]) -> list[str]:
+    """The files of an earlier run, in any format, which must all go."""
+    real, ours = real_path(folder), []
+    needed = [*extras, *(FILES[kind] for kind in (*kinds, "json"))]
+    for name in (*extras, *FILES.values()):
+        if not os.path.lexists(path := real / name):
+            continue
+        content = read_bytes(path) if path.is_file() else b""
+        if content == extras[name] if name in extras else _is_ours(name, content):
+            ours.append(name)
+        elif name in needed:
+            raise OutputError(
+                f"{folder / name} is not a file that selreport wrote, so even --force leaves it. "
+                "Move it, or choose another --out."
+            )
+    if not force and (report := [name for name in ours if name not in extras]):
+        raise OutputError(
+            f"{folder} already holds {report[0]}. Add --force to replace it, or choose another --out."
+        )
+    return ours
 
 
-def _documents(record: Record, formats: Collection[str]) -> dict[str, bytes]:
-    from selreport.report.documents import render
-
-    results = record.model_dump_json().encode()
-    pages = [kind for kind in formats if kind != "json"]
-    return {**(render(record, pages, results) if pages else {}), "json": results}  # type: ignore[arg-type]
-
-
-def _write(path: Path, content: bytes) -> Path:
+def _is_ours(name: str, content: bytes) -> bool:
+    if name != FILES["json"]:
+        return has_checksum(content)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise OutputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
-    return path
+        values = json.loads(content)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(values, dict) and {"format_version", "run_id", "provenance"} <= values.keys()

@@ -1,5 +1,6 @@
 """What `compare` and `defend` return."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -79,7 +80,7 @@ class Comparison:
         return self._summary.predictions()
 
     def predict(self, new: object) -> pd.Series:
-        """The chosen model's mean for each new row, on the response's scale; NaN where an input is missing."""
+        """The chosen model's mean for each new row, on the response's scale; NaN if an input is missing."""
         options = self.parts.study.options
         table = open_table(new, options, partial=True)
         with numerics():
@@ -100,9 +101,14 @@ class Comparison:
 class Defense(Comparison):
     """A comparison, with the checks, the expected error, the verdict and the prose."""
 
-    def __init__(self, record: "Record", summary: Summary | None = None) -> None:
+    def __init__(self, record: "Record", summary: Summary | None, inputs: Mapping[str, Path]) -> None:
+        """`inputs` says where the data, the test data, the templates and the log are, if they are files."""
         super().__init__(record)
-        self.record, self._summary = record, summary
+        self.record, self._summary, self.inputs = record, summary, inputs
+
+    @property
+    def run_id(self) -> str:
+        return self.record.run_id
 
     @property
     def verdict(self) -> Verdict:
@@ -135,10 +141,14 @@ class Defense(Comparison):
         return draw_figures(self.record)
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write the report or its record, by suffix: .html, .pdf, .docx or .json."""
+        """Write the report or its record, by suffix: .html, .pdf, .docx or .json.
+
+        A file of that name is replaced, in one step.
+        """
+        from selreport.api.loading import as_path
         from selreport.api.output import save_file
 
-        return save_file(self.record, Path(path))
+        return save_file(self.record, self.inputs, as_path(path))
 
     def __repr__(self) -> str:
         return f"{super().__repr__()}\nVerdict: {self.verdict}"

@@ -1,12 +1,14 @@
 """What identifies the data of one study."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from selreport.audit.hashes import column_digest, json_digest, table_digest
-from selreport.data import Column
+from selreport.data import Column, Columns, Table
+from selreport.errors import DataError
 from selreport.fitting.sample import Sample
 from selreport.resampling.sealed import Sealed
 from selreport.selection.contest import Field
@@ -19,33 +21,40 @@ SHORT = 16  # hex digits: enough to point at a column, while the table's digest 
 class Fingerprint:
     table: str
     columns: dict[str, str]
+    frame: str | None
     first_row: int | None
     test: str | None
-    # Other candidates use other columns and rows, so the log knows data again by the response alone.
-    outcomes: str
-    test_outcomes: str | None
+    # How the log knows them again. Other candidates use other columns and rows, so `table` will not do.
+    data_keys: list[str]  # the whole file or frame; the response in every row
+    test_key: str | None
 
 
-def take_fingerprint(field: Field, complete: Sample, sealed: Sealed | None) -> Fingerprint:
+def take_fingerprint(
+    field: Field, complete: Sample, sealed: Sealed | None, test_table: Table | None
+) -> Fingerprint:
     """`complete` holds the rows that no gap excluded, before any were sealed."""
     table, options = field.table, field.options
     columns = _digests(complete, options)
     asides = [name for name in (*options.segments, *options.coordinates) if name not in complete.columns]
-    columns |= {
-        name: column_digest(column[complete.origins]) for name, column in table.columns(asides).items()
-    }
+    columns |= {name: column_digest(one[complete.origins]) for name, one in _read(table, asides).items()}
+
+    file, frame = table.source.sha256, None
+    if file is None:
+        frame = table_digest({name: column_digest(one) for name, one in _read(table, table.names).items()})
     responses = next(iter(field.formulas.values())).response.variables
-    outcomes = json_digest(sorted(map(column_digest, table.columns(responses).values())))
-    test_outcomes = sealed and json_digest(
-        sorted(column_digest(sealed.sample.columns[name]) for name in responses)
-    )
+    outcomes, test_key = _outcomes(table, responses), None
+    if test_table:
+        test_key = _outcomes(test_table, responses)
+    elif sealed:
+        test_key = json_digest([outcomes, column_digest(sealed.sample.origins.astype(float))])
     return Fingerprint(
         table=table_digest(columns),
         columns={name: digest[:SHORT] for name, digest in sorted(columns.items())},
+        frame=frame,
         first_row=_first_row(table.rows),
-        test=sealed and table_digest(_digests(sealed.sample, options)),
-        outcomes=outcomes,
-        test_outcomes=test_outcomes,
+        test=table_digest(_digests(sealed.sample, options)) if sealed else None,
+        data_keys=[str(file or frame), outcomes],
+        test_key=test_key,
     )
 
 
@@ -59,6 +68,24 @@ def _digests(sample: Sample, options: Options) -> dict[str, str]:
     # A frequency needs no entry: it has repeated the rows.
     roles = {f"{options.roles[key]} ({key})": one for key, one in steering.items() if one is not None}
     return {name: column_digest(column) for name, column in (sample.columns | roles).items()}
+
+
+def _outcomes(table: Table, responses: Sequence[str]) -> str:
+    return json_digest(sorted(map(column_digest, _read(table, responses).values())))
+
+
+def _read(table: Table, names: Sequence[str]) -> Columns:
+    """Only what a formula uses may cause a refusal: any other odd column is taken as labels, or left out."""
+    try:
+        return table.columns(names)
+    except DataError:
+        if len(names) > 1:
+            half = len(names) // 2
+            return _read(table, names[:half]) | _read(table, names[half:])
+    try:
+        return {names[0]: table.labels(names[0])}
+    except DataError:
+        return {}
 
 
 def _first_row(rows: pd.Index) -> int | None:

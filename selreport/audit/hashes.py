@@ -33,7 +33,7 @@ def column_digest(column: Column) -> str:
         return _digest(json.dumps(levels), codes, "<i4")
     if column.dtype.kind == "M":
         return _digest("dates", column.astype("datetime64[us]").view(np.int64), "<i8")
-    values = column + 0.0  # a copy, in which -0 has become 0
+    values = np.add(column, 0.0)  # a copy, in which -0 has become 0
     values[np.isnan(values)] = np.nan  # NaN has many bit patterns
     return _digest("numbers", values, "<f8")
 

@@ -6,7 +6,7 @@ import platform
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 from selreport.arrays import Ints
 from selreport.audit.fingerprint import Fingerprint
@@ -14,46 +14,66 @@ from selreport.audit.hashes import folds_digest, json_digest, record_digest
 from selreport.errors import StudyError
 from selreport.record.provenance import Provenance
 from selreport.record.results import Record, Results
+from selreport.record.setting import Study
 
 COMPUTING = ("numpy", "scipy", "pandas", "pyarrow", "patsy", "statsmodels", "scikit-learn")
 DRAWING = ("jinja2", "matplotlib", "weasyprint")
 
 
+class Templates(NamedTuple):
+    """The digests of the templates in use, and of the built-in ones alone."""
+
+    used: str
+    built_in: str
+
+
 def make_record(
-    results: Results, paragraphs: list[str], data: Fingerprint, folds: Ints, templates_sha256: str
+    results: Results, paragraphs: list[str], data: Fingerprint, folds: Ints, templates: Templates
 ) -> Record:
-    options, fixed = results.study.options, fixed_clock()
+    options = results.study.options
     provenance = Provenance(
-        created=(fixed or datetime.now(UTC)).isoformat(timespec="seconds"),
-        clock_fixed=fixed is not None,
-        user=_user(),
+        created=now(),
+        clock_fixed=fixed_clock() is not None,
+        user=user(),
         platform=this_platform(),
         versions=versions(),
         table_sha256=data.table,
         column_digests=data.columns,
+        frame_sha256=data.frame,
         first_row=data.first_row,
         test_sha256=data.test,
         folds_sha256=folds_digest(folds),
-        templates_sha256=templates_sha256,
+        templates_sha256=templates.used,
+        built_in_templates_sha256=templates.built_in,
         own_templates=options.templates is not None,
         functions=sorted(options.functions),
         history=None,
         record_sha256="0" * 64,
     )
-    identity = run_id(results.study.model_dump(mode="json"), data.table, data.test)
-    return sealed(Record(**dict(results), run_id=identity, provenance=provenance, paragraphs=paragraphs))
+    identity = run_id(results.study, data)
+    return rehashed(Record(**dict(results), run_id=identity, provenance=provenance, paragraphs=paragraphs))
 
 
-def run_id(study: dict[str, Any], table_sha256: str, test_sha256: str | None) -> str:
-    return json_digest([study, table_sha256, test_sha256])[:12]
+def run_id(study: Study, data: Fingerprint) -> str:
+    """Defaults are left out, so that a release that adds an option leaves the id of a study as it was."""
+    candidates = {
+        name: [one.kind, one.model_dump(mode="json", exclude_defaults=True)]
+        for name, one in study.candidates.items()
+    }
+    options = study.options.model_dump(mode="json", exclude_defaults=True)
+    return json_digest([candidates, options, data.table, data.test])[:12]
 
 
 def amended(record: Record, **provenance: Any) -> Record:
     return record.model_copy(update={"provenance": record.provenance.model_copy(update=provenance)})
 
 
-def sealed(record: Record) -> Record:
+def rehashed(record: Record) -> Record:
     return amended(record, record_sha256=record_digest(record.model_dump(mode="json")))
+
+
+def now() -> str:
+    return (fixed_clock() or datetime.now(UTC)).isoformat(timespec="seconds")
 
 
 def fixed_clock() -> datetime | None:
@@ -74,7 +94,7 @@ def this_platform() -> str:
     return f"{platform.system()} {platform.machine()}"
 
 
-def _user() -> str | None:
+def user() -> str | None:
     try:
         return getpass.getuser()
     except (OSError, KeyError):  # a container's user may have no name

@@ -9,9 +9,10 @@ from typing import Annotated, Any
 import typer
 
 import selreport
+from selreport.cli.audit import AsJson, NoHistory, choose_log, diff, verify
 from selreport.cli.flags import given, study_from, with_flags
 from selreport.errors import OutputError, StudyError, did_you_mean
-from selreport.study import Models, Options, Reading
+from selreport.study import Options, Reading
 
 app = typer.Typer(
     help="Compare candidate regression models, cross-examine the winner and write its defense.",
@@ -50,7 +51,6 @@ Formats = Annotated[
 ]
 Out = Annotated[Path, typer.Option("--out", "-o", help="The folder for the report.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an earlier report in that folder.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -79,10 +79,19 @@ def defend(
     require: Annotated[
         Required | None, typer.Option(help="Exit with 1 unless the verdict is at least this.")
     ] = None,
+    no_history: NoHistory = False,
     **flags: Any,
 ) -> None:
     """Choose a model, cross-examine it and write the report."""
-    verdict = _defend(*study_from(source, formulas, flags), out, formats, force)
+    from selreport.api.output import require_room, save_folder
+    from selreport.cli.terminal import show_defense
+
+    data, models, options = study_from(source, formulas, flags)
+    require_room(out, kinds := _kinds(formats), force, {})
+    options["history"] = choose_log(source, out, options.get("history"), no_history)
+    defense = selreport.defend(data, models, **options)
+    show_defense(defense.record, save_folder(defense.record, defense.inputs, out, kinds, force, {}))
+    verdict = defense.verdict
     if require and verdict not in (Required.DEFENSIBLE, require):
         typer.echo(f"The verdict is {verdict!r}, which falls short of {require.value!r}.", err=True)
         raise typer.Exit(1)
@@ -90,11 +99,18 @@ def defend(
 
 @app.command()
 @with_flags(Options)
-def compare(source: Source, formulas: Formulas = None, as_json: AsJson = False, **flags: Any) -> None:
+def compare(
+    source: Source,
+    formulas: Formulas = None,
+    as_json: AsJson = False,
+    no_history: NoHistory = False,
+    **flags: Any,
+) -> None:
     """Fit and cross-validate the candidates, and print the evidence matrix."""
     from selreport.cli.terminal import comparison_json, show_comparison
 
     data, models, options = study_from(source, formulas, flags)
+    options["history"] = choose_log(source, None, options.get("history"), no_history)
     parts = selreport.compare(data, models, **options).parts
     if as_json:
         print(comparison_json(parts))
@@ -105,9 +121,20 @@ def compare(source: Source, formulas: Formulas = None, as_json: AsJson = False, 
 @app.command()
 def demo(out: Out = Path("demo"), formats: Formats = None, force: Force = False) -> None:
     """Run the bundled example, a simulated clinical trial."""
-    from selreport.api.demo import MODELS, OPTIONS, simulated_trial
+    from tempfile import TemporaryDirectory
 
-    _defend(simulated_trial(), MODELS, OPTIONS, out, formats, force)
+    from selreport.api.demo import MODELS, OPTIONS, simulated_trial
+    from selreport.api.output import require_room, save_folder
+    from selreport.cli.terminal import show_defense
+
+    # The data go into the folder with the report, so that it can be verified.
+    name, table = "simulated-trial.csv", simulated_trial().to_csv(index=False, lineterminator="\n").encode()
+    require_room(out, kinds := _kinds(formats), force, {name: table})
+    with TemporaryDirectory() as scratch:
+        Path(scratch, name).write_bytes(table)
+        record = selreport.defend(Path(scratch, name), MODELS, **OPTIONS).record
+    inputs = {"data": out.expanduser().resolve() / name}
+    show_defense(record, save_folder(record, inputs, out, kinds, force, {name: table}))
 
 
 @app.command()
@@ -167,18 +194,15 @@ def plan(
     print("Count independent units: groups if rows are grouped, and positives for a sensitivity.")
 
 
-def _defend(
-    data: object, models: Models, options: dict[str, Any], out: Path, formats: list[str] | None, force: bool
-) -> str:
-    from selreport.api.output import require_room, save_folder
-    from selreport.cli.terminal import show_defense
+app.command()(verify)
+app.command()(diff)
 
+
+def _kinds(formats: list[str] | None) -> list[str]:
     kinds = [kind.strip().lower() for listed in formats or ["html,pdf"] for kind in listed.split(",")]
     if unknown := [kind for kind in kinds if kind not in FORMATS]:
         raise StudyError(
-            f"There is no format {unknown[0]!r}.{did_you_mean(unknown[0], FORMATS)} The formats are {', '.join(FORMATS)}."
+            f"There is no format {unknown[0]!r}.{did_you_mean(unknown[0], FORMATS)} "
+            f"The formats are {', '.join(FORMATS)}."
         )
-    require_room(out, force)
-    record = selreport.defend(data, models, **options).record
-    show_defense(record, save_folder(record, out, kinds, force))
-    return record.verdict
+    return kinds

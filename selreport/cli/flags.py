@@ -81,6 +81,8 @@ def study_from(
             f'{source.name} already has a candidate {min(twice)!r}. Name the new one: -m "new: y ~ x".'
         )
     options = given(flags)
+    if log := study.options.get("history"):
+        options.setdefault("history", source.parent / log.expanduser())
     merged = {
         name: study.options.get(name, {}) | value
         for name, value in options.items()

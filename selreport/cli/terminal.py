@@ -56,7 +56,8 @@ def show_comparison(parts: "Summary | Record") -> None:
     event = f" = {response.event}" if response.event else ""
     scheme = f"{count(validation.folds, 'fold')}{f' × {validation.repeats}' * (validation.repeats > 1)}"
     _say(
-        f"{response.name}{event}: {count(parts.data.rows, 'row')}, {scheme} ({validation.scheme}), {response.loss_name}"
+        f"{response.name}{event}: {count(parts.data.rows, 'row')}, "
+        f"{scheme} ({validation.scheme}), {response.loss_name}"
     )
     for exclusion in parts.data.excluded:
         _say(f"Left out {count(len(exclusion.rows), 'row')} because {exclusion.reason}.")
@@ -99,7 +100,8 @@ def show_defense(record: "Record", paths: list[Path]) -> None:
     estimate, low, high, baseline = (sig(error**0.5 if squared else error) for error in errors)
     name = "RMSE" if squared else record.response.loss_name
     _say(
-        f"Expected {name} {estimate} ({'rough ' * expected.rough}95% interval {low} to {high}); with no predictors {baseline}"
+        f"Expected {name} {estimate} ({'rough ' * expected.rough}95% interval {low} to {high}); "
+        f"with no predictors {baseline}"
     )
     _say(f"Verdict: {record.verdict}", "bold")
     for check in record.checks:
@@ -107,8 +109,26 @@ def show_defense(record: "Record", paths: list[Path]) -> None:
             _say(f"  {check.status} {check.code}: {check.message}")
             if check.code == "challenger":
                 _say(f"    {check.remedy}")
+    if history := record.provenance.history:
+        if others := history.other_candidate_count:
+            _say(f"This data has been run before with {count(others, 'other candidate')}.")
+        if history.test_scorings:
+            _say(f"The test set has been scored {count(history.test_scorings, 'time')} before.")
+        _say(f"Logged run {record.run_id} in {history.log}")
     for path in paths:
         _say(f"Wrote {path}")
+
+
+def show_changes(first: "Record", second: "Record", changes: dict[str, list[str]]) -> None:
+    for letter, record in (("A", first), ("B", second)):
+        by = f" by {user}" if (user := record.provenance.user) else ""
+        _say(f"{letter}: run {record.run_id}, made {record.provenance.created}{by}")
+    for topic, lines in changes.items():
+        _say(topic, "bold")
+        for line in lines:
+            _say(f"  {line}")
+    if "Results" not in changes:
+        _say("The results are the same." if changes else "The study, the data and the results are the same.")
 
 
 def comparison_json(parts: "Summary | Record") -> str:
@@ -123,7 +143,8 @@ def comparison_json(parts: "Summary | Record") -> str:
 def show_table(columns: "list[ColumnSummary]", source: "Source") -> None:
     reading = "".join(f"; {key.lower()}: {value}" for key, value in source.reading.items())
     _say(
-        f"{source.name}: {source.format}, {count(source.rows, 'row')}, {count(source.columns, 'column')}{reading}"
+        f"{source.name}: {source.format}, "
+        f"{count(source.rows, 'row')}, {count(source.columns, 'column')}{reading}"
     )
     for note in source.notes:
         _say(note)

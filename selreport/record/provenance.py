@@ -48,10 +48,12 @@ class Provenance(Part):
     versions: dict[str, str]  # selreport, Python, then the libraries that compute and that draw
     table_sha256: Digest  # of the analysed values, whatever the file's format, with rows sealed by test_size
     column_digests: dict[str, str]  # a short hash of each analysed column, to say which one changed
+    frame_sha256: Digest | None  # of every column of a table in memory, which has no file to hash
     first_row: int | None  # the first row's label, where labels count up by one
     test_sha256: Digest | None  # of the sealed test set's values, however it was drawn
     folds_sha256: Digest  # of each row's fold in each repeat
     templates_sha256: Digest  # of the built-in templates and any that override them
+    built_in_templates_sha256: Digest
     own_templates: bool  # a `templates` folder was given; `verify` needs it again
     functions: list[str]  # names of the caller's own functions; `verify` needs them again
     history: History | None  # None when no log was kept, so that nothing is known of earlier runs

@@ -111,10 +111,14 @@ class Options(Reading):
     notes: dict[Section, str] = Field({}, description="Your own text for a section of the report.")
     layout: Literal["defense", "portfolio"] = Field("defense", description="The report's outline.")
     paper: Literal["a4", "letter"] = Field("a4", description="The paper size of the PDF.")
-    templates: Path | None = Field(None, description="A folder that overrides templates, logo or CSS.")
+    templates: Path | None = Field(
+        None, exclude=True, description="A folder that overrides templates, logo or CSS."
+    )
 
-    jobs: int | None = Field(None, ge=1, description="Local workers; all cores unless set.")
-    scheduler: str | None = Field(None, description="The address of a Dask scheduler.")
+    # What belongs to one machine is excluded from the record.
+    history: Path | None = Field(None, exclude=True, description="The log of runs, a .jsonl file.")
+    jobs: int | None = Field(None, ge=1, exclude=True, description="Local workers; all cores unless set.")
+    scheduler: str | None = Field(None, exclude=True, description="The address of a Dask scheduler.")
     functions: dict[str, Callable[..., Any]] = Field(
         {}, exclude=True, description="Your own row-wise functions for formulas (Python only)."
     )

@@ -1,0 +1,42 @@
+"""`load`."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from selreport.api.results import Defense
+from selreport.audit.stored import open_intact
+from selreport.errors import OutputError
+from selreport.record.results import Record
+from selreport.study import Options
+
+Place = str | PathLike[str]
+Functions = Mapping[str, Callable[..., Any]]
+
+
+def load(path: Place, *, functions: Functions | None = None, templates: Place | None = None) -> Defense:
+    """A saved defense, from its folder, its results.json or its PDF. Nothing is refitted.
+
+    Give `functions` again to predict with a formula that calls your own, and `templates` if that folder
+    has moved.
+    """
+    stored = open_intact(as_path(path))
+    inputs = stored.inputs()
+    if templates is not None:
+        inputs["templates"] = as_path(templates).resolve()
+    record = with_options(stored.record, functions=functions or {}, templates=inputs.get("templates"))
+    return Defense(record, None, inputs)
+
+
+def as_path(path: object) -> Path:
+    try:
+        return Path(path).expanduser()  # type: ignore[arg-type]
+    except (TypeError, RuntimeError):
+        raise OutputError(f"{path!r:.60} is not a path. Give one as text or as a Path.") from None
+
+
+def with_options(record: Record, **local: Any) -> Record:
+    """The record, with options that belong to one machine and that no saved record holds."""
+    options = Options(**dict(record.study.options) | local)
+    return record.model_copy(update={"study": record.study.model_copy(update={"options": options})})

@@ -1,0 +1,41 @@
+"""Each document carries a SHA-256 of its record's hash and its own bytes, out of sight.
+
+Other libraries would draw the same record a little differently, so a fresh rendering cannot always be
+compared byte for byte. This can. It also tells our files from a user's.
+"""
+
+import hashlib
+import re
+
+_LABEL = b"selreport checksum "
+_MARK = re.compile(_LABEL + rb"([0-9a-f]{64})")
+
+
+def with_checksum(kind: str, content: bytes, record_sha256: str) -> bytes:
+    if kind == "docx":  # the archive's comment, whose length is in the last two bytes
+        head, tail = content[:-2] + (len(_LABEL) + 64).to_bytes(2, "little"), b""
+    else:  # a comment, late enough that no offset in a PDF moves
+        end, before, after = (
+            (b"startxref", b"% ", b"\n") if kind == "pdf" else (b"</html>", b"<!-- ", b" -->")
+        )
+        place = content.rfind(end) if end in content else len(content)
+        head, tail = content[:place] + before, after + content[place:]
+    return head + _LABEL + _checksum(record_sha256, head, tail) + tail
+
+
+def has_checksum(content: bytes) -> bool:
+    return _mark(content) is not None
+
+
+def checksum_holds(content: bytes, record_sha256: str) -> bool:
+    if (mark := _mark(content)) is None:
+        return False
+    return mark[1] == _checksum(record_sha256, content[: mark.start()], content[mark.end() :])
+
+
+def _checksum(record_sha256: str, head: bytes, tail: bytes) -> bytes:
+    return hashlib.sha256(record_sha256.encode() + head + tail).hexdigest().encode()
+
+
+def _mark(content: bytes) -> re.Match[bytes] | None:
+    return _MARK.match(content, max(content.rfind(_LABEL), 0))

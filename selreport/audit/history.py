@@ -1,0 +1,205 @@
+"""The log of runs: one line of JSON for each, holding the hash of the line before."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from selreport.audit.atomic import real_path, replace_file, require_writable, writing
+from selreport.audit.fingerprint import Fingerprint
+from selreport.audit.hashes import json_digest
+from selreport.audit.provenance import amended, fixed_clock, now, rehashed, run_id, user
+from selreport.errors import OutputError
+from selreport.numbers import count
+from selreport.record.base import Part
+from selreport.record.provenance import Digest, History
+from selreport.record.results import Record
+from selreport.record.setting import Study
+from selreport.study import Candidate, Model
+
+MOST_BYTES = 200_000_000
+MOST_NAMED = 20
+
+
+class Run(Part):
+    created: str
+    user: str | None
+    run_id: str
+    candidates: list[str]
+    data: list[Digest]
+    test: Digest | None  # if a test set was scored
+    selected: str
+    verdict: str | None  # None for a comparison, which has no record either
+
+
+class Entry(Run):
+    entry: int
+    previous: Digest | None
+    record_sha256: Digest | None
+    sha256: Digest  # of all the fields above
+
+
+def require_log(path: Path) -> None:
+    """Refuse before the work is done, not after."""
+    if path.suffix != ".jsonl":
+        raise OutputError(f"A log's name ends in .jsonl, and {str(path)!r} does not. Change 'history'.")
+    require_writable(path := real_path(path))
+    _unbroken(path)
+
+
+def log_comparison(path: Path, study: Study, data: Fingerprint, selected: str) -> None:
+    with _appending(path) as entries:
+        entries.append(_entry(_run(study, data, selected, None, now()), entries, None))
+
+
+def log_defense(path: Path, record: Record, data: Fingerprint) -> Record:
+    """The record, with what the log knows of earlier runs."""
+    run = _run(record.study, data, record.selected, record.verdict, record.provenance.created)
+    with _appending(path) as entries:
+        earlier = list(entries)
+        # Under a fixed clock a repeat must give the same bytes, so it tells the history as the first did.
+        while fixed_clock() and earlier and _repeats(earlier[-1], run):
+            earlier.pop()
+        record = rehashed(amended(record, history=_recall(path.name, earlier, run)))
+        entries.append(_entry(run, entries, record.provenance.record_sha256))
+    return record
+
+
+def check_log(path: Path, record: Record) -> tuple[list[str], list[str]]:
+    """Differences and notes. A record without a history can vouch for no entry, so only the chain counts."""
+    entries, fault = _parse(_content(path))
+    if fault:
+        return [f"The log {path.name} is broken: {fault}."], []
+    if (history := record.provenance.history) is None:
+        return [], [f"This run was not logged, so only the chain of {path.name} was checked."]
+    if len(entries) < history.entry:
+        held = count(len(entries), "line")
+        return [
+            f"The log {path.name} has lost entries: it has {held}, and this run was entry {history.entry}."
+        ], []
+    own = [
+        one for one in entries[history.entry - 1 :] if one.record_sha256 == record.provenance.record_sha256
+    ]
+    if not own or entries[history.entry - 1].previous != history.previous:
+        return [
+            f"The log {path.name} does not hold this record as entry {history.entry}: one of the two was "
+            "rewritten, or it is another study's log."
+        ], []
+    later = [one for one in entries[own[0].entry :] if one.run_id != record.run_id and _share(one, own[0])]
+    return [], [f"The log holds {count(len(later), 'later run')} of other studies on this data."] * bool(
+        later
+    )
+
+
+def _run(study: Study, data: Fingerprint, selected: str, verdict: str | None, created: str) -> Run:
+    return Run(
+        created=created,
+        user=user(),
+        run_id=run_id(study, data),
+        candidates=[spelled(candidate) for candidate in study.candidates.values()],
+        data=data.data_keys,
+        test=data.test_key if verdict else None,
+        selected=selected,
+        verdict=verdict,
+    )
+
+
+def spelled(candidate: Candidate) -> str:
+    """`y ~ x`, `lasso(y ~ .)`, `y ~ x [family = poisson]`."""
+    formula = candidate.formula if isinstance(candidate, Model) else f"{candidate.kind}({candidate.formula})"
+    settings = candidate.model_dump(mode="json", exclude_defaults=True, exclude={"formula", "rationale"})
+    listed = ", ".join(f"{key} = {value}" for key, value in settings.items())
+    return f"{formula} [{listed}]" if listed else formula
+
+
+def _repeats(entry: Entry, run: Run) -> bool:
+    return all(getattr(entry, name) == value for name, value in run)
+
+
+def _share(one: Run, other: Run) -> bool:
+    return not set(one.data).isdisjoint(other.data)
+
+
+def _recall(log: str, earlier: list[Entry], run: Run) -> History:
+    runs = [one for one in earlier if _share(one, run)]
+    scorings = [one for one in earlier if run.test and one.test == run.test]
+    others = {"".join(formula.split()): formula for one in runs for formula in one.candidates}
+    for formula in run.candidates:
+        others.pop("".join(formula.split()), None)
+    return History(
+        log=log,
+        entry=len(earlier) + 1,
+        previous=earlier[-1].sha256 if earlier else None,
+        runs=len(runs),
+        other_studies=len({one.run_id for one in runs} - {run.run_id}),
+        other_candidates=list(others.values())[:MOST_NAMED],
+        other_candidate_count=len(others),
+        test_scorings=len(scorings),
+        test_other_studies=len({one.run_id for one in scorings} - {run.run_id}),
+    )
+
+
+def _entry(run: Run, entries: list[Entry], record_sha256: str | None) -> Entry:
+    values: dict[str, Any] = dict(run) | {
+        "entry": len(entries) + 1,
+        "previous": entries[-1].sha256 if entries else None,
+        "record_sha256": record_sha256,
+    }
+    return Entry(**values, sha256=json_digest(values))
+
+
+@contextmanager
+def _appending(path: Path) -> Iterator[list[Entry]]:
+    """The entries, to be added to. A longer copy replaces the log, so no line is ever half written."""
+    with writing(path := real_path(path)) as work:
+        content, entries = _unbroken(path)
+        known = len(entries)
+        yield entries
+        if added := "".join(json.dumps(dict(entry)) + "\n" for entry in entries[known:]):
+            ended = content.endswith(b"\n") or not content
+            replace_file(work, path, content + b"\n" * (not ended) + added.encode())
+
+
+def _unbroken(path: Path) -> tuple[bytes, list[Entry]]:
+    content = _content(path) if os.path.lexists(path) else b""
+    entries, fault = _parse(content)
+    if fault:
+        raise OutputError(f"The log {path} is broken: {fault}. Restore it, or move it aside to start anew.")
+    return content, entries
+
+
+def _content(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise OutputError(f"There is no log file {str(path)!r}. Check the path.")
+        if path.stat().st_size > MOST_BYTES:
+            raise OutputError(
+                f"The log {path} is over the limit of {MOST_BYTES / 1e6:g} MB. Start a new one."
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise OutputError(f"Cannot read the log {path}: {error.strerror}. Check the path.") from None
+
+
+def _parse(content: bytes) -> tuple[list[Entry], str | None]:
+    """The entries, up to the first fault."""
+    entries: list[Entry] = []
+    for number, line in enumerate(content.splitlines(), start=1):
+        if not line.strip():
+            continue
+        try:
+            entry = Entry.model_validate_json(line, strict=True)
+        except ValidationError:
+            return entries, f"line {number} is not an entry"
+        if entry.sha256 != json_digest(entry.model_dump(exclude={"sha256"})):
+            return entries, f"line {number} was edited"
+        if entry.entry != len(entries) + 1:
+            return entries, f"line {number} holds entry {entry.entry}, where entry {len(entries) + 1} belongs"
+        if entry.previous != (entries[-1].sha256 if entries else None):
+            return entries, f"line {number} does not follow from the line before"
+        entries.append(entry)
+    return entries, None

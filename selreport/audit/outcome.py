@@ -1,0 +1,39 @@
+"""What `verify` returns."""
+
+from dataclasses import dataclass, field
+
+from selreport.numbers import count
+
+MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Verification:
+    """Each item is a sentence. Only `differences` make it fail."""
+
+    run_id: str
+    record_sha256: str
+    differences: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # other versions, and what could not be checked
+    confirmed: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.differences
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        kinds = {"ok": self.confirmed, "note": self.notes, "DIFFERS": self.differences}
+        outcome = "verified" if self.ok else f"NOT verified: {count(len(self.differences), 'difference')}"
+        lines = [f"{kind:<8}{sentence}" for kind, sentences in kinds.items() for sentence in sentences]
+        printable = ("".join(letter if letter.isprintable() else " " for letter in line) for line in lines)
+        return "\n".join([*printable, f"Run {self.run_id} is {outcome}."])
+
+    def settle(self, differences: list[str], otherwise: str) -> None:
+        self.differences.extend(differences[:MOST_LISTED])
+        if (more := len(differences) - MOST_LISTED) > 0:
+            self.differences.append(f"There {'is' if more == 1 else 'are'} {more:,} more of that kind.")
+        if not differences:
+            self.confirmed.append(otherwise)

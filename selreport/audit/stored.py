@@ -1,0 +1,157 @@
+"""A record on disk: in results.json, or attached to the PDF."""
+
+import io
+import json
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from selreport.audit.atomic import workspace_of
+from selreport.audit.hashes import record_digest
+from selreport.audit.provenance import amended
+from selreport.errors import OutputError, StudyError
+from selreport.record.provenance import Locations
+from selreport.record.results import Record
+from selreport.record.setting import Study
+from selreport.study import Options, name_candidates
+
+FILES = {"html": "report.html", "pdf": "report.pdf", "docx": "report.docx", "json": "results.json"}
+FORMAT_VERSION = 1
+MOST_BYTES = 500_000_000
+
+
+@dataclass(frozen=True)
+class Stored:
+    path: Path
+    content: bytes  # the JSON
+    values: dict[str, Any]
+    record: Record
+
+    @property
+    def intact(self) -> bool:
+        return record_digest(self.values) == self.record.provenance.record_sha256
+
+    def inputs(self) -> dict[str, Path]:
+        """The files that are still where the record says, or else beside it under the same name."""
+        folder, found = self.path.resolve().parent, {}
+        for key, place in self.record.provenance.locations:
+            for path in (folder / place, folder / Path(place).name) if place else ():
+                with suppress(OSError, ValueError):
+                    if key not in found and (path.is_dir() if key == "templates" else path.is_file()):
+                        found[key] = Path(os.path.normpath(path))
+        return found
+
+
+def serialise(record: Record, inputs: Mapping[str, Path], folder: Path) -> bytes:
+    """The record as it is saved in `folder`."""
+    places = {}
+    for key, path in inputs.items():
+        with suppress(ValueError):  # there is no relative path to another drive, and no JSON for raw bytes
+            places[key] = Path(os.path.relpath(path, folder.resolve())).as_posix().encode().decode()
+    return amended(record, locations=Locations(**places)).model_dump_json().encode()
+
+
+def open_record(path: Path) -> Stored:
+    """From a folder, a .json file or a PDF."""
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        path = _record_in(path)
+    content = read_bytes(path)
+    return parse_record(path, attachment(path, content) if content.startswith(b"%PDF") else content)
+
+
+def open_intact(path: Path) -> Stored:
+    if not (stored := open_record(path)).intact:
+        raise OutputError(
+            f"{stored.path} was changed after it was written: it does not match its own hash. "
+            "Use an untouched copy; 'selreport verify' shows what differs."
+        )
+    return stored
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if not path.is_file():
+            raise OutputError(f"There is no file {str(path)!r}. Give a report's folder, results.json or PDF.")
+        if path.stat().st_size > MOST_BYTES:
+            raise OutputError(f"{path} is over the limit of {MOST_BYTES / 1e6:g} MB. Is it the right file?")
+        return path.read_bytes()
+    except OSError as error:
+        raise OutputError(f"Cannot read {path!s:.200}: {error.strerror}. Check the path.") from None
+
+
+def attachment(path: Path, pdf: bytes) -> bytes:
+    try:
+        with open_pdf(pdf) as reader:
+            return reader.attachments[FILES["json"]][-1]
+    except Exception:  # pypdf has many errors for a damaged file
+        raise OutputError(
+            f"{path} is damaged or has no results.json attached; printing a PDF or saving it from another "
+            "program can drop that. Use the original."
+        ) from None
+
+
+@contextmanager
+def open_pdf(content: bytes) -> Iterator[Any]:
+    import pypdf
+
+    # Without any handler, logging would print pypdf's complaints about a damaged file.
+    logger, silence = logging.getLogger("pypdf"), logging.NullHandler()
+    logger.addHandler(silence)
+    try:
+        yield pypdf.PdfReader(io.BytesIO(content))
+    finally:
+        logger.removeHandler(silence)
+
+
+def parse_record(path: Path, content: bytes) -> Stored:
+    try:
+        values = json.loads(content)
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, dict) or type(values.get("format_version")) is not int:
+        raise OutputError(
+            f"{path} is not a results record, or is cut short. Give a report's folder, results.json or PDF."
+        )
+    if (version := values["format_version"]) > FORMAT_VERSION:
+        raise OutputError(
+            f"{path} is a record of format {version}, and this selreport reads up to format "
+            f"{FORMAT_VERSION}. Upgrade it: pip install --upgrade selreport"
+        )
+    try:
+        return Stored(path, content, values, Record.model_validate(values | {"study": _study(values)}))
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except StudyError as error:
+        fault = str(error).rstrip(".")
+    raise OutputError(f"The record in {path} is damaged ({fault:.300}). Use an untouched copy.")
+
+
+def _study(values: dict[str, Any]) -> Study:
+    match values.get("study"):
+        case {"candidates": dict(candidates), "options": dict(options)}:
+            # A record from elsewhere must not name a scheduler to connect to, or a log to write.
+            if local := [
+                key for key, field in Options.model_fields.items() if field.exclude and key in options
+            ]:
+                raise StudyError(f"a record cannot set {local[0]!r}")
+            return Study(candidates=name_candidates(candidates), options=Options(**options))
+    raise StudyError("it has no study")
+
+
+def _record_in(folder: Path) -> Path:
+    if os.path.isdir(earlier := workspace_of(folder / FILES["json"]) / "earlier"):  # noqa: PTH112
+        raise OutputError(
+            f"A run is replacing the report in {folder}, or was killed doing so. Nothing is lost: the next "
+            f"'selreport defend' into that folder puts back the files in {earlier}."
+        )
+    for kind in ("json", "pdf"):
+        if os.path.lexists(folder / FILES[kind]):
+            return folder / FILES[kind]
+    raise OutputError(f"{folder} holds no results.json and no report.pdf. Give the folder of a report.")

@@ -1,0 +1,114 @@
+import json
+import shutil
+from pathlib import Path
+
+import jsonschema
+import numpy as np
+import pandas as pd
+import pytest
+
+import selreport as sr
+from selreport.audit.schema import results_schema
+
+FIXTURES = Path(__file__).with_name("fixtures")
+SCHEMA = json.loads((Path(__file__).parents[2] / "docs" / "results.schema.json").read_text())
+
+
+def test_the_published_schema_is_current():
+    assert results_schema() == SCHEMA, "python -m selreport.audit.schema > docs/results.schema.json"
+
+
+def test_records_meet_the_schema(original):
+    validator = jsonschema.Draft202012Validator(SCHEMA)
+    for folder in (original / "defense", FIXTURES / "version-1"):
+        validator.validate(values := json.loads((folder / "results.json").read_text()))
+    assert not validator.is_valid(values | {"verdict": "fine"})
+
+
+def test_the_record_holds_the_study_and_no_absolute_path(original):
+    text = (original / "defense" / "results.json").read_text()
+    values = json.loads(text)
+    assert str(original.parent) not in text
+    assert values["study"]["options"]["goal"] == "prediction"
+    assert values["data"]["excluded"] == [{"reason": "x is missing", "rows": [5]}]
+    assert values["provenance"]["locations"]["data"] == "../trial.csv"
+
+
+def test_the_run_id_follows_the_study_and_the_values(original, frame, defend):
+    saved, again = sr.load(original / "defense"), defend(frame)
+    assert again.record.provenance.table_sha256 == saved.record.provenance.table_sha256
+    assert again.run_id == saved.run_id
+    assert defend(frame, seed=2).run_id != saved.run_id
+    frame.loc[7, "y"] += 0.01
+    assert defend(frame).run_id != saved.run_id
+
+
+def test_a_fixed_clock_gives_the_same_bytes_whatever_the_workers(home, defend, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
+    first, second = (
+        defend(home / "trial.csv", history=home / "runs.jsonl", test_size=12, jobs=jobs)
+        .save(home / f"out{jobs}" / "results.json")
+        .read_bytes()
+        for jobs in (1, 2)
+    )
+    # The documents follow from these bytes: see the byte-for-byte check in test_documents.py.
+    assert first == second
+    assert json.loads(first)["provenance"]["created"] == "2023-11-14T22:13:20+00:00"
+    assert len((home / "runs.jsonl").read_text().splitlines()) == 4
+    assert sr.verify(home / "out2").ok
+
+
+def test_a_clock_that_is_no_number_is_refused(frame, defend, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "today")
+    with pytest.raises(sr.StudyError, match="SOURCE_DATE_EPOCH cannot be 'today'"):
+        defend(frame)
+
+
+def test_odd_unused_columns_do_not_stop_a_frame_being_hashed(frame, defend):
+    odd = frame.assign(wait=pd.to_timedelta(frame.index, "D"), tags=[[1]] * 60, case=["A", "a"] * 30)
+    assert defend(odd).record.provenance.frame_sha256
+
+
+@pytest.mark.parametrize("place", ["full", "full/results.json", "full/report.pdf"])
+def test_a_saved_record_loads_from_any_form(home, place):
+    loaded = sr.load(home / place)
+    assert loaded.save(home / "again" / "a.json").read_bytes() == (home / "full/results.json").read_bytes()
+
+
+def test_the_version_1_record_loads_predicts_and_renders_without_its_data(tmp_path):
+    defense = sr.load(shutil.copy(FIXTURES / "version-1" / "results.json", tmp_path))
+    data = pd.read_csv(FIXTURES / "version-1" / "simulated.csv")
+    beta = defense.coefficients.estimate
+    by_hand = beta["Intercept"] + beta["x"] * data.x + beta["site[T.west]"] * (data.site == "west")
+    np.testing.assert_allclose(defense.predict(data), by_hand)
+    assert isinstance(defense.record.study.candidates["lasso"], sr.Lasso)
+    assert defense.run_id in defense.save(tmp_path / "again.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda values: values.update(format_version=2), "format 2.*Upgrade"),
+        (lambda values: values.pop("format_version"), "not a results record"),
+        (lambda values: values.pop("evidence"), "damaged .evidence"),
+        (lambda values: values.update(study=[]), "damaged .it has no study"),
+        (lambda values: values["study"]["options"].update(folds=0), "damaged .Option 'folds'"),
+        (lambda values: values["study"]["options"].update(history="a.jsonl"), "cannot set 'history'"),
+        (lambda values: values["provenance"].update(created="soon"), "damaged .provenance.created"),
+        (lambda values: values["evidence"][0].update(aic=1.0), "changed after it was written"),
+    ],
+)
+def test_a_newer_or_damaged_record_is_refused(home, edit, change, message):
+    edit(home / "defense" / "results.json", change)
+    with pytest.raises(sr.OutputError, match=message):
+        sr.load(home / "defense")
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b'{"format_version": 1, "sel', b"[" * 100_000, b"%PDF-1.7\n1 0"], ids=len
+)
+def test_a_file_that_is_no_record_is_refused_quietly(tmp_path, content, capsys):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(sr.OutputError, match=r"not a results record|no results\.json attached"):
+        sr.load(tmp_path / "file")
+    assert capsys.readouterr() == ("", "")
