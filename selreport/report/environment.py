@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import mimetypes
 import re
 import traceback
 from collections.abc import Iterator
@@ -18,7 +17,11 @@ from selreport import numbers
 from selreport.errors import OutputError, did_you_mean, listing
 
 BUILT_IN = Path(__file__).parents[1] / "templates"
-LOGOS = ("logo.svg", "logo.png", "logo.jpg")
+LOGOS = {
+    "logo.svg": ("image/svg+xml", b"<svg"),
+    "logo.png": ("image/png", b"\x89PNG"),
+    "logo.jpg": ("image/jpeg", b"\xff\xd8\xff"),
+}
 MOST_BYTES = 5_000_000
 
 _PATTERNS = ("*.html", "*.css", "*.js", "sections/*.html", "wording/*.html", *LOGOS)
@@ -38,7 +41,12 @@ def logo_address(folder: Path | None) -> str | None:
     """The folder's logo as a data URL."""
     files = _overrides(folder)
     name = next((name for name in LOGOS if name in files), None)
-    return name and data_address(str(mimetypes.guess_type(name)[0]), files[name])
+    if name is None:
+        return None
+    media_type, signature = LOGOS[name]
+    if signature not in files[name]:  # the PDF would leave it out in silence
+        raise OutputError(f"{name!r} in {str(folder)!r} is not a picture of that kind. Save it again as one.")
+    return data_address(media_type, files[name])
 
 
 def data_address(media_type: str, content: bytes) -> str:

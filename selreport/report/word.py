@@ -204,7 +204,7 @@ def _add_charts(document: Any, element: Any, figures: Mapping[str, Figure]) -> N
     paragraph = document.add_paragraph()
     paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER
     paragraph.paragraph_format.keep_with_next = True
-    for image in element.iter("img"):
+    for image in element.xpath(".//img[@data-chart]"):
         picture = io.BytesIO(to_png(list(figures.values())[int(image.get("data-chart"))]))
         shape = paragraph.add_run().add_picture(picture, width=int(0.495 * _text_width(document)))
         shape._inline.attrib.update({"distL": "0", "distR": "0"})  # else two do not fit on a line

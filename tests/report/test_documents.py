@@ -1,8 +1,8 @@
 import math
 import re
 
+import selreport as sr
 from selreport.record.provenance import History
-from selreport.record.results import Record
 from selreport.report.documents import render
 from selreport.report.notebook import comparison_html, defense_html
 
@@ -92,6 +92,14 @@ def test_the_portfolio_has_three_phases_and_three_candidates(reports):
     assert len(summary.xpath(".//table[@class='matrix']/tbody/tr")) == 3
 
 
+def test_a_disappointing_test_set_is_beside_the_verdict(reports):
+    record = reports.record("clear")
+    test = record.performance.test.model_copy(update={"versus_expected": "worse"})
+    performance = record.performance.model_copy(update={"test": test})
+    assert "did worse than expected" not in defense_html(record)
+    assert "did worse than expected" in defense_html(record.model_copy(update={"performance": performance}))
+
+
 def test_earlier_runs_are_declared_on_page_one(reports):
     record = reports.record("clear")
     assert "Earlier runs" not in reports.text("clear", "summary")
@@ -118,8 +126,9 @@ def test_earlier_runs_are_declared_on_page_one(reports):
     assert "<code>y ~ I(x2&lt;x3)</code>; and 4 more." in rest
 
 
-def test_a_saved_record_renders_to_the_same_bytes(reports):
-    saved = Record.model_validate_json(reports.attachment("clear"))
+def test_a_saved_record_renders_to_the_same_bytes(reports, tmp_path):
+    (tmp_path / "results.json").write_bytes(reports.attachment("clear"))
+    saved = sr.load(tmp_path).record
     assert render(saved, ["html"], b"") == {"html": reports.document("clear", "html")}
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from selreport.errors import OutputError
 from selreport.report.documents import render
-from selreport.report.environment import templates_digest
+from selreport.report.environment import logo_address, templates_digest
 from selreport.report.prose import write_paragraphs
 
 
@@ -61,6 +61,11 @@ def test_a_misspelt_file_or_folder_is_refused(tmp_path):
         templates_digest(tmp_path / "absent")
     with pytest.raises(OutputError, match=r"Did you mean 'sections/signoff\.html'"):
         templates_digest(folder_of(tmp_path, {"sections/sign-off.html": ""}))
+
+
+def test_a_logo_that_is_no_picture_is_refused(tmp_path):
+    with pytest.raises(OutputError, match="not a picture"):
+        logo_address(folder_of(tmp_path, {"logo.png": "<html>Not found</html>"}))
 
 
 def test_a_link_out_of_the_folder_is_refused(tmp_path):

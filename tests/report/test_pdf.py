@@ -98,10 +98,10 @@ def test_another_process_at_another_time_writes_the_same_bytes(reports, tmp_path
     (tmp_path / "matplotlibrc").write_text("lines.linewidth: 9\nsavefig.bbox: tight\n")
     script = """
 from pathlib import Path
-from selreport.record.results import Record
+import selreport as sr
 from selreport.report.documents import render
 saved = Path("results.json").read_bytes()
-for form, content in render(Record.model_validate_json(saved), ["html", "pdf", "docx"], saved).items():
+for form, content in render(sr.load("results.json").record, ["html", "pdf", "docx"], saved).items():
     Path(form).write_bytes(content)
 """
     elsewhere = os.environ | {"TZ": "Asia/Tokyo", "SOURCE_DATE_EPOCH": "86400", "PYTHONHASHSEED": "5"}
