@@ -14,8 +14,10 @@ from selreport.errors import OutputError
 from selreport.record.results import Record
 
 
-def check_documents(outcome: Verification, stored: Stored, record: Record, same_templates: bool) -> None:
-    if stored.path.name == FILES["json"]:
+def check_documents(
+    outcome: Verification, asked: Path, stored: Stored, record: Record, same_templates: bool
+) -> None:
+    if asked.is_dir() or asked.name == FILES["json"]:
         paths = {kind: stored.path.with_name(name) for kind, name in FILES.items() if kind != "json"}
     else:
         paths = {"pdf": stored.path} if read_bytes(stored.path) != stored.content else {}

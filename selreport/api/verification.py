@@ -31,7 +31,7 @@ def verify(
     The data, test data, templates and log are looked for where they were when the report was written.
     Nothing is written. What makes the check impossible, such as missing data, raises `SelreportError`.
     """
-    stored = open_record(as_path(path))
+    stored = open_record(path := as_path(path))
     record, found = stored.record, stored.inputs()
     provenance = record.provenance
     data = _given(data, found.get("data"), record.data.source, "data")
@@ -66,7 +66,7 @@ def verify(
     _note_software(outcome, record)
     same_templates = _check_templates(outcome, record)
     check_rerun(outcome, record, data, same_templates)
-    check_documents(outcome, stored, record, same_templates)
+    check_documents(outcome, path, stored, record, same_templates)
     return outcome
 
 

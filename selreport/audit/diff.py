@@ -56,9 +56,12 @@ def _data(first: Record, second: Record) -> Iterator[str]:
         yield f"The analysed values differ in {listing(columns, 10)}."
     elif comparable:
         yield "The table differs, though not in any value that both runs analysed."
-    if was.test_sha256 != now.test_sha256:
-        both = was.test_sha256 and now.test_sha256
-        yield "The sealed test set differs." if both else "Only one of the runs has a sealed test set."
+    if (was.test_sha256 is None) != (now.test_sha256 is None):
+        yield "Only one of the runs has a sealed test set."
+    elif was.column_digests.keys() == now.column_digests.keys():  # the hash covers the columns in use
+        yield from ["The sealed test set differs."] * (was.test_sha256 != now.test_sha256)
+    elif (old := first.data.test_source) and (new := second.data.test_source):
+        yield from ["The test file differs."] * (old.sha256 != new.sha256)
     if was.folds_sha256 != now.folds_sha256:
         yield "The folds differ, so every cross-validated figure moves."
 

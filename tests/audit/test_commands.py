@@ -3,6 +3,8 @@ import os
 
 import pytest
 
+from selreport.audit.diff import explain
+
 STUDY = 'data = "trial.csv"\nfolds = 3\nrepeats = 1\nsubsamples = 20\n[models]\nline = "y ~ x + site"\n'
 QUICK = ("--folds", 3, "--repeats", 1, "--subsamples", 20, "--format", "json")
 
@@ -38,6 +40,17 @@ def test_a_study_file_has_its_log_beside_it_and_diff_explains_two_runs(home, com
         assert line in said
     assert "Software" not in said
     assert "the results are the same" in command("diff", home / "defense", home / "full" / "report.pdf")[1]
+
+
+def test_diff_tells_other_columns_from_other_data(frame, defend):
+    first = defend(frame, test_size=12).record
+    wider = explain(first, defend(frame, {"line": "y ~ x + z + site"}, test_size=12).record)
+    assert "Data" not in wider
+    assert wider["Candidates"][0] == "Changed line: y ~ x + site → y ~ x + z + site"
+    assert explain(first, defend(frame.assign(y=frame.y + 1), test_size=12).record)["Data"] == [
+        "The analysed values differ in y.",
+        "The sealed test set differs.",
+    ]
 
 
 def test_without_a_study_file_the_log_goes_beside_the_output_and_never_the_data(home, tmp_path, command):
