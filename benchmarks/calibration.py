@@ -108,7 +108,7 @@ def undeclared_groups(rng, family, design):
 
 def many_weak_effects(rng, family, design):
     weak = {f"w{j}": rng.normal(size=1_000) for j in range(40)}
-    size = {"gaussian": 0.06, "binomial": 0.11, "poisson": 0.05}.get(family, 0.08)
+    size = {"gaussian": 0.06, "binomial": 0.11, "poisson": 0.05, "negbin": 0.08, "gamma": 0.06}[family]
     data = study(
         rng, family, design, 1_000, extra=lambda _, signal, noise: (signal + size * sum(weak.values()), noise)
     )

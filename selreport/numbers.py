@@ -41,9 +41,25 @@ def percent(share: float | None) -> str:
 
 
 def p_value(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+    if not 0.001 <= p <= 0.99:
+        return "p < 0.001" if p < 0.001 else "p > 0.99"
+    return f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
 
 
-def count(number: float, noun: str, plural: str | None = None) -> str:
+def counted(number: float, noun: str, plural: str | None = None) -> str:
     """`1 row`, `1,200 rows`."""
     return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
+
+
+def plain(value: float | None, digits: int = 3) -> str:
+    """A value that may well be whole, such as k or the end of a range, without trailing zeros."""
+    text = sig(value, digits)
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def span(low: float, high: float) -> str:
+    """A range, with the digits that its width needs; years take no thousands separator."""
+    if 1800 <= low <= high <= 2200 and low % 1 == high % 1 == 0:
+        return " to ".join(dict.fromkeys([f"{low:.0f}", f"{high:.0f}"]))
+    extra = int(math.log10(max(abs(low), abs(high)) / (high - low))) if high > low else 0
+    return " to ".join(dict.fromkeys(plain(end, 3 + max(0, extra)) for end in (low, high)))

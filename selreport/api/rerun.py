@@ -13,7 +13,7 @@ from selreport.audit.values import is_wording, pairs
 from selreport.data import open_table
 from selreport.data.files import locate
 from selreport.errors import DataError, SelreportError, listing
-from selreport.numbers import count
+from selreport.numbers import counted
 from selreport.record.results import Record
 from selreport.record.source import Source
 
@@ -69,9 +69,9 @@ def _check_results(outcome: Verification, record: Record, rerun: Record, same_te
         changed = [pair for pair in changed if pair.field != "paragraphs"]
     reworded = sum(map(is_wording, changed))
     if reworded and record.provenance.versions.get("selreport") != versions()["selreport"]:
-        outcome.notes.append(f"This version of selreport words {count(reworded, 'sentence')} differently.")
+        outcome.notes.append(f"This version of selreport words {counted(reworded, 'sentence')} differently.")
         changed = [pair for pair in changed if not is_wording(pair)]
-    numbers = count(sum(pair.numeric for pair in compared), "number")
+    numbers = counted(sum(pair.numeric for pair in compared), "number")
     outcome.settle(
         [pair.told("in the record", "in the rerun") for pair in changed],
         f"A rerun gives the same choice, verdict and {numbers}.",
@@ -100,7 +100,7 @@ def _other_data(record: Record, rerun: Record) -> list[str]:
     then, now, differences = record.provenance, rerun.provenance, []
     rows = record.data.source.rows, rerun.data.source.rows
     if rows[0] != rows[1]:
-        differences.append(f"The data have {count(rows[1], 'row')}, and the record has {rows[0]:,}.")
+        differences.append(f"The data have {counted(rows[1], 'row')}, and the record has {rows[0]:,}.")
     elif then.table_sha256 != now.table_sha256:
         columns = changed_columns(record, rerun) or sorted(then.column_digests.keys() ^ now.column_digests)
         place = f" in column{'s' * (len(columns) > 1)} {listing([*map(repr, columns)], 10)}" * bool(columns)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from selreport.audit.history import spelled
 from selreport.audit.values import Pair, beyond_tolerance, pairs
 from selreport.errors import listing
-from selreport.numbers import count, sig
+from selreport.numbers import counted, sig
 from selreport.record.results import Record
 
 MOST_ROWS = 20
@@ -118,7 +118,7 @@ def _results(first: Record, second: Record) -> Iterator[str]:
     ]
     yield from moved[:MOST_ROWS]
     parts = list(dict.fromkeys(pair.field.partition(".")[0] for pair in changed))
-    yield f"In all, {count(len(changed), 'value')} changed, under {listing(parts, len(parts))}."
+    yield f"In all, {counted(len(changed), 'value')} changed, under {listing(parts, len(parts))}."
 
 
 def _expected(record: Record) -> str:

@@ -14,7 +14,7 @@ from selreport.audit.fingerprint import Fingerprint
 from selreport.audit.hashes import json_digest
 from selreport.audit.provenance import amended, fixed_clock, now, rehashed, run_id, user
 from selreport.errors import OutputError
-from selreport.numbers import count
+from selreport.numbers import counted
 from selreport.record.base import Part
 from selreport.record.provenance import Digest, History
 from selreport.record.results import Record
@@ -77,7 +77,7 @@ def check_log(path: Path, record: Record) -> tuple[list[str], list[str]]:
     if (history := record.provenance.history) is None:
         return [], [f"This run was not logged, so only the chain of {path.name} was checked."]
     if len(entries) < history.entry:
-        held = count(len(entries), "line")
+        held = counted(len(entries), "line")
         return [
             f"The log {path.name} has lost entries: it has {held}, and this run was entry {history.entry}."
         ], []
@@ -90,7 +90,7 @@ def check_log(path: Path, record: Record) -> tuple[list[str], list[str]]:
             "rewritten, or it is another study's log."
         ], []
     later = [one for one in entries[own[0].entry :] if one.run_id != record.run_id and _share(one, own[0])]
-    return [], [f"The log holds {count(len(later), 'later run')} of other studies on this data."] * bool(
+    return [], [f"The log holds {counted(len(later), 'later run')} of other studies on this data."] * bool(
         later
     )
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from selreport.numbers import count
+from selreport.numbers import counted
 
 MOST_LISTED = 20
 
@@ -26,7 +26,7 @@ class Verification:
 
     def __repr__(self) -> str:
         kinds = {"ok": self.confirmed, "note": self.notes, "DIFFERS": self.differences}
-        outcome = "verified" if self.ok else f"NOT verified: {count(len(self.differences), 'difference')}"
+        outcome = "verified" if self.ok else f"NOT verified: {counted(len(self.differences), 'difference')}"
         lines = [f"{kind:<8}{sentence}" for kind, sentences in kinds.items() for sentence in sentences]
         printable = ("".join(letter if letter.isprintable() else " " for letter in line) for line in lines)
         return "\n".join([*printable, f"Run {self.run_id} is {outcome}."])

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from selreport.numbers import UNDEFINED, count, decimals, fixed, sig
+from selreport.numbers import UNDEFINED, counted, decimals, fixed, sig
 
 if TYPE_CHECKING:
     from selreport.data.starter import ColumnSummary
@@ -54,13 +54,13 @@ def _grid(headings: Sequence[str], rows: Sequence[Sequence[str]], text_columns: 
 def show_comparison(parts: "Summary | Record") -> None:
     response, choice, validation = parts.response, parts.choice, parts.validation
     event = f" = {response.event}" if response.event else ""
-    scheme = f"{count(validation.folds, 'fold')}{f' × {validation.repeats}' * (validation.repeats > 1)}"
+    scheme = f"{counted(validation.folds, 'fold')}{f' × {validation.repeats}' * (validation.repeats > 1)}"
     _say(
-        f"{response.name}{event}: {count(parts.data.rows, 'row')}, "
+        f"{response.name}{event}: {counted(parts.data.rows, 'row')}, "
         f"{scheme} ({validation.scheme}), {response.loss_name}"
     )
     for exclusion in parts.data.excluded:
-        _say(f"Left out {count(len(exclusion.rows), 'row')} because {exclusion.reason}.")
+        _say(f"Left out {counted(len(exclusion.rows), 'row')} because {exclusion.reason}.")
 
     by_name = {row.name: row for row in parts.evidence}
     shown = [by_name[name] for name in choice.shortlist[:MOST_ROWS]]
@@ -79,7 +79,7 @@ def show_comparison(parts: "Summary | Record") -> None:
     print()
     _grid(["  Candidate", "k", "AIC (rank)", "BIC (rank)", "CV mean ± SD", "Gap ± SE"], rows, [0])
     if hidden := len(by_name) - len(shown):
-        _say(f"  and {count(hidden, 'more row')}")
+        _say(f"  and {counted(hidden, 'more row')}")
     print()
     for row in shown:
         for note in [f"Not fitted: {row.failure}."] if row.failure else row.notes:
@@ -111,9 +111,9 @@ def show_defense(record: "Record", paths: list[Path]) -> None:
                 _say(f"    {check.remedy}")
     if history := record.provenance.history:
         if others := history.other_candidate_count:
-            _say(f"This data has been run before with {count(others, 'other candidate')}.")
+            _say(f"This data has been run before with {counted(others, 'other candidate')}.")
         if history.test_scorings:
-            _say(f"The test set has been scored {count(history.test_scorings, 'time')} before.")
+            _say(f"The test set has been scored {counted(history.test_scorings, 'time')} before.")
         _say(f"Logged run {record.run_id} in {history.log}")
     for path in paths:
         _say(f"Wrote {path}")
@@ -144,7 +144,7 @@ def show_table(columns: "list[ColumnSummary]", source: "Source") -> None:
     reading = "".join(f"; {key.lower()}: {value}" for key, value in source.reading.items())
     _say(
         f"{source.name}: {source.format}, "
-        f"{count(source.rows, 'row')}, {count(source.columns, 'column')}{reading}"
+        f"{counted(source.rows, 'row')}, {counted(source.columns, 'column')}{reading}"
     )
     for note in source.notes:
         _say(note)
@@ -152,4 +152,4 @@ def show_table(columns: "list[ColumnSummary]", source: "Source") -> None:
     print()
     _grid(["Column", "Read as", "Missing", "Values"], rows, [0, 1, 3])
     if len(columns) > len(rows):
-        _say(f"and {count(len(columns) - len(rows), 'more column')}")
+        _say(f"and {counted(len(columns) - len(rows), 'more column')}")

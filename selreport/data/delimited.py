@@ -15,9 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from selreport.data import layout
-from selreport.data.grid import Grid, check_size, counted, quoted
+from selreport.data.grid import Grid, check_size, quoted
 from selreport.data.words import holds, is_word
 from selreport.errors import DataError
+from selreport.numbers import counted
 from selreport.study.reading import SEPARATORS, Reading, decode
 
 _QUOTED = r'"[^"]*"'

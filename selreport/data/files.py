@@ -18,9 +18,10 @@ import pyarrow as pa
 
 from selreport.data.binary import read_arrow, read_statistical
 from selreport.data.delimited import read_delimited
-from selreport.data.grid import Grid, check_size, counted
+from selreport.data.grid import Grid, check_size
 from selreport.data.workbook import MOST_SHEET_CELLS, read_workbook
 from selreport.errors import DataError, SelreportError, did_you_mean, listing
+from selreport.numbers import counted
 from selreport.study.reading import Reading
 
 MOST_FILE_BYTES = 4_000_000_000

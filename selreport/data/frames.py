@@ -17,7 +17,7 @@ _WIDE = 64  # columns from which one look at the whole frame is quicker than one
 def read_memory(data: object) -> Grid:
     try:
         if isinstance(data, pd.DataFrame):
-            frame = data
+            frame = data.copy(deep=False)  # copy-on-write then shields our views from later edits
         elif isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
             frame = pd.DataFrame(data, copy=False)
         elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):

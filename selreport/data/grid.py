@@ -40,10 +40,6 @@ def check_size(rows: int, columns: int, most_cells: int = MOST_CELLS) -> None:
         )
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def quoted(value: str) -> str:
     """A user's value for a message: on one line, and short."""
     return repr(value if len(value) <= 60 else value[:57] + "...")

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from selreport.arrays import Ints
 from selreport.data import numbers
-from selreport.data.grid import counted, quoted
+from selreport.data.grid import quoted
 from selreport.data.words import ABSENT, ERRORS, among, clean, has_value, initials, is_figure, is_word
 from selreport.errors import DataError
+from selreport.numbers import counted
 
 COMMENT = re.compile("# |##")
 FOOTNOTE = re.compile(r"[#*`†]|(?i:source|notes?)\b|\D.*?: |(\S+ ){3}|\(\d+ rows?")

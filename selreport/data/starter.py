@@ -9,10 +9,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from selreport.data.grid import counted, quoted
+from selreport.data.grid import quoted
 from selreport.data.table import Table
 from selreport.data.text import Column
 from selreport.errors import DataError, listing
+from selreport.numbers import counted
 from selreport.study.file import backticked
 from selreport.study.reading import Reading
 

@@ -15,10 +15,11 @@ import pyarrow as pa
 from selreport.data import numbers, typed
 from selreport.data.dates import Times
 from selreport.data.frames import read_memory
-from selreport.data.grid import Cells, Grid, counted
+from selreport.data.grid import Cells, Grid
 from selreport.data.text import Column, Context, TextColumn
 from selreport.data.words import loosely
 from selreport.errors import DataError, did_you_mean, listing
+from selreport.numbers import counted
 from selreport.record.source import Source
 from selreport.study.reading import Reading
 

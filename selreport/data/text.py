@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from selreport.arrays import Floats, Ints, Mask
 from selreport.data import dates, numbers
 from selreport.data.dates import Dates, Times
-from selreport.data.grid import counted, quoted
+from selreport.data.grid import quoted
 from selreport.data.words import (
     ABSENT,
     ERRORS,
@@ -28,6 +28,7 @@ from selreport.data.words import (
     matches,
 )
 from selreport.errors import DataError, listing
+from selreport.numbers import counted
 from selreport.study.reading import Reading
 
 Column: TypeAlias = Floats | pd.Categorical | Dates

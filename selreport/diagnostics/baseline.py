@@ -5,12 +5,16 @@ from dataclasses import replace
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding
 from selreport.fitting.inference import two_sided
-from selreport.numbers import percent
+from selreport.fitting.learner import PathLearner
+from selreport.numbers import p_value, percent
 from selreport.record.findings import Benchmark, Check
 from selreport.record.selection import Status
+from selreport.selection.contest import Contest
 from selreport.selection.evidence import versus
+from selreport.selection.rules import rounding
 
 FAIL = 0.5  # paired standard errors
+SIGNAL = 0.05  # a p-value below this spares a small sample, on which cross-validation has little power
 SLIGHT = 0.01  # of the baseline's loss
 
 
@@ -31,25 +35,44 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
     errors = (
         f"expected {case.error_name} of {case.error(expected)} against {case.error(error)} with no predictors"
     )
-    status: Status
+    status: Status = "caution"
     if standing == "worse" and gap >= SLIGHT * error:
         status, message = "pass", f"the model predicts better than the baseline, with an {errors}."
     elif standing == "worse":
-        status, message = (
-            "caution",
-            f"The model beats the baseline by only {percent(gain)}, with an {errors}.",
-        )
-    elif gap > FAIL * gap_se + 1e-9 * error:
-        status, message = (
-            "caution",
+        message = f"The model beats the baseline by only {percent(gain)}, with an {errors}."
+    elif gap > FAIL * gap_se + rounding(error):
+        message = (
             f"The model is not distinguishable from the baseline: its {errors} is within two paired "
-            "standard errors.",
+            "standard errors."
+        )
+    elif standing != "better" and (p := _likelihood_ratio(case, null)) < SIGNAL:
+        message = (
+            f"The predictors are related to the outcome ({p_value(p)}), but these rows show no gain in "
+            f"prediction, with an {errors}."
         )
     else:
         status, message = "fail", f"The model shows no gain over the baseline: it has an {errors}."
     p = float(two_sided(gap / gap_se, len(pair.weights) - 1)) / 2
     remedy = "Collect more rows or more informative predictors before relying on this model."
     check = finding(
-        "baseline", status, message, remedy, p=p if gap > 0 else 1 - p, effect=("error removed", gain)
+        "baseline",
+        status,
+        message,
+        remedy,
+        p=p if gap > 0 else 1 - p,
+        effect=(f"share of {case.error_name} removed", gain),
     )
     return check, Benchmark(formula=formula, cv_mean=error, gap=gap, gap_se=gap_se, versus_selected=standing)
+
+
+def _likelihood_ratio(case: Case, null: Contest) -> float:
+    """The p-value against no predictors, allowing for dependence and for every model that was tried."""
+    from scipy.special import chdtrc
+
+    contest, df = case.contest, case.contest.k[case.index] - null.k[0]
+    if case.fit.origin == "penalty" or df < 1 or 3 * df > len(contest.sample):
+        return 1.0
+    effect = case.units.design_effect(contest.target.y - null.step(0).fitted, contest.target.weights)
+    learners = contest.bench.learners.values()
+    tried = sum(one.models_tried or len(one.steps) if isinstance(one, PathLearner) else 1 for one in learners)
+    return float(tried * chdtrc(df, 2 * (contest.loglik[case.index] - null.loglik[0]).clip(0) / effect))

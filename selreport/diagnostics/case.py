@@ -14,8 +14,10 @@ from selreport.fitting.residuals import Residuals, unpenalised
 from selreport.numbers import sig
 from selreport.resampling.splits import make_splits
 from selreport.resampling.units import UnitLosses, Units
+from selreport.selection.choice import path_members
 from selreport.selection.contest import Contest
 from selreport.study import Candidate, Model
+from selreport.study.labels import Labels
 
 SAME_MODEL = 0.05  # see Case.distance
 
@@ -41,6 +43,13 @@ class Case:
     @property
     def variables(self) -> tuple[str, ...]:
         return self.contest.step(self.index).variables
+
+    @cached_property
+    def same_choice(self) -> list[int]:
+        """The entries that count as this model. Fewer rows call for another penalty, not another model."""
+        if self.contest.step(self.index).penalty is None:
+            return [self.index]
+        return path_members(self.contest)[self.contest.entries[self.index].candidate]
 
     @cached_property
     def residuals(self) -> Residuals | None:
@@ -99,9 +108,17 @@ class Case:
         family = self.fit.outcome.family
         return Model(formula=formula, family=family.name, link=family.link.name)
 
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels(self.contest.options.labels)
+
     def label(self, name: str) -> str:
-        label = self.contest.options.labels.get(name)
-        return label.name if label and label.name else name
+        """A column or a term, in the analyst's words."""
+        return self.labels.term(name)
+
+    def called(self, index: int | None = None) -> str:
+        """A candidate's name as it stands in a sentence."""
+        return f"“{self.contest.name(self.index if index is None else index)}”"
 
     def error(self, loss: float) -> str:
         """A loss as its reader thinks of it: squared error as its root."""

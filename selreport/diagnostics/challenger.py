@@ -20,7 +20,7 @@ from selreport.resampling.units import UnitLosses, stream
 from selreport.selection.evidence import versus
 
 CAUTION, FAIL = 0.02, 0.05  # of the loss
-SIGNIFICANT = 0.025  # one-sided, after multiplying by the challengers tried
+SIGNIFICANT = 0.025  # one-sided; a needless term costs error, which more than offsets trying up to four
 MOST_SCREENED = 8
 _MOST_WORK = 5e7  # rows x columns², for a challenger with every curve and interaction
 _ALL_REPEATS = 20_000  # rows
@@ -77,7 +77,7 @@ def check_challenger(case: Case) -> tuple[Check, Benchmark | None]:
     def p_of(pair: UnitLosses) -> float:
         gain = pair.means[0] - pair.means[1]
         p = float(two_sided(gain / pair.errors(0)[1], len(pair.weights) - 1)) / 2
-        return min(1, len(pairs) * (p if gain > 0 else 1 - p))
+        return p if gain > 0 else 1 - p
 
     place = min(
         pairs,
@@ -107,9 +107,11 @@ def _judge(case: Case, formula: str, pair: UnitLosses, p: float) -> tuple[Check,
         "A model with curves or interactions in the same variables predicts better, with a cross-validated "
         f"{errors}."
     )
-    if status == "pass":
+    if status == "pass" and gain >= CAUTION:
+        message = f"curves and interactions give a cross-validated {errors}, but that gain could be chance."
+    elif status == "pass":
         message = f"adding curves and interactions brings no material gain, with a cross-validated {errors}."
-    effect = "error removed", case.reduction(error, own)
+    effect = f"share of {case.error_name} removed", case.reduction(error, own)
     check = finding(
         "challenger", status, message, f"Add this candidate and compare again: {formula}", p=p, effect=effect
     )

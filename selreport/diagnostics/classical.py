@@ -11,7 +11,7 @@ from selreport.fitting.residuals import Residuals
 
 def classical_statistics(case: Case) -> dict[str, float | dict[str, float]]:
     residuals = case.residuals
-    if residuals is None or case.fit.origin == "penalty":
+    if residuals is None or not residuals.rank or case.fit.origin == "penalty":
         return {}
     found = {"max_cooks": residuals.cooks.max(), "max_leverage": residuals.leverage.max()}
     if residuals.family.linear:

@@ -9,7 +9,7 @@ from selreport.diagnostics.finding import finding, not_assessed
 from selreport.errors import listing
 from selreport.fitting.chosen import column_sds, readable_columns
 from selreport.fitting.learner import Resamples
-from selreport.numbers import count, percent, sig
+from selreport.numbers import counted, percent, sig
 from selreport.record.findings import Check, CoefficientSpread
 from selreport.record.selection import Status
 
@@ -21,7 +21,9 @@ SWING, WILD_SWING = 0.15, 1.0  # a coefficient's fold SD, in SDs of the outcome 
 def check_coefficient_stability(case: Case) -> tuple[Check, list[CoefficientSpread]]:
     fit, design, (learner, step) = case.fit, case.fit.design, case.fixed_form
     sds = column_sds(design)
-    columns = np.flatnonzero(np.array(readable_columns(design)) & (np.nan_to_num(fit.coefficients) != 0))
+    columns = np.flatnonzero(
+        np.array(readable_columns(design), dtype=bool) & (np.nan_to_num(fit.coefficients) != 0)
+    )
     if not len(columns):
         return not_assessed(
             "coefficient-stability", "The model has no coefficient that can be read by itself."
@@ -47,7 +49,7 @@ def check_coefficient_stability(case: Case) -> tuple[Check, list[CoefficientSpre
             fold_high=refitted[:, place].max(),
             fold_sd=spread[place],
             sign_flips=flips[place],
-            advice=_advice(flips[place], unclear[place]),
+            advice=_advice(flips[place], unclear[place] and fit.origin != "penalty"),
         )
         for place, column in enumerate(columns)
     ]
@@ -57,7 +59,7 @@ def check_coefficient_stability(case: Case) -> tuple[Check, list[CoefficientSpre
     status: Status = (
         "pass" if not unstable.any() else "fail" if swings[unstable].max() >= WILD_SWING else "caution"
     )
-    folds = count(len(refitted), "fold")
+    folds = counted(len(refitted), "fold")
     if status == "pass":
         worst = spreads[int((spread / np.abs(estimates)).argmax())]
         message = (

@@ -33,7 +33,7 @@ def check_collinearity(case: Case) -> Check:
     inflation = {name: gvif ** (1 / df) for name, (gvif, df) in gvifs(case.residuals, by_variable).items()}
     if not inflation:
         return not_assessed("collinearity", "It needs an intercept and at least two variables.")
-    worst = sorted(inflation, key=lambda name: -inflation[name])
+    worst = sorted(inflation, key=lambda name: -np.float32(inflation[name]))  # two variables tie exactly
     high = [name for name in worst if inflation[name] >= CAUTION]
     largest = inflation[worst[0]]
     message = f"the largest variance inflation factor is {sig(largest)}, for {worst[0]}."

@@ -28,7 +28,7 @@ def check_complexity_edge(case: Case) -> Check:
     gap, gap_se = paired_gap(contest, smaller, largest)
     gain = case.reduction(means[largest], means[smaller])
     falling = gap > 2 * gap_se and gap >= CAUTION * means[smaller]
-    name = contest.name(largest)
+    name = case.called(largest)
     change = f"{case.error_name} of {case.error(means[largest])} against {case.error(means[smaller])}"
     message = f"the largest candidate, {name}, gains nothing material on the best smaller one ({change})."
     if falling:
@@ -38,5 +38,9 @@ def check_complexity_edge(case: Case) -> Check:
         )
     remedy = "Add larger candidates until the cross-validated error stops falling."
     return finding(
-        "complexity-edge", "caution" if falling else "pass", message, remedy, effect=("error removed", gain)
+        "complexity-edge",
+        "caution" if falling else "pass",
+        message,
+        remedy,
+        effect=(f"share of {case.error_name} removed", gain),
     )

@@ -2,7 +2,7 @@
 
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
-from selreport.numbers import fixed
+from selreport.numbers import plain
 from selreport.record.findings import Check
 
 RATIO, DIFFERENCE, PREFERENCE = 2, 5, 4
@@ -21,7 +21,7 @@ def check_criteria_conflict(case: Case) -> Check:
     large, small = (contest.k[i] - contest.learner(i).outcome.family.nuisance for i in (by_aic, by_bic))
     apart = large >= RATIO * small and large - small >= DIFFERENCE
     apart &= min(aic[by_bic] - aic[by_aic], bic[by_aic] - bic[by_bic]) >= PREFERENCE
-    names = [f"{contest.name(i)} (k = {fixed(contest.k[i]).removesuffix('.0')})" for i in (by_aic, by_bic)]
+    names = [f"{case.called(i)} (k = {plain(contest.k[i])})" for i in (by_aic, by_bic)]
     if apart:
         message = (
             f"AIC clearly prefers {names[0]} and BIC the much smaller {names[1]}, which may mean many small "

@@ -14,7 +14,7 @@ CAUTION, FAIL = 1.2, 1.5
 def check_dispersion(case: Case) -> Check:
     family, weights = case.fit.outcome.family, case.fit.outcome.weights
     if not family.discrete:
-        return not_assessed("dispersion", f"The {family.name} family estimates its own dispersion.")
+        return not_assessed("dispersion", "This family estimates its own dispersion.")
     if case.contest.target.kind == "binary":
         return not_assessed("dispersion", "Single yes-or-no outcomes cannot be overdispersed.")
     if (residuals := case.residuals) is None:

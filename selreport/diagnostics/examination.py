@@ -97,7 +97,7 @@ def examine(summary: Summary) -> tuple[Summary, Results]:
     choice_checks, stability = _choice(case, diagnosis, subsamples)
     yardsticks, performance = _performance(case, summary)
     segments_check, segments = check_weak_segments(case)
-    others = [segments_check, check_leakage(case), check_impossible_predictions(case)]
+    others = [segments_check, check_leakage(case, performance), check_impossible_predictions(case)]
     checks = arrange([*diagnosis.checks, *choice_checks, *yardsticks, *others], contest.options)
     verdict, grounds = judge(checks, contest.options.goal)
     errors = _uncertainty(case, checks)
@@ -151,11 +151,9 @@ def _settle(summary: Summary, diagnoses: dict[int, Diagnosis]) -> Summary:
     if _told_apart(contest, pick, other) or diagnoses[other].failures or not diagnoses[pick].failures:
         return summary
     failures = diagnoses[pick].failures
-    reason = (
-        f"The rule cannot tell {contest.name(pick)} from {contest.name(other)}, and only "
-        f"{contest.name(pick)} "
-        f"fails the {listing(failures)} check{'s' * (len(failures) > 1)}."
-    )
+    picked, taken = f"“{contest.name(pick)}”", f"“{contest.name(other)}”"
+    checks = f"{listing(failures)} check{'s' * (len(failures) > 1)}"
+    reason = f"The rule cannot tell {picked} from {taken}, and only {picked} fails the {checks}."
     return replace(summary, index=other, override=Override(by="checks", reason=reason))
 
 
@@ -169,7 +167,7 @@ def _choice(case: Case, diagnosis: Diagnosis, subsamples: Picks | None) -> tuple
     contest = case.contest
     pick = case if case.index == contest.pick() else Case(contest, contest.pick(), case.approximations)
     one_percent = picks_without(case, 0.01, RUNS, 20)
-    ladder = [one_percent, *(picks_without(case, removed, 20, 10) for removed in GROWING), subsamples]
+    ladder = [one_percent, *(picks_without(case, removed, 20, 0) for removed in GROWING), subsamples]
     distinct = {picks.removed: picks for picks in reversed(ladder) if picks}
     seeds = picks_over_seeds(case)
     few_rows, overturn = check_few_rows(pick)

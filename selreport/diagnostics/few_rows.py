@@ -13,9 +13,9 @@ from selreport.fitting.basis import gram
 from selreport.fitting.inference import critical
 from selreport.fitting.newton import maximise
 from selreport.fitting.residuals import Residuals, unpenalised
-from selreport.numbers import count
+from selreport.numbers import counted
 from selreport.record.findings import Check, Overturn
-from selreport.selection.choice import path_members, shortlist
+from selreport.selection.choice import paired_gap, path_members, shortlist
 from selreport.selection.contest import Contest
 from selreport.selection.rules import CRITERIA
 
@@ -34,6 +34,9 @@ class Flip:
     @property
     def winner(self) -> str:
         return self.contest.name(self.contest.pick())
+
+    def changes(self, pick: Case) -> bool:
+        return self.winner not in map(pick.contest.name, pick.same_choice)
 
 
 def check_few_rows(pick: Case) -> tuple[Check, Overturn | None]:
@@ -58,13 +61,14 @@ def check_few_rows(pick: Case) -> tuple[Check, Overturn | None]:
         return finding("few-rows", "pass", message), None
     flip = alarm or min(flips, key=lambda flip: flip.dropped.sum())
     rows, size = contest.sample.mention(flip.dropped), int(flip.dropped.sum())
-    change = f"removing {rows} changes the choice from {pick.name} to {flip.winner}"
+    change = f"removing {rows} changes the choice from {pick.called()} to “{flip.winner}”"
     message = (
         f"{change}, but that marks a close contest, not a materially different model held back by outliers."
     )
     if alarm:
         message = (
-            f"The choice rests on {count(size, 'outlier')}: {change}, which predicts materially differently."
+            f"The choice rests on {counted(size, 'outlier')}: {change}, which predicts materially "
+            "differently."
         )
     remedy = f"Check {rows} against the source, correct or exclude what is wrong, and run the study again."
     check = finding(
@@ -76,8 +80,7 @@ def check_few_rows(pick: Case) -> tuple[Check, Overturn | None]:
 def _rivals(pick: Case) -> list[int]:
     contest, own = pick.contest, pick.contest.entries[pick.index].candidate
     rivals = set(shortlist(contest, pick.index)) & set(contest.fitted)
-    same_path = set(path_members(contest).get(own, [pick.index]))
-    rivals = rivals - same_path if pick.fit.origin == "penalty" else (rivals | same_path) - {pick.index}
+    rivals = (rivals | set(path_members(contest).get(own, []))) - set(pick.same_choice)
     most = np.clip(_SECONDS / (MOST_ROWS * contest.seconds), 1, MOST_RIVALS)
     return sorted(rivals, key=lambda rival: (_margin(contest, pick.index, rival), rival))[: int(most)]
 
@@ -96,7 +99,7 @@ def _search(pick: Case, rival: int) -> Flip | None:
         if contest.seconds > _CHEAP and _MASKING * np.partition(narrowing, -left)[-left:].sum() < margin:
             return None
         dropped[np.flatnonzero(~dropped)[narrowing.argmax()]] = True
-        if (flip := _refit_without(contest, dropped)) is None or flip.winner != pick.name:
+        if (flip := _refit_without(contest, dropped)) is None or flip.changes(pick):
             return flip
         current = flip.contest
     return None
@@ -119,20 +122,8 @@ def _margin(contest: Contest, pick: int, rival: int) -> float:
     gap = contest.merit[rival] - contest.merit[pick]
     if contest.rule in CRITERIA:
         return float(gap)
-    totals, weights = _judged(contest, pick, rival), contest.losses.weights
-    return float(
-        gap
-        + _handicap(contest, pick, rival)
-        * np.std(totals - totals.sum() / weights.sum() * weights, ddof=1)
-        * np.sqrt(len(totals))
-        / weights.sum()
-    )
-
-
-def _judged(contest: Contest, pick: int, rival: int) -> Floats:
-    """The unit totals whose standard error the rule uses."""
-    totals = contest.losses.totals
-    return totals[pick] if contest.rule == "one-se" else totals[rival] - totals[pick]
+    error = contest.losses.errors()[pick] if contest.rule == "one-se" else paired_gap(contest, rival, pick)[1]
+    return float(gap + _handicap(contest, pick, rival) * error)
 
 
 def _margins_without_each(contest: Contest, pick: int, rival: int) -> Floats:
@@ -145,7 +136,7 @@ def _margins_without_each(contest: Contest, pick: int, rival: int) -> Floats:
     deviations = judged - judged.sum() / weights.sum() * weights
     totals, count = units.totals(deviations), len(contest.losses.weights)
     squares = totals @ totals - 2 * totals[units.of] * deviations + deviations**2
-    errors = np.sqrt(squares.clip(0) * count / (count - 1)) / rest
+    errors = np.sqrt(squares.clip(0) * count / max(count - 1, 1)) / rest
     return (gaps.sum() - gaps) / rest + _handicap(contest, pick, rival) * errors
 
 
@@ -167,7 +158,7 @@ def _driven_by_outliers(pick: Case, rival: int, flip: Flip) -> Flip | None:
     again: Flip | None = flip
     if len(others := others[(surprise[others] > 1) & ~flip.dropped[others]]):
         again = _refit_without(contest, flip.dropped | np.isin(np.arange(len(surprise)), others))
-    if again is None or again.winner == pick.name:
+    if again is None or not again.changes(pick):
         return None
     fitted = again.contest.step(again.contest.pick()).fitted
     return again if pick.distance(fitted, ~again.dropped) >= SAME_MODEL else None
@@ -182,14 +173,15 @@ def _surprise(contest: Contest, index: int, kept: Mask) -> Floats:
         solution = maximise(matrix[kept], outcome.take(kept), fit.offset[kept], theta=fit.theta)
         eta = matrix @ solution.coordinates + fit.offset
         weights = outcome.weights * family.information(eta, solution.theta)
-        leverage = weights * np.einsum(
-            "ij,ij->i", matrix @ np.linalg.inv(gram(matrix, weights * kept)), matrix
-        )
+        variance = np.einsum("ij,ij->i", matrix @ np.linalg.inv(gram(matrix, weights * kept)), matrix)
     except (FitError, np.linalg.LinAlgError):
         return np.zeros(len(kept))
     sizes = np.sqrt(outcome.deviance(eta, solution.theta).clip(0))
     scale = 1.4826 * np.median(sizes[kept])
     if family.discrete:
         scale = 1 if contest.target.kind == "binary" else max(1, scale)
+        # Without its misfits a small sample is nearly separated, and then any of them looks impossible.
+        nearer = eta + 2 * np.sqrt(variance) * np.sign(outcome.y - family.link.mean(eta))
+        sizes = np.minimum(sizes, np.sqrt(outcome.deviance(nearer, solution.theta).clip(0)))
     limit = critical(kept.sum() - matrix.shape[1], 1 - 0.025 / len(kept))
-    return np.nan_to_num(sizes / (np.sqrt(1 + leverage * ~kept) * scale * limit))
+    return np.nan_to_num(sizes / (np.sqrt(1 + weights * variance * ~kept) * scale * limit))

@@ -27,7 +27,7 @@ def finding(
     effect: tuple[str, float] | None = None,
 ) -> Check:
     """The remedy is kept only where there is something to mend."""
-    slight = p is not None and p < SIGNIFICANT and code != "baseline"
+    slight = p is not None and p < SIGNIFICANT and code not in ("baseline", "challenger")
     opening = "No problem detected" + " of a size that matters" * slight
     return Check(
         code=code,

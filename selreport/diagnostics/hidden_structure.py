@@ -12,7 +12,7 @@ from selreport.data import Column
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import SIGNIFICANT
 from selreport.errors import DataError
-from selreport.numbers import count, fixed, percent
+from selreport.numbers import counted, fixed, percent
 from selreport.resampling.units import stream
 
 MOST_COLUMNS = 100  # of the table, searched for identifiers and dates
@@ -46,7 +46,7 @@ def copied_rows(case: Case) -> Iterator[Leak]:
     if copies >= max(3, DUPLICATES[0] * len(rows), 10 * chance):
         share = copies / len(rows)
         message = (
-            f"{count(copies, 'row')} ({percent(share)}) repeat another row exactly, so a model can be "
+            f"{counted(copies, 'row')} ({percent(share)}) repeat another row exactly, so a model can be "
             "tested on rows that it was trained on."
         )
         remedy = "Remove the copies, or keep them together with 'group'."
@@ -127,7 +127,8 @@ def _repeated_id(case: Case, name: str, column: Column) -> Iterator[Leak]:
             else ""
         )
         message = (
-            f"The column {name} repeats {count(levels, 'value')} over {count(rows, 'row')}{shared}, yet the "
+            f"The column {name} repeats {counted(levels, 'value')} over {counted(rows, 'row')}{shared}, yet "
+            "the "
             "folds treat rows as independent."
         )
         remedy = f"If it identifies a subject, site or period, set group = {name!r}."

@@ -36,8 +36,8 @@ def check_impossible_predictions(case: Case) -> Check:
     extreme = f"as low as {sig(fitted.min())}" if below else f"as high as {sig(fitted.max())}"
     verb = "is" if below + above == 1 else "are"
     message = (
-        f"{name} is never {where}, yet {below + above:,} of the {len(y):,} fitted values ({percent(share)}) "
-        f"{verb}, {extreme}."
+        f"Of the {len(y):,} fitted values, {below + above:,} ({percent(share)}) {verb} {where}, {extreme}, "
+        f"though {name} never is."
     )
     remedy = (
         "Use a link that keeps predictions in range, such as log or logit, or cut them off at the bound in "

@@ -14,7 +14,7 @@ CAUTION, FAIL = 0.5, 1.0
 def check_influence(case: Case) -> Check:
     if (residuals := case.residuals) is None:
         return not_assessed("influence", PENALISED)
-    top = int(residuals.cooks.argmax())
+    top = int(residuals.cooks.astype(np.float32).argmax())
     distance, studentised = residuals.cooks[top], float(np.clip(residuals.studentised[top], -999, 999))
     df = np.inf if residuals.family.discrete else residuals.df - 1
     p = min(1, float(two_sided(studentised, df)) * residuals.rows)

@@ -1,5 +1,7 @@
 """Could cross-validation be flattered, by a copy of the response or by rows that are not independent?"""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -10,19 +12,21 @@ from selreport.diagnostics.finding import finding
 from selreport.diagnostics.hidden_structure import Leak, copied_rows, undeclared_columns
 from selreport.fitting.losses import auc
 from selreport.numbers import fixed
-from selreport.record.findings import Check
+from selreport.record.findings import Check, Performance
 
 CAUTION, FAIL = 0.975, 0.995  # one predictor's R², or its AUC for a binary response
+SHORTFALL = 1.1  # the sealed test's loss over the expected one
 
 
-def check_leakage(case: Case) -> Check:
+def check_leakage(case: Case, performance: Performance) -> Check:
     name, strength = _strongest_predictor(case)
     measure = "AUC" if case.contest.target.kind == "binary" else "R²"
     effect = f"{measure} of the strongest single predictor", strength
-    leaks = [*copied_rows(case), *undeclared_columns(case)]
+    leaks = [*_worse_when_sealed(case, performance), *copied_rows(case), *undeclared_columns(case)]
     if strength >= CAUTION:
         message = (
-            f"{case.label(name)} alone nearly reproduces the response ({measure} = {fixed(strength, 3)})."
+            f"By itself, {case.label(name)} nearly reproduces the response ({measure} = "
+            f"{fixed(strength, 3)})."
         )
         remedy = f"Confirm that {case.label(name)} is known before the outcome is; if not, remove it."
         leaks.insert(0, Leak(strength >= FAIL, message, remedy, effect))
@@ -38,6 +42,18 @@ def check_leakage(case: Case) -> Check:
     return finding(
         "leakage", "fail" if leaks[0].grave else "caution", message, remedy, effect=leaks[0].effect
     )
+
+
+def _worse_when_sealed(case: Case, performance: Performance) -> Iterator[Leak]:
+    """Whatever the cause, a test set that does much worse shows that the folds were too kind."""
+    test, expected = performance.test, performance.expected.estimate
+    if test and test.versus_expected == "worse" and test.loss.estimate >= SHORTFALL * expected > 0:
+        errors = f"{case.error(test.loss.estimate)} against an expected {case.error(expected)}"
+        message = (
+            f"Cross-validation was too hopeful: on the sealed test set the {case.error_name} is {errors}."
+        )
+        remedy = "Plan on the test set's error, and find how its rows differ: by drift, new groups or a leak."
+        yield Leak(False, message, remedy, ("test loss over expected loss", test.loss.estimate / expected))
 
 
 def _strongest_predictor(case: Case) -> tuple[str, float]:

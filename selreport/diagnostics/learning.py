@@ -8,7 +8,7 @@ from selreport.diagnostics.perturbation import SUBSAMPLE
 from selreport.fitting.learner import Resamples
 from selreport.fitting.losses import BRIER, SQUARED_ERROR, Loss
 from selreport.record.findings import LearningPoint, VariancePoint
-from selreport.resampling.crossvalidation import Bench
+from selreport.resampling.crossvalidation import LARGEST_LOSS, Bench
 from selreport.resampling.units import stream
 from selreport.resampling.workers import Task
 
@@ -38,7 +38,7 @@ def learning_curve(case: Case) -> list[LearningPoint]:
             side = folds.test[run.owners, run.rows].astype(np.intp)
             weights += np.bincount(side, weight := target.weights[run.rows], 2)
             totals += np.bincount(side, weight * target.losses(run.predicted[step], run.rows), 2)
-        if (np.abs(losses := totals / weights) < 1e150).all() and size not in [
+        if (np.abs(losses := totals / weights) < LARGEST_LOSS).all() and size not in [
             point.rows for point in points
         ]:
             points.append(

@@ -48,6 +48,9 @@ def operational_limits(case: Case, segments: list[Segment], doubling_gain: float
 
 def _variable(case: Case, name: str) -> Variable:
     column, cost = case.contest.sample.columns[name], case.contest.options.costs.get(name)
+    terms = [term for term in case.fit.design.terms if name in term.variables]
+    if column.dtype.kind == "f" and terms and terms[0].name in (f"factor({name})", f"C({name})"):
+        column = pd.Categorical(column).rename_categories("{:.15g}".format)
     if isinstance(column, pd.Categorical):
         sizes = np.bincount(column.codes)
         levels = [str(column.categories[code]) for code in np.argsort(-sizes, kind="stable") if sizes[code]]

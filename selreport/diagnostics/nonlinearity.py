@@ -13,7 +13,7 @@ from selreport.errors import FitError
 from selreport.fitting.inference import two_sided
 from selreport.fitting.newton import maximise
 from selreport.fitting.residuals import Residuals
-from selreport.numbers import count, p_value, percent
+from selreport.numbers import counted, p_value, percent
 from selreport.record.findings import Check
 
 MOST_PRODUCTS = 30  # tested in full; beyond that, a quick score picks which
@@ -60,7 +60,7 @@ def check_nonlinearity(case: Case) -> Check:
     )
     if status == "pass":
         message = (
-            f"of {count(tests, 'curve or interaction', 'curves and interactions')} tried, the strongest "
+            f"of {counted(tests, 'curve or interaction', 'curves and interactions')} tried, the strongest "
             f"would remove {removes}."
         )
     # A power of the fitted value names no term, so the remedy comes from the best one that does.

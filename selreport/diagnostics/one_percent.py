@@ -4,20 +4,20 @@ from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
 from selreport.diagnostics.perturbation import Picks
 from selreport.diagnostics.selection_stability import no_choice
-from selreport.numbers import count, percent
+from selreport.numbers import counted, percent
 from selreport.record.findings import Check
 
 RUNS = 40
-CAUTION, FAIL = 0.1, 0.5  # of the runs
+CAUTION = 0.1  # of the runs; never a failure, since any close contest on few rows does this
 
 
 def check_one_percent(pick: Case, runs: Picks | None) -> Check:
     """`pick` is the rule's own, whichever model is defended."""
     if runs is None:
         return not_assessed("one-percent", no_choice(pick))
-    changed, different = 1 - runs.share(pick.index), runs.different(pick)
+    changed, different = 1 - runs.share(pick), runs.different(pick)
     removal = f"a random {percent(runs.removed)} of the {pick.units.kind}s"
-    tries = count(len(runs.picks), "run")
+    tries = counted(len(runs.picks), "run")
     if different >= CAUTION:
         message = (
             f"Without {removal}, the rule picked a materially different model in {percent(different)} of "
@@ -34,7 +34,7 @@ def check_one_percent(pick: Case, runs: Picks | None) -> Check:
         message = f"without {removal}, the pick was the same in all {tries}."
     return finding(
         "one-percent",
-        "pass" if different < CAUTION else "caution" if different < FAIL else "fail",
+        "pass" if different < CAUTION else "caution",
         message,
         "Treat the leading candidates as tied, and choose between them on subject knowledge or cost.",
         effect=("share of runs with a different model", different),

@@ -33,12 +33,12 @@ class Picks:
     removed: float  # the share of units really removed
     picks: Ints  # of the runs in which anything could be fitted
 
-    def share(self, index: int) -> float:
-        return float(np.mean(self.picks == index))
+    def share(self, case: Case) -> float:
+        return float(np.isin(self.picks, case.same_choice).mean())
 
     def different(self, case: Case) -> float:
         """The share of runs whose pick predicts materially differently from this model."""
-        distinct = np.unique(self.picks).tolist()
+        distinct = np.setdiff1d(self.picks, case.same_choice).tolist()
         far = [index for index in distinct if case.distance(case.contest.step(index).fitted) >= SAME_MODEL]
         return float(np.isin(self.picks, far).mean())
 
@@ -48,17 +48,19 @@ class Picks:
         return {contest.name(index): wins[index] / len(self.picks) for index in order.tolist()}
 
     def summary(self, pick: Case) -> Perturbation:
-        same, different = self.share(pick.index), self.different(pick)
+        same, different = self.share(pick), self.different(pick)
         return Perturbation(removed=self.removed, runs=len(self.picks), same=same, different=different)
 
 
 def picks_without(case: Case, removed: float, runs: int, fewest: int) -> Picks | None:
-    """None where there is no choice to make, or too little data to make it on."""
+    """None where there is no choice to make, too little data to make it on, or no time for ten runs."""
     contest, pools = case.contest, case.contest.splits.pools
     if len(contest.fitted) < 2:
         return None
     method = method_for(contest, removed)
     runs = max(fewest, min(runs, int(_SECONDS / seconds_per_rerun(contest, method))))
+    if runs < 10:
+        return None
     kept = pools.draw(removed, runs, stream(contest.options.seed, f"without {removed}"))
     picks = rerun(contest, kept, method, f"Rerunning the rule without {removed:.0%}")
     if method in _NAMED:

@@ -9,6 +9,7 @@ from selreport.fitting.learner import Resamples
 from selreport.fitting.losses import auc
 from selreport.formula import Designs
 from selreport.record.findings import ExpectedError, SealedTest
+from selreport.resampling.crossvalidation import LARGEST_LOSS
 from selreport.resampling.sealed import Sealed, join
 from selreport.resampling.units import UnitLosses, make_units
 from selreport.selection.contest import Field, fit_field
@@ -46,7 +47,7 @@ def score_sealed(case: Case, sealed: Sealed, expected: ExpectedError) -> SealedT
         target.weights[test],
         target.losses(predicted, test) if not failures else np.array(np.nan),
     )
-    if not (np.abs(losses) < 1e150).all():
+    if not (np.abs(losses) < LARGEST_LOSS).all():
         reason = next(iter(failures.values()), "its predictions there are not finite")
         raise DataError(f"The test set cannot be scored with {case.name!r}: {reason}.")
 

@@ -9,7 +9,7 @@ from selreport.arrays import Ints, thinned
 from selreport.data import Column
 from selreport.diagnostics.case import Case
 from selreport.errors import DataError
-from selreport.numbers import sig
+from selreport.numbers import span
 
 MOST_VARIABLES = 10
 MOST_VALUES = 12  # of a number, up to which each is a segment
@@ -49,14 +49,11 @@ def _cut(column: Column) -> tuple[list[str], Ints]:
         )
         codes = (np.searchsorted(starts, column, side="right") - 1).clip(0)
         ends = np.append(present[np.searchsorted(present, starts[1:]) - 1], present[-1:])
-        names = [
-            _show(low) if low == high else f"{_show(low)} to {_show(high)}"
-            for low, high in zip(starts, ends, strict=True)
-        ]
+        names = [_show(low, high) for low, high in zip(starts, ends, strict=True)]
     return [*names, "any rarer level", "missing"], np.where(missing, len(names) + 1, codes)
 
 
-def _show(value: np.floating | np.datetime64) -> str:
-    if isinstance(value, np.datetime64):
-        return str(value.astype("datetime64[D]"))
-    return f"{value:.0f}".replace("-", "−") if value % 1 == 0 and abs(value) < 10_000 else sig(float(value))
+def _show(low: np.floating | np.datetime64, high: np.floating | np.datetime64) -> str:
+    if isinstance(low, np.datetime64) or isinstance(high, np.datetime64):
+        return " to ".join(dict.fromkeys(str(end.astype("datetime64[D]")) for end in (low, high)))
+    return span(float(low), float(high))

@@ -3,7 +3,7 @@
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
 from selreport.diagnostics.perturbation import Picks
-from selreport.numbers import count, percent
+from selreport.numbers import counted, percent
 from selreport.record.findings import Check
 
 CAUTION = 0.5  # of the subsamples
@@ -18,13 +18,16 @@ def no_choice(case: Case) -> str:
 def check_selection_stability(case: Case, subsamples: Picks | None) -> Check:
     if subsamples is None:
         return not_assessed("selection-stability", no_choice(case))
-    share, alike = subsamples.share(case.index), 1 - subsamples.different(case)
+    share, alike = subsamples.share(case), 1 - subsamples.different(case)
     # To explain, the model itself must recur; to predict, one with the same predictions will do.
     support = share if case.contest.options.goal == "explanation" else alike
     steady = support >= CAUTION
-    runs = count(len(subsamples.picks), "subsample")
+    chosen = case.called()
+    if len(case.same_choice) > 1:
+        chosen = f"“{case.contest.entries[case.index].candidate}”, at one penalty or another,"
+    runs = counted(len(subsamples.picks), "subsample")
     message = (
-        f"{'the' if steady else 'The'} rule chose {case.name} in "
+        f"{'the' if steady else 'The'} rule chose {chosen} in "
         f"{'' if steady else 'only '}{percent(share)} of {runs}"
     )
     if alike >= share + 0.01:

@@ -9,7 +9,7 @@ from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import NEVER, finding, grade, not_assessed
 from selreport.diagnostics.segments import divisions
 from selreport.fitting.inference import two_sided
-from selreport.numbers import count, fixed, p_value
+from selreport.numbers import counted, fixed, p_value
 from selreport.record.findings import Check, Segment
 from selreport.resampling.units import Units
 
@@ -24,21 +24,35 @@ class SquaredErrors:
 
     observed: Floats
     expected: Floats
-    chance: Floats  # the variance of each if the model is right
+    chance: (
+        Floats  # the variance of each if the model is right; known for a binary outcome, else from `capped`
+    )
     units: Units
 
-    def against_the_rest(self, codes: Ints) -> tuple[Floats, Floats, Ints, sums_by]:
-        """For each segment: observed over expected relative to the other rows, its z-score, and its units."""
-        observed, expected, chance = (sums_by(codes, x) for x in (self.observed, self.expected, self.chance))
-        ratio = observed / expected / (_rest(observed) / _rest(expected))
-        deviations, owners = self.units.totals_within(
-            codes, self.observed - self.expected * (observed / expected)[codes]
+    def capped(self) -> "SquaredErrors":
+        """For testing: one wild row would otherwise inflate the variance and hide its whole segment."""
+        observed = np.minimum(
+            self.observed, np.nanquantile(self.observed / self.expected, 0.98) * self.expected
         )
+        excess = observed * (self.expected.sum() / observed.sum()) - self.expected
+        chance = self.expected**2 * (excess @ excess) / (self.expected @ self.expected)
+        return SquaredErrors(observed, self.expected, chance, self.units)
+
+    def ratios(self, codes: Ints) -> Floats:
+        """For each segment: observed over expected, relative to the other rows."""
+        observed, expected = sums_by(codes, self.observed), sums_by(codes, self.expected)
+        return observed / expected / (_rest(observed) / _rest(expected))
+
+    def against_the_rest(self, codes: Ints) -> tuple[Floats, Ints]:
+        """The z-score of each segment's log ratio, and its count of units."""
+        observed, expected, chance = (sums_by(codes, x) for x in (self.observed, self.expected, self.chance))
+        due = self.expected * (observed / expected)[codes]
+        deviations, owners = self.units.totals_within(codes, np.nan_to_num(self.observed - due))
         scatter = sums_by(owners, deviations**2)
         # The larger of the variance seen and the model's own: a small segment can understate either.
         seen = scatter / observed**2 + _rest(scatter) / _rest(observed) ** 2
-        due = chance / expected**2 + _rest(chance) / _rest(expected) ** 2
-        return ratio, np.log(ratio) / np.sqrt(np.maximum(seen, due)), np.bincount(owners)
+        by_model = chance / expected**2 + _rest(chance) / _rest(expected) ** 2
+        return np.log(self.ratios(codes)) / np.sqrt(np.maximum(seen, by_model)), np.bincount(owners)
 
 
 def _rest(totals: Floats) -> Floats:
@@ -65,11 +79,12 @@ def check_weak_segments(case: Case) -> tuple[Check, list[Segment]]:
     even = case.fit.outcome.family.linear and case.fit.outcome.scale is None
     size = f"{fixed(np.sqrt(worst.ratio))} times as large as elsewhere"
     size += (
-        f"{'' if even else ', allowing for the predicted level'} ({count(worst.rows, 'row')}, {p_value(p)})."
+        f"{'' if even else ', allowing for the predicted level'} ({counted(worst.rows, 'row')}, "
+        f"{p_value(p)})."
     )
     message = f"Where {where}, errors are {size}"
     if status == "pass":
-        message = f"in the worst of {count(len(graded), 'segment')}, where {where}, errors are {size}"
+        message = f"in the worst of {counted(len(graded), 'segment')}, where {where}, errors are {size}"
     remedy = "Collect more rows there or add terms for that segment; until then, trust its predictions less."
     check = finding(
         "weak-segments", status, message, remedy, p=p, effect=("squared-error ratio", worst.ratio)
@@ -83,8 +98,12 @@ def _test_segments(case: Case) -> list[tuple[float, Segment]]:
     weights, residuals = contest.target.weights[scored], (contest.target.y - case.held_out)[scored]
     weighted = weights * contest.row_losses[case.index][scored], weights * residuals
     errors, tested = _squared_errors(case, residuals), []
+    capped = (
+        errors if contest.target.kind == "binary" and case.fit.outcome.family.discrete else errors.capped()
+    )
     for column, levels, codes in divisions(case):
-        sizes, (ratios, z, units) = np.bincount(codes), errors.against_the_rest(codes)
+        sizes, (z, units) = np.bincount(codes), capped.against_the_rest(codes)
+        ratios = errors.ratios(codes)
         losses, biases = (np.bincount(codes, values) / np.bincount(codes, weights) for values in weighted)
         for code in np.flatnonzero(
             (np.minimum(sizes, len(codes) - sizes) >= FEWEST_ROWS) & np.isfinite(ratios)
@@ -99,11 +118,7 @@ def _squared_errors(case: Case, residuals: Floats) -> SquaredErrors:
     contest, scored, family = case.contest, case.contest.splits.scored, case.fit.outcome.family
     weights = contest.target.weights[scored]
     observed, expected = weights * residuals**2, weights * case.variance_at(case.held_out)[scored]
-    if contest.target.kind == "binary" and family.discrete:
-        chance = weights * expected * (1 - 2 * case.held_out[scored]) ** 2
-    else:
-        if not family.discrete:  # rows with large means must not drown the rest
-            observed, expected = observed / expected, np.ones_like(expected)
-        excess = observed * (expected.sum() / observed.sum()) - expected
-        chance = expected**2 * (excess @ excess) / (expected @ expected)
-    return SquaredErrors(observed, expected, chance, case.units.take(scored))
+    if not family.discrete:  # rows with large means must not drown the rest
+        observed, expected = observed / expected, np.ones_like(expected)
+    binary_chance = weights * expected * (1 - 2 * case.held_out[scored]) ** 2
+    return SquaredErrors(observed, expected, binary_chance, case.units.take(scored))

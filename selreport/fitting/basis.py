@@ -22,6 +22,8 @@ def row_blocks(rows: int, width: int) -> Iterator[slice]:
 def gram(matrix: Floats, weights: Floats) -> Floats:
     """matrix' diag(weights) matrix, without a weighted copy of the whole matrix."""
     total = np.zeros((matrix.shape[1],) * 2)
+    if (weights == 1).all():
+        return matrix.T @ matrix
     root = np.sqrt(weights)
     for block in row_blocks(*matrix.shape):
         weighted = matrix[block] * root[block, None]
@@ -75,17 +77,34 @@ def make_basis(design: Design, weights: Floats, among: Ints | slice = slice(None
     """One QR, block by block; aliased columns are dropped in formula order, as R drops them."""
     columns = np.arange(len(design.columns))[among]
     width = len(columns)
-    root = np.sqrt(weights)
-    factor: Floats = np.empty((0, width))
-    for block in row_blocks(design.n_rows, width):
-        stacked = np.concatenate([factor.T, design.matrix(block).T[among] * root[block]], axis=1)
-        factor = triangular_factor(stacked.T)
-    norms = np.linalg.norm(factor, axis=0)
+    root = None if (weights == 1).all() else np.sqrt(weights)
+
+    def blocks() -> Iterator[Floats]:
+        for block in row_blocks(design.n_rows, width):
+            part = design.matrix(block).T[among]
+            yield part if root is None else part * root[block]
+
+    factor = _well_conditioned_factor(sum((part @ part.T for part in blocks()), np.zeros((width, width))))
+    if factor is None:
+        factor = np.empty((0, width))
+        for part in blocks():
+            factor = triangular_factor(np.concatenate([factor.T, part], axis=1).T)
+    norms = np.hypot.reduce(factor, axis=0, initial=0)  # squares could overflow
     unit = factor / np.where(norms > 0, norms, 1)
     kept = independent_columns(unit)
     kept = kept[np.argsort(np.isin(columns[kept], design.relearned), kind="stable")]
     transform = np.linalg.inv(triangular_factor(unit[:, kept])) / norms[kept, None]
     return Basis(design, columns[kept], transform)
+
+
+def _well_conditioned_factor(products: Floats) -> Floats | None:
+    """Cholesky's factor is the R of the QR at a third of the cost, where squaring loses little."""
+    norms = np.sqrt(products.diagonal())
+    try:
+        factor = np.linalg.cholesky(products / np.outer(norms, norms), upper=True)
+    except np.linalg.LinAlgError:
+        return None
+    return factor * norms if np.abs(np.linalg.inv(factor)).max(initial=0) < 100 else None
 
 
 def independent_columns(unit: Floats) -> Ints:

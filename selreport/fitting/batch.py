@@ -15,13 +15,13 @@ from selreport.errors import FitError
 from selreport.fitting.basis import row_blocks
 from selreport.fitting.columns import Columns
 from selreport.fitting.families import NegativeBinomial
-from selreport.fitting.learner import Remark
+from selreport.fitting.learner import Cells, Remark, Resamples
 from selreport.fitting.newton import Separation, Solution, maximise, maximise_despite_separation
 from selreport.fitting.outcome import Outcome
 
 # Hessians are relative to the full fit's, so this is the share of a direction's information that is left.
 _NO_INFORMATION = 1e-11
-_CLOSE_ENOUGH = 1e-5  # the last step, in standard errors
+_CLOSE_ENOUGH = 1e-6  # the error left in a fitted value, relative to the noise of one row
 _CHEAP_STEPS, _NEWTON_STEPS = 30, 12
 
 
@@ -44,6 +44,7 @@ class _Problem:
     full: Solution
     train: Mask
     places: Ints  # in the batch
+    cells: Cells | None = None
 
     def take(self, which: Mask | Ints) -> "_Problem":
         columns, train, places = self.columns.take(which), self.train[which], self.places[which]
@@ -55,16 +56,16 @@ def refit_batch(
     outcome: Outcome,
     offset: Floats,
     full: Solution,
-    train: Mask,
+    resamples: Resamples,
     variation: Callable[[], Floats],
 ) -> Batch:
-    """Refit on each row of `train`. The basis is orthonormal under the full fit's curvature.
+    """Refit on each training set. The basis is orthonormal under the full fit's curvature.
 
     What a training set leaves undetermined is set to minimise the quadratic form `variation()`.
     """
-    count, width = len(train), len(full.coordinates)
-    problem = _Problem(columns, outcome, offset, full, train, np.arange(count))
-    hessians = _hessians(problem, full.eta, full.theta)
+    train, count, width = resamples.train, len(resamples), len(full.coordinates)
+    problem = _Problem(columns, outcome, offset, full, train, np.arange(count), resamples.cells)
+    hessians = columns.hessians(_curvature(outcome, full.eta, full.theta), train, resamples.cells)
     inverses = _inverses(hessians)
     rank = np.full(count, width)
     spans: dict[int, Floats] = {}
@@ -79,7 +80,9 @@ def refit_batch(
 
     remarks: dict[Remark, Mask] = {"undetermined": rank < width, "separated": np.zeros(count, dtype=bool)}
     batch = Batch(np.empty((count, width)), np.empty(count), rank, remarks)
+    exhausted = rank >= np.array([np.count_nonzero(rows) for rows in train])
     stalled = _iterate(batch, problem, inverses)
+    stalled = stalled[~exhausted[stalled]]
     if len(whole := stalled[rank[stalled] == width]) > 2:
         stalled = np.append(np.setdiff1d(stalled, whole), _iterate(batch, problem.take(whole), None))
     for resample in stalled.tolist():
@@ -88,15 +91,14 @@ def refit_batch(
     for resample, null in nulls.items():
         pull = null.T @ variation()
         batch.coordinates[resample] -= null @ np.linalg.pinv(pull @ null) @ pull @ batch.coordinates[resample]
-    if (exhausted := rank >= np.count_nonzero(train, axis=1)).any():
+    if exhausted.any():
         batch.coordinates[exhausted], batch.failure = np.nan, "it has as many coefficients as training rows"
     return batch
 
 
-def _hessians(problem: _Problem, eta: Floats, theta: Floats | float) -> Floats:
-    outcome = problem.outcome
+def _curvature(outcome: Outcome, eta: Floats, theta: Floats | float) -> Floats:
     curvature = outcome.weights * outcome.family.curvature(outcome.y, eta, theta)
-    return problem.columns.hessians(np.nan_to_num(curvature, posinf=0), problem.train)
+    return np.where(np.isfinite(curvature), curvature, 0)  # a refit that has run off must not spoil the rest
 
 
 def _inverses(hessians: Floats) -> Floats:
@@ -109,7 +111,7 @@ def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None) -> Ints:
     """Steps from the full fit with these inverse Hessians, or else with fresh ones. Returns the stalled."""
     full, family, y = problem.full, problem.outcome.family, problem.outcome.y
     batch.coordinates[problem.places], batch.theta[problem.places] = full.coordinates, full.theta
-    unit = max(full.deviance / len(y), 1e-6 * family.discrete)
+    unit = max(full.deviance, 1e-6 * family.discrete)
     last = np.full(len(problem.places), np.inf)
     theta_information = _theta_information(problem, full.eta, full.theta)
     stalled = []
@@ -120,7 +122,9 @@ def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None) -> Ints:
         inverses = fixed
         if inverses is None:
             eta = problem.columns.combine(coordinates) + problem.offset
-            inverses = _inverses(_hessians(problem, eta, theta))
+            inverses = _inverses(
+                problem.columns.hessians(_curvature(problem.outcome, eta, theta), problem.train)
+            )
             theta_information = _theta_information(problem, eta, theta)
         step = (inverses @ gradient[:, :, None])[:, :, 0]
         batch.coordinates[problem.places] += step
@@ -136,8 +140,10 @@ def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None) -> Ints:
             batch.theta[problem.places] = 1 / after
             distance += (after - before) ** 2 * theta_information
         distance = np.sqrt(distance / unit)
-        done = distance < _CLOSE_ENOUGH
-        going = ~done & (distance < (1e3 if fixed is None else 0.6 * last))
+        # Steps shrink at a steady rate, which tells how much is left after this one.
+        rate = np.minimum(1, 3 * distance / last) if number and not problem.columns.own.size else 1
+        done = distance * rate < _CLOSE_ENOUGH
+        going = ~done & (distance < (100 if fixed is None else 0.6 * last))
         stalled.append(problem.places[~done & ~going])
         last, theta_information = distance[going], theta_information[going]
         if not going.all():
@@ -152,6 +158,9 @@ def _gradients(problem: _Problem, coordinates: Floats | None, theta: Floats) -> 
     family, y, weights = problem.outcome.family, problem.outcome.y, problem.outcome.weights
     shifted, weighted = problem.offset.any(), (weights != 1).any()
     gradient, theta_gradient = np.zeros((len(theta), len(problem.full.coordinates))), np.zeros(len(theta))
+    if coordinates is None and problem.cells and not isinstance(family, NegativeBinomial):
+        scores = weights * family.score(y, problem.full.eta, np.inf)
+        return problem.columns.correlate_by_cell(scores, problem.cells), theta_gradient
     for block in row_blocks(len(y), min(len(theta), 100)):
         if coordinates is None:
             eta, theta = problem.full.eta[block], theta[:1]

@@ -8,9 +8,9 @@ import numpy as np
 from selreport.arrays import Floats, finite
 from selreport.data import Table
 from selreport.fitting.basis import row_blocks
-from selreport.fitting.families import LINKS
 from selreport.fitting.inference import Uncertainty, critical, two_sided
 from selreport.fitting.learner import Fit
+from selreport.fitting.links import LINKS
 from selreport.fitting.outcome import back_transform
 from selreport.fitting.sample import read_variables
 from selreport.formula import Design, Scale, apply_blueprint

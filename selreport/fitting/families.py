@@ -1,6 +1,5 @@
-"""Response distributions and links. Every method works elementwise and broadcasts over resamples."""
+"""Response distributions. Every method works elementwise and broadcasts over resamples."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,65 +7,11 @@ import numpy as np
 
 from selreport.arrays import Floats
 from selreport.errors import StudyError, listing
+from selreport.fitting.links import LINKS, Link, ProbabilityLink
 from selreport.study.options import FamilyName, LinkName
 
 Theta = float | Floats  # the negative binomial's shape, which the other families ignore
 _EDGE = float(np.finfo(float).eps)
-
-
-@dataclass(frozen=True)
-class Link:
-    name: LinkName
-    apply: Callable[[Floats], Floats]
-    mean: Callable[[Floats], Floats]
-    slope: Callable[[Floats, Floats], Floats]  # d mean / d eta, from eta and the mean
-
-
-def _logistic(eta: Floats) -> Floats:
-    mean = np.negative(eta)
-    np.exp(mean, out=mean)
-    mean += 1
-    return np.reciprocal(mean, out=mean)
-
-
-def _normal_cdf(eta: Floats) -> Floats:
-    from scipy.special import ndtr
-
-    return ndtr(eta.clip(-8, 8))
-
-
-def _normal_quantile(mean: Floats) -> Floats:
-    from scipy.special import ndtri
-
-    return ndtri(mean)
-
-
-def _cloglog_hazard(eta: Floats) -> Floats:
-    return np.exp(eta.clip(-36, 3.5))
-
-
-# Probit and cloglog are cut off where the mean would round to 0 or 1, as in R.
-LINKS: dict[LinkName, Link] = {
-    link.name: link
-    for link in (
-        Link("identity", lambda mean: mean, lambda eta: eta, lambda eta, mean: np.ones_like(eta)),
-        Link("log", np.log, np.exp, lambda eta, mean: mean),
-        Link("inverse", np.reciprocal, np.reciprocal, lambda eta, mean: -(mean**2)),
-        Link("logit", lambda mean: np.log(mean / (1 - mean)), _logistic, lambda eta, mean: mean * (1 - mean)),
-        Link(
-            "probit",
-            _normal_quantile,
-            _normal_cdf,
-            lambda eta, mean: np.exp(-(eta.clip(-8, 8) ** 2) / 2) / np.sqrt(2 * np.pi),
-        ),
-        Link(
-            "cloglog",
-            lambda mean: np.log(-np.log1p(-mean)),
-            lambda eta: -np.expm1(-_cloglog_hazard(eta)),
-            lambda eta, mean: _cloglog_hazard(eta) * np.exp(-_cloglog_hazard(eta)),
-        ),
-    )
-}
 
 
 def _log_gamma(values: Floats) -> Floats:
@@ -76,11 +21,15 @@ def _log_gamma(values: Floats) -> Floats:
 
 
 def _binary(y: Floats) -> bool:
-    return not (y * (1 - y)).any()
+    return bool(((y == 0) | (y == 1)).all())
 
 
 def _xlogx(values: Floats) -> Floats:
     return values * np.log(np.where(values > 0, values, 1))
+
+
+def _entropy(y: Floats) -> Floats | float:
+    return 0.0 if _binary(y) else -_xlogx(y) - _xlogx(1 - y)
 
 
 @dataclass(frozen=True)
@@ -103,6 +52,9 @@ class Family:
     def deviance(self, y: Floats, mean: Floats, theta: Theta) -> Floats:
         raise NotImplementedError
 
+    def deviance_at(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
+        return self.deviance(y, self.link.mean(eta), theta)
+
     def constant(self, y: Floats, weights: Floats) -> Floats:
         """The part of each row's saturated log-likelihood that is free of the nuisance parameter."""
         raise NotImplementedError
@@ -120,13 +72,12 @@ class Family:
         mean = self.link.mean(eta)
         if self.link.name == self.canonical:
             return y - mean
-        return (y - mean) * self.link.slope(eta, mean) / self.variance(mean, theta)
+        return (y - mean) * self.link.slope(eta) / self.variance(mean, theta)
 
     def information(self, eta: Floats, theta: Theta) -> Floats:
         """A row's expected information: R's working weight."""
-        mean = self.link.mean(eta)
-        slope = self.link.slope(eta, mean)
-        return slope if self.link.name == self.canonical else slope**2 / self.variance(mean, theta)
+        variance = self.variance(self.link.mean(eta), theta)
+        return variance if self.link.name == self.canonical else self.link.slope(eta) ** 2 / variance
 
     def curvature(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
         """A row's observed information, kept positive. It only steers Newton's method."""
@@ -162,6 +113,9 @@ class Gamma(Family):
     def variance(self, mean: Floats, theta: Theta) -> Floats:
         return mean**2
 
+    def score(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
+        return y * np.exp(-eta) - 1 if self.link.name == "log" else 1 / eta - y
+
     def deviance(self, y: Floats, mean: Floats, theta: Theta) -> Floats:
         ratio = y / mean
         return 2 * (ratio - 1 - np.log(ratio))
@@ -178,6 +132,8 @@ class Gamma(Family):
 class Binomial(Family):
     """The response is a proportion, and its weight the number of trials."""
 
+    link: ProbabilityLink
+
     name = "binomial"
     links = ("logit", "probit", "cloglog")
     canonical = "logit"
@@ -188,14 +144,24 @@ class Binomial(Family):
         return np.maximum(mean * (1 - mean), _EDGE)
 
     def deviance(self, y: Floats, mean: Floats, theta: Theta) -> Floats:
-        loss = log_loss(y, mean)
-        return 2 * (loss if _binary(y) else loss + (_xlogx(y) + _xlogx(1 - y)))
+        return 2 * (log_loss(y, mean) - _entropy(y))
+
+    def deviance_at(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
+        """From eta, since a gross misfit's probability rounds to 0 and would hide how gross it is."""
+        logs = self.link.logs(eta)
+        return -2 * (y * logs.event + (1 - y) * logs.other + _entropy(y))
+
+    def score(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
+        if self.link.name == self.canonical:
+            return super().score(y, eta, theta)
+        logs = self.link.logs(eta)
+        return y * np.exp(logs.slope - logs.event) - (1 - y) * np.exp(logs.slope - logs.other)
 
     def constant(self, y: Floats, weights: Floats) -> Floats:
         if _binary(y):
             return np.zeros_like(y)
         ways = _log_gamma(weights + 1) - _log_gamma(weights * y + 1) - _log_gamma(weights * (1 - y) + 1)
-        return ways + weights * (_xlogx(y) + _xlogx(1 - y))
+        return ways - weights * _entropy(y)
 
     def boundary(self, y: Floats) -> Floats:
         return (y == 1).astype(float) - (y == 0)

@@ -5,9 +5,12 @@ Folds, subsamples, learning curves, row deletions and the sealed test all call `
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 from typing import Literal, Protocol, runtime_checkable
 
 import numpy as np
+import pandas as pd
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.fitting.outcome import Outcome
@@ -15,6 +18,16 @@ from selreport.formula import Design
 
 # What had to be done about a training set: it lacked a level or cell, or it was separated.
 Remark = Literal["undetermined", "separated"]
+ROWS_PER_CELL = 20  # from here on, it pays to work on cells of rows
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Sets of rows that every training set takes or leaves together, so that one pass serves them all."""
+
+    of: Ints  # each row's cell
+    members: list[Ints]
+    trained: Floats  # resamples x cells: 1 or 0
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,31 @@ class Resamples:
         return len(self.train)
 
     def __getitem__(self, which: slice | Ints) -> "Resamples":
+        if np.array_equal(np.arange(len(self))[which], np.arange(len(self))):
+            return self  # with what it has cached, which every candidate needs
         return Resamples(self.train[which], self.test[which])
+
+    @cached_property
+    def tested(self) -> tuple[Ints, Ints]:
+        """The resample and the row of every prediction asked for."""
+        owners = np.arange(len(self)).repeat([np.count_nonzero(test) for test in self.test])
+        return owners, np.flatnonzero(self.test) - owners * self.test.shape[1]
+
+    @cached_property
+    def cells(self) -> Cells | None:
+        """None unless there are few of them."""
+        rows = self.train.shape[1]
+        if len(self) > 64 or rows < 100 * ROWS_PER_CELL:
+            return None
+        patterns = np.zeros((8, rows), dtype=np.uint8)
+        for number, train in enumerate(self.train):
+            patterns[number // 8] += train.view(np.uint8) * np.uint8(1 << number % 8)
+        cell, distinct = pd.factorize(np.ascontiguousarray(patterns.T).view(np.uint64).ravel())
+        if len(distinct) > min(rows // ROWS_PER_CELL, 2**15):
+            return None
+        order, ends = np.argsort(cell.astype(np.uint16), kind="stable"), np.cumsum(np.bincount(cell)).tolist()
+        members = [order[start:end] for start, end in pairwise([0, *ends])]
+        return Cells(cell, members, self.train[:, [own[0] for own in members]].astype(float))
 
 
 @dataclass(frozen=True)

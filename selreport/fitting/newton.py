@@ -45,20 +45,21 @@ def maximise(
     boundary = family.boundary(y)
     step = change = None
     for number in range(_MOST_STEPS):
+        unit = 1 / eta if family.link.name == "inverse" else 1 / (1 + np.abs(eta) / 100)
         before = theta
         if isinstance(family, NegativeBinomial):
             theta = _best_theta(family, outcome, eta)
         if number == 0 or theta != before:
             deviance = outcome.deviance(eta, theta).sum()
-        hessian = gram(matrix, weights * family.curvature(y, eta, theta))
+        if change is None or np.abs(change * unit).max() > 0.01:  # a small step leaves it as it was
+            hessian = gram(matrix, weights * family.curvature(y, eta, theta))
         try:
             step = np.linalg.solve(hessian, (weights * family.score(y, eta, theta)) @ matrix)
         except np.linalg.LinAlgError:
             break
         change = matrix @ step
         # Convergence is judged on eta: under separation the deviance settles, and eta never does.
-        unit = np.abs(eta) if family.link.name == "inverse" else 1 + np.abs(eta) / 100
-        if (np.abs(change) <= 1e-7 * unit).all():
+        if np.abs(change * unit).max() <= 1e-7:
             eta = eta + change
             return Solution(coordinates + step, eta, theta, float(outcome.deviance(eta, theta).sum()))
         for _ in range(40):
@@ -80,14 +81,18 @@ def maximise(
 
 
 def maximise_despite_separation(matrix: Floats, outcome: Outcome, offset: Floats) -> Solution:
-    """A finite fit for a separated training set: Firth's first step.
+    return maximise(matrix, with_half_events(matrix, outcome), offset)
+
+
+def with_half_events(matrix: Floats, outcome: Outcome) -> Outcome:
+    """Firth's first step, which gives a separated training set a finite fit.
 
     Each row gains half its leverage in events (and in non-events), so each level gains half an event.
     """
     y, weights = outcome.y, outcome.weights
     leverage = weights * np.einsum("ij,ij->i", matrix @ np.linalg.inv(gram(matrix, weights)), matrix)
     trials = weights + leverage if isinstance(outcome.family, Binomial) else weights
-    return maximise(matrix, replace(outcome, y=(weights * y + leverage / 2) / trials, weights=trials), offset)
+    return replace(outcome, y=(weights * y + leverage / 2) / trials, weights=trials)
 
 
 def _start(matrix: Floats, outcome: Outcome, offset: Floats) -> Floats:

@@ -22,7 +22,7 @@ class Outcome:
 
     def deviance(self, eta: Floats, theta: Theta = np.inf) -> Floats:
         """Each row's weighted deviance."""
-        return self.weights * self.family.deviance(self.y, self.family.link.mean(eta), theta)
+        return self.weights * self.family.deviance_at(self.y, eta, theta)
 
     def loglik(self, deviance: float, theta: float = np.inf, rows: Mask | slice = slice(None)) -> float:
         """The log-likelihood of a fit with this deviance on these rows, on the study's scale."""
@@ -56,7 +56,7 @@ class Outcome:
 
     def predict(self, eta: Floats, train: Mask, test: Mask) -> Floats:
         """The predicted mean of every resample's test rows, end to end; all three are resamples x rows."""
-        mean = self.family.link.mean(eta[test])
+        mean = self.family.link.mean(eta.ravel().compress(test.ravel()))
         if self.scale is None:
             return mean
         return back_transform(mean, self.scale, self.correction(eta, train).repeat(test.sum(axis=1)))

@@ -104,31 +104,42 @@ class Regression:
         relearned = int(np.isin(self.basis.kept, self.design.relearned).sum())
         # Large batches make fat matrix products; small runs keep resamples x rows arrays in the cache.
         size = max(1, min(max(64, 250_000 // rows), 10**7 // (1 + width**2 + relearned * rows // 2)))
-        run = max(8, 250_000 // rows)
         for start in range(0, len(which), size):
             numbers = which[start : start + size]
             chunk = resamples[numbers]
             columns = self._columns(matrix, chunk.train, relearned)
             batch = refit_batch(
-                columns, self.outcome, self.offset, self.solution, chunk.train, lambda: self._variation
+                columns, self.outcome, self.offset, self.solution, chunk, lambda: self._variation
             )
-            for first in range(0, len(chunk), run):
+            # On a large table it is quicker to fetch a few test rows than to predict them all.
+            few = rows > 5_000 and 4 * np.count_nonzero(chunk.test) < chunk.test.size
+            few = few and not likelihood and self.outcome.scale is None
+            for first in range(0, len(chunk), run := len(chunk) if few else max(16, 250_000 // rows)):
                 part = slice(first, first + run)
-                train, test = chunk.train[part], chunk.test[part]
-                eta = columns.take(part).combine(batch.coordinates[part])
-                if self.design.offset is not None:
-                    eta += self.offset
-                owners, predicted_rows = np.divmod(np.flatnonzero(test), rows)
+                some, coordinates, loglik = chunk[part], batch.coordinates[part], None
+                owners, tested = some.tested
+                if few:
+                    predicted = self.outcome.family.link.mean(
+                        self._shifted(columns.at(coordinates, owners, tested), tested)
+                    )
+                else:
+                    eta = self._shifted(columns.take(part).combine(coordinates), slice(None))
+                    predicted = self.outcome.predict(eta, some.train, some.test)
+                    if likelihood:
+                        loglik = self.outcome.logliks(eta, some.train, batch.theta[part])[None]
                 yield Refits(
                     owners=numbers[part][owners],
-                    rows=predicted_rows,
-                    predicted=self.outcome.predict(eta, train, test)[None],
+                    rows=tested,
+                    predicted=predicted[None],
                     k=batch.rank[None, part] + float(self.outcome.family.nuisance),
-                    loglik=self.outcome.logliks(eta, train, batch.theta[part])[None] if likelihood else None,
-                    coefficients=self.basis.coefficients(batch.coordinates[part]) if coefficients else None,
+                    loglik=loglik,
+                    coefficients=self.basis.coefficients(coordinates) if coefficients else None,
                     remarks={remark: int(where[part].sum()) for remark, where in batch.remarks.items()},
                     failure=batch.failure,
                 )
+
+    def _shifted(self, eta: Floats, rows: Ints | slice) -> Floats:
+        return eta if self.design.offset is None else eta + self.offset[rows]
 
     def _columns(self, matrix: Floats, train: Mask, relearned: int) -> Columns:
         shared = matrix.shape[1] - relearned
@@ -141,7 +152,7 @@ class Regression:
             rest = matrix[:, shared:].T - loadings @ self.design.relearn(np.arange(len(matrix)))
             for columns, rows in zip(own, train, strict=True):
                 np.add(loadings @ self.design.relearn(np.flatnonzero(rows)), rest, out=columns)
-        return Columns(matrix[:, :shared], own)
+        return Columns(np.ascontiguousarray(matrix[:, :shared]), own)
 
     def _leave_one_out(
         self, matrix: Floats, resamples: LeaveOneOut, likelihood: bool, coefficients: bool

@@ -20,7 +20,9 @@ class Residuals:
     def __init__(self, fit: Fit) -> None:
         self.fit, self.outcome, self.family = fit, fit.outcome, fit.outcome.family
         self.mean = self.family.link.mean(fit.eta)
-        self.weights = np.maximum(fit.outcome.weights * self.family.information(fit.eta, fit.theta), 1e-300)
+        # As in R, a row whose probability rounds to 0 or 1 keeps a trace of weight, so its misfit shows.
+        floor = np.finfo(float).eps if self.family.name == "binomial" else 1e-300
+        self.weights = fit.outcome.weights * np.maximum(self.family.information(fit.eta, fit.theta), floor)
         self.basis = make_basis(fit.design, self.weights, np.flatnonzero(~np.isnan(fit.coefficients)))
         self.root = np.sqrt(self.weights)
         self.matrix = self.basis.matrix()

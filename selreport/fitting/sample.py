@@ -14,6 +14,7 @@ from selreport.record.setting import Exclusion, Row
 from selreport.study import Options
 
 MOST_REPEATED_ROWS = 10_000_000
+LARGEST = 1e50  # the variance of a squared error is a fourth power, and must not overflow
 
 
 @dataclass(frozen=True)
@@ -127,13 +128,17 @@ def _gaps(sample: Sample, steering: Columns) -> dict[str, Mask]:
     gaps = {}
     for name, column in (sample.columns | steering).items():
         if isinstance(column, np.ndarray) and column.dtype.kind == "f":
-            if np.dot(column, column) < 1e200:  # one quick pass clears nearly every column
+            if (
+                1 / LARGEST**2 < np.dot(column, column) < LARGEST**2
+            ):  # one quick pass clears nearly every column
                 continue
-            if (huge := np.abs(column) > 1e100).any():
+            if (huge := np.abs(column) > LARGEST).any():
                 raise DataError(
-                    f"Column {name!r} is infinite or beyond 1e100 in {sample.mention(huge)}. "
+                    f"Column {name!r} is infinite or beyond {LARGEST:g} in {sample.mention(huge)}. "
                     "Correct those values, or leave them empty to have the rows dropped."
                 )
+            if 0 < np.fmax.reduce(np.abs(column)) < 1 / LARGEST:
+                raise DataError(f"Every value of column {name!r} is below {1 / LARGEST:g}. Rescale it.")
         if (missing := pd.isna(column)).any():
             gaps[name] = missing
     return gaps

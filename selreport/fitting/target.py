@@ -13,7 +13,7 @@ from selreport.errors import DataError, FitError, StudyError, did_you_mean, list
 from selreport.fitting.families import Family, make_family
 from selreport.fitting.losses import Loss, choose_loss
 from selreport.fitting.outcome import Outcome
-from selreport.fitting.sample import Sample
+from selreport.fitting.sample import LARGEST, Sample
 from selreport.formula import Formula, Response, Scale
 from selreport.study import Candidate, Options
 from selreport.study.options import FamilyName
@@ -145,7 +145,7 @@ def _levels(values: Column, name: str, sample: Sample) -> list[object]:
             )
     elif values.dtype.kind != "f":
         raise DataError(f"The response {name} holds dates. Use as.numeric({name}), which counts days.")
-    elif (undefined := ~(np.abs(values) < 1e100)).any():
+    elif (undefined := ~(np.abs(values) <= LARGEST)).any():
         raise DataError(
             f"The response {name} is undefined or infinite in {sample.mention(undefined)}. "
             "Correct those rows, or use a transform that is defined for them, such as log1p."

@@ -90,7 +90,7 @@ def _matrix(blueprint: Blueprint, terms: list[Term], evaluator: Evaluator) -> Fl
         require_finite(value, factor.name, evaluator.rows)
         values[factor.key] = value
     blocks = Blocks(values, evaluator.rows)
-    made = [np.ones((int(blueprint.intercept), len(evaluator.rows)))]
+    made: list[Floats] = [np.ones((int(blueprint.intercept), len(evaluator.rows)))]
     for one, groups in zip(terms, code_terms(terms, blueprint.intercept, values), strict=True):
         made += [blocks.group(group, one) for group in groups_of(one, groups)]
     if sum(map(len, made)) != blueprint.width:

@@ -16,7 +16,7 @@ Standing = Literal[
     "worse",  # CV rules: its error exceeds the selected model's by more than two paired SEs
     "outside-band",  # one-SE rules: not distinguishable from the selected model, but outside the band
     "larger",  # one-SE rules: inside the band, with more parameters
-    "higher-error",  # CV rules: no simpler, or the rule is min-cv; its error is higher but not distinguishably
+    "higher-error",  # CV rules: no simpler, or the rule is min-cv; its error is higher, within chance
     "higher-criterion",  # AIC, AICc or BIC rules
     "not-chosen",  # an override passed it over, though it scores better than the selected model
 ]

@@ -1,6 +1,8 @@
 """What was asked, of which data, and how the rows were split."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from selreport.record.base import Part
 from selreport.record.source import Source
@@ -11,7 +13,7 @@ Row = int | str  # a frame's index label, or a file's data row counted from 1
 
 
 class Study(Part):
-    candidates: dict[str, Candidate]
+    candidates: dict[str, Annotated[Candidate, Field(discriminator="kind")]]
     options: Options
 
 

@@ -5,9 +5,10 @@ Templates never get the record's own objects, whose methods could reach the disk
 
 from typing import Any
 
+from selreport.numbers import plain, span
 from selreport.record.results import Results
 from selreport.record.selection import Choice
-from selreport.report.display import Display, clip, p_cell, plain, ratio, span
+from selreport.report.display import Display, clip, p_cell, ratio
 
 
 def comparison_context(display: Display, choice: Choice, selected: str) -> dict[str, Any]:

@@ -1,21 +1,20 @@
 """How one study's errors, columns and terms are shown: the same in sentences, tables and figures."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 
 from selreport import numbers
 from selreport.record.results import Results
 from selreport.record.selection import EvidenceRow
 from selreport.record.setting import Response
-from selreport.study.options import Label
+from selreport.study.labels import Label, Labels
 
 
-class Display:
+class Display(Labels):
     def __init__(
         self, response: Response, evidence: Sequence[EvidenceRow], selected: str, labels: Mapping[str, Label]
     ) -> None:
-        self.labels = labels
+        super().__init__(labels)
         self.rows = {row.name: row for row in evidence}
         self.rooted = response.loss == "mse"
         self.measure = "RMSE" if self.rooted else response.loss_name
@@ -25,9 +24,6 @@ class Display:
         rivals = [row.cv_mean for row in evidence if row.cv_mean is not None and row.name != selected]
         shown = numbers.sig(self.scale(self._loss))
         self._digits = 4 if any(numbers.sig(self.scale(loss)) == shown for loss in rivals) else 3
-        named = sorted((column for column, label in labels.items() if label.name), key=len, reverse=True)
-        columns = "".join(rf"|(?<![\w.]){re.escape(column)}(?![\w.(])" for column in named)
-        self._term_parts = re.compile(rf"\[T\.(.*?)\](?=:|$){columns}")
 
     @classmethod
     def of(cls, results: Results) -> "Display":
@@ -52,31 +48,6 @@ class Display:
             return f"{value:.3e}".replace("-", "−")
         places = numbers.decimals(self._loss, 4)
         return numbers.sig(value, 2) if abs(value) < 10**-places else numbers.fixed(value, places)
-
-    def label(self, column: str) -> str:
-        return (column in self.labels and self.labels[column].name) or column
-
-    def unit_of(self, column: str) -> str | None:
-        return self.labels[column].unit if column in self.labels else None
-
-    def term(self, term: str) -> str:
-        """A design column in the user's words: `arm[T.high]` becomes `Treatment arm = high`."""
-        term = re.sub(r"(?<![\w.])(?:factor|C)\(([\w.]+)\)", r"\1", term)
-        return self._term_parts.sub(lambda part: f" = {part[1]}" if part[1] else self.label(part[0]), term)
-
-
-def plain(value: float | None, digits: int = 3) -> str:
-    """A value that may well be whole, such as k or the end of a range, without trailing zeros."""
-    text = numbers.sig(value, digits)
-    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
-
-
-def span(low: float, high: float) -> str:
-    """A range, with the digits that its width needs; years take no thousands separator."""
-    if 1800 <= low <= high <= 2200 and low % 1 == high % 1 == 0:
-        return f"{low:.0f} to {high:.0f}"
-    extra = int(math.log10(max(abs(low), abs(high)) / (high - low))) if high > low else 0
-    return " to ".join(plain(end, 3 + max(0, extra)) for end in (low, high))
 
 
 def clip(text: str, most: int) -> str:

@@ -119,7 +119,7 @@ def _environment(overrides: tuple[tuple[str, bytes], ...]) -> jinja2.Environment
         sig=numbers.sig,
         percent=numbers.percent,
         p_value=numbers.p_value,
-        counted=numbers.count,
+        counted=numbers.counted,
         listing=listing,
     )
     return environment

@@ -72,7 +72,7 @@ def open_workers(options: Options) -> Iterator[Workers]:
 
 def _active_client() -> Any:
     try:
-        return sys.modules["distributed"].default_client()
+        return sys.modules["distributed"].Client.current()
     except (KeyError, ValueError):
         return None
 

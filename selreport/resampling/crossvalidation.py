@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from selreport.resampling.splits import Splits
 from selreport.resampling.workers import Task, Workers, pieces
 
 MOST_HOURS = 24
+LARGEST_LOSS = 1e150  # its square must still be a number
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,10 @@ class Bench:
         """The estimated time to cross-validate one learner."""
         refits = 10 if self.in_one_step(name) else self.splits.repeats * self.splits.count
         return self.learners[name].work * refits
+
+    @cached_property
+    def split_weights(self) -> Floats:
+        return self.splits.totals(np.broadcast_to(self.target.weights, self.splits.folds.shape))
 
     def unpack(self, masks: Bits) -> Mask:
         return np.unpackbits(masks, axis=1, count=len(self.target.y)).view(bool)
@@ -60,66 +66,63 @@ def cross_validate(bench: Bench, workers: Workers, *, likelihood: bool = False) 
         )
     count = len(bench.splits.resamples)
     tasks = [
-        Task(_score, (name, piece, likelihood), seconds * (piece.stop - piece.start) / count)
+        Task(_predict, (name, piece, likelihood), seconds * (piece.stop - piece.start) / count)
         for name, seconds in ((name, bench.seconds(name)) for name in bench.learners)
         for piece in ([slice(0, count)] if bench.in_one_step(name) else pieces(count, seconds / count))
     ]
-    parts: dict[str, list[CrossValidation]] = {name: [] for name in bench.learners}
+    parts: dict[str, list[_Part]] = {name: [] for name in bench.learners}
     for task, part in zip(tasks, workers.run("Cross-validating", bench, tasks), strict=True):
         parts[task.arguments[0]].append(part)
-    return {name: _join(parts.pop(name), bench.splits) for name in bench.learners}
+    return {name: _score(parts.pop(name), bench) for name in bench.learners}
 
 
-def _score(bench: Bench, name: str, piece: slice, likelihood: bool) -> CrossValidation:
-    """Some of the splits. Predictions are given for the repeats that they touch, and are 0 outside them."""
-    learner, target, splits = bench.learners[name], bench.target, bench.splits
-    steps, rows, count = len(learner.steps), len(target.y), piece.stop - piece.start
-    resamples = splits.resamples if count == len(splits.resamples) else splits.resamples[piece]
-    first = piece.start // splits.count
-    predicted = np.zeros((steps, ((piece.stop - 1) // splits.count - first + 1) * rows))
-    losses, totals, weights = np.zeros((steps, rows)), np.zeros((steps, count)), np.zeros(count)
-    summaries: list[Refits] = []
-    for refits in learner.refit(resamples, likelihood=likelihood):
-        starts = ((piece.start + np.arange(count)) // splits.count - first) * rows
-        predicted[:, starts[refits.owners] + refits.rows] = refits.predicted
-        weight = target.weights[refits.rows]
-        weights += np.bincount(refits.owners, weight, count)
-        for step, loss in enumerate(target.losses(refits.predicted, refits.rows)):
-            np.add.at(losses[step], refits.rows, loss)
-            totals[step] += np.bincount(refits.owners, loss * weight, count)
-        summaries.append(replace(refits, owners=starts[:0], rows=starts[:0], predicted=totals[:, :0]))
-    return CrossValidation(
-        predicted.reshape(steps, -1, rows),
-        losses / splits.repeats,
-        totals / weights,
-        np.hstack([refits.k for refits in summaries]),
-        _stack([refits.loglik for refits in summaries]),
-        sum((Counter(refits.remarks) for refits in summaries), Counter()),
-        next((refits.failure for refits in summaries if refits.failure), None),
-    )
+@dataclass(frozen=True)
+class _Part:
+    first_repeat: int
+    predicted: Floats  # steps x the repeats that its splits touch x rows; 0 outside those splits
+    runs: list[Refits]  # without their predictions
 
 
-def _stack(logliks: list[Floats | None]) -> Floats | None:
-    given = [loglik for loglik in logliks if loglik is not None]
-    return np.hstack(given) if len(given) == len(logliks) else None
+def _predict(bench: Bench, name: str, piece: slice, likelihood: bool) -> _Part:
+    learner, splits = bench.learners[name], bench.splits
+    steps, rows = len(learner.steps), len(bench.target.y)
+    repeats = np.arange(piece.start, piece.stop) // splits.count
+    starts = (repeats - repeats[0]) * rows
+    resamples = splits.resamples if len(repeats) == len(splits.resamples) else splits.resamples[piece]
+    predicted, runs = np.zeros((steps, starts[-1] + rows)), []
+    for run in learner.refit(resamples, likelihood=likelihood):
+        places = starts[run.owners] + run.rows
+        for step, values in zip(predicted, run.predicted, strict=True):
+            step[places] = values
+        runs.append(replace(run, owners=starts[:0], rows=starts[:0], predicted=np.empty((steps, 0))))
+    return _Part(repeats[0], predicted.reshape(steps, -1, rows), runs)
 
 
-def _join(parts: list[CrossValidation], splits: Splits) -> CrossValidation:
-    predicted, losses = parts[0].predicted, sum((part.losses for part in parts[1:]), parts[0].losses)
+def _score(parts: list[_Part], bench: Bench) -> CrossValidation:
+    target, splits, predicted = bench.target, bench.splits, parts[0].predicted
     if len(parts) > 1:
-        predicted, done = np.zeros((len(losses), *splits.folds.shape)), 0
+        predicted = np.zeros((len(predicted), *splits.folds.shape))
         for part in parts:
-            first = done // splits.count
-            predicted[:, first : first + part.predicted.shape[1]] += part.predicted
-            done += part.k.shape[1]
-    predicted[:, :, ~splits.scored] = np.nan
-    losses[~(np.abs(losses).max(axis=1) < 1e150)] = np.nan
+            predicted[:, part.first_repeat : part.first_repeat + part.predicted.shape[1]] += part.predicted
+    unscored = np.flatnonzero(~splits.scored)
+    predicted[:, :, unscored] = np.nan
+    losses, fold_losses = (
+        np.empty((len(predicted), len(target.y))),
+        np.empty((len(predicted), len(bench.split_weights))),
+    )
+    for step, values in enumerate(predicted):
+        loss = target.losses(values)
+        loss[:, unscored] = 0
+        losses[step] = loss.mean(axis=0) if np.abs(loss.sum()) < LARGEST_LOSS else np.nan
+        fold_losses[step] = splits.totals(loss * target.weights) / bench.split_weights
+    runs = [run for part in parts for run in part.runs]
+    logliks = [run.loglik for run in runs if run.loglik is not None]
     return CrossValidation(
         predicted,
         losses,
-        np.hstack([part.fold_losses for part in parts]),
-        np.hstack([part.k for part in parts]),
-        _stack([part.loglik for part in parts]),
-        sum((part.remarks for part in parts), Counter()),
-        next((part.failure for part in parts if part.failure), None),
+        fold_losses,
+        np.hstack([run.k for run in runs]),
+        np.hstack(logliks) if logliks else None,
+        sum((Counter(run.remarks) for run in runs), Counter()),
+        next((run.failure for run in runs if run.failure), None),
     )

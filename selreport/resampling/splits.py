@@ -6,13 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Ints, Mask, sums_by
 from selreport.errors import DataError, StudyError
-from selreport.fitting.learner import LeaveOneOut, Resamples
+from selreport.fitting.learner import ROWS_PER_CELL, LeaveOneOut, Resamples
 from selreport.fitting.sample import Sample
 from selreport.fitting.target import Target
-from selreport.numbers import count
-from selreport.resampling.units import Units, make_units, stream
+from selreport.numbers import counted
+from selreport.resampling.units import MOST_POOLS, Units, make_units, stream
 from selreport.study import Options
 
 Scheme = Literal["k-fold", "leave-one-out", "holdout", "own-folds", "rolling-origin"]
@@ -20,6 +20,7 @@ Scheme = Literal["k-fold", "leave-one-out", "holdout", "own-folds", "rolling-ori
 FEWEST_ROWS = 8
 HOLDOUT_SHARE = 0.25
 FIRST_WINDOW = 1 / 3  # of the rows, which a rolling origin only ever trains on
+POOLED_FROM = ROWS_PER_CELL * MOST_POOLS  # units
 MOST_CELLS = 1_000_000_000  # splits x rows
 
 
@@ -68,6 +69,12 @@ class Splits:
                 past &= ~np.isin(self.units.of, self.units.of[held_out])
         return Resamples(train, test)
 
+    def totals(self, values: Floats) -> Floats:
+        """From repeats x rows to the sum over each split's held-out rows."""
+        return np.concatenate(
+            [sums_by(folds + 1, own)[1:] for folds, own in zip(self.folds, values, strict=True)]
+        )
+
     def take(self, rows: Mask) -> "Splits":
         """The same fold labels on fewer rows."""
         folds = np.array([_renumber(labels[rows]) for labels in self.folds])
@@ -81,13 +88,13 @@ class Splits:
 def make_splits(sample: Sample, target: Target, options: Options, purpose: str = "folds") -> Splits:
     if len(sample) < FEWEST_ROWS:
         raise DataError(
-            f"Only {count(len(sample), 'complete row')} can be used, and cross-validation needs at least "
+            f"Only {counted(len(sample), 'complete row')} can be used, and cross-validation needs at least "
             f"{FEWEST_ROWS}. Add rows, or drop the predictors that have gaps."
         )
     units = make_units(sample)
     if units.kind == "group" and units.count < 3:
         raise DataError(
-            f"Column {options.group!r} has {count(units.count, 'group')}, and at least 3 are needed. "
+            f"Column {options.group!r} has {counted(units.count, 'group')}, and at least 3 are needed. "
             "With so few, enter it as a predictor instead."
         )
     if target.kind == "binary" and min(target.y.sum(), (1 - target.y).sum()) < 2:
@@ -116,7 +123,16 @@ def make_splits(sample: Sample, target: Target, options: Options, purpose: str =
         )
     if folds >= units.count:  # every repeat would be the same
         return Splits("leave-one-out", units.of[None], units)
-    dealt = np.array([_deal(strata, folds, rng)[units.of] for _ in range(options.repeats)])
+    cards = units
+    if (
+        units.count >= POOLED_FROM
+        and 10 * folds <= MOST_POOLS
+        and (not stratified or target.events() >= 20 * folds)
+    ):
+        # Dealing random pools is as random as dealing rows, and lets one pass over the rows serve every fold.
+        cards = units.pooled()
+        strata = cards.totals(target.y * stratified)
+    dealt = np.array([_deal(strata, folds, rng)[cards.of] for _ in range(options.repeats)])
     return Splits("k-fold", dealt, units, None, stratified)
 
 
@@ -175,16 +191,18 @@ def _rolling_origin(times: Floats, units: Units, options: Options, rng: np.rando
     _, moment, sizes = np.unique(times, return_inverse=True, return_counts=True)
     if len(sizes) < 3:
         raise DataError(
-            f"Column {options.time!r} has {count(len(sizes), 'distinct time')}, and training on the past "
+            f"Column {options.time!r} has {counted(len(sizes), 'distinct time')}, and training on the past "
             "needs at least 3. Drop 'time', or use a finer column."
         )
-    before = (np.cumsum(sizes) - sizes) / len(times)
-    window = min(1 - HOLDOUT_SHARE if options.folds == "holdout" else FIRST_WINDOW, before[-2])
+    before = np.cumsum(sizes) - sizes
+    window = min(
+        round(len(times) * (1 - HOLDOUT_SHARE if options.folds == "holdout" else FIRST_WINDOW)), before[-2]
+    )
     if options.folds == "loo":
         periods = np.arange(len(sizes))
     else:
         wanted = 1 if options.folds == "holdout" else options.folds
-        periods = ((before - window) / (1 - window) * wanted).astype(np.intp)
+        periods = (before - window) * wanted // (len(times) - window)
     folds = _renumber(np.where(before < window, -1, periods))[moment]
     if units.kind == "group":
         # A fold is one period of some groups, predicted from the past of all other groups.

@@ -16,7 +16,7 @@ from selreport.fitting.outcome import Outcome
 from selreport.fitting.sample import Sample
 from selreport.fitting.target import Target, make_target
 from selreport.formula import Design, Designs, Formula, parse_formula
-from selreport.resampling.crossvalidation import Bench, CrossValidation, cross_validate
+from selreport.resampling.crossvalidation import LARGEST_LOSS, Bench, CrossValidation, cross_validate
 from selreport.resampling.splits import Splits, make_splits
 from selreport.resampling.units import UnitLosses
 from selreport.resampling.workers import Task, Workers
@@ -292,7 +292,7 @@ def _fold_failure(validation: CrossValidation, step: int) -> str | None:
     if not np.isnan(validation.losses[step, 0]):
         return None
     folds = validation.fold_losses[step]
-    failed = max(1, int((~(np.abs(folds) < 1e150)).sum()))
+    failed = max(1, int((~(np.abs(folds) < LARGEST_LOSS)).sum()))
     cause = validation.failure or "its held-out predictions are not finite, or are impossible for the loss"
     return f"it cannot be scored in {failed:,} of {len(folds):,} folds, because {cause}"
 

@@ -28,7 +28,7 @@ def method_for(contest: Contest, removed: float) -> Method:
     if contest.seconds <= _EXACT_SECONDS:
         return "exact"
     widest = max(len(learner.design.columns) for learner in contest.bench.learners.values())
-    if removed <= 0.2 or len(contest.sample) >= _ROWS_PER_PARAMETER * widest:
+    if removed <= 0.01 or len(contest.sample) >= _ROWS_PER_PARAMETER * widest:
         return "one refit"
     return "one repeat" if contest.splits.repeats > 1 else "exact"
 

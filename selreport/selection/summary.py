@@ -11,7 +11,7 @@ from selreport.fitting.inference import uncertainty
 from selreport.fitting.regression import EXACT_LEAVE_ONE_OUT
 from selreport.fitting.residuals import Residuals
 from selreport.fitting.sample import Account
-from selreport.numbers import count
+from selreport.numbers import counted
 from selreport.record.model import ChosenModel
 from selreport.record.selection import Choice, EvidenceRow, Override
 from selreport.record.setting import Data, Response, Study, Validation
@@ -79,10 +79,12 @@ class Summary:
         table, sample, sealed = self.contest.field.table, self.contest.sample, self.sealed
         notes = []
         if column := self.contest.options.frequency:
-            distinct = count(len(np.unique(sample.origins)), "row")
+            distinct = counted(len(np.unique(sample.origins)), "row")
             notes.append(f"Each of {distinct} is counted as often as {column} says: {len(sample):,} in all.")
         if sealed and sealed.dropped:
-            notes.append(f"{count(sealed.dropped, 'incomplete row')} of the test table could not be scored.")
+            notes.append(
+                f"{counted(sealed.dropped, 'incomplete row')} of the test table could not be scored."
+            )
         return Data(
             source=table.source,
             test_source=sealed.source if sealed else None,

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from selreport.errors import StudyError
+from selreport.study.labels import Label, as_label
 from selreport.study.reading import Reading
-from selreport.study.schema import Columns, Schema
+from selreport.study.schema import Columns
 
 FamilyName = Literal["gaussian", "binomial", "poisson", "negbin", "gamma"]
 LinkName = Literal["identity", "log", "inverse", "logit", "probit", "cloglog"]
@@ -39,19 +40,6 @@ Section = Literal["selection", "performance", "residuals", "sensitivity", "feasi
 
 MOST_FOLDS = 1_000
 MOST_REPEATS = 200
-
-
-class Label(Schema):
-    """How the report names one column."""
-
-    name: str | None = Field(None, description="The name to display.")
-    unit: str | None = Field(None, description="The unit of measurement.")
-
-
-def _label(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return dict(zip(("name", "unit"), value, strict=True))
-    return {"name": value} if isinstance(value, str) else value
 
 
 Text = Annotated[str, Field(min_length=1)]
@@ -101,7 +89,7 @@ class Options(Reading):
         {}, description="The cost of collecting each variable."
     )
     segments: Columns = Field((), description="Columns to break the error down by.")
-    labels: dict[str, Annotated[Label, BeforeValidator(_label)]] = Field(
+    labels: dict[str, Annotated[Label, BeforeValidator(as_label)]] = Field(
         {}, description="Display names for columns, or a name and a unit."
     )
 

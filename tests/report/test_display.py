@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from selreport.report.display import Display, clip, plain, ratio
+from selreport.numbers import plain
+from selreport.report.display import Display, clip, ratio
 
 
 @pytest.mark.parametrize(

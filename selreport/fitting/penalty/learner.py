@@ -14,7 +14,7 @@ from selreport.fitting.penalty.coding import Coding
 from selreport.fitting.penalty.plan import STEPS, make_ladder, seconds_per_path
 from selreport.fitting.penalty.samples import Samples, make_samples
 from selreport.fitting.penalty.solvers import Solved, Solver
-from selreport.fitting.search.trails import Trail, as_refits, failed, withhold_criteria
+from selreport.fitting.trails import Trail, as_refits, failed, withhold_criteria
 from selreport.formula import Design
 from selreport.study.candidates import ElasticNet, Lasso, Ridge
 
@@ -82,11 +82,14 @@ class PenaltyPath:
                 trail = failed(len(self.steps), rows, str(error))
                 yield as_refits([trail], batch, start, self.outcome, self.offset, likelihood, unknown)
                 continue
-            samples = make_samples(solver.values, self.outcome, self.offset, batch.train)
+            starved = batch.train.sum(axis=1) < 3  # these are solved on all rows, and then discarded
+            samples = make_samples(solver.values, self.outcome, self.offset, batch.train | starved[:, None])
             paths = solver.solve(samples, exact=likelihood)
             for first in range(0, len(batch), run):
                 solved = list(islice(paths, run))
                 trails = [self._trail(solver.values, samples, *one) for one in enumerate(solved, first)]
+                for place in np.flatnonzero(starved[first : first + run]):
+                    trails[place] = failed(len(self.steps), rows, "it has too few training rows")
                 coefficients = None
                 if coefficients_of is not None:
                     coefficients = np.vstack([self._coefficients(one, [coefficients_of]) for one in solved])

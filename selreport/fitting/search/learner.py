@@ -16,8 +16,8 @@ from selreport.fitting.search.likelihood import Likelihood
 from selreport.fitting.search.menu import make_menu
 from selreport.fitting.search.plan import make_plan, models_tried
 from selreport.fitting.search.squares import Scaled, Squares, Training
-from selreport.fitting.search.trails import Trail, as_refits, failed, withhold_criteria
 from selreport.fitting.search.winners import fit_winners, lender
+from selreport.fitting.trails import Trail, as_refits, failed, withhold_criteria
 from selreport.formula import Design, Designs
 from selreport.study.candidates import Search
 

@@ -1,7 +1,6 @@
 """Fitting the subsets that a search has chosen on one training set."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,12 +9,18 @@ from selreport.arrays import Floats, Ints, Mask
 from selreport.errors import FitError
 from selreport.fitting.basis import make_basis
 from selreport.fitting.learner import Resamples
-from selreport.fitting.newton import Separation, Solution, maximise, maximise_despite_separation
+from selreport.fitting.newton import (
+    Separation,
+    Solution,
+    maximise,
+    maximise_despite_separation,
+    with_half_events,
+)
 from selreport.fitting.outcome import Outcome
 from selreport.fitting.regression import Regression
 from selreport.fitting.search.likelihood import Likelihood
 from selreport.fitting.search.squares import Squares, Training
-from selreport.fitting.search.trails import Trail
+from selreport.fitting.trails import Trail
 from selreport.formula import Design
 
 
@@ -61,12 +66,7 @@ def lender(design: Design, outcome: Outcome) -> Regression:
     except FitError:
         if not outcome.family.discrete:
             raise
-    weights = outcome.weights
-    leverage = weights * (make_basis(design, weights).matrix() ** 2).sum(axis=1)
-    trials = weights + leverage if outcome.family.name == "binomial" else weights
-    return Regression(
-        design, replace(outcome, y=(weights * outcome.y + leverage / 2) / trials, weights=trials)
-    )
+    return Regression(design, with_half_events(make_basis(design, outcome.weights).matrix(), outcome))
 
 
 def _maximise(trail: Trail, matrix: Floats, judge: Likelihood, smaller: Solution | None) -> Solution:
@@ -83,9 +83,7 @@ def _maximise(trail: Trail, matrix: Floats, judge: Likelihood, smaller: Solution
 
 def _borrow(trail: Trail, step: int, columns: Ints, regression: Regression, training: Training) -> None:
     train, scaled, family = training.rows, training.scaled, regression.outcome.family
-    (refits,) = regression.refit(
-        Resamples(train[None], np.zeros((1, len(train)), dtype=bool)), coefficients_of=0
-    )
+    (refits,) = regression.refit(Resamples.to_fit(train[None]), coefficients_of=0)
     if refits.failure or refits.coefficients is None:
         raise FitError(refits.failure)
     original = np.zeros(len(training.values))

@@ -5,10 +5,11 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 
+from selreport.numbers import plain
 from selreport.record.charts import Influence
 from selreport.record.model import ChosenModel, Coefficient
 from selreport.record.results import Record
-from selreport.report.display import Display, plain
+from selreport.report.display import Display
 from selreport.report.figures import style
 from selreport.report.figures.style import BLUE, GREY, PALE, Charts
 

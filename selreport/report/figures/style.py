@@ -18,7 +18,8 @@ from matplotlib.ticker import AutoLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from selreport import numbers
-from selreport.report.display import Display, clip, plain
+from selreport.numbers import plain
+from selreport.report.display import Display, clip
 
 # Blue and orange stay apart under colour blindness and in grey; shape or line style repeats every contrast.
 INK, BLUE, ORANGE, GREY, PALE = "#1c1c1c", "#17497a", "#d9750b", "#858585", "#dde7f1"

@@ -1,0 +1,39 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+REFERENCE = Path(__file__).parent / "reference"
+
+
+@pytest.fixture
+def simulated():
+    """120 simulated rows with a response for every family; see reference/answers.R."""
+    return pd.read_csv(REFERENCE / "simulated.csv")
+
+
+@pytest.fixture(scope="session")
+def r_answers():
+    return json.loads((REFERENCE / "answers.json").read_text())
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2)
+
+
+@pytest.fixture
+def line(rng):
+    """Makes simulated rows on which `y ~ a + b` is right and `c` is idle."""
+
+    def make(rows=300):
+        data = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["a", "b", "c"])
+        return data.assign(y=2 * data.a - data.b + rng.normal(size=rows))
+
+    return make
