@@ -15,6 +15,7 @@ from scipy.special import xlogy
 from simulated import DESIGNS, FAMILIES, MODELS, study
 
 import selreport as sr
+from selreport.diagnostics import examination, perturbation
 
 FRESH_ROWS = 40_000
 
@@ -31,6 +32,8 @@ def true_error(family, defense, fresh):
 
 
 def defend(data, family, design, models=MODELS, **options):
+    # Fold seeds and the growing perturbations are only shown, never judged, and take most of the time.
+    perturbation.SEEDS, examination.GROWING = 1, ()
     return sr.defend(data, models, family=family, subsamples=20, jobs=1, **(DESIGNS[design] | options))
 
 

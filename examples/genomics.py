@@ -37,13 +37,15 @@ def simulate(study, seed=1):
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     for study in ("sparse", "dense"):
-        defense = sr.defend(simulate(study), MODELS, title=f"A simulated genomics study: {study} effects")
+        genes = simulate(study)
+        defense = sr.defend(genes, MODELS, title=f"A simulated genomics study: {study} effects")
         defense.save(report := folder / f"{study}.html")
         conclusion = defense.record.choice.sparsity.points_to
         print(
             f"{study}: {defense.selected} is selected, and the evidence points to {conclusion}. See {report}"
         )
+    return defense, genes
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "genomics"))
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "reports"))

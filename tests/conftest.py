@@ -1,10 +1,13 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import settings
+
+from selreport.cli import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -37,3 +40,16 @@ def line(rng):
         return data.assign(y=2 * data.a - data.b + rng.normal(size=rows))
 
     return make
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `selreport` in this process; gives its exit status, standard output and standard error."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["selreport", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -40,10 +40,9 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
         about += f" ({', '.join(words)})" * (name != "folds")
     option = typer.Option(
         f"--{name.replace('_', '-')}",
-        help=about,
-        metavar=None if kind is bool else "KEY=VALUE" if origin is dict else "",
-        show_default=str(field.default) if field.default else False,
-        rich_help_panel="Reading the file" if name in Reading.model_fields else "Study options",
+        help=f"{about} [default: {field.default}]" if field.default else about,
+        metavar=None if kind is bool else "KEY=VALUE" if origin is dict else "VALUE",
+        show_default=False,
     )
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ import pytest
 import selreport as sr
 from selreport.api.output import save_folder
 from selreport.audit.hashes import record_digest
-from selreport.cli import main
 
 MODELS = {"line": "y ~ x + site", "short": "y ~ x"}
 QUICK = {"folds": 3, "repeats": 1, "subsamples": 20}
@@ -71,13 +69,11 @@ def edit():
 
 
 @pytest.fixture
-def command(monkeypatch, capsys):
-    """Run the command line in this process: its exit status, and all that it printed."""
+def command(command):
+    """The exit status, and all that was printed."""
 
-    def command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["selreport", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, "".join(capsys.readouterr())
+    def joined(*arguments):
+        status, *streams = command(*arguments)
+        return status, "".join(streams)
 
-    return command
+    return joined

@@ -1,0 +1,61 @@
+"""Validating a probability-of-default model on simulated loans, with the latest months sealed as a test.
+
+python examples/credit_risk.py [FOLDER]
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import selreport as sr
+
+CORE = "defaulted ~ score + log(income) + utilisation"
+MODELS = {
+    "score only": sr.Model("defaulted ~ score", rationale="The model in use today."),
+    "affordability": sr.Model(CORE, rationale="Adds what the application form already asks."),
+    "curved": sr.Model(
+        f"{CORE} + I(utilisation^2)", rationale="Risk may rise steeply near the credit limit."
+    ),
+    "regional": sr.Model(f"{CORE} + I(utilisation^2) + region + term", rationale="Everything on file."),
+}
+
+
+def simulate(loans=12_000, seed=1):
+    rng = np.random.default_rng(seed)
+    book = pd.DataFrame(
+        {
+            "opened": np.sort(rng.choice(pd.date_range("2022-01-01", periods=48, freq="MS"), loans)),
+            "score": rng.normal(680, 55, loans).round(),
+            "income": rng.lognormal(10.8, 0.45, loans).round(-2),
+            "utilisation": rng.beta(1.3, 1.8, loans).round(3),
+            "region": rng.choice(["east", "north", "south", "west"], loans),
+            "term": rng.choice([36, 60], loans),
+        }
+    )
+    risk = -2.9 - 0.015 * (book.score - 680) - 0.8 * (np.log(book.income) - 10.8)
+    risk += 7 * (book.utilisation - 0.3) ** 2
+    return book.assign(defaulted=np.where(rng.logistic(size=loans) < risk, "yes", "no"))
+
+
+def main(folder):
+    loans = simulate()
+    defense = sr.defend(
+        loans,
+        MODELS,
+        time="opened",
+        test_size=0.2,
+        segments=["region", "term"],
+        labels={"score": "bureau score", "utilisation": "credit utilisation", "income": "annual income"},
+        title="Probability of default: out-of-time validation",
+        purpose="Estimate each new loan's chance of default within a year. The loans are simulated.",
+        paper="letter",
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    print(f"{defense.selected}: {defense.verdict}. See {defense.save(folder / 'credit-risk.pdf')}")
+    return defense, loans
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else "reports"))
