@@ -5,6 +5,7 @@ Templates never get the record's own objects, whose methods could reach the disk
 
 from typing import Any
 
+from selreport.diagnostics.verdict import FATAL
 from selreport.numbers import plain, span
 from selreport.record.results import Results
 from selreport.record.selection import Choice
@@ -40,6 +41,7 @@ def report_context(results: Results) -> dict[str, Any]:
         "options": record["study"]["options"],
         "check": {check["code"]: check for check in record["checks"]},
         "concerns": [check for check in record["checks"] if check["status"] in ("fail", "caution")],
+        "fatal": list(FATAL),
         "largest": _largest,
     }
 

@@ -56,12 +56,16 @@ def clip(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - tail - 1].rstrip()}…{text[-tail:].lstrip()}"
 
 
-def ratio(coefficient: float | None) -> str:
-    """The odds or rate ratio of a coefficient, with enough digits to tell it from 1."""
+def ratio(coefficient: float | None, estimate: float | None = None) -> str:
+    """The odds or rate ratio of a coefficient, with enough digits to tell it from 1.
+
+    The end of an interval takes the digits of its `estimate`.
+    """
     if coefficient is None or coefficient > 700:
         return numbers.UNDEFINED
-    near_one = 0 < abs(coefficient) < 0.1
-    return numbers.sig(math.exp(coefficient), min(8, 1 + numbers.decimals(coefficient, 2)) if near_one else 3)
+    effect = coefficient if estimate is None else estimate
+    digits = min(8, 1 + numbers.decimals(effect, 2)) if 0 < abs(effect) < 0.1 else 3
+    return numbers.sig(math.exp(coefficient), digits)
 
 
 def p_cell(p: float | None) -> str:

@@ -121,6 +121,7 @@ def _environment(overrides: tuple[tuple[str, bytes], ...]) -> jinja2.Environment
         p_value=numbers.p_value,
         counted=numbers.counted,
         listing=listing,
+        left_side=lambda formula: formula.partition("~")[0].strip(),
     )
     return environment
 

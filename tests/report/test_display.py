@@ -38,6 +38,7 @@ def test_errors_gain_a_digit_only_to_separate_rivals(reports):
 
 def test_a_ratio_near_one_keeps_its_effect():
     assert [ratio(value) for value in (math.log(2.5), 0.0057, 1e4, None)] == ["2.50", "1.0057", "–", "–"]
+    assert [ratio(end, estimate=0.026) for end in (-0.0584, 0.11)] == ["0.9433", "1.116"]
 
 
 def test_plain_drops_only_zeros_after_the_point():

@@ -3,7 +3,7 @@ import re
 import subprocess
 import sys
 
-from selreport.record.selection import Conflict, Contender
+from selreport.record.selection import Conflict, Contender, Override
 from selreport.report.prose import write_paragraphs
 
 
@@ -46,6 +46,31 @@ def test_an_override_quotes_the_analyst_and_admits_the_better_rival(reports):
     assert "It is not the most accurate candidate" in first
     assert "the analyst chose “line”, giving this reason: “The field kit has no squares.”" in second
     assert "The analyst accepts this" in third
+    assert "the rule alone picked “square”" in first
+    assert "fragile" not in first
+
+
+def test_page_one_says_when_the_verdict_rests_on_an_acceptance(reports):
+    warning = "Without the analyst’s acceptance it would not be defensible."
+    assert warning in reports.text("overridden", "summary")
+    assert warning not in reports.text("clear", "summary")
+
+
+def test_an_override_by_the_checks_gives_its_reason_and_no_analyst(reports):
+    record = reports.record("overridden")
+    override = Override(by="checks", reason="Only “square” fails the dispersion check.")
+    choice = record.choice.model_copy(update={"override": override})
+    second = write_paragraphs(record.model_copy(update={"choice": choice}))[1]
+    assert f"{override.reason} So “line” is defended" in second
+    assert "analyst" not in second
+
+
+def test_a_baseline_that_keeps_an_offset_says_so(reports):
+    record = reports.record("clear")
+    baseline = record.performance.baseline.model_copy(update={"formula": "y ~ 1 + offset(x1)"})
+    performance = record.performance.model_copy(update={"baseline": baseline})
+    assert "the offset alone" in write_paragraphs(record.model_copy(update={"performance": performance}))[0]
+    assert "with no predictors" in record.paragraphs[0]
 
 
 def test_a_conflict_is_a_tie_unless_the_gap_is_real(reports):
@@ -68,6 +93,8 @@ def test_a_conflict_is_a_tie_unless_the_gap_is_real(reports):
         0.7
     )
     assert "“short” predicts better (a gap of 2.6 paired standard errors)" in second_paragraph(2.6)
+    assert "just under 2 paired" in second_paragraph(1.98)
+    assert "just over 2 paired" in second_paragraph(2.02)
 
 
 def test_a_searched_model_admits_its_optimism(reports):
