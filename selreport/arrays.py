@@ -17,6 +17,13 @@ def finite(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
+def true_counts(masks: Mask) -> Ints:
+    """By row. Summing along an axis is slow for long rows, and a loop is slow for many."""
+    return (
+        masks.sum(axis=1) if masks.shape[1] < 2_000 else np.array(list(map(np.count_nonzero, masks)), np.intp)
+    )
+
+
 def sums_by(classes: Ints, values: Floats) -> Floats:
     return np.bincount(classes, values).astype(float, copy=False)
 

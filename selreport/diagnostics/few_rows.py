@@ -96,7 +96,8 @@ def _search(pick: Case, rival: int) -> Flip | None:
         narrowing = np.nan_to_num(
             margin - _margins_without_each(current, pair[0], pair[1]), posinf=0, neginf=0
         )
-        if contest.seconds > _CHEAP and _MASKING * np.partition(narrowing, -left)[-left:].sum() < margin:
+        masking = _MASKING * (4 if contest.seconds <= _CHEAP else 1)
+        if masking * np.partition(narrowing, -left)[-left:].sum() < margin:
             return None
         dropped[np.flatnonzero(~dropped)[narrowing.argmax()]] = True
         if (flip := _refit_without(contest, dropped)) is None or flip.changes(pick):

@@ -49,7 +49,7 @@ def check_nonlinearity(case: Case) -> Check:
     significant = [addition for addition in tested if addition.p * tests < SIGNIFICANT]
     strongest = max(significant, key=lambda a: a.effect) if significant else min(tested, key=lambda a: a.p)
     if significant and not residuals.family.linear:
-        strongest = _confirm(residuals, strongest)
+        strongest = _confirm(residuals, strongest, case.contest.target.kind == "binary")
     p, linear = min(1, strongest.p * tests), residuals.family.linear
     status = grade(p, strongest.effect, CAUTION, FAIL)
     removes = (
@@ -111,7 +111,7 @@ def curve(feature: Feature) -> str:
 def _test(case: Case, residuals: Residuals, additions: list[Addition]) -> list[Addition]:
     """Add each term alone. Its standard error is the larger of the model's and the robust one."""
     columns = np.array([addition.column() for addition in additions]) * residuals.root
-    errors, df = residuals.working, residuals.df - 1
+    errors, df = _errors(case, residuals), residuals.df - 1
     total, tested = errors @ errors, []
     for addition, whole, new in zip(additions, columns, residuals.beyond_model(columns), strict=True):
         size = new @ new
@@ -130,8 +130,16 @@ def _test(case: Case, residuals: Residuals, additions: list[Addition]) -> list[A
     return tested
 
 
-def _confirm(residuals: Residuals, addition: Addition) -> Addition:
-    """One surprising row can inflate a GLM's score test, so the term is really fitted."""
+def _errors(case: Case, residuals: Residuals) -> Floats:
+    """A missed curve in a skewed outcome leaves a few huge Pearson residuals, which inflate the robust
+    variance and so hide it. Deviance residuals do not; their slight bias is caught by `_confirm`."""
+    if residuals.family.linear or case.contest.target.kind == "binary":
+        return residuals.working
+    return residuals.beyond_model((np.sign(residuals.working) * np.sqrt(residuals.deviances))[None])[0]
+
+
+def _confirm(residuals: Residuals, addition: Addition, binary: bool) -> Addition:
+    """A GLM's score test is an approximation, so the term is really fitted, and must pass an F test too."""
     fit, deviance = residuals.fit, residuals.deviances.sum()
     new = residuals.beyond_model(addition.column()[None] * residuals.root)[0]
     matrix = np.column_stack([residuals.matrix, new / np.linalg.norm(new)])
@@ -141,5 +149,10 @@ def _confirm(residuals: Residuals, addition: Addition) -> Addition:
     except FitError:  # the term separates the outcome, so the score test is all there is
         return addition
     drop = max(0.0, deviance - fit.outcome.deviance(eta, fit.theta).sum())
-    p = float(two_sided(np.sqrt(drop / residuals.dispersion)))
+    family, outcome = residuals.family, fit.outcome
+    mean = family.link.mean(eta)
+    dispersion = outcome.weights @ ((outcome.y - mean) ** 2 / family.variance(mean, fit.theta)) / residuals.df
+    if family.discrete:
+        dispersion = 1 if binary else max(1, dispersion)
+    p = float(two_sided(np.sqrt(drop / dispersion), residuals.df))
     return replace(addition, p=max(addition.p, p), effect=drop / deviance)

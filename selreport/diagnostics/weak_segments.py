@@ -118,7 +118,8 @@ def _squared_errors(case: Case, residuals: Floats) -> SquaredErrors:
     contest, scored, family = case.contest, case.contest.splits.scored, case.fit.outcome.family
     weights = contest.target.weights[scored]
     observed, expected = weights * residuals**2, weights * case.variance_at(case.held_out)[scored]
-    if not family.discrete:  # rows with large means must not drown the rest
-        observed, expected = observed / expected, np.ones_like(expected)
+    # Rows with large means must not drown the rest, nor one event where few were expected.
+    scale = np.maximum(expected, 1) if family.discrete else expected
+    observed, expected = observed / scale, expected / scale
     binary_chance = weights * expected * (1 - 2 * case.held_out[scored]) ** 2
     return SquaredErrors(observed, expected, binary_chance, case.units.take(scored))

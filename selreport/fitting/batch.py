@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Ints, Mask, true_counts
 from selreport.errors import FitError
 from selreport.fitting.basis import row_blocks
 from selreport.fitting.columns import Columns
@@ -80,7 +80,7 @@ def refit_batch(
 
     remarks: dict[Remark, Mask] = {"undetermined": rank < width, "separated": np.zeros(count, dtype=bool)}
     batch = Batch(np.empty((count, width)), np.empty(count), rank, remarks)
-    exhausted = rank >= np.array([np.count_nonzero(rows) for rows in train])
+    exhausted = rank >= true_counts(train)
     stalled = _iterate(batch, problem, inverses)
     stalled = stalled[~exhausted[stalled]]
     if len(whole := stalled[rank[stalled] == width]) > 2:

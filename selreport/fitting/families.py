@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Ints
 from selreport.errors import StudyError, listing
 from selreport.fitting.links import LINKS, Link, ProbabilityLink
 from selreport.study.options import FamilyName, LinkName
@@ -18,6 +18,14 @@ def _log_gamma(values: Floats) -> Floats:
     from scipy.special import gammaln
 
     return gammaln(values)
+
+
+def _tabulated(counts: Floats) -> tuple[Floats, Ints | slice]:
+    """Values at which to evaluate a costly function, and where each count finds its own."""
+    whole = counts.astype(np.intp)
+    if (largest := whole.max(initial=0)) < len(counts) and (whole == counts).all():
+        return np.arange(largest + 1.0), whole
+    return counts, slice(None)
 
 
 def _binary(y: Floats) -> bool:
@@ -208,7 +216,7 @@ class NegativeBinomial(Poisson):
     def remainder(self, y: Floats, weights: Floats, deviance: float, theta: float) -> float:
         from scipy.special import betaln
 
-        counts, place = np.unique(y, return_inverse=True)
+        counts, place = _tabulated(y)
         # lgamma(y + theta) - lgamma(theta), by a route that stays exact when theta is huge.
         rising = np.where(counts > 0, _log_gamma(counts) - betaln(counts, theta), 0)
         extra = rising - counts * np.log(theta + counts) - theta * np.log1p(counts / theta) + counts
@@ -219,7 +227,7 @@ class NegativeBinomial(Poisson):
         from scipy.special import digamma
 
         mean = np.exp(eta)
-        counts, place = np.unique(y, return_inverse=True)
+        counts, place = _tabulated(y)
         rising = (digamma(counts + theta) - digamma(theta))[..., place]
         return (np.log1p(mean / theta) + (y - mean) / (mean + theta) - rising) * theta**2
 

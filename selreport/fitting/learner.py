@@ -12,7 +12,7 @@ from typing import Literal, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Ints, Mask, true_counts
 from selreport.fitting.outcome import Outcome
 from selreport.formula import Design
 
@@ -53,7 +53,7 @@ class Resamples:
     @cached_property
     def tested(self) -> tuple[Ints, Ints]:
         """The resample and the row of every prediction asked for."""
-        owners = np.arange(len(self)).repeat([np.count_nonzero(test) for test in self.test])
+        owners = np.arange(len(self)).repeat(true_counts(self.test))
         return owners, np.flatnonzero(self.test) - owners * self.test.shape[1]
 
     @cached_property

@@ -1,6 +1,7 @@
 """Maximum likelihood for one set of rows, by Newton's method on a well-conditioned matrix."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def maximise(
         unit = 1 / eta if family.link.name == "inverse" else 1 / (1 + np.abs(eta) / 100)
         before = theta
         if isinstance(family, NegativeBinomial):
-            theta = _best_theta(family, outcome, eta)
+            theta = _best_theta(family, outcome, eta, theta)
         if number == 0 or theta != before:
             deviance = outcome.deviance(eta, theta).sum()
         if change is None or np.abs(change * unit).max() > 0.01:  # a small step leaves it as it was
@@ -113,15 +114,18 @@ def _separated_rows(movement: Floats, boundary: Floats) -> int:
     return 0 if (harm > slack).any() else int((harm < -1000 * slack).sum())
 
 
-def _best_theta(family: NegativeBinomial, outcome: Outcome, eta: Floats) -> float:
+def _best_theta(family: NegativeBinomial, outcome: Outcome, eta: Floats, near: float) -> float:
     from scipy.optimize import brentq
 
+    @cache
     def score(log_theta: float) -> float:
         return float(outcome.weights @ family.theta_score(outcome.y, eta, np.exp(log_theta)))
 
     low, high = family.theta_range(outcome.y)
+    if low * 1.1 < near < high / 1.1 and score(np.log(near / 1.1)) < 0 < score(np.log(near * 1.1)):
+        low, high = near / 1.1, near * 1.1
     if not score(np.log(high)) > 0:
         return high
     if not score(np.log(low)) < 0:
         return low
-    return float(np.exp(brentq(score, np.log(low), np.log(high), xtol=1e-11)))
+    return float(np.exp(brentq(score, np.log(low), np.log(high), xtol=1e-10)))
