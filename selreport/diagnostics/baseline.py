@@ -32,8 +32,9 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
     gap = error - max(expected, pair.means[0])
     standing = versus(gap, gap_se, error)
     gain = case.reduction(expected, error)
+    nothing = "no predictors" if case.fit.design.offset is None else "the offset alone"
     errors = (
-        f"expected {case.error_name} of {case.error(expected)} against {case.error(error)} with no predictors"
+        f"expected {case.error_name} of {case.error(expected)} against {case.error(error)} with {nothing}"
     )
     status: Status = "caution"
     if standing == "worse" and gap >= SLIGHT * error:
@@ -53,7 +54,7 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
     else:
         status, message = "fail", f"The model shows no gain over the baseline: it has an {errors}."
     p = float(two_sided(gap / gap_se, len(pair.weights) - 1)) / 2
-    remedy = "Collect more rows or more informative predictors before relying on this model."
+    remedy = "Do not rely on this model until other predictors, or more data, show a clear gain."
     check = finding(
         "baseline",
         status,

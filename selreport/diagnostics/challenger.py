@@ -104,7 +104,8 @@ def _judge(case: Case, formula: str, pair: UnitLosses, p: float) -> tuple[Check,
     status: Status = "pass" if not better or gain < CAUTION else "caution" if gain < FAIL else "fail"
     errors = f"{case.error_name} of {case.error(error)} against {case.error(own)}"
     message = (
-        "A model with curves or interactions in the same variables predicts better, with a cross-validated "
+        "A model with curves or interactions in the candidates’ variables predicts better, with a "
+        "cross-validated "
         f"{errors}."
     )
     if status == "pass" and gain >= CAUTION:

@@ -38,7 +38,7 @@ def chart_points(case: Case, shortlist: list[int], errors: Uncertainty | None) -
         name = "standardised residual" if values is residuals.standardised else "quantile residual"
     values, binary = np.nan_to_num(values).clip(-1e6, 1e6), target.kind == "binary"
     shown, bins = _shown(np.abs(values)), _bins(fitted)
-    means = _binned(fitted, values, np.ones_like(values), bins, residual_units)
+    means = _binned(fitted, values, np.ones_like(values), bins, residual_units, least_sd=binary)
     spread = np.sqrt(np.bincount(bins, values**2) / np.bincount(bins))
     folds = contest.fold_losses[:, thinned(contest.fold_losses.shape[1], MOST_POINTS // 3)]
     return Charts(
@@ -83,13 +83,21 @@ def _bins(values: Floats) -> Ints:
 
 
 def _binned(
-    x: Floats, y: Floats, weights: Floats, bins: Ints, units: Units, *, proportion: bool = False
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    bins: Ints,
+    units: Units,
+    *,
+    proportion: bool = False,
+    least_sd: float = 0,
 ) -> Band:
     totals = np.bincount(bins, weights)
     centres, means = (np.bincount(bins, weights * values) / totals for values in (x, y))
     deviations, owners = units.totals_within(bins, weights * (y - means[bins]))
     sizes = np.bincount(owners)
     reach = 1.96 * np.sqrt(np.bincount(owners, deviations**2) * sizes / (sizes - 1).clip(1)) / totals
+    reach = np.maximum(reach, 1.96 * least_sd / np.sqrt(totals))  # a bin without events shows no scatter
     low, high = means - reach, means + reach
     if proportion:  # Wilson's interval, which a bin without events does not collapse
         trials = np.where(reach > 0, np.minimum(means * (1 - means) * (1.96 / reach) ** 2, totals), totals)

@@ -41,6 +41,8 @@ def check_coefficient_stability(case: Case) -> tuple[Check, list[CoefficientSpre
     share = train.mean()
     unclear = np.abs(estimates) < 2 * spread * np.sqrt(share / (1 - share))  # the jackknife's standard error
     swings = spread * sds[columns] / _outcome_sd(case)
+    # The sign of one level among several depends on which is the reference, so it is no evidence.
+    alone = np.isin(columns, [t.columns.start for t in design.terms if t.columns.stop - t.columns.start == 1])
     spreads = [
         CoefficientSpread(
             term=design.columns[column],
@@ -49,12 +51,10 @@ def check_coefficient_stability(case: Case) -> tuple[Check, list[CoefficientSpre
             fold_high=refitted[:, place].max(),
             fold_sd=spread[place],
             sign_flips=flips[place],
-            advice=_advice(flips[place], unclear[place] and fit.origin != "penalty"),
+            advice=_advice(flips[place] * alone[place], unclear[place] and fit.origin != "penalty"),
         )
         for place, column in enumerate(columns)
     ]
-    # The sign of one level among several depends on which is the reference, so it is no evidence.
-    alone = np.isin(columns, [t.columns.start for t in design.terms if t.columns.stop - t.columns.start == 1])
     unstable = (alone & (flips >= FLIPS)) | (unclear & (swings >= SWING))
     status: Status = (
         "pass" if not unstable.any() else "fail" if swings[unstable].max() >= WILD_SWING else "caution"

@@ -17,12 +17,8 @@ def check_complexity_edge(case: Case) -> Check:
     contest = case.contest
     k, means = contest.k, contest.losses.means
     if (sizes := len(np.unique(k[contest.fitted].round(6)))) < FEWEST_SIZES:
-        return not_assessed(
-            "complexity-edge",
-            f"It needs candidates of at least {FEWEST_SIZES} sizes, and there are {sizes}."
-            if sizes > 1
-            else f"It needs candidates of at least {FEWEST_SIZES} sizes.",
-        )
+        why = f"It needs candidates of at least {FEWEST_SIZES} sizes, and the study has {sizes}."
+        return not_assessed("complexity-edge", why)
     at_edge = k >= np.nanmax(k) - 1e-6
     largest, smaller = (lowest(np.where(where, means, np.nan), k) for where in (at_edge, ~at_edge))
     gap, gap_se = paired_gap(contest, smaller, largest)
@@ -31,6 +27,10 @@ def check_complexity_edge(case: Case) -> Check:
     name = case.called(largest)
     change = f"{case.error_name} of {case.error(means[largest])} against {case.error(means[smaller])}"
     message = f"the largest candidate, {name}, gains nothing material on the best smaller one ({change})."
+    if gap >= CAUTION * means[smaller]:
+        message = (
+            f"the largest candidate, {name}, has the lowest error ({change}), but its lead could be chance."
+        )
     if falling:
         message = (
             f"The list may stop too early: the largest candidate, {name}, beats every smaller one, with "

@@ -67,10 +67,12 @@ def check_few_rows(pick: Case) -> tuple[Check, Overturn | None]:
     )
     if alarm:
         message = (
-            f"The choice rests on {counted(size, 'outlier')}: {change}, which predicts materially "
+            f"The choice rests on {counted(size, 'outlying row')}: {change}, which predicts materially "
             "differently."
         )
-    remedy = f"Check {rows} against the source, correct or exclude what is wrong, and run the study again."
+    remedy = (
+        f"Check {rows} against the source and correct any mistake; otherwise report the choice both ways."
+    )
     check = finding(
         "few-rows", "fail" if alarm else "pass", message, remedy, effect=("rows that change the choice", size)
     )

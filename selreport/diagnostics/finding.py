@@ -28,7 +28,10 @@ def finding(
 ) -> Check:
     """The remedy is kept only where there is something to mend."""
     slight = p is not None and p < SIGNIFICANT and code not in ("baseline", "challenger")
-    opening = "No problem detected" + " of a size that matters" * slight
+    close = p is not None and SIGNIFICANT <= p < 2 * SIGNIFICANT and code not in ("baseline", "challenger")
+    opening = (
+        "No problem detected" + " of a size that matters" * slight + ", though the test is close" * close
+    )
     return Check(
         code=code,
         status=status,

@@ -100,7 +100,7 @@ def variance_by_complexity(case: Case, shown: list[int]) -> list[VariancePoint]:
         if loss is not target.loss:
             held_out = np.nan_to_num(loss.of(target.y, contest.predicted(index))).mean(axis=0)
             error = np.average(held_out, weights=contest.scored_weights)
-        if np.isfinite(variance := np.clip(variance, 0, error)):
+        if 0 <= variance < error:  # an erratic fit's variance is overstated beyond use
             points.append(VariancePoint(name=entry.name, variance=variance, remainder=error - variance))
     return points
 

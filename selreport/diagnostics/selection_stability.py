@@ -1,10 +1,13 @@
 """How often would the rule choose this model from a subsample?"""
 
+import numpy as np
+
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
 from selreport.diagnostics.perturbation import Picks
 from selreport.numbers import counted, percent
 from selreport.record.findings import Check
+from selreport.record.selection import Status
 
 CAUTION = 0.5  # of the subsamples
 
@@ -26,17 +29,18 @@ def check_selection_stability(case: Case, subsamples: Picks | None) -> Check:
     if len(case.same_choice) > 1:
         chosen = f"“{case.contest.entries[case.index].candidate}”, at one penalty or another,"
     runs = counted(len(subsamples.picks), "subsample")
-    message = (
-        f"{'the' if steady else 'The'} rule chose {chosen} in "
-        f"{'' if steady else 'only '}{percent(share)} of {runs}"
-    )
+    message = f"{'the' if steady else 'The'} rule chose {chosen} in {percent(share)} of {runs}"
+    if (favourite := int(np.bincount(subsamples.picks).argmax())) not in case.same_choice:
+        message += f" and {case.called(favourite)} in {percent(np.mean(subsamples.picks == favourite))}"
     if alike >= share + 0.01:
-        message += f", and it or a model with nearly the same predictions in {percent(alike)}"
+        message += f"; in {percent(alike)} its pick predicted nearly the same as the defended model"
     remedy = (
         "Present the leading candidates as alternatives that these data cannot separate, or collect more "
         "rows."
     )
-    effect = "share of subsamples", share
+    if case.contest.pick() not in case.same_choice:
+        remedy = "Defend the choice by the reason for the override, since the rule does not support it."
+    status: Status = "pass" if steady else "caution"
     return finding(
-        "selection-stability", "pass" if steady else "caution", f"{message}.", remedy, effect=effect
+        "selection-stability", status, f"{message}.", remedy, effect=("share of subsamples", share)
     )

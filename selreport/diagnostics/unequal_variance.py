@@ -52,16 +52,29 @@ def check_unequal_variance(case: Case) -> Check:
         if status == "pass"
         else f"Residuals spread {spread}"
     )
-    remedy = (
-        "Use the robust intervals reported here; for even errors, try weights, a log response or the gamma "
-        "family."
+    return finding(
+        "unequal-variance", status, message, _remedy(case), p=p, effect=("residual SD ratio", ratio)
     )
-    if case.residuals.family.name != "gaussian":
-        remedy = (
-            "Use the robust intervals reported here, and try another family or the terms that mark the "
-            "noisy rows."
+
+
+def _remedy(case: Case) -> str:
+    contest, own = case.contest, case.fit.outcome
+    outcomes = {index: contest.learner(index).outcome for index in contest.fitted}
+    others = [
+        i for i, other in outcomes.items() if (other.family.name, other.scale) != (own.family.name, own.scale)
+    ]
+    if others:
+        mend = (
+            f"look again at {case.called(min(others, key=contest.merit.__getitem__))}, which models the "
+            "spread differently"
         )
-    return finding("unequal-variance", status, message, remedy, p=p, effect=("residual SD ratio", ratio))
+    elif own.family.name == "gaussian":
+        mend = "try weights, a log response or the gamma family"
+    else:
+        mend = "try another family, or terms that mark the noisy rows"
+    return f"For even errors, {mend}." + " The intervals reported here are robust." * (
+        case.fit.origin != "penalty"
+    )
 
 
 def mid_ranks(values: Floats) -> Floats:
