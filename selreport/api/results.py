@@ -11,7 +11,7 @@ import pandas as pd
 
 from selreport.data import open_table
 from selreport.errors import SelreportError
-from selreport.fitting.chosen import predict
+from selreport.fitting.prediction import predict
 from selreport.record.findings import ExpectedError, Verdict
 from selreport.record.selection import EvidenceRow
 from selreport.resampling.workers import numerics

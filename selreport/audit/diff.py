@@ -54,6 +54,8 @@ def _data(first: Record, second: Record) -> Iterator[str]:
             yield "The table is the same, but other rows were left out, or it was read in another way."
     elif columns:
         yield f"The analysed values differ in {listing(columns, 10)}."
+    elif not was.column_digests.keys() & now.column_digests.keys():
+        yield "The two runs analysed no column in common."
     elif comparable:
         yield "The table differs, though not in any value that both runs analysed."
     if (was.test_sha256 is None) != (now.test_sha256 is None):

@@ -6,6 +6,7 @@ from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding
 from selreport.fitting.inference import two_sided
 from selreport.fitting.learner import PathLearner
+from selreport.formula import Formula
 from selreport.numbers import p_value, percent
 from selreport.record.findings import Benchmark, Check
 from selreport.record.selection import Status
@@ -18,14 +19,14 @@ SIGNAL = 0.05  # a p-value below this spares a small sample, on which cross-vali
 SLIGHT = 0.01  # of the baseline's loss
 
 
-def baseline_formula(case: Case) -> str:
+def baseline_formula(case: Case) -> Formula:
     """An intercept, and the model's offsets."""
-    return replace(case.fit.design.formula, intercept=True).with_terms([]).text
+    return replace(case.fit.design.formula, intercept=True).with_terms([])
 
 
 def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
     """Judged on the expected error, since the best of many useless models beats the baseline by luck."""
-    contest, formula = case.contest, baseline_formula(case)
+    contest, formula = case.contest, baseline_formula(case).text
     null = contest.side_contest({"baseline": case.model(formula)})
     pair = contest.paired(contest.row_losses[case.index], null.row_losses[0])
     error, gap_se = pair.means[1], pair.errors(0)[1]

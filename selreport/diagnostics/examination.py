@@ -114,7 +114,11 @@ def examine(summary: Summary) -> tuple[Summary, Results]:
         paths=describe_paths(contest),
         choice=summary.choice,
         model=describe_fit(
-            case.fit, errors, case.residuals.dispersion if case.residuals else None, statsmodels_gap(case.fit)
+            case.fit,
+            contest.designs,
+            errors,
+            case.residuals.dispersion if case.residuals else None,
+            statsmodels_gap(case.fit),
         ),
         performance=performance,
         checks=checks,

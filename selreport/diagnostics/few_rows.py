@@ -59,8 +59,8 @@ def check_few_rows(pick: Case) -> tuple[Check, Overturn | None]:
     if not flips:
         message = f"a search found no set of up to {MOST_ROWS} rows whose removal changes the choice."
         return finding("few-rows", "pass", message), None
-    flip = alarm or min(flips, key=lambda flip: flip.dropped.sum())
-    rows, size = contest.sample.mention(flip.dropped), int(flip.dropped.sum())
+    flip = alarm or min(flips, key=lambda flip: len(contest.sample.names(flip.dropped)))
+    rows, size = contest.sample.mention(flip.dropped), len(contest.sample.names(flip.dropped))
     change = f"removing {rows} changes the choice from {pick.called()} to “{flip.winner}”"
     message = (
         f"{change}, but that marks a close contest, not a materially different model held back by outliers."
@@ -98,10 +98,12 @@ def _search(pick: Case, rival: int) -> Flip | None:
         narrowing = np.nan_to_num(
             margin - _margins_without_each(current, pair[0], pair[1]), posinf=0, neginf=0
         )
+        origins = current.sample.origins  # a row with a frequency goes with all its copies
+        narrowing *= np.bincount(origins)[origins]
         masking = _MASKING * (4 if contest.seconds <= _CHEAP else 1)
         if masking * np.partition(narrowing, -left)[-left:].sum() < margin:
             return None
-        dropped[np.flatnonzero(~dropped)[narrowing.argmax()]] = True
+        dropped |= contest.sample.origins == origins[narrowing.argmax()]
         if (flip := _refit_without(contest, dropped)) is None or flip.changes(pick):
             return flip
         current = flip.contest
@@ -157,10 +159,10 @@ def _driven_by_outliers(pick: Case, rival: int, flip: Flip) -> Flip | None:
     surprise = np.fmax(*(_surprise(contest, index, ~flip.dropped) for index in (pick.index, rival)))
     if not (surprise[flip.dropped] > 1).all():
         return None
-    others = np.argsort(-np.where(flip.dropped, 0, surprise))[: MOST_ROWS - flip.dropped.sum()]
-    again: Flip | None = flip
-    if len(others := others[(surprise[others] > 1) & ~flip.dropped[others]]):
-        again = _refit_without(contest, flip.dropped | np.isin(np.arange(len(surprise)), others))
+    origins, spare = contest.sample.origins, MOST_ROWS - len(contest.sample.names(flip.dropped))
+    outliers = np.flatnonzero((surprise > 1) & ~flip.dropped)
+    others = list(dict.fromkeys(origins[outliers[np.argsort(-surprise[outliers])]]))[:spare]
+    again = _refit_without(contest, flip.dropped | np.isin(origins, others)) if others else flip
     if again is None or not again.changes(pick):
         return None
     fitted = again.contest.step(again.contest.pick()).fitted

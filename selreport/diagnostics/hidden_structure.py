@@ -12,6 +12,7 @@ from selreport.data import Column
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import SIGNIFICANT
 from selreport.errors import DataError
+from selreport.fitting.sample import row_keys
 from selreport.numbers import counted, fixed, percent
 from selreport.resampling.units import stream
 
@@ -35,14 +36,17 @@ def copied_rows(case: Case) -> Iterator[Leak]:
     """Rows that agree on everything, far more often than columns this coarse would by chance."""
     contest = case.contest
     rows = np.unique(contest.sample.origins, return_index=True)[1]  # a frequency repeats rows on purpose
-    columns = [_numbers(column)[rows] for column in list(contest.sample.columns.values())[:MOST_COLUMNS]]
+    columns = [column[rows] for column in list(contest.sample.columns.values())[:MOST_COLUMNS]]
     units = case.units.of[rows]
     if _copies(columns, units) < max(3, DUPLICATES[0] * len(rows)):
         return
     others = (labels.codes[contest.sample.origins[rows]] for _, labels in _other_columns(case))
     columns += [codes.astype(float) for codes in others if len(np.unique(codes)) < len(rows)]
     rng = stream(0, "duplicates")
-    copies, chance = _copies(columns, units), _copies([rng.permutation(column) for column in columns], units)
+    copies, chance = (
+        _copies(columns, units),
+        _copies([column[rng.permutation(len(rows))] for column in columns], units),
+    )
     if copies >= max(3, DUPLICATES[0] * len(rows), 10 * chance):
         share = copies / len(rows)
         message = (
@@ -53,18 +57,10 @@ def copied_rows(case: Case) -> Iterator[Leak]:
         yield Leak(share >= DUPLICATES[1], message, remedy, ("share of copied rows", share))
 
 
-def _numbers(column: Column) -> Floats:
-    return (column.codes if isinstance(column, pd.Categorical) else column).astype(float, copy=False)
-
-
-def _copies(columns: list[Floats], units: Ints) -> int:
+def _copies(columns: list[Column], units: Ints) -> int:
     """Rows equal to a row of another unit."""
-    key = np.zeros(len(units), dtype=np.uint64)
-    for column in columns:
-        key = pd.util.hash_array(key ^ np.ascontiguousarray(column).view(np.uint64))
-        if len(pd.unique(key)) == len(key):
-            return 0
-    return len(pd.unique(key ^ pd.util.hash_array(units))) - len(pd.unique(key))
+    keys = row_keys(columns, len(units))
+    return len(pd.unique(keys * (units.max() + 1) + units)) - int(keys.max() + 1)
 
 
 def _unused(case: Case) -> list[str]:
@@ -106,7 +102,7 @@ def undeclared_columns(case: Case) -> Iterator[Leak]:
 
 def _repeated_id(case: Case, name: str, column: Column) -> Iterator[Leak]:
     """A column with many repeated values that is named like an ID, or whose rows share their errors."""
-    values, named = _numbers(column), bool(_ID_NAME.search(name))
+    values, named = np.asarray(getattr(column, "codes", column)), bool(_ID_NAME.search(name))
     text = isinstance(column, pd.Categorical)
     if not text and (values[thinned(len(values), 100)] % 1 > 0).any():
         return

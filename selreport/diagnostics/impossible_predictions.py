@@ -18,6 +18,10 @@ def check_impossible_predictions(case: Case) -> Check:
             f"the {outcome.family.link.name} link keeps all {len(y):,} fitted values in the outcome's range."
         )
         return finding("impossible-predictions", "pass", message, effect=("share of rows", 0))
+    if target.name not in case.contest.sample.columns:
+        return not_assessed(
+            "impossible-predictions", f"The response, {name}, is a transform with no evident bound."
+        )
     if y.min() < 0:
         return not_assessed(
             "impossible-predictions", f"{name} takes negative values, so it has no evident bound."

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from selreport.arrays import Bits, Floats, Ints
+from selreport.arrays import Bits, Floats, Ints, true_counts
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.perturbation import SUBSAMPLE
-from selreport.fitting.learner import Resamples
+from selreport.fitting.learner import FEWEST_TRAINING_ROWS, Resamples
 from selreport.fitting.losses import BRIER, SQUARED_ERROR, Loss
 from selreport.record.findings import LearningPoint, VariancePoint
 from selreport.resampling.crossvalidation import LARGEST_LOSS, Bench
@@ -30,8 +30,10 @@ def learning_curve(case: Case) -> list[LearningPoint]:
     points: list[LearningPoint] = []
     for share in SHARES:
         train = folds.train & contest.splits.pools.draw(1 - share, len(folds), rng)
-        size = round(train.sum(axis=1).mean())
-        if case.fit.origin != "penalty" and size < 2 * contest.k[case.index] + 5:
+        size, fewest = round(true_counts(train).mean()), true_counts(train).min()
+        if fewest < FEWEST_TRAINING_ROWS or (
+            case.fit.origin != "penalty" and size < 2 * contest.k[case.index] + 5
+        ):
             continue
         totals, weights = np.zeros((2, 2))
         for run in learner.refit(Resamples(train, train | folds.test)):
@@ -81,6 +83,8 @@ def variance_by_complexity(case: Case, shown: list[int]) -> list[VariancePoint]:
     draws = int(np.clip(_SECONDS / 4 / sum(work), 6, 30))
     kept = contest.splits.pools.draw(SUBSAMPLE, draws, stream(contest.options.seed, "variance"))
     probe = np.sort(stream(0, "probe").permutation(len(target.y))[:PROBE_ROWS])
+    if true_counts(kept).min() < FEWEST_TRAINING_ROWS:
+        return []
     tasks = [
         Task(_predictions, (name, np.packbits(kept, axis=1), probe), seconds * draws)
         for name, seconds in zip(names, work, strict=True)

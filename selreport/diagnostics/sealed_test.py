@@ -1,55 +1,43 @@
 """Scoring the sealed test set, once, after the choice."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from selreport.arrays import Floats, Mask
 from selreport.diagnostics.baseline import baseline_formula
 from selreport.diagnostics.case import Case
-from selreport.errors import DataError
+from selreport.errors import DataError, FitError
+from selreport.fitting.candidates import make_learner
 from selreport.fitting.learner import Resamples
 from selreport.fitting.losses import auc
+from selreport.fitting.sample import Sample
 from selreport.formula import Designs
 from selreport.record.findings import ExpectedError, SealedTest
 from selreport.resampling.crossvalidation import LARGEST_LOSS
 from selreport.resampling.sealed import Sealed, join
 from selreport.resampling.units import UnitLosses, make_units
-from selreport.selection.contest import Field, fit_field
 from selreport.selection.evidence import versus
 from selreport.selection.expected import interval
 
 
 def score_sealed(case: Case, sealed: Sealed, expected: ExpectedError) -> SealedTest:
     """One more split, so that new levels, knots and back-transforms are treated as in every fold."""
-    contest, step = case.contest, case.contest.step(case.index)
-    spec = case.model(case.fit.design.formula.text)
-    if step.penalty is not None:
-        own = contest.field.candidates[contest.entries[case.index].candidate]
-        spec = own.model_copy(update={"penalties": (step.penalty,), "family": spec.family, "link": spec.link})
-    field = Field.parse(
-        contest.field.table, {"model": spec, "baseline": case.model(baseline_formula(case))}, contest.options
-    )
-    sample = join(contest.sample, sealed.sample)
-    target = contest.field.target(sample).for_candidates(field.candidates)
+    contest, sample = case.contest, join(case.contest.sample, sealed.sample)
+    target, test = contest.field.target(sample), np.arange(len(sample)) >= len(contest.sample)
     if (target.kind, target.event) != (contest.target.kind, contest.target.event):
         raise DataError(
             f"The test set holds values of {target.name} of another kind than the data. Check both tables."
         )
-    learners, failures = fit_field(
-        field, sample, Designs(sample.columns, sample.rows), target, contest.workers
-    )
-    test = np.arange(len(sample)) >= len(contest.sample)
-    predicted = np.array(
-        [
-            next(learner.refit(Resamples(~test[None], test[None]))).predicted[0]
-            for learner in learners.values()
-        ]
-    )
-    weights, losses = (
-        target.weights[test],
-        target.losses(predicted, test) if not failures else np.array(np.nan),
-    )
+    try:
+        predicted = _predict(case, sample, target.weights, test)
+    except FitError as error:
+        raise DataError(
+            f"The test set cannot be scored with {case.name!r}: {str(error).rstrip('.')}."
+        ) from None
+    weights, losses = target.weights[test], target.losses(predicted, test)
     if not (np.abs(losses) < LARGEST_LOSS).all():
-        reason = next(iter(failures.values()), "its predictions there are not finite")
-        raise DataError(f"The test set cannot be scored with {case.name!r}: {reason}.")
+        raise DataError(f"{case.name!r} has no finite error on the test set. Look for extreme values there.")
 
     summed = UnitLosses.of(losses, weights, make_units(sealed.sample))
     found = interval(summed.means[0], summed, target.loss)
@@ -63,3 +51,20 @@ def score_sealed(case: Case, sealed: Sealed, expected: ExpectedError) -> SealedT
         auc=auc(target.y[test], predicted[0], weights) if both_classes else None,
         versus_expected=versus(found.estimate - expected.estimate, spread, expected.estimate),
     )
+
+
+def _predict(case: Case, sample: Sample, weights: Floats, test: Mask) -> Floats:
+    """The model's predictions, then the baseline's."""
+    contest, own, formula = case.contest, case.fit.outcome, case.fit.design.formula
+    spec = plain = case.model(formula.text)
+    if (penalty := contest.step(case.index).penalty) is not None:
+        candidate = contest.field.candidates[contest.entries[case.index].candidate]
+        spec = candidate.model_copy(update={"penalties": (penalty,)})
+    # A learner starts from a fit to all its rows, so the test rows stand in it with a neutral outcome.
+    outcome = replace(own, y=np.append(own.y, np.full(test.sum(), own.y.mean())), weights=weights)
+    designs, split = Designs(sample.columns, sample.rows), Resamples(~test[None], test[None])
+    learners = (
+        make_learner(kind, designs, designs.build(terms), outcome)
+        for kind, terms in ((spec, formula), (plain, baseline_formula(case)))
+    )
+    return np.array([next(learner.refit(split)).predicted[0] for learner in learners])

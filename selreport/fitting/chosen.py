@@ -1,19 +1,15 @@
-"""A fit written down as plain values, and prediction from those values alone."""
+"""A fit written down as plain values."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from selreport.arrays import Floats, finite
-from selreport.data import Table
 from selreport.fitting.basis import row_blocks
 from selreport.fitting.inference import Uncertainty, critical, two_sided
 from selreport.fitting.learner import Fit
-from selreport.fitting.links import LINKS
-from selreport.fitting.outcome import back_transform
-from selreport.fitting.sample import read_variables
-from selreport.formula import Design, Scale, apply_blueprint
+from selreport.fitting.prediction import aliases, needed_design
+from selreport.formula import Design, Designs
 from selreport.record.model import BackTransform, ChosenModel, Coefficient
 
 _RATIOS: dict[tuple[str, str], Literal["odds ratio", "rate ratio", "ratio of means"]] = {
@@ -44,7 +40,11 @@ def readable_columns(design: Design) -> list[bool]:
 
 
 def describe_fit(
-    fit: Fit, errors: Uncertainty | None, dispersion: float | None, statsmodels_gap: float | None = None
+    fit: Fit,
+    designs: Designs,
+    errors: Uncertainty | None,
+    dispersion: float | None,
+    statsmodels_gap: float | None = None,
 ) -> ChosenModel:
     design, family, scale = fit.design, fit.outcome.family, fit.outcome.scale
     estimates = fit.coefficients
@@ -68,6 +68,7 @@ def describe_fit(
             strict=True,
         )
     ]
+    needed = needed_design(fit, designs)
     return ChosenModel(
         formula=design.formula.text,
         origin=fit.origin,
@@ -81,19 +82,7 @@ def describe_fit(
         reference_levels=design.reference_levels,
         back_transform=scale and BackTransform(**scale._asdict(), correction=fit.outcome.correction(fit.eta)),
         statsmodels_gap=statsmodels_gap,
-        blueprint=design.blueprint,
+        aliases=aliases(fit),
+        blueprint=needed.blueprint,
+        built_columns=None if needed is design else list(needed.columns),
     )
-
-
-def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
-    """Means on the response's scale; NaN for a row with a missing input."""
-    texts = [name for name, kind in model.blueprint.kinds.items() if kind == "categories"]
-    columns = read_variables(table, model.blueprint.variables, texts)
-    matrix, offset = apply_blueprint(model.blueprint, columns, table.rows, functions)
-    eta = matrix @ np.array([coefficient.estimate or 0.0 for coefficient in model.coefficients])
-    mean = LINKS[model.link].mean(eta if offset is None else eta + offset)
-    if back := model.back_transform:
-        return back_transform(
-            mean, Scale(back.function, back.slope, back.shift, back.constant), back.correction
-        )
-    return mean

@@ -83,7 +83,7 @@ def _training_grams(matrix: Floats, weights: Floats, train: Mask, cells: Cells |
     grams = np.zeros((len(train), width, width))
     if cells is not None:
         root = None if (weights == 1).all() else np.sqrt(weights)[:, None]
-        for start in range(0, len(cells.members), size := max(1, 200_000 // width**2)):
+        for start in range(0, len(cells.members), size := max(1, min(200, 10**7 // width**2))):
             some = cells.members[start : start + size]
             products = np.empty((len(some), width, width))
             for product, cell in zip(products, some, strict=True):

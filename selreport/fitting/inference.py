@@ -10,6 +10,8 @@ from selreport.fitting.residuals import Residuals
 from selreport.fitting.sample import Sample
 from selreport.record.model import Errors
 
+_MOSTLY_LOST = 0.45  # of an effect's variance; two equal units lose half
+
 
 @dataclass(frozen=True)
 class Uncertainty:
@@ -51,16 +53,37 @@ def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -
         scores = _summed_scores(residuals, sample.groups.codes)
         kind, df = "cluster-robust", len(scores) - 1
         filling = scores.T @ scores * len(scores) / df * (residuals.rows - 1) / residuals.df
+        filling += _unseen(residuals, sample.groups.codes)
     elif sample.times is not None:
         scores = _summed_scores(residuals, sample.times.values)
         lags = hac_lags(residuals.working, sample.times.values)
         kind, df = "HAC", min(residuals.df, 1.5 * len(scores) / (lags + 1))
         filling = _newey_west(scores, lags) * small_sample
+        filling += _unseen(residuals, np.unique(sample.times.values, return_inverse=True)[1] // (lags + 1))
     elif robust:
         kind, filling = "robust", gram(residuals.matrix, (residuals.pearson / residuals.slack) ** 2)
+        filling += gram(residuals.matrix, np.isinf(residuals.slack) * residuals.dispersion)
     else:
         kind, filling = "classical", np.eye(residuals.rank) * residuals.dispersion
     return Uncertainty(kind, df, residuals.basis.kept, residuals.basis.transform, filling)
+
+
+def _unseen(residuals: Residuals, units: Ints) -> Floats:
+    """The model's own variance for effects that live in one or two units, such as a dummy for one group.
+
+    Residuals cancel within such a unit, so the sandwich alone would give a standard error near zero.
+    """
+    lost = np.zeros((residuals.rank, residuals.rank))
+    order, ends = np.argsort(units, kind="stable"), np.cumsum(np.bincount(units))
+    for unit in np.flatnonzero(np.bincount(units, residuals.leverage) > 0.2).tolist():
+        part = residuals.matrix[order[ends[unit - 1] if unit else 0 : ends[unit]]]
+        lost += np.linalg.multi_dot([part.T, part, part.T, part])
+    shares, directions = np.linalg.eigh(lost)
+    return (
+        (directions * (shares * (shares > _MOSTLY_LOST)))
+        @ directions.T
+        * max(residuals.dispersion, residuals.pearson_dispersion)
+    )
 
 
 def hac_lags(residuals: Floats, times: Floats) -> int:

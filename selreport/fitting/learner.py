@@ -18,6 +18,7 @@ from selreport.formula import Design
 
 # What had to be done about a training set: it lacked a level or cell, or it was separated.
 Remark = Literal["undetermined", "separated"]
+FEWEST_TRAINING_ROWS = 3
 ROWS_PER_CELL = 20  # from here on, it pays to work on cells of rows
 
 
@@ -49,6 +50,15 @@ class Resamples:
         if np.array_equal(np.arange(len(self))[which], np.arange(len(self))):
             return self  # with what it has cached, which every candidate needs
         return Resamples(self.train[which], self.test[which])
+
+    def within(self, kept: Mask) -> "Resamples":
+        """Every resample on each of these subsets of the rows: subsets x 1 x rows."""
+        train, test = self.train & kept, self.test & kept
+        # A subset can take away the whole past of an early period. That split then scores nothing.
+        starved = (train.sum(axis=-1) < FEWEST_TRAINING_ROWS)[..., None]
+        if starved.any():
+            train, test = np.where(starved, self.train, train), test & ~starved
+        return Resamples(*(mask.reshape(-1, mask.shape[-1]) for mask in (train, test)))
 
     @cached_property
     def tested(self) -> tuple[Ints, Ints]:

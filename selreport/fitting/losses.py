@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Ints, sums_by
 from selreport.errors import StudyError
 from selreport.fitting.families import log_loss, make_family
 from selreport.study.options import FamilyName, LossName
@@ -69,3 +69,14 @@ def roc_curve(y: Floats, probability: Floats, weights: Floats) -> tuple[Floats, 
 def auc(y: Floats, probability: Floats, weights: Floats) -> float:
     false, true = roc_curve(y, probability, weights)
     return float(np.trapezoid(true, false))
+
+
+def auc_within(folds: Ints, y: Floats, probability: Floats, weights: Floats) -> float:
+    """Over the pairs that one fit predicted. Across folds, holding an event out lowers its own prediction."""
+    events, others = sums_by(folds, weights * y), sums_by(folds, weights * (1 - y))
+    if not events @ others > 0:
+        return np.nan
+    # Ranked fold by fold, every pair across folds has a known order, and can be taken out again.
+    ranking = folds + (probability - probability.min()) / (2 * np.ptp(probability) or 1)
+    concordant = auc(y, ranking, weights) * events.sum() * others.sum()
+    return float(np.clip((concordant - events @ (np.cumsum(others) - others)) / (events @ others), 0, 1))

@@ -10,6 +10,7 @@ from selreport.errors import FitError
 from selreport.fitting.basis import gram
 from selreport.fitting.families import Binomial, NegativeBinomial
 from selreport.fitting.outcome import Outcome
+from selreport.numbers import counted
 
 _MOST_STEPS = 100
 
@@ -18,7 +19,7 @@ class Separation(FitError):
     """The likelihood rises without end along `direction`, so no estimate exists."""
 
     def __init__(self, direction: Floats, rows: int) -> None:
-        super().__init__(f"the predictors separate the outcome perfectly in {rows:,} rows")
+        super().__init__(f"the predictors separate the outcome perfectly in {counted(rows, 'row')}")
         self.direction = direction
         self.rows = rows
 
@@ -35,6 +36,15 @@ def maximise(
     matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None, theta: float = np.inf
 ) -> Solution:
     """Fit the outcome on these full-rank columns. Raises Separation, or FitError if it does not converge."""
+    try:
+        return _maximise(matrix, outcome, offset, start, theta)
+    except np.linalg.LinAlgError:
+        raise FitError("its rows do not determine its coefficients") from None
+
+
+def _maximise(
+    matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None, theta: float
+) -> Solution:
     family, y, weights = outcome.family, outcome.y, outcome.weights
     if family.linear:
         coordinates = np.linalg.solve(gram(matrix, weights), (weights * (y - offset)) @ matrix)

@@ -16,6 +16,7 @@ from selreport.fitting.learner import Fit, LeaveOneOut, Refits, Resamples, Step
 from selreport.fitting.newton import Separation, maximise
 from selreport.fitting.outcome import Outcome
 from selreport.formula import Design
+from selreport.numbers import counted
 
 # Beyond this many rows, a GLM leaves out each row of low leverage by a single Newton step.
 EXACT_LEAVE_ONE_OUT = 2_000
@@ -107,10 +108,12 @@ class Regression:
         for start in range(0, len(which), size):
             numbers = which[start : start + size]
             chunk = resamples[numbers]
-            columns = self._columns(matrix, chunk.train, relearned)
+            columns, unlearned = self._columns(matrix, chunk.train, relearned)
             batch = refit_batch(
                 columns, self.outcome, self.offset, self.solution, chunk, lambda: self._variation
             )
+            for resample, failure in unlearned.items():
+                batch.coordinates[resample], batch.failure = np.nan, failure
             # On a large table it is quicker to fetch a few test rows than to predict them all.
             few = rows > 5_000 and 4 * np.count_nonzero(chunk.test) < chunk.test.size
             few = few and not likelihood and self.outcome.scale is None
@@ -141,7 +144,9 @@ class Regression:
     def _shifted(self, eta: Floats, rows: Ints | slice) -> Floats:
         return eta if self.design.offset is None else eta + self.offset[rows]
 
-    def _columns(self, matrix: Floats, train: Mask, relearned: int) -> Columns:
+    def _columns(self, matrix: Floats, train: Mask, relearned: int) -> tuple[Columns, dict[int, str]]:
+        """With the resamples, if any, on whose rows a term cannot be learned, and why."""
+        unlearned = {}
         shared = matrix.shape[1] - relearned
         own = np.empty((len(train), relearned, len(matrix)))
         if relearned:
@@ -150,9 +155,12 @@ class Regression:
             loadings = np.zeros((relearned, len(self.design.relearned)))
             loadings[:, places] = self.basis.transform[shared:, shared:].T
             rest = matrix[:, shared:].T - loadings @ self.design.relearn(np.arange(len(matrix)))
-            for columns, rows in zip(own, train, strict=True):
-                np.add(loadings @ self.design.relearn(np.flatnonzero(rows)), rest, out=columns)
-        return Columns(np.ascontiguousarray(matrix[:, :shared]), own)
+            for resample, rows in enumerate(train):
+                try:
+                    np.add(loadings @ self.design.relearn(np.flatnonzero(rows)), rest, out=own[resample])
+                except FitError as error:
+                    own[resample], unlearned[resample] = matrix[:, shared:].T, str(error).rstrip(".")
+        return Columns(np.ascontiguousarray(matrix[:, :shared]), own), unlearned
 
     def _leave_one_out(
         self, matrix: Floats, resamples: LeaveOneOut, likelihood: bool, coefficients: bool
@@ -231,7 +239,7 @@ def _describe(separation: Separation, basis: Basis) -> str:
     culprits = [name for name, size in sizes.items() if size > 0.1 * max(sizes.values())]
     kind = "complete" if separation.rows == design.n_rows else "quasi-complete"
     return (
-        f"{kind} separation: the outcome of {separation.rows:,} rows is predicted perfectly by "
+        f"{kind} separation: the outcome of {counted(separation.rows, 'row')} is predicted perfectly by "
         f"{listing(culprits) or 'the intercept'}, so no finite estimate exists. "
         "Merge sparse levels, drop the term, or use a Ridge"
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -46,6 +47,8 @@ class Sample:
 
     def names(self, rows: Ints | Mask) -> list[Row]:
         """The labels of these rows, as the record holds them."""
+        if rows.dtype == bool:  # a row with a frequency is named once
+            rows = np.flatnonzero(rows)[np.unique(self.origins[rows], return_index=True)[1]]
         return [label if type(label) is int else str(label) for label in self.rows[rows].tolist()]
 
     def mention(self, rows: Mask) -> str:
@@ -169,3 +172,14 @@ def _repeat(sample: Sample, frequency: Floats, name: str) -> Sample:
             f"{MOST_REPEATED_ROWS:,}. For a binary outcome, write cbind(successes, failures) instead."
         )
     return sample.take(np.arange(len(sample)).repeat(frequency.astype(np.intp)))
+
+
+def row_keys(columns: Iterable[Column], rows: int) -> Ints:
+    """A number for each row, equal where the rows agree on these columns; the first hundred decide."""
+    keys = np.zeros(rows, dtype=np.uint64)
+    for column in islice(columns, 100):
+        values = column.codes if isinstance(column, pd.Categorical) else column
+        keys = pd.util.hash_array(keys ^ values.astype(float).view(np.uint64))
+        if len(pd.unique(keys)) == rows:
+            break
+    return pd.factorize(keys)[0]

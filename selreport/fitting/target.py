@@ -1,6 +1,6 @@
 """The response on which all candidates are scored: encoded, and checked against each family."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,7 +13,7 @@ from selreport.errors import DataError, FitError, StudyError, did_you_mean, list
 from selreport.fitting.families import Family, make_family
 from selreport.fitting.losses import Loss, choose_loss
 from selreport.fitting.outcome import Outcome
-from selreport.fitting.sample import LARGEST, Sample
+from selreport.fitting.sample import LARGEST, Sample, row_keys
 from selreport.formula import Formula, Response, Scale
 from selreport.study import Candidate, Options
 from selreport.study.options import FamilyName
@@ -113,6 +113,8 @@ def make_target(
     for family_name in sorted(names):
         _require_support(family_name, y, weights, name, sample)
 
+    if event and "binomial" in names and options.weights:
+        _refuse_counted_cells(y, weights, formulas.values(), sample, options.weights)
     kind: Kind = "count" if names <= {"poisson", "negbin"} else "continuous"
     if "binomial" in names:
         kind = "binary" if event else "proportion"
@@ -192,6 +194,23 @@ def _proportions(counts: Floats, name: str, sample: Sample) -> tuple[Floats, Flo
     if (counts.sum(axis=0) == 0).any():
         raise DataError(f"{name} has no successes or no failures at all, so there is nothing to explain.")
     return counts[:, 0] / trials, trials
+
+
+def _refuse_counted_cells(
+    y: Floats, weights: Floats, formulas: Iterable[Formula], sample: Sample, name: str
+) -> None:
+    """R's glm(weights = Freq) on a contingency table: a fold would hold out all events of a cell at once."""
+    if len(y) > 500 or (weights % 1).any() or weights.mean() < 5:
+        return
+    variables = dict.fromkeys(variable for formula in formulas for variable in formula.variables)
+    cells = row_keys((sample.columns[variable] for variable in variables), len(y))
+    if np.isin(cells, np.intersect1d(cells[y == 0], cells[y == 1])).mean() > 0.5:
+        raise StudyError(
+            f"Column {name!r} looks like the counts of a contingency table. Give it as frequency = "
+            f"{name!r}, so "
+            "that folds hold out individuals and not whole cells. If they really are weights, divide them "
+            "by their mean."
+        )
 
 
 def _require_support(family: FamilyName, y: Floats, weights: Floats, name: str, sample: Sample) -> None:

@@ -30,6 +30,14 @@ class BackTransform(Part):
     correction: float  # log: the smearing factor; sqrt: the mean squared residual; identity: 0
 
 
+class Alias(Part):
+    """In the rows fitted, this column was a weighted sum of others. Other rows cannot be predicted."""
+
+    term: str
+    equals: dict[str, float]
+    size: float  # its largest absolute value
+
+
 class ChosenModel(Part):
     formula: str
     origin: Literal["formula", "search", "penalty"]
@@ -43,4 +51,6 @@ class ChosenModel(Part):
     reference_levels: dict[str, str]
     back_transform: BackTransform | None
     statsmodels_gap: float | None  # the largest relative difference from statsmodels' fitted values
+    aliases: list[Alias]
     blueprint: Blueprint
+    built_columns: list[str] | None  # those that the blueprint makes, if a penalty left it fewer than all

@@ -65,6 +65,8 @@ def cross_validate(bench: Bench, workers: Workers, *, likelihood: bool = False) 
             "Use fewer folds, repeats or candidates."
         )
     count = len(bench.splits.resamples)
+    if not all(map(bench.in_one_step, bench.learners)):
+        bench.splits.require_size()
     tasks = [
         Task(_predict, (name, piece, likelihood), seconds * (piece.stop - piece.start) / count)
         for name, seconds in ((name, bench.seconds(name)) for name in bench.learners)

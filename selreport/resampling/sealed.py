@@ -11,7 +11,7 @@ from pandas.api.types import union_categoricals
 from selreport.arrays import Mask
 from selreport.data import Column, Table
 from selreport.errors import DataError, StudyError, listing
-from selreport.fitting.sample import Account, Sample, gather
+from selreport.fitting.sample import Account, Sample, gather, row_keys
 from selreport.fitting.target import Target
 from selreport.formula import Formula, kind_of
 from selreport.record.source import Source
@@ -42,15 +42,15 @@ def seal(sample: Sample, account: Account, target: Target, options: Options) -> 
     units, rng = make_units(sample), stream(options.seed, "test set")
     if sample.times is None:
         strata = units.totals(target.y * (target.kind == "binary"))
-        count = min(max(FEWEST_TEST_UNITS, round(share * units.count)), units.count - 1)
+        count = max(FEWEST_TEST_UNITS, round(share * units.count))
+        _require_rest(units.count - count, f"{units.kind}s", size)
         test = hold_out(strata, count, rng)[units.of]
         drawn: Literal["by group", "at random"] = "by group" if units.kind == "group" else "at random"
         return sample.take(~test), Sealed(sample.take(test), drawn)
 
     times = sample.times.values
     test = late = times >= np.sort(times)[-round(share * len(times))]
-    if late.all():
-        raise StudyError(f"test_size={size:g} takes every value of {options.time!r}. Make it smaller.")
+    _require_rest(len(np.unique(times[~late])), f"values of {options.time!r}", size)
     unusable = np.zeros(len(sample), dtype=bool)
     if units.kind == "group":
         # A tested group's past must go too. In a panel that would be everything, so only some are tested.
@@ -61,6 +61,14 @@ def seal(sample: Sample, account: Account, target: Target, options: Options) -> 
     reason = "it shares a group or a period with the sealed test set"
     rest = account.drop(sample.take(~test), {reason: unusable[~test]})
     return rest, Sealed(sample.take(test), "from the latest period")
+
+
+def _require_rest(left: int, what: str, size: float) -> None:
+    if left < 3:
+        raise StudyError(
+            f"test_size={size:g} leaves fewer than 3 {what} to cross-validate on. Make it smaller, or drop "
+            "it."
+        )
 
 
 def seal_table(table: Table, sample: Sample, formulas: Iterable[Formula], options: Options) -> Sealed:
@@ -91,8 +99,22 @@ def seal_table(table: Table, sample: Sample, formulas: Iterable[Formula], option
             f"test_data starts at {test.times.show(test.times.values.min())}, and the data run to "
             f"{sample.times.show(sample.times.values.max())}. A test set in time must come after the data."
         )
+    _refuse_copies(sample, test)
     dropped = sum(len(exclusion.rows) for exclusion in account.excluded)
     return Sealed(test, "from a separate table", table.source, dropped)
+
+
+def _refuse_copies(sample: Sample, test: Sample) -> None:
+    """Coarse columns repeat by chance, so the data's own repeats are the yardstick."""
+    keys = row_keys(join(sample, test).columns.values(), len(sample) + len(test))
+    own, tested = keys[: len(sample)], keys[len(sample) :]
+    repeats = 1 - len(np.unique(own)) / len(np.unique(sample.origins))
+    if (copies := np.isin(tested, own)).mean() > max(0.1, 5 * repeats) and copies.sum() > 2:
+        raise DataError(
+            f"{copies.sum():,} of the {len(test):,} rows of test_data are also in the data, starting with "
+            "row "
+            f"{test.names(copies)[0]}, so they test nothing new. Remove them from one of the two."
+        )
 
 
 def join(sample: Sample, test: Sample) -> Sample:

@@ -8,7 +8,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask, sums_by
 from selreport.errors import DataError, StudyError
-from selreport.fitting.learner import ROWS_PER_CELL, LeaveOneOut, Resamples
+from selreport.fitting.learner import FEWEST_TRAINING_ROWS, ROWS_PER_CELL, LeaveOneOut, Resamples
 from selreport.fitting.sample import Sample
 from selreport.fitting.target import Target
 from selreport.numbers import counted
@@ -55,11 +55,7 @@ class Splits:
         rows = self.folds.shape[1]
         if self.scheme == "leave-one-out" and self.units.kind == "row":
             return LeaveOneOut(rows)
-        if self.repeats * self.count * rows > MOST_CELLS:
-            raise StudyError(
-                f"{self.repeats * self.count:,} splits of {rows:,} rows are past the limit of "
-                f"{MOST_CELLS:,} splits times rows. Use fewer folds or repeats."
-            )
+        self.require_size()
         test = (self.folds[:, None, :] == np.arange(self.count)[:, None]).reshape(-1, rows)
         if self.times is None:
             return Resamples(~test, test)
@@ -67,7 +63,20 @@ class Splits:
         if self.units.kind == "group":
             for past, held_out in zip(train, test, strict=True):
                 past &= ~np.isin(self.units.of, self.units.of[held_out])
+        if train.sum(axis=1).min() < FEWEST_TRAINING_ROWS:
+            raise DataError(
+                f"The first period to be tested has fewer than {FEWEST_TRAINING_ROWS} earlier rows to train "
+                "on "
+                "(of other groups, if there are groups). Use a finer 'time' column, or add earlier rows."
+            )
         return Resamples(train, test)
+
+    def require_size(self) -> None:
+        if self.count * self.folds.size > MOST_CELLS:
+            raise StudyError(
+                f"{self.repeats * self.count:,} splits of {self.folds.shape[1]:,} rows are past the limit of "
+                f"{MOST_CELLS:,} splits times rows. Use fewer folds or repeats, such as folds = 10."
+            )
 
     def totals(self, values: Floats) -> Floats:
         """From repeats x rows to the sum over each split's held-out rows."""

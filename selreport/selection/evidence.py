@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from selreport.arrays import Floats, finite
-from selreport.fitting.losses import BRIER, auc
+from selreport.fitting.losses import BRIER, auc_within
 from selreport.fitting.regression import Regression
 from selreport.record.selection import EvidenceRow, Standing
 from selreport.selection.contest import Contest
@@ -109,7 +109,7 @@ def _errors(contest: Contest, selected: int) -> dict[str, Floats]:
         training[index] = target.mean(target.losses(contest.step(index).fitted))
         if target.binomial:
             predicted = contest.predicted(index).compress(scored, axis=1)
-            areas[index] = auc(y, predicted.mean(axis=0), weights)
+            areas[index] = auc_within(contest.splits.folds[0, scored], y, predicted[0], weights)
             briers[index] = BRIER.of(y, predicted).mean(axis=0) @ weights / weights.sum()
     return {
         "train_loss": training,

@@ -113,10 +113,7 @@ def _held_out_losses(bench: Bench, name: str, packed: Bits, refits: int) -> Floa
     kept, splits = bench.unpack(packed)[:, None], bench.splits.resamples[:refits]
     rows, parts = kept.shape[2], []
     for start in range(0, len(kept), size := max(1, 20_000_000 // (refits * rows))):
-        train, test = (
-            (mask & kept[start : start + size]).reshape(-1, rows) for mask in (splits.train, splits.test)
-        )
-        parts.append(_pooled_losses(bench, name, Resamples(train, test), refits))
+        parts.append(_pooled_losses(bench, name, splits.within(kept[start : start + size]), refits))
     return np.concatenate(parts, axis=1) / (refits / bench.splits.count)
 
 

@@ -56,9 +56,11 @@ class Summary:
         with numerics():
             fit = self.contest.fit(self.index)
             if fit.origin == "penalty":
-                return describe_fit(fit, None, None)
+                return describe_fit(fit, self.contest.designs, None, None)
             residuals = Residuals(fit)
-            return describe_fit(fit, uncertainty(residuals, self.contest.sample), residuals.dispersion)
+            return describe_fit(
+                fit, self.contest.designs, uncertainty(residuals, self.contest.sample), residuals.dispersion
+            )
 
     @cached_property
     def response(self) -> Response:

@@ -75,3 +75,10 @@ def test_many_small_effects_set_aic_against_bic(rng, defend):
     data = pd.DataFrame(rng.normal(size=(400, 25))).add_prefix("x")
     data["y"] = data.x0 + 0.08 * data.sum(axis=1) + rng.normal(size=400)
     assert defend(data, ["y ~ x0", "y ~ ."]).checks.status["criteria-conflict"] == "caution"
+
+
+def test_a_counted_row_is_dropped_whole_and_named_once(line, defend):
+    data = line(100).assign(times=1)
+    data["y"] -= smf.ols("y ~ a + b + c", data).fit().params["c"] * data.c
+    data.loc[10, ["c", "y", "times"]] = 5, 25, 4
+    assert defend(data, NESTED, goal="explanation", frequency="times").record.stability.overturn.rows == [10]

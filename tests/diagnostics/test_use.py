@@ -95,3 +95,8 @@ def test_variance_and_the_learning_curve_follow_least_squares_theory(rng, defend
     for point in performance.learning_curve:
         assert point.test_loss == pytest.approx(noise * (1 + 21 / (point.rows - 22)), rel=0.15)
         assert point.train_loss == pytest.approx(noise * (1 - 21 / point.rows), rel=0.15)
+
+
+def test_a_negative_log_is_no_impossible_prediction(line, defend):
+    data = line().assign(y=lambda d: np.exp(d.y.clip(0)))
+    assert defend(data, ["log(y) ~ a + b"]).checks.status["impossible-predictions"] == "not assessed"

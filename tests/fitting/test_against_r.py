@@ -4,8 +4,10 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import selreport as sr
 
@@ -56,3 +58,35 @@ def test_errors_under_dependence_equal_sandwich(formula, options, key, kind, sim
     found = sr.compare(simulated.sample(frac=1, random_state=0), [formula], **options)
     assert found.parts.model.errors == kind
     assert_allclose(found.coefficients.std_error, r_answers["tests"][key], rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"group": "unit"}, {"time": "day"}, {"time": "unit"}])
+def test_an_effect_inside_one_group_or_period_keeps_a_standard_error(options, simulated):
+    formula = ["y ~ x + z + g + I(unit == 7)"]
+    classical, robust = (
+        sr.compare(simulated, formula, **given).coefficients.std_error.iloc[-1] for given in ({}, options)
+    )
+    assert robust == pytest.approx(classical, rel=0.15)
+
+
+def test_a_level_of_one_row_keeps_a_standard_error_when_errors_are_robust(line, rng):
+    data = line().assign(
+        y=lambda d: 3 * d.a + np.exp(d.b / 2) * rng.normal(size=300), odd=np.arange(300) == 0
+    )
+    defense = sr.defend(data, ["y ~ a + b + odd"], repeats=1)
+    assert defense.record.model.errors == "robust"
+    classical = sr.compare(data, ["y ~ a + b + odd"]).coefficients.std_error.iloc[-1]
+    assert defense.coefficients.std_error.iloc[-1] == pytest.approx(classical, rel=0.05)
+
+
+def test_a_glm_with_estimated_dispersion_uses_t(simulated):
+    found = sr.compare(simulated, ["positive ~ x"], family="gamma").coefficients
+    assert_allclose(found.high - found.estimate, stats.t.ppf(0.975, 118) * found.std_error)
+
+
+def test_an_ordered_column_gets_treatment_contrasts(simulated, r_answers):
+    simulated["g"] = pd.Categorical(simulated.g, ordered=True)
+    assert_allclose(
+        sr.compare(simulated, ["y ~ x + z + g"]).coefficients.estimate,
+        r_answers["cases"]["linear"]["estimates"],
+    )

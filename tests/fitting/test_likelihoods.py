@@ -205,3 +205,17 @@ def test_the_event_is_modelled_and_stated(values, options, event, simulated, r_a
 def test_a_response_or_weight_outside_its_range_is_refused(formula, options, words, simulated):
     with pytest.raises(sr.SelreportError, match=words):
         sr.compare(simulated, [formula], **options)
+
+
+def test_the_jacobian_is_not_weighted(simulated):
+    simulated["logged"] = np.log(simulated.positive)
+    alone = sr.compare(simulated, ["logged ~ x"], weights="w").evidence.loglik.iloc[0]
+    mixed = sr.compare(simulated, ["log(positive) ~ x", "positive ~ x"], weights="w").evidence.loglik.iloc[0]
+    assert mixed == pytest.approx(alone - simulated.logged.sum())
+
+
+def test_a_contingency_table_given_as_weights_is_pointed_to_frequency(simulated):
+    table = simulated.assign(high=simulated.x > 0).value_counts(["answer", "g", "high"]).reset_index()
+    with pytest.raises(sr.SelreportError, match="frequency = 'count'"):
+        sr.compare(table, ["answer ~ g + high"], weights="count")
+    assert sr.compare(table, ["answer ~ 1", "answer ~ high"], frequency="count").selected == "m2"

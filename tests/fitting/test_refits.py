@@ -105,3 +105,44 @@ def test_prediction_keeps_knots_and_marks_what_it_cannot_do(simulated):
     assert np.isnan(found.predict(pd.DataFrame({"x": [np.nan], "g": ["a"]}))).all()
     with pytest.raises(sr.SelreportError, match="'d'"):
         found.predict(pd.DataFrame({"x": [0.0], "g": ["d"]}))
+
+
+def test_a_cell_that_the_fit_never_saw_is_not_predicted(simulated):
+    seen = (simulated.g != "c") | (simulated.answer == "no")
+    found = sr.compare(simulated[seen], ["y ~ g * answer + x + twice"])
+    theirs = sm.formula.ols("y ~ C(g + answer) + x", simulated[seen]).fit()
+    assert_allclose(found.predict(simulated[seen]), theirs.fittedvalues)
+    for rows in (simulated[~seen], simulated[seen].assign(twice=0.5)):
+        with pytest.raises(sr.SelreportError, match="cannot be predicted"):
+            found.predict(rows)
+
+
+def test_a_lasso_predicts_from_the_variables_that_it_kept(simulated):
+    found = sr.compare(simulated, [sr.Lasso("y ~ exposure + x + g + z + w", penalties=[0.5])])
+    estimates = found.coefficients.estimate
+    assert estimates["exposure"] == estimates["w"] == 0 != estimates["x"]
+    assert_allclose(found.predict(simulated[["x", "g", "z"]]), found.parts.contest.step(0).fitted)
+
+
+def test_a_term_that_cannot_be_learned_in_a_fold_fails_its_own_candidate_only(simulated):
+    # Without the low row the centre rises, and that row's term is then the log of a negative.
+    simulated["z"] = np.append([-3.5], np.linspace(0, 1, 119))
+    evidence = sr.compare(
+        simulated, {"odd": "y ~ log(center(z) + 3.98)", "plain": "y ~ x"}, fold_column="fold"
+    ).evidence
+    assert list(evidence.failure.notna()) == [True, False]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_folds_of_pooled_rows_on_a_large_table_equal_statsmodels(family, rng):
+    data, response = table(rng, 21_000, 5), "y" if family == "gaussian" else "event"
+    formula = f"{response} ~ x0 + x1 + x2 + x3 + x4"
+    found = sr.compare(data, [formula], weights="w", repeats=2)
+    assert found.parts.contest.splits.resamples.cells is not None
+    held_out = found.predictions.query("repeat == 2 and fold == 7")
+    assert len(held_out) == 2_100
+    train = data.drop(held_out.row)
+    theirs = sm.formula.glm(
+        formula, train, family=getattr(sm.families, family.title())(), var_weights=train.w
+    ).fit()
+    assert_allclose(held_out.predicted, theirs.predict(data.loc[held_out.row]), atol=1e-5)

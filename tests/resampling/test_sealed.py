@@ -56,3 +56,21 @@ def test_a_test_table_that_is_not_new_or_not_alike_is_refused(options, change, w
     data = line(60).assign(unit=np.arange(60) // 3)
     with pytest.raises(sr.SelreportError, match=words):
         sr.compare(data, ["y ~ a"], test_data=data.assign(**change), **options)
+
+
+def test_one_test_row_of_a_new_level_does_not_separate_a_binary_model(line):
+    data, test = (line(rows).assign(y=lambda d: d.y > 0, g=np.resize(["u", "v"], rows)) for rows in (200, 60))
+    test.loc[0, "g"] = "new"
+    assert sr.defend(data, ["y ~ a + g"], test_data=test, repeats=1).record.performance.test.auc > 0.7
+
+
+def test_a_test_table_that_copies_the_data_is_refused(line):
+    data = line(100)
+    with pytest.raises(sr.SelreportError, match="20 of the 50 rows of test_data are also in the data"):
+        sr.compare(data, ["y ~ a"], test_data=pd.concat([data[:20], line(30)]))
+    assert sr.compare(data.round(), ["y ~ a"], test_data=line(50).round()).selected == "m1"
+
+
+def test_a_test_set_that_leaves_too_few_groups_says_so(line):
+    with pytest.raises(sr.SelreportError, match="leaves fewer than 3 groups"):
+        sr.compare(line(60).assign(unit=np.arange(60) % 4), ["y ~ a"], group="unit", test_size=0.2)

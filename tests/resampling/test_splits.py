@@ -105,6 +105,13 @@ def test_a_design_that_cannot_be_split_is_refused(rows, options, words, line):
         splits_of(data, **options)
 
 
+def test_leaving_out_each_of_very_many_rows_is_refused_unless_it_has_a_closed_form(line):
+    data = line(40_000)
+    assert splits_of(data, folds="loo").count == 40_000
+    with pytest.raises(sr.SelreportError, match="past the limit"):
+        splits_of(data, "y ~ ns(a, 3)", folds="loo")
+
+
 def test_a_dot_leaves_out_the_columns_with_another_role(line):
     data = line(60).assign(unit=np.arange(60) // 3, w=2.0)
     assert list(sr.compare(data, ["y ~ ."], group="unit", weights="w").coefficients.index) == [

@@ -55,8 +55,16 @@ def test_binary_losses_auc_and_brier_equal_scikit_learn(loss, metric, simulated)
     found = sr.compare(simulated, ["answer ~ g + w"], fold_column="fold", loss=loss)
     y, predicted, row = found.predictions.observed, found.predictions.predicted, found.evidence.iloc[0]
     assert row.cv_mean == pytest.approx(metric(y, predicted))
-    assert row.auc == pytest.approx(metrics.roc_auc_score(y, predicted))
+    folds = [fold for _, fold in found.predictions.groupby("fold")]
+    areas = [metrics.roc_auc_score(fold.observed, fold.predicted) for fold in folds]
+    pairs = [fold.observed.sum() * (1 - fold.observed).sum() for fold in folds]
+    assert row.auc == pytest.approx(np.average(areas, weights=pairs))
     assert row.brier == pytest.approx(metrics.brier_score_loss(y, predicted))
+
+
+def test_a_model_without_predictors_has_an_auc_of_one_half_or_none(simulated):
+    assert sr.compare(simulated, ["answer ~ 1"]).evidence.auc.iloc[0] == pytest.approx(0.5)
+    assert np.isnan(sr.compare(simulated, ["answer ~ 1"], folds="loo").evidence.auc.iloc[0])
 
 
 @pytest.mark.parametrize("seed", range(6))

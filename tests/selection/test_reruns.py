@@ -68,3 +68,11 @@ def test_the_winner_among_many_useless_models_is_not_flattered(rng):
 def test_an_interval_on_few_rows_for_each_coefficient_is_called_rough(line):
     assert sr.defend(line(30), ["y ~ a + b + c"]).expected_error.rough
     assert not sr.defend(line(40), ["y ~ a + b + c"]).expected_error.rough
+
+
+@pytest.mark.parametrize("role", ["time", "group"])
+@pytest.mark.parametrize("rival", ["y ~ ns(a, 2)", "search(y ~ a + b)"])
+def test_a_subsample_may_take_away_a_splits_whole_training_set(role, rival, rng):
+    data = borderline(rng, 150, True).assign(period=np.arange(150) % 4)
+    defense = sr.defend(data, ["y ~ a", rival], subsamples=20, repeats=1, **{role: "period"})
+    assert defense.record.stability.subsamples >= 10

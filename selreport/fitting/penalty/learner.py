@@ -82,14 +82,11 @@ class PenaltyPath:
                 trail = failed(len(self.steps), rows, str(error))
                 yield as_refits([trail], batch, start, self.outcome, self.offset, likelihood, unknown)
                 continue
-            starved = batch.train.sum(axis=1) < 3  # these are solved on all rows, and then discarded
-            samples = make_samples(solver.values, self.outcome, self.offset, batch.train | starved[:, None])
+            samples = make_samples(solver.values, self.outcome, self.offset, batch.train)
             paths = solver.solve(samples, exact=likelihood)
             for first in range(0, len(batch), run):
                 solved = list(islice(paths, run))
                 trails = [self._trail(solver.values, samples, *one) for one in enumerate(solved, first)]
-                for place in np.flatnonzero(starved[first : first + run]):
-                    trails[place] = failed(len(self.steps), rows, "it has too few training rows")
                 coefficients = None
                 if coefficients_of is not None:
                     coefficients = np.vstack([self._coefficients(one, [coefficients_of]) for one in solved])

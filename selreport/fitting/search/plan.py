@@ -114,7 +114,11 @@ def _seconds(route: Route, menu: Menu, most: int, family: Family, rows: int) -> 
 
     def by_likelihood(size: float) -> float:
         passes = 12 if family.name == "negbin" else 1
-        return by_squares(size) + rows * (passes * 8e-8 + width(size) * 8e-9 + width(size) ** 2 * 1e-10)
+        return (
+            by_squares(size)
+            + (passes > 1) * 5e-4
+            + rows * (passes * 8e-8 + width(size) * 8e-9 + width(size) ** 2 * 1e-10)
+        )
 
     shrink = 1e-4 + rows * columns * (3e-9 + (columns * 4e-11 if rows > columns else 0))
     seconds = 1e-4 + 2 * shrink + most * 1e-5 + 3 * by_squares(most)
