@@ -1,17 +1,19 @@
 """How often a search or penalty on pure noise is said to beat the no-predictor baseline.
 
 Each data set is simulated: 100 rows, 5,000 predictors, and a response unrelated to any of them.
-The aim is at most 5%.
+Usage: python benchmarks/noise.py [data sets]
 """
 
-import argparse
-import time
+import sys
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binomtest
 
 import selreport as sr
+from selreport.diagnostics.baseline import check_baseline
+from selreport.diagnostics.case import Case
+from selreport.resampling.workers import numerics
+from selreport.selection.expected import expected_error
 
 CANDIDATES = {
     "lasso": sr.Lasso("y ~ ."),
@@ -25,20 +27,16 @@ def noise(seed):
     return pd.DataFrame(values, columns=["y", *(f"x{number}" for number in range(5_000))])
 
 
-def main(minutes):
-    passes, count = dict.fromkeys(CANDIDATES, 0), 0
-    while not count or time.process_time() < 60 * minutes:
-        for name, candidate in CANDIDATES.items():
-            # The baseline check does not use the subsamples, so the fewest will do.
-            defense = sr.defend(noise(count), {name: candidate}, subsamples=20, jobs=1)
-            passes[name] += defense.checks.loc["baseline", "status"] == "pass"
-        count += 1
-    for name, passed in passes.items():
-        low, high = binomtest(passed, count).proportion_ci()
-        print(f"{name:<8} passed in {passed} of {count} data sets (95% interval {low:.1%} to {high:.1%})")
+def status(data, candidate):
+    """The baseline check as `defend` runs it, without waiting for the other checks."""
+    summary = sr.compare(data, [candidate], jobs=1).parts
+    with numerics():
+        expected = expected_error(summary.contest, summary.index)
+        return check_baseline(Case(summary.contest, summary.index), expected.estimate)[0].status
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=6, help="CPU minutes to spend")
-    main(parser.parse_args().minutes)
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 200
+    for name, candidate in CANDIDATES.items():
+        statuses = pd.Series([status(noise(seed), candidate) for seed in range(count)])
+        print(f"{name}, of {count} data sets: {statuses.value_counts().to_dict()}", flush=True)

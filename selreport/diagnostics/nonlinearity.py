@@ -18,6 +18,7 @@ from selreport.record.findings import Check
 
 MOST_PRODUCTS = 30  # tested in full; beyond that, a quick score picks which
 CAUTION, FAIL = 0.01, 0.05
+_CAP = 3  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def _test(case: Case, residuals: Residuals, additions: list[Addition]) -> list[A
         gain = score**2 / size
         variance = size * (1 if residuals.family.discrete else max(total - gain, 0) / df)
         if case.contest.target.kind != "binary":
-            slack = np.maximum(residuals.slack - new**2 / size, 1e-8)
+            slack = 1 if _skewed(case, residuals) else np.maximum(residuals.slack - new**2 / size, 1e-8)
             robust = new * (errors - new * (score / size)) / slack
             variance = max(variance, robust @ robust)
         p = float(two_sided(score / np.sqrt(variance), np.inf if residuals.family.discrete else df))
@@ -130,12 +131,18 @@ def _test(case: Case, residuals: Residuals, additions: list[Addition]) -> list[A
     return tested
 
 
+def _skewed(case: Case, residuals: Residuals) -> bool:
+    return not residuals.family.linear and case.contest.target.kind != "binary"
+
+
 def _errors(case: Case, residuals: Residuals) -> Floats:
     """A missed curve in a skewed outcome leaves a few huge Pearson residuals, which inflate the robust
-    variance and so hide it. Deviance residuals do not; their slight bias is caught by `_confirm`."""
-    if residuals.family.linear or case.contest.target.kind == "binary":
+    variance and so hide it. Capped deviance residuals do not, and `_confirm` catches their slight bias."""
+    if not _skewed(case, residuals):
         return residuals.working
-    return residuals.beyond_model((np.sign(residuals.working) * np.sqrt(residuals.deviances))[None])[0]
+    sizes = np.sqrt(residuals.deviances)
+    cap = _CAP * max(1.4826 * float(np.median(sizes)), residuals.family.discrete)
+    return residuals.beyond_model((np.sign(residuals.working) * np.minimum(sizes, cap))[None])[0]
 
 
 def _confirm(residuals: Residuals, addition: Addition, binary: bool) -> Addition:
