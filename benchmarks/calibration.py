@@ -204,7 +204,7 @@ def main():
     if arguments.only != "planted":
         sets = {
             rows: round(count * arguments.scale)
-            for rows, count in {50: 60, 200: 60, 1_000: 40, 100_000: 2}.items()
+            for rows, count in {50: 60, 200: 60, 1_000: 40, 100_000: 3}.items()
         }
         cases = [
             (*case, rows, number) for case in ALL for rows, count in sets.items() for number in range(count)

@@ -1,10 +1,15 @@
 """The `selreport` command. Nothing heavy is imported until a command runs."""
 
+import atexit
+import gc
 import sys
 
 
 def main() -> None:
     """Exit status: 0 done, 1 a difference or an unmet verdict, 2 bad input."""
+    # A run is short and mostly imports, whose objects all stay alive: searching them for garbage is waste.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     from selreport.cli.commands import app
     from selreport.errors import SelreportError
 

@@ -7,15 +7,17 @@ from selreport.diagnostics.finding import finding
 from selreport.fitting.inference import two_sided
 from selreport.fitting.learner import PathLearner
 from selreport.formula import Formula
-from selreport.numbers import p_value, percent
+from selreport.numbers import counted, p_value, percent
 from selreport.record.findings import Benchmark, Check
 from selreport.record.selection import Status
 from selreport.selection.contest import Contest
 from selreport.selection.evidence import versus
+from selreport.selection.expected import FEWEST_UNITS
 from selreport.selection.rules import rounding
 
 FAIL = 0.5  # paired standard errors
 SIGNAL = 0.05  # a p-value below this spares a small sample, on which cross-validation has little power
+HINT = 0.5  # and below this, one with too few units to test anything
 SLIGHT = 0.01  # of the baseline's loss
 
 
@@ -49,8 +51,15 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
         )
     elif standing != "better" and (p := _likelihood_ratio(case, null)) < SIGNAL:
         message = (
-            f"The predictors are related to the outcome ({p_value(p)}), but these rows show no gain in "
+            f"The candidates’ predictors are related to the outcome ({p_value(p)}), but these rows show no "
+            "gain in "
             f"prediction, with an {errors}."
+        )
+    elif standing != "better" and len(pair.weights) < FEWEST_UNITS and p < HINT:
+        units = counted(len(pair.weights), f"held-out {case.units.kind}")
+        message = (
+            f"With only {units}, a gain over the baseline can be neither shown nor ruled out: the model has "
+            f"an {errors}."
         )
     else:
         status, message = "fail", f"The model shows no gain over the baseline: it has an {errors}."
@@ -71,10 +80,18 @@ def _likelihood_ratio(case: Case, null: Contest) -> float:
     """The p-value against no predictors, allowing for dependence and for every model that was tried."""
     from scipy.special import chdtrc
 
-    contest, df = case.contest, case.contest.k[case.index] - null.k[0]
-    if case.fit.origin == "penalty" or df < 1 or 3 * df > len(contest.sample):
-        return 1.0
-    effect = case.units.design_effect(contest.target.y - null.step(0).fitted, contest.target.weights)
+    contest = case.contest
+    # With little data the rule may settle on a part of the signal, so its pick can cite the larger models.
+    cited = contest.fitted if case.index == contest.pick() else [case.index]
+    cited = [index for index in cited if contest.step(index).penalty is None and not contest.incomparable]
+    df = contest.k[cited] - null.k[0]
+    residuals = contest.target.y - contest.step(case.index).fitted
+    gains = (
+        2
+        * (contest.loglik[cited] - null.loglik[0])
+        / case.units.design_effect(residuals, contest.target.weights)
+    )
+    testable = (df >= 1) & (3 * df <= len(contest.sample)) & (gains > 0) & bool(case.variables)
     learners = contest.bench.learners.values()
     tried = sum(one.models_tried or len(one.steps) if isinstance(one, PathLearner) else 1 for one in learners)
-    return float(tried * chdtrc(df, 2 * (contest.loglik[case.index] - null.loglik[0]).clip(0) / effect))
+    return float(tried * chdtrc(df[testable], gains[testable]).min(initial=1))

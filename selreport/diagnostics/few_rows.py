@@ -188,5 +188,6 @@ def _surprise(contest: Contest, index: int, kept: Mask) -> Floats:
         # Without its misfits a small sample is nearly separated, and then any of them looks impossible.
         nearer = eta + 2 * np.sqrt(variance) * np.sign(outcome.y - family.link.mean(eta))
         sizes = np.minimum(sizes, np.sqrt(outcome.deviance(nearer, solution.theta).clip(0)))
-    limit = critical(kept.sum() - matrix.shape[1], 1 - 0.025 / len(kept))
+    # A median residual is as precise a scale as the SD of 37% as many rows.
+    limit = critical(0.37 * (kept.sum() - matrix.shape[1]), 1 - 0.025 / len(kept))
     return np.nan_to_num(sizes / (np.sqrt(1 + weights * variance * ~kept) * scale * limit))
