@@ -13,7 +13,8 @@ from selreport.resampling.cluster import open_workers
 from selreport.resampling.sealed import seal, seal_table
 from selreport.resampling.workers import numerics
 from selreport.selection.choice import asked_for
-from selreport.selection.contest import Field, hold_contest
+from selreport.selection.contest import hold_contest
+from selreport.selection.field import Field
 from selreport.selection.rules import CRITERIA
 from selreport.selection.summary import Summary
 from selreport.study import Candidate, Models, Options, name_candidates

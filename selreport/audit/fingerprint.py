@@ -11,7 +11,7 @@ from selreport.data import Column, Columns, Table
 from selreport.errors import DataError
 from selreport.fitting.sample import Sample
 from selreport.resampling.sealed import Sealed
-from selreport.selection.contest import Field
+from selreport.selection.field import Field
 from selreport.study import Options
 
 SHORT = 16  # hex digits: enough to point at a column, while the table's digest does the proving

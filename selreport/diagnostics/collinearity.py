@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from selreport.arrays import Ints
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
 from selreport.errors import listing
@@ -48,14 +47,10 @@ def check_collinearity(case: Case) -> Check:
 
 def gvifs(residuals: Residuals, groups: Mapping[str, list[DesignTerm]]) -> dict[str, tuple[float, int]]:
     """Fox and Monette's generalised VIF of each group of terms, and its degrees of freedom."""
-    kept = residuals.basis.kept
-    members: dict[str, Ints] = {}
-    for name, terms in groups.items():
-        own = np.concatenate(
-            [np.flatnonzero((kept >= t.columns.start) & (kept < t.columns.stop)) for t in terms]
-        )
-        if len(own):
-            members[name] = own
+    places = {
+        name: np.concatenate(list(map(residuals.basis.places, terms))) for name, terms in groups.items()
+    }
+    members = {name: own for name, own in places.items() if len(own)}
     if len(members) < 2 or not residuals.fit.design.formula.intercept:
         return {}
     # The intercept is the first axis of the basis, so leaving that axis out centres every column.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from selreport.arrays import Floats, Ints
-from selreport.formula import Design
+from selreport.formula import Design, DesignTerm
 
 # A column is aliased when what the earlier ones leave of it is no more than rounding would leave.
 _ROUNDING = 5e-13
@@ -52,6 +52,10 @@ class Basis:
     def aliased(self) -> list[str]:
         kept = set(self.kept.tolist())
         return [name for column, name in enumerate(self.design.columns) if column not in kept]
+
+    def places(self, term: DesignTerm) -> Ints:
+        """Where a term's columns stand among the kept ones."""
+        return np.flatnonzero((self.kept >= term.columns.start) & (self.kept < term.columns.stop))
 
     def matrix(self) -> Floats:
         """The basis row by row. Callers drop it after use: eight candidates must not hold eight copies."""

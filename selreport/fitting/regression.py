@@ -2,24 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.errors import FitError, listing
 from selreport.fitting.basis import Basis, gram, make_basis
-from selreport.fitting.batch import refit_batch
+from selreport.fitting.batch import Batch, refit_batch
 from selreport.fitting.columns import Columns
 from selreport.fitting.families import NegativeBinomial
 from selreport.fitting.learner import Fit, LeaveOneOut, Refits, Resamples, Step
+from selreport.fitting.leave_one_out import MOST_EXACT_ROWS, leave_one_out
 from selreport.fitting.newton import Separation, maximise
 from selreport.fitting.outcome import Outcome
+from selreport.fitting.undetermined import variation
 from selreport.formula import Design
 from selreport.numbers import counted
-
-# Beyond this many rows, a GLM leaves out each row of low leverage by a single Newton step.
-EXACT_LEAVE_ONE_OUT = 2_000
 
 
 class Regression:
@@ -82,24 +81,25 @@ class Regression:
     ) -> Iterator[Refits]:
         matrix = self.basis.matrix()
         coefficients = coefficients_of is not None
-        if isinstance(resamples, LeaveOneOut) and self.leaves_out_in_one_step:
-            yield self._leave_one_out(matrix, resamples, likelihood, coefficients)
+        refit = partial(self._refit, matrix, resamples, likelihood, coefficients)
+        if isinstance(resamples, LeaveOneOut) and self.leaves_out_in_one_step and not coefficients:
+            yield leave_one_out(matrix, self.outcome, self.solution, refit, likelihood)
         else:
-            yield from self._refit(matrix, resamples, np.arange(len(resamples)), likelihood, coefficients)
+            yield from refit(np.arange(len(resamples)))
 
     @property
     def leaves_out_in_one_step(self) -> bool:
         if len(self.design.relearned) or self.outcome.scale is not None:
             return False
-        return self.outcome.family.linear or self.design.n_rows > EXACT_LEAVE_ONE_OUT
+        return self.outcome.family.linear or self.design.n_rows > MOST_EXACT_ROWS
 
     def _refit(
         self,
         matrix: Floats,
         resamples: Resamples | LeaveOneOut,
-        which: Ints,
         likelihood: bool,
         coefficients: bool,
+        which: Ints,
     ) -> Iterator[Refits]:
         rows, width = matrix.shape
         relearned = int(np.isin(self.basis.kept, self.design.relearned).sum())
@@ -115,31 +115,29 @@ class Regression:
             for resample, failure in unlearned.items():
                 batch.coordinates[resample], batch.failure = np.nan, failure
             # On a large table it is quicker to fetch a few test rows than to predict them all.
-            few = rows > 5_000 and 4 * np.count_nonzero(chunk.test) < chunk.test.size
-            few = few and not likelihood and self.outcome.scale is None
-            for first in range(0, len(chunk), run := len(chunk) if few else max(16, 250_000 // rows)):
+            sparse = rows > 5_000 and 4 * np.count_nonzero(chunk.test) < chunk.test.size
+            sparse = sparse and not likelihood and self.outcome.scale is None
+            for first in range(0, len(chunk), run := len(chunk) if sparse else max(16, 250_000 // rows)):
                 part = slice(first, first + run)
-                some, coordinates, loglik = chunk[part], batch.coordinates[part], None
-                owners, tested = some.tested
-                if few:
-                    predicted = self.outcome.family.link.mean(
-                        self._shifted(columns.at(coordinates, owners, tested), tested)
-                    )
-                else:
-                    eta = self._shifted(columns.take(part).combine(coordinates), slice(None))
-                    predicted = self.outcome.predict(eta, some.train, some.test)
-                    if likelihood:
-                        loglik = self.outcome.logliks(eta, some.train, batch.theta[part])[None]
-                yield Refits(
-                    owners=numbers[part][owners],
-                    rows=tested,
-                    predicted=predicted[None],
-                    k=batch.rank[None, part] + float(self.outcome.family.nuisance),
-                    loglik=loglik,
-                    coefficients=self.basis.coefficients(coordinates) if coefficients else None,
-                    remarks={remark: int(where[part].sum()) for remark, where in batch.remarks.items()},
-                    failure=batch.failure,
-                )
+                refits = self._predict(columns.take(part), batch.take(part), chunk[part], sparse, likelihood)
+                estimates = self.basis.coefficients(batch.coordinates[part]) if coefficients else None
+                yield replace(refits, owners=numbers[part][refits.owners], coefficients=estimates)
+
+    def _predict(
+        self, columns: Columns, batch: Batch, resamples: Resamples, sparse: bool, likelihood: bool
+    ) -> Refits:
+        outcome, (owners, rows), loglik = self.outcome, resamples.tested, None
+        if sparse:
+            predicted = outcome.family.link.mean(
+                self._shifted(columns.at(batch.coordinates, owners, rows), rows)
+            )
+        else:
+            eta = self._shifted(columns.combine(batch.coordinates), slice(None))
+            predicted = outcome.predict(eta, resamples.train, resamples.test)
+            loglik = outcome.logliks(eta, resamples.train, batch.theta)[None] if likelihood else None
+        k = batch.rank[None] + float(outcome.family.nuisance)
+        remarks = {remark: int(where.sum()) for remark, where in batch.remarks.items()}
+        return Refits(owners, rows, predicted[None], k, loglik, remarks=remarks, failure=batch.failure)
 
     def _shifted(self, eta: Floats, rows: Ints | slice) -> Floats:
         return eta if self.design.offset is None else eta + self.offset[rows]
@@ -162,61 +160,9 @@ class Regression:
                     own[resample], unlearned[resample] = matrix[:, shared:].T, str(error).rstrip(".")
         return Columns(np.ascontiguousarray(matrix[:, :shared]), own), unlearned
 
-    def _leave_one_out(
-        self, matrix: Floats, resamples: LeaveOneOut, likelihood: bool, coefficients: bool
-    ) -> Refits:
-        """One Newton step from the full fit: exact for least squares. Rows of high leverage are refitted."""
-        outcome, full, family = self.outcome, self.solution, self.outcome.family
-        reach = np.einsum("ij,ij->i", matrix, matrix)
-        leverage = reach * outcome.weights * family.curvature(outcome.y, full.eta, full.theta)
-        score = outcome.weights * family.score(outcome.y, full.eta, full.theta)
-        pull = score / (1 - leverage)
-        rows = np.arange(len(matrix))
-        refits = Refits(
-            owners=rows,
-            rows=rows,
-            predicted=family.link.mean(full.eta - reach * pull)[None],
-            k=np.full((1, len(rows)), float(self.steps[0].k)),
-            loglik=None,
-            coefficients=None,
-        )
-        if coefficients:
-            moved = self.basis.coefficients(full.coordinates - matrix * pull[:, None])
-            refits = replace(refits, coefficients=moved)
-        if likelihood:
-            deviances = full.deviance - outcome.deviance(full.eta, full.theta) - score * reach * pull
-            refits = replace(refits, loglik=outcome.logliks_without_each(deviances, full.theta)[None])
-        hard = np.flatnonzero(leverage > (0.99 if family.linear else 0.01))
-        for exact in self._refit(matrix, resamples, hard, likelihood, coefficients):
-            refits.predicted[:, exact.rows], refits.k[:, exact.rows] = exact.predicted, exact.k
-            if refits.loglik is not None:
-                refits.loglik[:, exact.rows] = exact.loglik
-            if refits.coefficients is not None:
-                refits.coefficients[exact.rows] = exact.coefficients
-            remarks = {key: refits.remarks.get(key, 0) + value for key, value in exact.remarks.items()}
-            refits = replace(refits, remarks=remarks, failure=exact.failure or refits.failure)
-        return refits
-
     @cached_property
     def _variation(self) -> Floats:
-        """How much the terms vary, each beyond its margins, as a quadratic form in the basis.
-
-        Minimising it gives a level that a training set lacks the average effect of the levels that it has,
-        whichever level is the reference.
-        """
-        basis, terms = self.basis, self.design.terms
-        columns = np.linalg.inv(basis.transform)  # the design's kept columns, in the basis
-        members = [
-            np.flatnonzero((basis.kept >= term.columns.start) & (basis.kept < term.columns.stop))
-            for term in terms
-        ]
-        intercept = np.flatnonzero(basis.kept == 0) if self.design.formula.intercept else basis.kept[:0]
-        axes = [np.linalg.qr(columns[:, intercept])[0]]
-        for term, own in zip(terms, members, strict=True):
-            margins = np.concatenate([intercept, *(members[margin] for margin in term.margins)])
-            axes.append(np.linalg.qr(columns[:, np.append(margins, own)])[0][:, len(margins) :])
-        sizes = np.linalg.inv(np.hstack(axes))[len(intercept) :]
-        return sizes.T @ sizes
+        return variation(self.basis)
 
     def _notes(self) -> tuple[str, ...]:
         notes = list(self.design.notes)

@@ -1,52 +1,25 @@
 """Fitting and cross-validating every candidate on one sample."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.data import Table
-from selreport.errors import FitError, FormulaError, StudyError
-from selreport.fitting.candidates import make_learner
+from selreport.errors import FitError, StudyError
 from selreport.fitting.learner import Fit, Learner, Step
-from selreport.fitting.outcome import Outcome
 from selreport.fitting.sample import Sample
-from selreport.fitting.target import Target, make_target
-from selreport.formula import Design, Designs, Formula, parse_formula
+from selreport.fitting.target import Target
+from selreport.formula import Designs
 from selreport.resampling.crossvalidation import LARGEST_LOSS, Bench, CrossValidation, cross_validate
 from selreport.resampling.splits import Splits, make_splits
 from selreport.resampling.units import UnitLosses
-from selreport.resampling.workers import Task, Workers
+from selreport.resampling.workers import Workers
+from selreport.selection.field import Field, fit_field
 from selreport.selection.rules import CRITERIA, lowest, pick_by_error
 from selreport.study import Candidate, Options
 from selreport.study.options import RuleName
-
-
-@dataclass(frozen=True)
-class Field:
-    """The candidates, parsed against a table."""
-
-    table: Table
-    candidates: Mapping[str, Candidate]
-    formulas: Mapping[str, Formula]
-    options: Options
-
-    @classmethod
-    def parse(cls, table: Table, candidates: Mapping[str, Candidate], options: Options) -> "Field":
-        options = options.with_columns(table.require)
-        reserved, formulas = list(options.roles.values()), {}
-        for name, spec in candidates.items():
-            with _naming(name):
-                formulas[name] = parse_formula(spec.formula, table, reserved, options.functions)
-        if any(column.dtype.kind != "f" for column in table.columns(options.coordinates).values()):
-            raise StudyError("Option 'coordinates' needs columns of numbers, such as easting and northing.")
-        return cls(table, candidates, formulas, options)
-
-    def target(self, sample: Sample) -> Target:
-        return make_target(self.candidates, self.formulas, sample, self.options)
 
 
 @dataclass(frozen=True)
@@ -251,43 +224,6 @@ def _hold(
     return Contest(field, sample, designs, bench, validations, entries, workers)
 
 
-def fit_field(
-    field: Field, sample: Sample, designs: Designs, target: Target, workers: Workers
-) -> tuple[dict[str, Learner], dict[str, str]]:
-    """Each candidate's learner or, where it cannot be fitted, the reason."""
-    tasks, failures = [], {}
-    for name, formula in field.formulas.items():
-        try:
-            with _naming(name):
-                design, outcome = designs.build(formula), target.outcome(name, formula.response, sample)
-        except FitError as error:
-            failures[name] = _reason(error)
-            continue
-        seconds = len(sample) * len(design.columns) * (3e-8 if outcome.family.linear else 1e-7)
-        tasks.append(Task(_fit, (name, field.candidates[name], design, outcome), seconds))
-    learners = {}
-    for task, learner in zip(tasks, workers.local().run("Fitting", designs, tasks), strict=True):
-        if isinstance(learner, FitError):
-            failures[task.arguments[0]] = _reason(learner)
-        else:
-            learners[task.arguments[0]] = learner
-    return learners, failures
-
-
-def _fit(
-    designs: Designs, name: str, spec: Candidate, design: Design, outcome: Outcome
-) -> Learner | FitError:
-    try:
-        with _naming(name):
-            return make_learner(spec, designs, design, outcome)
-    except FitError as error:
-        return error
-
-
-def _reason(error: FitError) -> str:
-    return str(error).rstrip(".")
-
-
 def _fold_failure(validation: CrossValidation, step: int) -> str | None:
     if not np.isnan(validation.losses[step, 0]):
         return None
@@ -295,11 +231,3 @@ def _fold_failure(validation: CrossValidation, step: int) -> str | None:
     failed = max(1, int((~(np.abs(folds) < LARGEST_LOSS)).sum()))
     cause = validation.failure or "its held-out predictions are not finite, or are impossible for the loss"
     return f"it cannot be scored in {failed:,} of {len(folds):,} folds, because {cause}"
-
-
-@contextmanager
-def _naming(candidate: str) -> Iterator[None]:
-    try:
-        yield
-    except (FormulaError, StudyError) as error:
-        raise type(error)(f"Candidate {candidate!r}: {error}") from None

@@ -8,7 +8,7 @@ import pandas as pd
 
 from selreport.fitting.chosen import describe_fit
 from selreport.fitting.inference import uncertainty
-from selreport.fitting.regression import EXACT_LEAVE_ONE_OUT
+from selreport.fitting.leave_one_out import MOST_EXACT_ROWS, MOST_LEVERAGE
 from selreport.fitting.residuals import Residuals
 from selreport.fitting.sample import Account
 from selreport.numbers import counted
@@ -105,8 +105,8 @@ class Summary:
         learners = contest.bench.learners.items()
         if any(contest.bench.in_one_step(name) and not one.outcome.family.linear for name, one in learners):
             approximations.append(
-                f"With more than {EXACT_LEAVE_ONE_OUT:,} rows, leave-one-out takes one Newton step from the "
-                "full fit for each row of leverage below 0.01."
+                f"With more than {MOST_EXACT_ROWS:,} rows, leave-one-out takes one Newton step from the "
+                f"full fit for each row of leverage below {MOST_LEVERAGE}."
             )
         return Validation(
             scheme=splits.scheme,

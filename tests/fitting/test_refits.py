@@ -69,7 +69,7 @@ def test_refits_equal_statsmodels(case, rows, columns, share, rng):
     [(("y", "gaussian", "identity"), 60, 1e-10), (("event", "binomial", "logit"), 900, 1e-3)],
 )
 def test_leaving_one_out_in_one_step_equals_refitting(case, rows, tolerance, rng, monkeypatch):
-    monkeypatch.setattr(regression, "EXACT_LEAVE_ONE_OUT", 100)
+    monkeypatch.setattr(regression, "MOST_EXACT_ROWS", 100)
     learner = learner_for(table(rng, rows, 3), *case, 3)
     with numerics():
         (quick,) = learner.refit(LeaveOneOut(rows), likelihood=True)
