@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding
-from selreport.fitting.inference import two_sided
+from selreport.fitting.inference import one_sided
 from selreport.fitting.learner import PathLearner
 from selreport.formula import Formula
 from selreport.numbers import counted, p_value, percent
@@ -52,8 +52,7 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
     elif standing != "better" and (p := _likelihood_ratio(case, null)) < SIGNAL:
         message = (
             f"The candidates’ predictors are related to the outcome ({p_value(p)}), but these rows show no "
-            "gain in "
-            f"prediction, with an {errors}."
+            f"gain in prediction, with an {errors}."
         )
     elif standing != "better" and len(pair.weights) < FEWEST_UNITS and p < HINT:
         units = counted(len(pair.weights), f"held-out {case.units.kind}")
@@ -63,14 +62,14 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
         )
     else:
         status, message = "fail", f"The model shows no gain over the baseline: it has an {errors}."
-    p = float(two_sided(gap / gap_se, len(pair.weights) - 1)) / 2
+    p = one_sided(gap / gap_se, len(pair.weights) - 1)
     remedy = "Do not rely on this model until other predictors, or more data, show a clear gain."
     check = finding(
         "baseline",
         status,
         message,
         remedy,
-        p=p if gap > 0 else 1 - p,
+        p=p,
         effect=(f"share of {case.error_name} removed", gain),
     )
     return check, Benchmark(formula=formula, cv_mean=error, gap=gap, gap_se=gap_se, versus_selected=standing)

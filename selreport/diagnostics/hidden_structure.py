@@ -124,8 +124,7 @@ def _repeated_id(case: Case, name: str, column: Column) -> Iterator[Leak]:
         )
         message = (
             f"The column {name} repeats {counted(levels, 'value')} over {counted(rows, 'row')}{shared}, yet "
-            "the "
-            "folds treat rows as independent."
+            "the folds treat rows as independent."
         )
         remedy = f"If it identifies a subject, site or period, set group = {name!r}."
         yield Leak(False, message, remedy, ("intraclass correlation", correlation))

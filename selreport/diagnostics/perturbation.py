@@ -21,8 +21,8 @@ _SECONDS = 4.0  # estimated, for one level of removal; beyond it fewer runs are 
 _NAMED = {
     "one refit": (
         "When the rule is rerun on part of the data, each candidate is refitted once, and its held-out "
-        "loss is "
-        "taken as its training loss plus the optimism that cross-validation measured on all the data."
+        "loss is taken as its training loss plus the optimism that cross-validation measured on all the "
+        "data."
     ),
     "one repeat": "On subsamples the rule is rerun with the first repeat of the folds only.",
 }

@@ -35,6 +35,12 @@ def two_sided(statistic: Floats | float, df: float = np.inf) -> Floats:
     return 2 * (ndtr(tail) if np.isinf(df) else stdtr(df, tail))
 
 
+def one_sided(statistic: float, df: float = np.inf) -> float:
+    """The chance of a statistic this high."""
+    half = float(two_sided(statistic, df)) / 2
+    return half if statistic > 0 else 1 - half
+
+
 def critical(df: float = np.inf, level: float = 0.975) -> float:
     from scipy.special import ndtri, stdtrit
 

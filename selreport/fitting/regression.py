@@ -115,7 +115,7 @@ class Regression:
             for resample, failure in unlearned.items():
                 batch.coordinates[resample], batch.failure = np.nan, failure
             # On a large table it is quicker to fetch a few test rows than to predict them all.
-            sparse = rows > 5_000 and 4 * np.count_nonzero(chunk.test) < chunk.test.size
+            sparse = rows > 5_000 and 4 * int(np.count_nonzero(chunk.test)) < chunk.test.size
             sparse = sparse and not likelihood and self.outcome.scale is None
             for first in range(0, len(chunk), run := len(chunk) if sparse else max(16, 250_000 // rows)):
                 part = slice(first, first + run)

@@ -207,9 +207,8 @@ def _refuse_counted_cells(
     if np.isin(cells, np.intersect1d(cells[y == 0], cells[y == 1])).mean() > 0.5:
         raise StudyError(
             f"Column {name!r} looks like the counts of a contingency table. Give it as frequency = "
-            f"{name!r}, so "
-            "that folds hold out individuals and not whole cells. If they really are weights, divide them "
-            "by their mean."
+            f"{name!r}, so that folds hold out individuals and not whole cells. If they really are weights, "
+            "divide them by their mean."
         )
 
 

@@ -50,8 +50,7 @@ class Cluster(Workers):
         except (KilledWorker, CancelledError, OSError, ImportError) as error:
             raise SelreportError(
                 f"The Dask cluster could not finish the work ({type(error).__name__}: {error}). Check that "
-                "it "
-                "has workers with selreport installed and enough memory, or run without 'scheduler'."
+                "it has workers with selreport installed and enough memory, or run without 'scheduler'."
             ) from None
         finally:
             for future in futures:

@@ -112,8 +112,7 @@ def _refuse_copies(sample: Sample, test: Sample) -> None:
     if (copies := np.isin(tested, own)).mean() > max(0.1, 5 * repeats) and copies.sum() > 2:
         raise DataError(
             f"{copies.sum():,} of the {len(test):,} rows of test_data are also in the data, starting with "
-            "row "
-            f"{test.names(copies)[0]}, so they test nothing new. Remove them from one of the two."
+            f"row {test.names(copies)[0]}, so they test nothing new. Remove them from one of the two."
         )
 
 

@@ -66,8 +66,7 @@ class Splits:
         if train.sum(axis=1).min() < FEWEST_TRAINING_ROWS:
             raise DataError(
                 f"The first period to be tested has fewer than {FEWEST_TRAINING_ROWS} earlier rows to train "
-                "on "
-                "(of other groups, if there are groups). Use a finer 'time' column, or add earlier rows."
+                "on (of other groups, if there are groups). Use a finer 'time' column, or add earlier rows."
             )
         return Resamples(train, test)
 

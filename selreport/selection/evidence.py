@@ -157,8 +157,7 @@ def _notes(contest: Contest, index: int) -> list[str]:
     if scale := learner.outcome.scale:
         note = (
             f"Fitted to {learner.design.formula.response.typed}. Its likelihood includes the Jacobian, and "
-            "its "
-            f"predictions are brought back to {contest.target.name}"
+            f"its predictions are brought back to {contest.target.name}"
         )
         if scale.function == "identity":
             notes.append(f"{note}.")
