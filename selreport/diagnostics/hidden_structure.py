@@ -21,7 +21,9 @@ DUPLICATES = 0.02, 0.1  # caution and fail
 FEWEST_GROUPS = 10
 CLUSTERING = 0.1
 _ID_NAME = re.compile(
-    r"(^|[\W_])id$|^id[\W_]|(?-i:[a-z](Id|ID))$|subject|patient|participant|respondent", re.I
+    r"(^|[\W_])id$|^id[\W_]|(?-i:[a-z](Id|ID))$"
+    r"|(subject|patient|participant|respondent|customer)[\W_]?(id|no|nr|number|code)?$",
+    re.I,
 )
 
 
@@ -81,7 +83,14 @@ def _other_columns(case: Case) -> Iterator[tuple[str, pd.Categorical]]:
 def undeclared_columns(case: Case) -> Iterator[Leak]:
     contest, table = case.contest, case.contest.field.table
     dated = [name for name, column in contest.sample.columns.items() if column.dtype.kind == "M"]
-    for name in _unused(case):
+    # Under `y ~ .` a numbered ID becomes a predictor, which does nothing to keep its rows together.
+    numbered = [
+        name
+        for name, column in contest.sample.columns.items()
+        if column.dtype.kind == "f" and _ID_NAME.search(name)
+    ]
+    factors = {name for term in case.fit.design.terms if term.categorical for name in term.variables}
+    for name in [*_unused(case), *(name for name in numbered if name not in factors)]:
         try:
             column = table.columns([name])[name][contest.sample.origins]
         except DataError:

@@ -9,7 +9,7 @@ from selreport.diagnostics.case import SAME_MODEL, Case
 from selreport.record.findings import Perturbation
 from selreport.resampling.crossvalidation import cross_validate
 from selreport.resampling.splits import make_splits
-from selreport.resampling.units import stream
+from selreport.resampling.units import UnitLosses, stream
 from selreport.selection.contest import Contest
 from selreport.selection.reruns import method_for, rerun, seconds_per_rerun
 from selreport.selection.rules import CRITERIA, pick_by_error
@@ -86,15 +86,13 @@ def picks_over_seeds(case: Case) -> Picks | None:
             tables.append(again.losses)
     elif contest.splits.repeats > 1:
         case.approximate("The choice over fold seeds is read from the study's own repeats, each taken alone.")
-        tables = [
-            contest.summed(
-                contest.target.losses(
-                    contest.stack({n: v.predicted[:, repeat] for n, v in contest.validations.items()})
-                )
-            )
-            for repeat in range(contest.splits.repeats)
-        ]
+        tables = [_one_repeat(contest, repeat) for repeat in range(contest.splits.repeats)]
     else:
         return None
     picks = np.array([pick_by_error(contest.rule, losses, contest.k) for losses in tables])
     return Picks(0, picks[picks >= 0]) if (picks >= 0).any() else None
+
+
+def _one_repeat(contest: Contest, repeat: int) -> UnitLosses:
+    predicted = contest.stack({name: own.predicted[:, repeat] for name, own in contest.validations.items()})
+    return contest.summed(contest.target.losses(predicted))

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from selreport.arrays import Floats, Ints, Mask, sums_by
 from selreport.errors import DataError, StudyError
@@ -182,9 +183,7 @@ def _own_folds(folds: Ints, units: Units, times: Floats | None, options: Options
         )
     if times is None:
         return Splits("own-folds", folds[None], units)
-    spans = np.array(
-        [(moments.min(), moments.max()) for f in range(folds.max() + 1) for moments in [times[folds == f]]]
-    )
+    spans = pd.Series(times).groupby(folds).agg(["min", "max"]).to_numpy()
     order = np.argsort(spans[:, 0])
     if (spans[order[1:], 0] <= spans[order[:-1], 1]).any():
         raise DataError(

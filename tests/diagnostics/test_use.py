@@ -26,7 +26,7 @@ def test_copied_rows_are_found_unless_grouped_counted_or_coarse(line, defend):
 
 @pytest.mark.parametrize(
     ("name", "shared", "status"),
-    [("clinic", 1, "caution"), ("clinic", 0, "pass"), ("patient_id", 0, "caution")],
+    [("clinic", 1, "caution"), ("clinic", 0, "pass"), ("patient_id", 0, "caution"), ("patient_age", 0, "pass")],
 )
 def test_an_undeclared_repeated_id_is_found_by_its_errors_or_its_name(
     name, shared, status, line, rng, defend
@@ -34,6 +34,7 @@ def test_an_undeclared_repeated_id_is_found_by_its_errors_or_its_name(
     data = line().assign(**{name: np.arange(300) // 5})
     data["y"] += shared * rng.normal(size=60).repeat(5)
     assert defend(data).checks.status["leakage"] == status
+    assert defend(data, ["y ~ ."]).checks.status["leakage"] == ("caution" if name == "patient_id" else "pass")
     assert defend(data, group=name).checks.status["leakage"] == "pass"
 
 
