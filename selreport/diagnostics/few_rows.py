@@ -58,7 +58,7 @@ def check_few_rows(pick: Case) -> tuple[Check, Overturn | None]:
                 break
     if not flips:
         message = f"a search found no set of up to {MOST_ROWS} rows whose removal changes the choice."
-        return finding("few-rows", "pass", message), None
+        return finding("few-rows", "pass", message, effect=("rows found that change the choice", 0)), None
     flip = alarm or min(flips, key=lambda flip: len(contest.sample.names(flip.dropped)))
     rows, size = contest.sample.mention(flip.dropped), len(contest.sample.names(flip.dropped))
     change = f"removing {rows} changes the choice from {pick.called()} to “{flip.winner}”"
@@ -74,7 +74,11 @@ def check_few_rows(pick: Case) -> tuple[Check, Overturn | None]:
         f"Check {rows} against the source and correct any mistake; otherwise report the choice both ways."
     )
     check = finding(
-        "few-rows", "fail" if alarm else "pass", message, remedy, effect=("rows that change the choice", size)
+        "few-rows",
+        "fail" if alarm else "pass",
+        message,
+        remedy,
+        effect=("rows found that change the choice", size),
     )
     return check, Overturn(rows=contest.sample.names(flip.dropped), winner=flip.winner, outliers=bool(alarm))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from selreport.arrays import Bits, Floats, Ints, true_counts
+from selreport.arrays import Bits, Floats, Ints, Mask, true_counts
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.perturbation import SUBSAMPLE
 from selreport.fitting.learner import FEWEST_TRAINING_ROWS, Resamples
@@ -19,39 +19,38 @@ _SECONDS = 2.0
 
 def learning_curve(case: Case) -> list[LearningPoint]:
     """The same held-out rows at every size, so that the curve shows the size and not the luck of the rows."""
-    contest, target, (learner, step) = case.contest, case.contest.target, case.fixed_form
-    affordable = max(contest.splits.count, int(_SECONDS / len(SHARES) / learner.work))
-    whole_repeats = max(1, min(affordable // contest.splits.count, 3)) * contest.splits.count
-    folds = case.folds[:whole_repeats] if len(case.folds) > contest.splits.count > 2 else case.folds
-    rng, rows = stream(contest.options.seed, "learning curve"), len(contest.sample)
-    precision = contest.summed(contest.row_losses[[case.index]]).errors()[0] * np.sqrt(
-        contest.splits.scored.sum()
-    )
-    points: list[LearningPoint] = []
+    contest, work = case.contest, case.fixed_form[0].work
+    count, rows = contest.splits.count, len(contest.sample)
+    repeats = int(np.clip(_SECONDS / len(SHARES) / work // count, 1, 3))
+    folds = case.folds[: repeats * count] if len(case.folds) > count > 2 else case.folds
+    rng = stream(contest.options.seed, "learning curve")
+    spread = contest.losses.errors()[case.index] * np.sqrt(contest.splits.scored.sum())
+    smallest = 0 if case.fit.origin == "penalty" else 2 * contest.k[case.index] + 5
+    points: dict[int, LearningPoint] = {}
     for share in SHARES:
         train = folds.train & contest.splits.pools.draw(1 - share, len(folds), rng)
-        size, fewest = round(true_counts(train).mean()), true_counts(train).min()
-        if fewest < FEWEST_TRAINING_ROWS or (
-            case.fit.origin != "penalty" and size < 2 * contest.k[case.index] + 5
-        ):
+        sizes = true_counts(train)
+        if (size := round(sizes.mean())) < smallest or sizes.min() < FEWEST_TRAINING_ROWS or size in points:
             continue
-        totals, weights = np.zeros((2, 2))
-        for run in learner.refit(Resamples(train, train | folds.test)):
-            side = folds.test[run.owners, run.rows].astype(np.intp)
-            weights += np.bincount(side, weight := target.weights[run.rows], 2)
-            totals += np.bincount(side, weight * target.losses(run.predicted[step], run.rows), 2)
-        if (np.abs(losses := totals / weights) < LARGEST_LOSS).all() and size not in [
-            point.rows for point in points
-        ]:
-            points.append(
-                LearningPoint(
-                    rows=size,
-                    train_loss=losses[0],
-                    test_loss=losses[1],
-                    test_se=precision / np.sqrt(rows - size),
-                )
-            )
-    return points
+        trained, tested = _losses(case, train, folds.test)
+        if abs(trained + tested) < LARGEST_LOSS:
+            test_se = spread / np.sqrt(rows - size)
+            points[size] = LearningPoint(rows=size, train_loss=trained, test_loss=tested, test_se=test_se)
+    return list(points.values())
+
+
+def _losses(case: Case, train: Mask, test: Mask) -> tuple[float, float]:
+    """The mean training and held-out loss."""
+    target, (learner, step) = case.contest.target, case.fixed_form
+    full = target.losses(case.contest.step(case.index).fitted)
+    totals, weights = np.zeros((2, 2))
+    for run in learner.refit(Resamples(train, train | test)):
+        held_out, weight = test[run.owners, run.rows], target.weights[run.rows]
+        # Training rows are measured against the full fit on those same rows, which cancels their luck.
+        losses = target.losses(run.predicted[step], run.rows) - full[run.rows] * ~held_out
+        weights += np.bincount(held_out, weight, 2)
+        totals += np.bincount(held_out, weight * losses, 2)
+    return float(np.maximum(0, totals[0] / weights[0] + target.mean(full))), totals[1] / weights[1]
 
 
 def doubling_gain(curve: list[LearningPoint], rows: int) -> float | None:
