@@ -24,7 +24,7 @@ try:
     from docx.shared import Mm, Pt, RGBColor
 except ImportError:
     raise OutputError(
-        "Writing Word needs python-docx. Install it with: pip install 'selreport[word]'"
+        "Writing Word needs python-docx. Install it with: pip install python-docx"
     ) from None
 
 _PAPER = {"a4": (210, 297), "letter": (215.9, 279.4)}  # millimetres
