@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding
 from selreport.fitting.inference import one_sided
@@ -32,6 +34,10 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
     null = contest.side_contest({"baseline": case.model(formula)})
     pair = contest.paired(contest.row_losses[case.index], null.row_losses[0])
     error, gap_se = pair.means[1], pair.errors(0)[1]
+    if isinstance(learner := contest.learner(case.index), PathLearner) and learner.criteria_withheld:
+        # Among so many columns a chance pattern is learned from the other rows and "confirmed" by each row in
+        # turn. Every pair of rows then counts twice, and the gap's variance is up to double what it seems.
+        gap_se *= np.sqrt(2)
     gap = error - max(expected, pair.means[0])
     standing = versus(gap, gap_se, error)
     gain = case.reduction(expected, error)

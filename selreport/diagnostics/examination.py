@@ -82,16 +82,13 @@ class Diagnosis:
 def examine(summary: Summary) -> tuple[Summary, Results]:
     """The results, and the summary that they rest on: the checks may have overridden the rule."""
     contest = summary.contest
-    approximations: list[str] = []
-    case = Case(contest, summary.index, approximations)
+    case = Case(contest, summary.index)
     subsamples = picks_without(case, SUBSAMPLE, contest.options.subsamples, 20)
-    rivals = [index for index in contenders(contest) or () if index != case.index]
-    # Each rival's residuals are let go before the next are made.
-    diagnoses = {index: _diagnose(Case(contest, index, approximations), subsamples) for index in rivals}
-    diagnoses[case.index] = _diagnose(case, subsamples)
+    # Each diagnosis gets a case of its own, so that its matrices are let go before more are made.
+    diagnosed = dict.fromkeys([*(contenders(contest) or ()), case.index])
+    diagnoses = {index: _diagnose(replace(case, index=index), subsamples) for index in diagnosed}
     summary = _settle(summary, diagnoses)
-    if summary.index != case.index:
-        case = Case(contest, summary.index, approximations)
+    case = replace(case, index=summary.index)
     diagnosis = diagnoses[case.index]
 
     choice_checks, stability = _choice(case, diagnosis, subsamples)
@@ -127,7 +124,7 @@ def examine(summary: Summary) -> tuple[Summary, Results]:
         limits=operational_limits(case, segments, performance.doubling_gain),
         charts=chart_points(case, listed, errors),
         validation=validation.model_copy(
-            update={"approximations": validation.approximations + approximations}
+            update={"approximations": validation.approximations + case.approximations}
         ),
     )
 
@@ -169,7 +166,7 @@ def _told_apart(contest: Contest, pick: int, other: int) -> bool:
 
 def _choice(case: Case, diagnosis: Diagnosis, subsamples: Picks | None) -> tuple[list[Check], Stability]:
     contest = case.contest
-    pick = case if case.index == contest.pick() else Case(contest, contest.pick(), case.approximations)
+    pick = case if case.index == contest.pick() else replace(case, index=contest.pick())
     one_percent = picks_without(case, 0.01, RUNS, 20)
     ladder = [one_percent, *(picks_without(case, removed, 20, 0) for removed in GROWING), subsamples]
     distinct = {picks.removed: picks for picks in reversed(ladder) if picks}

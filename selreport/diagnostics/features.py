@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from selreport.arrays import Floats, Ints, Mask, thinned
 from selreport.diagnostics.case import Case
 from selreport.fitting.basis import row_blocks
+from selreport.fitting.chosen import column_sds
 from selreport.formula import Design, DesignTerm, parse_formula, quote
 
 MOST_FEATURES = 100
@@ -60,22 +62,31 @@ def main_effects(case: Case, variables: Iterable[str]) -> tuple[list[Feature], D
     return features, own
 
 
-def standardised(design: Design) -> Floats:
-    """Columns x rows, centred and of unit variance, so that units cannot matter to products."""
-    columns = design.matrix().T
-    for column in columns:
-        column -= column.mean()
-        column /= np.sqrt(column @ column / len(column)) or 1
-    return columns
+class Standardised:
+    """A design's columns, centred and of unit variance so that units cannot matter to their products."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.means = np.array([design.column(place).mean() for place in range(len(design.columns))])
+        self.sds = np.where((sds := column_sds(design)) > 0, sds, 1)
+
+    def product(self, *places: int) -> Floats:
+        return reduce(np.multiply, ((self.design.column(i) - self.means[i]) / self.sds[i] for i in places))
+
+    def block(self, rows: slice) -> Floats:
+        """Columns x rows."""
+        return ((self.design.matrix(rows) - self.means) / self.sds).T
 
 
-def promising_products(columns: Floats, root: Floats, residuals: Floats, rows: Mask | bool = True) -> Floats:
+def promising_products(
+    columns: Standardised, root: Floats, residuals: Floats, rows: Mask | bool = True
+) -> Floats:
     """The z-score of each square and product against these residuals, the model not projected out."""
-    width, count = columns.shape
+    width, count = len(columns.means), len(root)
     pull, weights = root * residuals * rows, root**2 * rows
     scores, sizes = np.zeros((2, width, width))
     for block in row_blocks(count, width):
-        part = columns[:, block]
+        part = columns.block(block)
         scores += (part * pull[block]) @ part.T
         squares = part**2 * np.sqrt(weights[block])
         sizes += squares @ squares.T

@@ -7,7 +7,7 @@ import numpy as np
 
 from selreport.arrays import Mask
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.features import Feature, main_effects, promising_products, standardised
+from selreport.diagnostics.features import Feature, Standardised, main_effects, promising_products
 from selreport.diagnostics.nonlinearity import curve
 from selreport.fitting.residuals import ROWS_PER_COLUMN, Residuals
 from selreport.formula import Term
@@ -60,7 +60,7 @@ def challengers_of(case: Case, residuals: Residuals) -> list[Challenger]:
 def _screened(case: Case, residuals: Residuals) -> Challenger | None:
     half = case.contest.splits.pools.draw(0.5, 1, stream(case.contest.options.seed, "challenger"))[0]
     features, design = main_effects(case, case.variables)
-    scores = promising_products(standardised(design), residuals.root, residuals.working, half)
+    scores = promising_products(Standardised(design), residuals.root, residuals.working, half)
     pairs = [(a, b) for a, b in combinations_with_replacement(features, 2) if a is not b or a.distinct > 2]
     strength = np.array(
         [scores[a.columns[0] : a.columns[-1] + 1, b.columns[0] : b.columns[-1] + 1].max() for a, b in pairs]

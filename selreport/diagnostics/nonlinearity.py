@@ -1,13 +1,15 @@
 """Would a power of the fitted value, a square or an interaction improve the fit?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from selreport.arrays import Floats
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.features import Feature, main_effects, promising_products, standardised
+from selreport.diagnostics.features import Feature, Standardised, main_effects, promising_products
 from selreport.diagnostics.finding import PENALISED, SIGNIFICANT, finding, grade, not_assessed
 from selreport.errors import FitError
 from selreport.fitting.inference import two_sided
@@ -23,16 +25,13 @@ _CAP = 3  # standard deviations
 
 @dataclass(frozen=True)
 class Addition:
-    """A term to try: the product of these columns."""
+    """A term to try."""
 
     described: str
     remedy: str
-    factors: tuple[Floats, ...]
+    column: Callable[[], Floats]  # made when needed: all at once would be a second design matrix
     p: float = 1.0
     effect: float = 0.0
-
-    def column(self) -> Floats:
-        return np.multiply.reduce(self.factors)
 
 
 def check_nonlinearity(case: Case) -> Check:
@@ -80,17 +79,19 @@ def _additions(case: Case, residuals: Residuals) -> tuple[list[Addition], int]:
     if fitted.std() > 1e-9 * np.abs(fitted).max():
         fitted = (fitted - fitted.mean()) / fitted.std()
         additions = [
-            Addition(f"the {word} of the fitted value", "", (fitted,) * power)
+            Addition(f"the {word} of the fitted value", "", partial(np.power, fitted, power))
             for word, power in (("square", 2), ("cube", 3))
         ]
     features, design = main_effects(case, case.variables)
-    columns = standardised(design)
+    columns = Standardised(design)
     for feature in features:
         if feature.distinct > 2:
             remedy = f"Add a curve, such as {curve(feature)}, and compare again."
             additions.append(
                 Addition(
-                    f"the square of {case.label(feature.text)}", remedy, (columns[feature.columns[0]],) * 2
+                    f"the square of {case.label(feature.text)}",
+                    remedy,
+                    partial(columns.product, *feature.columns.repeat(2)),
                 )
             )
     pairs = [(a, b, i, j) for a, b in combinations(features, 2) for i in a.columns for j in b.columns]
@@ -100,7 +101,7 @@ def _additions(case: Case, residuals: Residuals) -> tuple[list[Addition], int]:
     for a, b, i, j in pairs[:MOST_PRODUCTS]:
         described = f"an interaction of {case.label(a.text)} with {case.label(b.text)}"
         additions.append(
-            Addition(described, f"Add {a.text}:{b.text} and compare again.", (columns[i], columns[j]))
+            Addition(described, f"Add {a.text}:{b.text} and compare again.", partial(columns.product, i, j))
         )
     return additions, max(0, len(pairs) - MOST_PRODUCTS)
 

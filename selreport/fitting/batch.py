@@ -33,10 +33,6 @@ class Batch:
     remarks: dict[Remark, Mask]
     failure: str | None = None
 
-    def take(self, part: slice) -> "Batch":
-        remarks = {remark: where[part] for remark, where in self.remarks.items()}
-        return Batch(self.coordinates[part], self.theta[part], self.rank[part], remarks, self.failure)
-
 
 @dataclass(frozen=True)
 class _Problem:

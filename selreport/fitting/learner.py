@@ -63,8 +63,10 @@ class Resamples:
     @cached_property
     def tested(self) -> tuple[Ints, Ints]:
         """The resample and the row of every prediction asked for."""
-        owners = np.arange(len(self)).repeat(true_counts(self.test))
-        return owners, np.flatnonzero(self.test) - owners * self.test.shape[1]
+        numbers, counts, rows = np.arange(len(self)), true_counts(self.test), np.flatnonzero(self.test)
+        if len(self) > 1:
+            rows -= (numbers * self.test.shape[1]).repeat(counts)
+        return numbers.repeat(counts), rows
 
     @cached_property
     def cells(self) -> Cells | None:

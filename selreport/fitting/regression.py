@@ -1,5 +1,6 @@
 """One formula, fitted by maximum likelihood and refitted over resamples."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -103,7 +104,7 @@ class Regression:
     ) -> Iterator[Refits]:
         rows, width = matrix.shape
         relearned = int(np.isin(self.basis.kept, self.design.relearned).sum())
-        # Large batches make fat matrix products; small runs keep resamples x rows arrays in the cache.
+        # Large batches make fat matrix products, as far as their Hessians and own columns fit in memory.
         size = max(1, min(max(64, 250_000 // rows), 10**7 // (1 + width**2 + relearned * rows // 2)))
         for start in range(0, len(which), size):
             numbers = which[start : start + size]
@@ -114,30 +115,38 @@ class Regression:
             )
             for resample, failure in unlearned.items():
                 batch.coordinates[resample], batch.failure = np.nan, failure
-            # On a large table it is quicker to fetch a few test rows than to predict them all.
-            sparse = rows > 5_000 and 4 * int(np.count_nonzero(chunk.test)) < chunk.test.size
-            sparse = sparse and not likelihood and self.outcome.scale is None
-            for first in range(0, len(chunk), run := len(chunk) if sparse else max(16, 250_000 // rows)):
-                part = slice(first, first + run)
-                refits = self._predict(columns.take(part), batch.take(part), chunk[part], sparse, likelihood)
-                estimates = self.basis.coefficients(batch.coordinates[part]) if coefficients else None
-                yield replace(refits, owners=numbers[part][refits.owners], coefficients=estimates)
+            for part, some, predicted, loglik in self._predict(columns, batch, chunk, likelihood):
+                yield Refits(
+                    owners=numbers[part][some.tested[0]],
+                    rows=some.tested[1],
+                    predicted=predicted[None],
+                    k=batch.rank[None, part] + float(self.outcome.family.nuisance),
+                    loglik=loglik,
+                    coefficients=self.basis.coefficients(batch.coordinates[part]) if coefficients else None,
+                    remarks={remark: int(where[part].sum()) for remark, where in batch.remarks.items()},
+                    failure=batch.failure,
+                )
 
     def _predict(
-        self, columns: Columns, batch: Batch, resamples: Resamples, sparse: bool, likelihood: bool
-    ) -> Refits:
-        outcome, (owners, rows), loglik = self.outcome, resamples.tested, None
-        if sparse:
-            predicted = outcome.family.link.mean(
-                self._shifted(columns.at(batch.coordinates, owners, rows), rows)
-            )
-        else:
-            eta = self._shifted(columns.combine(batch.coordinates), slice(None))
-            predicted = outcome.predict(eta, resamples.train, resamples.test)
-            loglik = outcome.logliks(eta, resamples.train, batch.theta)[None] if likelihood else None
-        k = batch.rank[None] + float(outcome.family.nuisance)
-        remarks = {remark: int(where.sum()) for remark, where in batch.remarks.items()}
-        return Refits(owners, rows, predicted[None], k, loglik, remarks=remarks, failure=batch.failure)
+        self, columns: Columns, batch: Batch, resamples: Resamples, likelihood: bool
+    ) -> Iterator[tuple[slice, Resamples, Floats, Floats | None]]:
+        """Runs of the batch, each with its predictions and log-likelihoods."""
+        outcome, rows = self.outcome, self.design.n_rows
+        sparse = rows > 5_000 and 4 * np.count_nonzero(resamples.test) < resamples.test.size
+        if sparse and not likelihood and outcome.scale is None:  # fetching a few rows beats predicting all
+            eta = self._shifted(columns.at(batch.coordinates, *resamples.tested), resamples.tested[1])
+            yield slice(None), resamples, outcome.family.link.mean(eta), None
+            return
+        # One pass over the basis serves a stripe of resamples; a run of them fits the cache.
+        run = max(1, 250_000 // rows)
+        for first in range(0, len(resamples), width := run * math.ceil(12 / run)):
+            stripe = slice(first, first + width)
+            etas = self._shifted(columns.take(stripe).combine(batch.coordinates[stripe]), slice(None))
+            for start in range(0, len(etas), run):
+                part, eta = slice(first + start, first + start + run), etas[start : start + run]
+                some = resamples[part]
+                loglik = outcome.logliks(eta, some.train, batch.theta[part])[None] if likelihood else None
+                yield part, some, outcome.predict(eta, some.train, some.test), loglik
 
     def _shifted(self, eta: Floats, rows: Ints | slice) -> Floats:
         return eta if self.design.offset is None else eta + self.offset[rows]

@@ -25,12 +25,17 @@ class Residuals:
         self.weights = fit.outcome.weights * np.maximum(self.family.information(fit.eta, fit.theta), floor)
         self.basis = make_basis(fit.design, self.weights, np.flatnonzero(~np.isnan(fit.coefficients)))
         self.root = np.sqrt(self.weights)
-        self.matrix = self.basis.matrix()
-        self.matrix *= self.root[:, None]  # orthonormal
-        self.rows, self.rank = self.matrix.shape
+        self.rows, self.rank = fit.design.n_rows, self.basis.rank
         self.df = self.rows - self.rank
         variance = self.family.variance(self.mean, fit.theta)
         self.pearson = (fit.outcome.y - self.mean) * np.sqrt(fit.outcome.weights / variance)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """Orthonormal."""
+        matrix = self.basis.matrix()
+        matrix *= self.root[:, None]
+        return matrix
 
     @cached_property
     def leverage(self) -> Floats:

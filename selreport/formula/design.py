@@ -57,6 +57,10 @@ class Design:
             transposed[index] = vector[rows]
         return transposed.T
 
+    def column(self, place: int) -> Floats:
+        """Not a copy."""
+        return self._vectors[place]
+
     def relearn(self, train: Ints) -> Floats:
         """The `relearned` columns, learned from `train` alone, in the shape (len(relearned), n_rows)."""
         return self._relearner(train)

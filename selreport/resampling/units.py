@@ -92,7 +92,9 @@ class UnitLosses:
     @classmethod
     def of(cls, losses: Floats, weights: Floats, units: Units) -> "UnitLosses":
         """From candidates x rows; rows that are never scored have weight 0 and loss 0."""
-        return cls.scored(units.totals(losses * weights), units.totals(weights))
+        return cls.scored(
+            units.totals(losses if (weights == 1).all() else losses * weights), units.totals(weights)
+        )
 
     @classmethod
     def scored(cls, totals: Floats, weights: Floats) -> "UnitLosses":
