@@ -8,7 +8,6 @@ from selreport.data import Columns
 from selreport.diagnostics.case import Case
 from selreport.errors import SelreportError
 from selreport.fitting.inference import Uncertainty, critical
-from selreport.fitting.learner import LeaveOneOut
 from selreport.fitting.losses import roc_curve
 from selreport.fitting.residuals import Residuals
 from selreport.formula import apply_blueprint
@@ -42,7 +41,7 @@ def chart_points(case: Case, shortlist: list[int], errors: Uncertainty | None) -
     means = _binned(fitted, values, np.ones_like(values), bins, residual_units, least_sd=binary)
     spread = np.sqrt(np.bincount(bins, values**2) / np.bincount(bins))
     folds = contest.fold_losses[:, thinned(contest.fold_losses.shape[1], MOST_POINTS // 3)]
-    has_pairs = target.binomial and not isinstance(contest.splits.resamples, LeaveOneOut)
+    has_pairs = target.binomial and not contest.splits.single_rows
     return Charts(
         fold_losses={contest.name(index): _short(folds[index]) for index in shortlist[:12]},
         residual_name=name,

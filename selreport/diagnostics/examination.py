@@ -84,6 +84,11 @@ def examine(summary: Summary) -> tuple[Summary, Results]:
     contest = summary.contest
     case = Case(contest, summary.index)
     subsamples = picks_without(case, SUBSAMPLE, contest.options.subsamples, 20)
+    ladder = [
+        picks_without(case, 0.01, RUNS, 20),
+        *(picks_without(case, share, 20, 0) for share in GROWING),
+        subsamples,
+    ]
     # Each diagnosis gets a case of its own, so that its matrices are let go before more are made.
     diagnosed = dict.fromkeys([*(contenders(contest) or ()), case.index])
     diagnoses = {index: _diagnose(replace(case, index=index), subsamples) for index in diagnosed}
@@ -91,7 +96,7 @@ def examine(summary: Summary) -> tuple[Summary, Results]:
     case = replace(case, index=summary.index)
     diagnosis = diagnoses[case.index]
 
-    choice_checks, stability = _choice(case, diagnosis, subsamples)
+    choice_checks, stability = _choice(case, diagnosis, ladder)
     yardsticks, performance = _performance(case, summary)
     segments_check, segments = check_weak_segments(case)
     others = [segments_check, check_leakage(case, performance), check_impossible_predictions(case)]
@@ -164,11 +169,11 @@ def _told_apart(contest: Contest, pick: int, other: int) -> bool:
     return versus(*paired_gap(contest, other, pick), contest.losses.means[pick]) != "indistinguishable"
 
 
-def _choice(case: Case, diagnosis: Diagnosis, subsamples: Picks | None) -> tuple[list[Check], Stability]:
+def _choice(case: Case, diagnosis: Diagnosis, ladder: list[Picks | None]) -> tuple[list[Check], Stability]:
+    """`ladder` runs from the 1% change to the subsamples."""
     contest = case.contest
     pick = case if case.index == contest.pick() else replace(case, index=contest.pick())
-    one_percent = picks_without(case, 0.01, RUNS, 20)
-    ladder = [one_percent, *(picks_without(case, removed, 20, 0) for removed in GROWING), subsamples]
+    one_percent, *_, subsamples = ladder
     distinct = {picks.removed: picks for picks in reversed(ladder) if picks}
     seeds = picks_over_seeds(case)
     few_rows, overturn = check_few_rows(pick)

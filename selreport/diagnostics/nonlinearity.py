@@ -121,11 +121,11 @@ def _test(case: Case, residuals: Residuals, additions: list[Addition]) -> list[A
             continue
         score = new @ errors
         gain = score**2 / size
-        variance = size * (1 if residuals.family.discrete else max(total - gain, 0) / df)
+        variance: float = size * (1 if residuals.family.discrete else max(total - gain, 0) / df)
         if case.contest.target.kind != "binary":
             slack = 1 if _skewed(case, residuals) else np.maximum(residuals.slack - new**2 / size, 1e-8)
             robust = new * (errors - new * (score / size)) / slack
-            variance = max(variance, robust @ robust)
+            variance = max(variance, float(robust @ robust))
         p = float(two_sided(score / np.sqrt(variance), np.inf if residuals.family.discrete else df))
         p = case.allowing_for_dependence(p, new * errors)
         tested.append(replace(addition, p=p, effect=min(1, gain / residuals.deviances.sum())))
@@ -159,7 +159,8 @@ def _confirm(residuals: Residuals, addition: Addition, binary: bool) -> Addition
     drop = max(0.0, deviance - fit.outcome.deviance(eta, fit.theta).sum())
     family, outcome = residuals.family, fit.outcome
     mean = family.link.mean(eta)
-    dispersion = outcome.weights @ ((outcome.y - mean) ** 2 / family.variance(mean, fit.theta)) / residuals.df
+    pearson = outcome.weights @ ((outcome.y - mean) ** 2 / family.variance(mean, fit.theta))
+    dispersion = float(pearson) / residuals.df
     if family.discrete:
         dispersion = 1 if binary else max(1, dispersion)
     p = float(two_sided(np.sqrt(drop / dispersion), residuals.df))

@@ -53,6 +53,7 @@ def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -
     The basis is orthonormal, so the sandwich's bread is the identity and only its filling is needed.
     """
     kind: Errors
+    filling: Floats
     df = np.inf if residuals.family.discrete else float(residuals.df)
     small_sample = residuals.rows / residuals.df
     if sample.groups is not None:

@@ -139,7 +139,7 @@ class Regression:
             return
         # One pass over the basis serves a stripe of resamples; a run of them fits the cache.
         run = max(1, 250_000 // rows)
-        for first in range(0, len(resamples), width := run * math.ceil(12 / run)):
+        for first in range(0, len(resamples), width := run * math.ceil(8 / run)):
             stripe = slice(first, first + width)
             etas = self._shifted(columns.take(stripe).combine(batch.coordinates[stripe]), slice(None))
             for start in range(0, len(etas), run):

@@ -9,7 +9,7 @@ import numpy as np
 
 from selreport.arrays import Bits, Floats, Mask
 from selreport.errors import StudyError
-from selreport.fitting.learner import Learner, LeaveOneOut, Refits, Remark
+from selreport.fitting.learner import Learner, Refits, Remark
 from selreport.fitting.regression import Regression
 from selreport.fitting.target import Target
 from selreport.resampling.splits import Splits
@@ -41,8 +41,7 @@ class Bench:
 
     def in_one_step(self, name: str) -> bool:
         learner = self.learners[name]
-        single_rows = isinstance(self.splits.resamples, LeaveOneOut)
-        return single_rows and isinstance(learner, Regression) and learner.leaves_out_in_one_step
+        return self.splits.single_rows and isinstance(learner, Regression) and learner.leaves_out_in_one_step
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def cross_validate(bench: Bench, workers: Workers, *, likelihood: bool = False) 
             f"Cross-validation would take about {hours:,.0f} hours, past the limit of {MOST_HOURS}. "
             "Use fewer folds, repeats or candidates."
         )
-    count = len(bench.splits.resamples)
+    count = bench.splits.repeats * bench.splits.count
     if not all(map(bench.in_one_step, bench.learners)):
         bench.splits.require_size()
     tasks = [
@@ -75,6 +74,7 @@ def cross_validate(bench: Bench, workers: Workers, *, likelihood: bool = False) 
     parts: dict[str, list[_Part]] = {name: [] for name in bench.learners}
     for task, part in zip(tasks, workers.run("Cross-validating", bench, tasks), strict=True):
         parts[task.arguments[0]].append(part)
+    bench.splits.release()
     return {name: _score(parts.pop(name), bench) for name in bench.learners}
 
 

@@ -50,11 +50,19 @@ class Splits:
     def pools(self) -> Units:
         return self.units.pooled()
 
+    @property
+    def single_rows(self) -> bool:
+        return self.scheme == "leave-one-out" and self.units.kind == "row"
+
+    def release(self) -> None:
+        """Let go of the masks and of what they have cached, which on a large table rival the data."""
+        vars(self).pop("resamples", None)
+
     @cached_property
     def resamples(self) -> Resamples | LeaveOneOut:
         """One for each fold, repeat by repeat."""
         rows = self.folds.shape[1]
-        if self.scheme == "leave-one-out" and self.units.kind == "row":
+        if self.single_rows:
             return LeaveOneOut(rows)
         self.require_size()
         test = (self.folds[:, None, :] == np.arange(self.count)[:, None]).reshape(-1, rows)

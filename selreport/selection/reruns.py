@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from selreport.arrays import Bits, Floats, Ints, Mask
-from selreport.fitting.learner import LeaveOneOut, Resamples
+from selreport.fitting.learner import Resamples
 from selreport.resampling.crossvalidation import Bench
 from selreport.resampling.units import UnitLosses
 from selreport.resampling.workers import Task, pieces
@@ -23,7 +23,7 @@ def method_for(contest: Contest, removed: float) -> Method:
     """Exact where it is cheap. One refit serves when rows are plenty, or when few are removed."""
     if contest.rule in CRITERIA:
         return "exact"
-    if isinstance(contest.splits.resamples, LeaveOneOut):
+    if contest.splits.single_rows:
         return "one refit"
     if contest.seconds <= _EXACT_SECONDS:
         return "exact"
