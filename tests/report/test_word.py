@@ -33,5 +33,5 @@ def test_word_has_headings_described_charts_and_the_run_id(reports, document):
 def test_without_python_docx_the_refusal_says_what_to_install(reports, monkeypatch):
     monkeypatch.setitem(sys.modules, "docx", None)
     monkeypatch.delitem(sys.modules, "selreport.report.word", raising=False)
-    with pytest.raises(OutputError, match=r"pip install 'pip install python-docx'"):
+    with pytest.raises(OutputError, match=r"pip install python-docx"):
         render(reports.record("curved"), ["docx"], b"")
