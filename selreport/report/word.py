@@ -23,9 +23,7 @@ try:
     from docx.oxml.ns import nsdecls
     from docx.shared import Mm, Pt, RGBColor
 except ImportError:
-    raise OutputError(
-        "Writing Word needs python-docx. Install it with: pip install python-docx"
-    ) from None
+    raise OutputError("Writing Word needs python-docx. Install it with: pip install python-docx") from None
 
 _PAPER = {"a4": (210, 297), "letter": (215.9, 279.4)}  # millimetres
 _MARGIN = 19

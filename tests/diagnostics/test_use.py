@@ -26,7 +26,12 @@ def test_copied_rows_are_found_unless_grouped_counted_or_coarse(line, defend):
 
 @pytest.mark.parametrize(
     ("name", "shared", "status"),
-    [("clinic", 1, "caution"), ("clinic", 0, "pass"), ("patient_id", 0, "caution"), ("patient_age", 0, "pass")],
+    [
+        ("clinic", 1, "caution"),
+        ("clinic", 0, "pass"),
+        ("patient_id", 0, "caution"),
+        ("patient_age", 0, "pass"),
+    ],
 )
 def test_an_undeclared_repeated_id_is_found_by_its_errors_or_its_name(
     name, shared, status, line, rng, defend
