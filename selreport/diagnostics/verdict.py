@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from typing import get_args
 
-from selreport.record.findings import Check, Verdict
+from selreport.record.findings import FATAL, Check, Verdict
 from selreport.study import Options
 from selreport.study.options import CheckCode
 
-FATAL: tuple[CheckCode, ...] = ("few-rows", "baseline", "challenger", "nonlinearity")
 # Outliers that mask each other show up as curvature, so few-rows comes first, as the likely cause.
 _GRAVITY = list(dict.fromkeys([*FATAL, *get_args(CheckCode)]))
 

@@ -8,6 +8,8 @@ from selreport.record.setting import Row
 from selreport.study.options import CheckCode
 
 Verdict = Literal["defensible", "conditional", "not defensible"]
+# A failure of one of these, unless accepted, makes a model not defensible.
+FATAL: tuple[CheckCode, ...] = ("few-rows", "baseline", "challenger", "nonlinearity")
 
 
 class Check(Part):

@@ -5,8 +5,8 @@ Templates never get the record's own objects, whose methods could reach the disk
 
 from typing import Any
 
-from selreport.diagnostics.verdict import FATAL
 from selreport.numbers import plain, span
+from selreport.record.findings import FATAL
 from selreport.record.results import Results
 from selreport.record.selection import Choice
 from selreport.report.display import Display, clip, p_cell, ratio
