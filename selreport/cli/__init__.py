@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 
 
@@ -10,6 +11,8 @@ def main() -> None:
     # A run is short and mostly imports, whose objects all stay alive: searching them for garbage is waste.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal or pipe can show ± or a user's labels
+        sys.stdout.reconfigure(errors="replace")
     from selreport.cli.commands import app
     from selreport.errors import SelreportError
 

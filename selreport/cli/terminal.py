@@ -34,7 +34,8 @@ def _say(text: str, style: str = "") -> None:
 
 
 def _plain(text: str, style: str = "") -> Text:
-    """Control characters in a column's name must not steer the terminal."""
+    """Control characters in a column's name must not steer the terminal, nor a minus sign get lost."""
+    text = text.replace("−", "-")
     return Text("".join(letter if letter.isprintable() else " " for letter in text), style)
 
 

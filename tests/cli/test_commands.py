@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -141,6 +142,13 @@ def test_plan_prints_both_sizes(command):
     assert status == 0
     assert "381 for a rate" in out
     assert "738 for any loss" in out
+
+
+def test_a_terminal_that_has_only_ascii_keeps_the_minus_signs():
+    arguments = [sys.executable, "-m", "selreport", "compare", "rows.csv", "-m", "é: I(y / 1000) ~ x"]
+    done = subprocess.run(arguments, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True)
+    assert done.returncode == 0
+    assert b" -1," in done.stdout
 
 
 def test_help_imports_nothing_heavy():
