@@ -16,7 +16,7 @@ from selreport.record.provenance import Provenance
 from selreport.record.results import Record, Results
 from selreport.record.setting import Study
 
-COMPUTING = ("numpy", "scipy", "pandas", "pyarrow", "patsy", "statsmodels", "scikit-learn")
+COMPUTING = ("numpy", "scipy", "pandas", "pyarrow", "patsy", "statsmodels")
 DRAWING = ("jinja2", "matplotlib", "weasyprint")
 
 

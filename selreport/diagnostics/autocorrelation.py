@@ -84,6 +84,7 @@ def _in_space(case: Case, residuals: Floats) -> Correlation | None:
         return None
     values = np.bincount(place, residuals[known]) / np.sqrt(sizes)
     values -= values.mean()
+    places /= np.abs(places).max()  # squared distances must not overflow
     nearest = KDTree(places).query(places, NEIGHBOURS + 1)[1][:, 1:].ravel()
     weights = csr_array(
         (np.full(len(nearest), 1 / NEIGHBOURS), (np.arange(n).repeat(NEIGHBOURS), nearest)), (n, n)

@@ -49,9 +49,10 @@ class Target:
         return min(float(trials @ self.y), float(trials @ (1 - self.y)))
 
     def for_candidates(self, candidates: Mapping[str, Candidate]) -> "Target":
-        """The same response for other candidates; one that states no family has that of the first."""
-        usual = next(iter(self.families.values())).name
-        families = {name: make_family(spec.family or usual, spec.link) for name, spec in candidates.items()}
+        """The same response for other candidates, each with its family stated."""
+        families = {
+            name: make_family(spec.family or "gaussian", spec.link) for name, spec in candidates.items()
+        }
         return replace(self, families=families)
 
     def outcome(self, candidate: str, response: Response, sample: Sample) -> Outcome:
