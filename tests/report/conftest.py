@@ -71,7 +71,7 @@ def crowded():
     """200 candidates, with everything that page one shows as long and as awkward as it can be."""
     names = [f"a_long_name_for_measurement_number_{i}" for i in range(14)]
     frame = simulated(120, 14).set_axis([*names, "y"], axis=1)
-    frame["place"] = np.resize(["$5 to $10", HOSTILE, "_東京\x07"], 120)
+    frame["place"] = np.resize(["$5 to $10", HOSTILE, "_Αθήνα\x07"], 120)
     frame["y"] += 9 * (frame.place == "$5 to $10") + 18 * (frame.place == HOSTILE)
     start = f"y ~ place + I({names[2]}<{names[3]}) + "
     models = {

@@ -3,11 +3,14 @@ import json
 import math
 import os
 import re
+import shutil
 import subprocess
 import sys
 
+import pypdf
 import pytest
 
+import selreport as sr
 from selreport.errors import OutputError
 from selreport.report.documents import render
 
@@ -133,3 +136,15 @@ def test_without_pango_html_works_and_pdf_says_what_to_install(reports, monkeypa
     with pytest.raises(OutputError, match="apt install libpango"):
         render(reports.record("curved"), ["pdf"], b"")
     assert capsys.readouterr().out == ""
+
+
+def has_japanese_font():
+    return bool(shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=ja"]))
+
+
+@pytest.mark.skipif(not has_japanese_font(), reason="no Japanese font is installed")
+def test_non_latin_labels_are_set_in_a_font_that_has_them(line, tmp_path):
+    defense = sr.defend(line(60), ["y ~ a"], title="東京の試験", labels={"a": "用量"}, repeats=1)
+    page = pypdf.PdfReader(defense.save(tmp_path / "report.pdf")).pages[0]
+    assert "東京の試験" in squeezed(page.extract_text())
+    assert "用量" in squeezed(page.extract_text())
