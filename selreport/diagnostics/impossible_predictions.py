@@ -24,7 +24,7 @@ def check_impossible_predictions(case: Case) -> Check:
         )
     if y.min() < 0:
         return not_assessed(
-            "impossible-predictions", f"{name} takes negative values, so it has no evident bound."
+            "impossible-predictions", "The response takes negative values, so it has no evident bound."
         )
     ceiling = y.max() if y.max() in (1, 100) else 1 if 0.9 < y.max() < 1 else np.inf
     slack = 1e-9 * y.max()
