@@ -8,7 +8,7 @@ from selreport.arrays import Floats, Ints, sums_by
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import NEVER, finding, grade, not_assessed
 from selreport.diagnostics.segments import divisions
-from selreport.fitting.inference import two_sided
+from selreport.fitting.inference import one_sided
 from selreport.numbers import counted, fixed, p_value
 from selreport.record.findings import Check, Segment
 from selreport.resampling.units import Units
@@ -108,7 +108,7 @@ def _test_segments(case: Case) -> list[tuple[float, Segment]]:
         for code in np.flatnonzero(
             (np.minimum(sizes, len(codes) - sizes) >= FEWEST_ROWS) & np.isfinite(ratios)
         ):
-            p = float(two_sided(z[code], units[code] - 1)) / 2 if z[code] > 0 and units[code] > 1 else 1.0
+            p = one_sided(z[code], units[code] - 1) if z[code] > 0 and units[code] > 1 else 1.0
             numbers = {"rows": sizes[code], "loss": losses[code], "ratio": ratios[code], "bias": biases[code]}
             tested.append((p, Segment(column=column, level=levels[code], weak=False, **numbers)))
     return tested

@@ -143,7 +143,7 @@ class Fit:
 
     @property
     def offset(self) -> Floats:
-        return np.zeros(self.design.n_rows) if self.design.offset is None else self.design.offset
+        return self.design.offset_or_zeros
 
 
 class Learner(Protocol):

@@ -33,7 +33,7 @@ class Regression:
                 "exactly. Use fewer terms, or a Lasso, Ridge or ElasticNet"
             )
         self.design, self.outcome = design, outcome
-        self.offset = np.zeros(rows) if design.offset is None else design.offset
+        self.offset = design.offset_or_zeros
         self.basis = make_basis(design, outcome.weights)
         matrix = self.basis.matrix()
         try:

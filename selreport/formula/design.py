@@ -57,6 +57,10 @@ class Design:
             transposed[index] = vector[rows]
         return transposed.T
 
+    @property
+    def offset_or_zeros(self) -> Floats:
+        return np.zeros(self.n_rows) if self.offset is None else self.offset
+
     def column(self, place: int) -> Floats:
         """Not a copy."""
         return self._vectors[place]

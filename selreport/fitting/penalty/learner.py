@@ -29,7 +29,7 @@ class PenaltyPath:
     def __init__(self, design: Design, outcome: Outcome, spec: Lasso | Ridge | ElasticNet) -> None:
         _require_supported(design, outcome)
         self.design, self.outcome, rows = design, outcome, design.n_rows
-        self.offset = np.zeros(rows) if design.offset is None else design.offset
+        self.offset = design.offset_or_zeros
         self.kind: Literal["lasso", "ridge", "elastic-net"] = spec.kind
         l1_ratio = spec.l1_ratio if isinstance(spec, ElasticNet) else float(isinstance(spec, Lasso))
         self.available = len(design.columns) - 1

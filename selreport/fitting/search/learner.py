@@ -27,7 +27,7 @@ class SubsetSearch:
 
     def __init__(self, designs: Designs, design: Design, outcome: Outcome, spec: Search) -> None:
         self.designs, self.design, self.outcome = designs, design, outcome
-        self.offset = np.zeros(design.n_rows) if design.offset is None else design.offset
+        self.offset = design.offset_or_zeros
         self.menu = menu = make_menu(designs, design, spec.force)
         self.plan = make_plan(menu, spec, outcome.family, design.n_rows)
         self.kind, self.available, self.work = spec.method, len(menu), self.plan.seconds
