@@ -4,38 +4,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from selreport.api.results import Comparison, Defense
 from selreport.data import Table, open_table
-from selreport.fitting.sample import Sample, gather
 from selreport.resampling.cluster import open_workers
-from selreport.resampling.sealed import seal, seal_table
-from selreport.resampling.workers import numerics
-from selreport.selection.choice import asked_for
-from selreport.selection.contest import hold_contest
-from selreport.selection.field import Field
-from selreport.selection.rules import CRITERIA
+from selreport.resampling.workers import Workers, numerics
+from selreport.selection.comparison import run_comparison
 from selreport.selection.summary import Summary
 from selreport.study import Candidate, Models, Options, name_candidates
 
 if TYPE_CHECKING:
     from selreport.audit.fingerprint import Fingerprint
     from selreport.record.results import Record
-
-
-class _Held(NamedTuple):
-    summary: Summary
-    complete: Sample  # before any row was sealed
-    test_table: Table | None
-
-    def fingerprint(self) -> "Fingerprint":
-        from selreport.audit.fingerprint import take_fingerprint
-
-        _ = self.summary.data  # settled first, since reading more columns would add to its notes
-        return take_fingerprint(
-            self.summary.contest.field, self.complete, self.summary.sealed, self.test_table
-        )
 
 
 def compare(data: object, models: Models, **options: Any) -> Comparison:
@@ -46,12 +27,13 @@ def compare(data: object, models: Models, **options: Any) -> Comparison:
     `selreport compare --help`. Bad input raises `SelreportError`.
     """
     settings, candidates = Options(**options), name_candidates(models)
-    with _contest(open_table(data, settings), candidates, settings, defending=False) as held:
-        summary = held.summary
+    table = open_table(data, settings)
+    with _workers(settings) as workers:
+        summary = run_comparison(table, candidates, settings, workers, defending=False)
     if settings.history:
         from selreport.audit.history import log_comparison
 
-        log_comparison(settings.history, summary.study, held.fingerprint(), summary.selected)
+        log_comparison(settings.history, summary.study, _fingerprint(summary), summary.selected)
     return Comparison(summary)
 
 
@@ -82,11 +64,17 @@ def run_study(
     # Both may refuse, which is better done before the work.
     fixed_clock()
     templates = Templates(templates_digest(options.templates), templates_digest(None))
-    with _contest(table, candidates, options, defending=True) as held:
-        summary, results = examine(held.summary)
-    data = held.fingerprint()
+    with _workers(options) as workers:
+        summary, results = examine(run_comparison(table, candidates, options, workers, defending=True))
+    data = _fingerprint(summary)
     record = make_record(results, write_paragraphs(results), data, summary.contest.splits.folds, templates)
     return record, summary, data
+
+
+def _fingerprint(summary: Summary) -> "Fingerprint":
+    from selreport.audit.fingerprint import take_fingerprint
+
+    return take_fingerprint(summary)
 
 
 def _placed(path: str | PathLike[str]) -> Path:
@@ -96,24 +84,10 @@ def _placed(path: str | PathLike[str]) -> Path:
 
 
 @contextmanager
-def _contest(
-    table: Table, candidates: Mapping[str, Candidate], options: Options, *, defending: bool
-) -> Iterator[_Held]:
+def _workers(options: Options) -> Iterator[Workers]:
     if options.history:
         from selreport.audit.history import require_log
 
         require_log(options.history)
     with numerics(), open_workers(options) as workers:
-        field = Field.parse(table, candidates, options)
-        options, formulas = field.options, field.formulas.values()
-        complete, account = gather(table, formulas, options)
-        sample, sealed, test_table = complete, None, None
-        if options.test_size is not None:
-            sample, sealed = seal(complete, account, field.target(complete), options)
-        elif options.test_data is not None:
-            test_table = open_table(options.test_data, options, partial=True)
-            sealed = seal_table(test_table, complete, formulas, options)
-        contest = hold_contest(
-            field, sample, workers, likelihood=defending and options.deciding_rule in CRITERIA
-        )
-        yield _Held(Summary(contest, account, sealed, *asked_for(contest)), complete, test_table)
+        yield workers

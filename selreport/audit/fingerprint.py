@@ -10,8 +10,7 @@ from selreport.audit.hashes import column_digest, json_digest, table_digest
 from selreport.data import Column, Columns, Table
 from selreport.errors import DataError
 from selreport.fitting.sample import Sample
-from selreport.resampling.sealed import Sealed
-from selreport.selection.field import Field
+from selreport.selection.summary import Summary
 from selreport.study import Options
 
 SHORT = 16  # hex digits: enough to point at a column, while the table's digest does the proving
@@ -29,10 +28,9 @@ class Fingerprint:
     test_key: str | None
 
 
-def take_fingerprint(
-    field: Field, complete: Sample, sealed: Sealed | None, test_table: Table | None
-) -> Fingerprint:
-    """`complete` holds the rows that no gap excluded, before any were sealed."""
+def take_fingerprint(summary: Summary) -> Fingerprint:
+    _ = summary.data  # settled first, since reading more columns would add to its notes
+    field, complete, sealed = summary.contest.field, summary.complete, summary.sealed
     table, options = field.table, field.options
     columns = _digests(complete, options)
     asides = [name for name in (*options.segments, *options.coordinates) if name not in complete.columns]
@@ -43,8 +41,8 @@ def take_fingerprint(
         frame = table_digest({name: column_digest(one) for name, one in _read(table, table.names).items()})
     responses = next(iter(field.formulas.values())).response.variables
     outcomes, test_key = _outcomes(table, responses), None
-    if test_table:
-        test_key = _outcomes(test_table, responses)
+    if sealed and sealed.table:
+        test_key = _outcomes(sealed.table, responses)
     elif sealed:
         test_key = json_digest([outcomes, column_digest(sealed.sample.origins.astype(float))])
     return Fingerprint(

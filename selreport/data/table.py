@@ -98,6 +98,10 @@ class Table:
             notes=notes,
         )
 
+    def open_new_rows(self, data: object) -> "Table":
+        """More rows of the same kind, such as a test set."""
+        return open_table(data, self.reading, partial=True)
+
     def find(self, name: str) -> str | None:
         """The exact name, else the only one that differs in letter case or spaces alone."""
         if name in self._places:

@@ -14,7 +14,6 @@ from selreport.errors import DataError, StudyError, listing
 from selreport.fitting.sample import Account, Sample, gather, row_keys
 from selreport.fitting.target import Target
 from selreport.formula import Formula, kind_of
-from selreport.record.source import Source
 from selreport.resampling.splits import hold_out
 from selreport.resampling.units import make_units, stream
 from selreport.study import Options
@@ -26,7 +25,7 @@ FEWEST_TEST_UNITS = 2
 class Sealed:
     sample: Sample
     drawn: Literal["at random", "by group", "from the latest period", "from a separate table"]
-    source: Source | None = None
+    table: Table | None = None  # `test_data`
     dropped: int = 0  # incomplete rows of a separate table
 
 
@@ -101,7 +100,7 @@ def seal_table(table: Table, sample: Sample, formulas: Iterable[Formula], option
         )
     _refuse_copies(sample, test)
     dropped = sum(len(exclusion.rows) for exclusion in account.excluded)
-    return Sealed(test, "from a separate table", table.source, dropped)
+    return Sealed(test, "from a separate table", table, dropped)
 
 
 def _refuse_copies(sample: Sample, test: Sample) -> None:

@@ -10,7 +10,7 @@ from selreport.fitting.chosen import describe_fit
 from selreport.fitting.inference import uncertainty
 from selreport.fitting.leave_one_out import MOST_EXACT_ROWS, MOST_LEVERAGE
 from selreport.fitting.residuals import Residuals
-from selreport.fitting.sample import Account
+from selreport.fitting.sample import Account, Sample
 from selreport.numbers import counted
 from selreport.record.model import ChosenModel
 from selreport.record.selection import Choice, EvidenceRow, Override
@@ -25,6 +25,7 @@ from selreport.selection.evidence import evidence_rows
 @dataclass(frozen=True)
 class Summary:
     contest: Contest
+    complete: Sample  # the rows that no gap excluded, before any were sealed
     account: Account
     sealed: Sealed | None
     index: int  # of the selected entry
@@ -89,7 +90,7 @@ class Summary:
             )
         return Data(
             source=table.source,
-            test_source=sealed.source if sealed else None,
+            test_source=sealed.table.source if sealed and sealed.table else None,
             rows=len(sample),
             excluded=self.account.excluded,
             heavy_exclusions=sum(len(entry.rows) for entry in self.account.excluded) > len(table.rows) / 10,
