@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from selreport.arrays import thinned
 from selreport.audit.hashes import column_digest, json_digest, table_digest
 from selreport.data import Column, Columns, Table
 from selreport.errors import DataError
 from selreport.fitting.sample import Sample
+from selreport.selection.contest import Contest
 from selreport.selection.summary import Summary
 from selreport.study import Options
 
@@ -23,6 +25,7 @@ class Fingerprint:
     frame: str | None
     first_row: int | None
     test: str | None
+    context: str  # what else the checks read: unused columns, rows left out, and what own functions return
     # How the log knows them again. Other candidates use other columns and rows, so `table` will not do.
     data_keys: list[str]  # the whole file or frame; the response in every row
     test_key: str | None
@@ -36,9 +39,8 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
     asides = [name for name in (*options.segments, *options.coordinates) if name not in complete.columns]
     columns |= {name: column_digest(one[complete.origins]) for name, one in _read(table, asides).items()}
 
-    file, frame = table.source.sha256, None
-    if file is None:
-        frame = table_digest({name: column_digest(one) for name, one in _read(table, table.names).items()})
+    file, whole = table.source.sha256, _whole(table)
+    frame = whole if file is None else None
     responses = next(iter(field.formulas.values())).response.variables
     outcomes, test_key = _outcomes(table, responses), None
     if sealed and sealed.table:
@@ -51,6 +53,7 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
         frame=frame,
         first_row=_first_row(table.rows),
         test=table_digest(_digests(sealed.sample, options)) if sealed else None,
+        context=json_digest([whole, _own_columns(summary.contest)]),
         data_keys=[str(file or frame), outcomes],
         test_key=test_key,
     )
@@ -59,6 +62,7 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
 def _digests(sample: Sample, options: Options) -> dict[str, str]:
     steering: dict[str, Column | None] = {
         "weights": sample.weights,
+        "sampling_weights": sample.sampling,
         "group": sample.groups,
         "fold_column": sample.folds,
         "time": sample.times.values if sample.times else None,
@@ -66,6 +70,20 @@ def _digests(sample: Sample, options: Options) -> dict[str, str]:
     # A frequency needs no entry: it has repeated the rows.
     roles = {f"{options.roles[key]} ({key})": one for key, one in steering.items() if one is not None}
     return {name: column_digest(column) for name, column in (sample.columns | roles).items()}
+
+
+def _whole(table: Table) -> str:
+    return table_digest({name: column_digest(one) for name, one in _read(table, table.names).items()})
+
+
+def _own_columns(contest: Contest) -> list[str]:
+    """A few rows of each design that calls the user's code, to digits that every machine agrees on."""
+    designs = (learner.design for learner in contest.bench.learners.values() if contest.options.functions)
+    rows = thinned(len(contest.sample), 50)
+    matrices = (
+        np.c_[one.matrix(rows), one.offset_or_zeros[rows]] for one in designs if one.blueprint.functions
+    )
+    return [f"{total:.6g}" for matrix in matrices for total in np.abs(matrix).T @ (1 + rows)]
 
 
 def _outcomes(table: Table, responses: Sequence[str]) -> str:

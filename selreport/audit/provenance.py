@@ -61,7 +61,7 @@ def run_id(study: Study, data: Fingerprint) -> str:
         for name, one in study.candidates.items()
     }
     options = study.options.model_dump(mode="json", exclude_defaults=True)
-    return json_digest([candidates, options, data.table, data.test])[:12]
+    return json_digest([candidates, options, data.table, data.test, data.context])[:12]
 
 
 def amended(record: Record, **provenance: Any) -> Record:

@@ -6,7 +6,7 @@ import numpy as np
 
 from selreport.arrays import Floats
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.finding import PENALISED, finding, grade, not_assessed
+from selreport.diagnostics.finding import GRAVITY, PENALISED, RAISED, finding, grade, not_assessed
 from selreport.fitting.inference import two_sided
 from selreport.numbers import fixed, p_value
 from selreport.record.findings import Check
@@ -37,10 +37,10 @@ def check_autocorrelation(case: Case) -> Check:
     if not tests:
         return not_assessed("autocorrelation", "There are fewer than ten pairs of neighbours to compare.")
     graded = [(grade(test.p * len(tests), abs(test.value), CAUTION, FAIL), test) for test in tests]
-    status, test = max(graded, key=lambda pair: (pair[0] != "pass", abs(pair[1].value)))
+    status, test = max(graded, key=lambda pair: (-GRAVITY.index(pair[0]), abs(pair[1].value)))
     p = min(1, test.p * len(tests))
     message = f"the {test.name} of residuals {test.between} is {fixed(test.value, 2)} ({p_value(p)})."
-    if status != "pass":
+    if status in RAISED:
         message = f"Errors are not independent: {message}"
     return finding("autocorrelation", status, message, test.remedy, p=p, effect=(test.name, test.value))
 
@@ -93,8 +93,11 @@ def _in_space(case: Case, residuals: Floats) -> Correlation | None:
     s1, s2 = ((weights + weights.T) ** 2).sum() / 2, ((1 + weights.sum(axis=0)) ** 2).sum()
     expected = -1 / (n - 1)
     variance = (s1 - s2 / n + 3) / (n**2 - 1) - expected**2
-    remedy = (
-        "Add a spatial trend, such as splines of the coordinates, and hold out whole regions with 'group'."
+    trend = (
+        "Make the spatial trend more flexible"
+        if set(contest.options.coordinates) <= set(case.variables)
+        else "Add a spatial trend, such as splines of the coordinates"
     )
+    remedy = f"{trend}." if contest.options.group else f"{trend}, and hold out whole regions with 'group'."
     p = float(two_sided((moran - expected) / np.sqrt(variance)))
     return Correlation("Moran's I", "between neighbouring places", remedy, moran, p)

@@ -1,102 +1,127 @@
-"""Does the model beat having no predictors?"""
-
-from dataclasses import replace
+"""Does the model beat having no predictors? The burden of proof is on the model."""
 
 import numpy as np
 
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding
-from selreport.fitting.inference import one_sided
+from selreport.fitting.inference import critical, one_sided
 from selreport.fitting.learner import PathLearner
-from selreport.formula import Formula
 from selreport.numbers import counted, p_value, percent
-from selreport.record.findings import Benchmark, Check
+from selreport.record.findings import Benchmark, Check, Shortfall
 from selreport.record.selection import Status
-from selreport.selection.contest import Contest
 from selreport.selection.evidence import versus
-from selreport.selection.expected import FEWEST_UNITS
-from selreport.selection.rules import rounding
 
-FAIL = 0.5  # paired standard errors
-SIGNAL = 0.05  # a p-value below this spares a small sample, on which cross-validation has little power
-HINT = 0.5  # and below this, one with too few units to test anything
+SIGNAL = 0.025  # the p-value below which the predictors are taken to be related to the outcome
 SLIGHT = 0.01  # of the baseline's loss
+SLIGHT_SPREAD = 0.05  # of a rate's predictions, relative to the baseline's
 
 
-def baseline_formula(case: Case) -> Formula:
-    """An intercept, and the model's offsets."""
-    return replace(case.fit.design.formula, intercept=True).with_terms([])
-
-
-def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark]:
+def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark, Shortfall | None]:
     """Judged on the expected error, since the best of many useless models beats the baseline by luck."""
-    contest, formula = case.contest, baseline_formula(case).text
-    null = contest.side_contest({"baseline": case.model(formula)})
-    pair = contest.paired(contest.row_losses[case.index], null.row_losses[0])
-    error, gap_se = pair.means[1], pair.errors(0)[1]
+    contest = case.contest
+    pair = contest.paired(contest.row_losses[case.index], case.baseline.row_losses[0])
+    error, gap_se, df = pair.means[1], pair.tie_errors(0)[1], len(pair.weights) - 1
     if isinstance(learner := contest.learner(case.index), PathLearner) and learner.criteria_withheld:
         # Among so many columns a chance pattern is learned from the other rows and "confirmed" by each row in
         # turn. Every pair of rows then counts twice, and the gap's variance is up to double what it seems.
         gap_se *= np.sqrt(2)
-    gap = error - max(expected, pair.means[0])
-    standing = versus(gap, gap_se, error)
-    gain = case.reduction(expected, error)
+    gap, margin = error - max(expected, pair.means[0]), gap_se * max(1, critical(df) / 2)
+    standing, gain = versus(gap, margin, error), case.reduction(expected, error)
     nothing = "no predictors" if case.fit.design.offset is None else "the offset alone"
-    errors = (
-        f"expected {case.error_name} of {case.error(expected)} against {case.error(error)} with {nothing}"
-    )
-    status: Status = "caution"
-    if standing == "worse" and gap >= SLIGHT * error:
-        status, message = "pass", f"the model predicts better than the baseline, with an {errors}."
+    errors = f"expected {case.error_name} of {case.error(expected, error)} against {case.error(error, expected)} with {nothing}"
+
+    status: Status = "fail"
+    shortfall: Shortfall | None = None
+    if standing == "worse" and not _slight(case, gap / error):
+        status, message, remedy = (
+            "pass",
+            f"the model predicts better than the baseline, with an {errors}.",
+            "",
+        )
     elif standing == "worse":
-        message = f"The model beats the baseline by only {percent(gain)}, with an {errors}."
-    elif gap > FAIL * gap_se + rounding(error):
-        message = (
-            f"The model is not distinguishable from the baseline: its {errors} is within two paired "
-            "standard errors."
+        status, message = (
+            "caution",
+            f"The model beats the baseline by only {percent(gain)}, with an {errors}.",
         )
-    elif standing != "better" and (p := _likelihood_ratio(case, null)) < SIGNAL:
-        message = (
-            f"The candidates’ predictors are related to the outcome ({p_value(p)}), but these rows show no "
-            f"gain in prediction, with an {errors}."
-        )
-    elif standing != "better" and len(pair.weights) < FEWEST_UNITS and p < HINT:
-        units = counted(len(pair.weights), f"held-out {case.units.kind}")
-        message = (
-            f"With only {units}, a gain over the baseline can be neither shown nor ruled out: the model has "
-            f"an {errors}."
-        )
+        remedy = "Use it only where so small a gain is worth having, and look for stronger predictors."
     else:
-        status, message = "fail", f"The model shows no gain over the baseline: it has an {errors}."
-    p = one_sided(gap / gap_se, len(pair.weights) - 1)
-    remedy = "Do not rely on this model until other predictors, or more data, show a clear gain."
-    check = finding(
-        "baseline",
-        status,
-        message,
-        remedy,
-        p=p,
-        effect=(f"share of {case.error_name} removed", gain),
-    )
-    return check, Benchmark(formula=formula, cv_mean=error, gap=gap, gap_se=gap_se, versus_selected=standing)
+        related = _likelihood_ratio(case)
+        shortfall, message, remedy = _shortfall(case, related, gap, margin, error, errors)
+        # An explanation needs a real association, which a small sample can show before it shows a gain.
+        if contest.options.goal == "explanation" and related < SIGNAL and gap > 0:
+            status, remedy = "caution", "Report the associations, but do not use the model to predict."
+    effect = f"share of {case.error_name} removed", gain
+    check = finding("baseline", status, message, remedy, p=one_sided(gap / gap_se, df), effect=effect)
+    formula = case.null.design.formula.text
+    benchmark = Benchmark(formula=formula, cv_mean=error, gap=gap, gap_se=gap_se, versus_selected=standing)
+    return check, benchmark, shortfall
 
 
-def _likelihood_ratio(case: Case, null: Contest) -> float:
+def _slight(case: Case, share: float) -> bool:
+    """Most of the loss of a rate is chance, so there a small gain can still tell high risks from low."""
+    if share >= SLIGHT or case.fit.outcome.family.linear:
+        return share < SLIGHT
+    target, flat = case.contest.target, case.null.steps[0].fitted
+    rarer = np.minimum(flat, 1 - flat) if target.binomial else flat
+    spread = target.mean((case.contest.step(case.index).fitted - flat) ** 2 / rarer) / target.mean(rarer)
+    return np.sqrt(spread) < SLIGHT_SPREAD
+
+
+def _shortfall(
+    case: Case, related: float, gap: float, margin: float, error: float, errors: str
+) -> tuple[Shortfall, str, str]:
+    """Why no gain was shown, in a word and in a sentence, and what to do."""
+    contest, target = case.contest, case.contest.target
+    scored = contest.splits.scored
+    held = counted(len(contest.losses.weights), case.units.kind)
+    if target.kind == "binary" and case.units.kind == "row":
+        held += f" ({target.events(scored):,.0f} with the rarer outcome)"
+    signal = f"The predictors are related to the outcome ({p_value(related)}), but "
+    if versus(gap, margin, error) == "better" or gap < -0.1 * error:
+        excess = (
+            np.maximum(contest.row_losses[case.index] - case.baseline.row_losses[0], 0)
+            * contest.scored_weights
+        )
+        message = f"The model predicts worse than the baseline, with an {errors}."
+        if excess.max() > excess.sum() / 2:
+            worst = contest.sample.mention(excess == excess.max())
+            message += f" Most of the excess is in {worst}."
+            return (
+                "poor predictions",
+                message,
+                f"Check {worst}. If it is right, use terms that extrapolate less.",
+            )
+        if related < SIGNAL:
+            return "poor predictions", message, "Use fewer or stiffer terms, and compare again."
+    if related < SIGNAL and target.loss.name in ("error_rate", "mae"):
+        message = f"{signal}the {case.error_name} does not show it: the model has an {errors}."
+        return "poor predictions", message, "Remove 'loss', so that the predicted means are what is scored."
+    if related < SIGNAL or gap > margin:
+        opening = signal if related < SIGNAL else "The model may help, but "
+        message = f"{opening}{held} are too few to show a gain in prediction: it has an {errors}."
+        return "too few rows", message, "Collect more data before relying on this model."
+    message = f"There is no sign that the predictors carry a signal: the model has an {errors}."
+    if (most := case.reduction(error - gap - 2 * margin, error)) >= 0.02:
+        message += f" With {held} a gain of up to {percent(most)} could have been missed."
+    return "no signal", message, "Do not rely on this model. Look for other predictors."
+
+
+def _likelihood_ratio(case: Case) -> float:
     """The p-value against no predictors, allowing for dependence and for every model that was tried."""
     from scipy.special import chdtrc
 
-    contest = case.contest
+    contest, null = case.contest, case.null.steps[0]
     # With little data the rule may settle on a part of the signal, so its pick can cite the larger models.
     cited = contest.fitted if case.index == contest.pick() else [case.index]
-    cited = [index for index in cited if contest.step(index).penalty is None and not contest.incomparable]
-    df = contest.k[cited] - null.k[0]
+    steps = [contest.step(index) for index in cited if case.same_outcome(index)]
+    steps = [step for step in steps if step.penalty is None and step.loglik is not None]
+    df = np.array([step.k for step in steps]) - null.k
     residuals = contest.target.y - contest.step(case.index).fitted
-    gains = (
-        2
-        * (contest.loglik[cited] - null.loglik[0])
-        / case.units.design_effect(residuals, contest.target.weights)
-    )
+    inflation = case.units.design_effect(residuals, contest.target.weights)
+    if case.residuals:
+        inflation *= case.residuals.design_effect * case.residuals.overdispersion
+    gains = 2 * (np.array([step.loglik for step in steps]) - null.loglik) / inflation
     testable = (df >= 1) & (3 * df <= len(contest.sample)) & (gains > 0) & bool(case.variables)
     learners = contest.bench.learners.values()
     tried = sum(one.models_tried or len(one.steps) if isinstance(one, PathLearner) else 1 for one in learners)
-    return float(tried * chdtrc(df[testable], gains[testable]).min(initial=1))
+    return float(min(1, tried * chdtrc(df[testable], gains[testable]).min(initial=1)))

@@ -1,6 +1,6 @@
 """One candidate under examination, and what several checks need to know of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,15 @@ from selreport.study import Candidate, Model
 from selreport.study.labels import Labels
 
 SAME_MODEL = 0.05  # see Case.distance
+EXPLAINABLE = 5  # see yardstick
+
+
+def yardstick(unexplained: float, explained: float) -> float:
+    """What an effect is a share of: the loss that is left, but at most five times what can be explained.
+
+    A sound model of rare events removes 1 to 3% of the loss, and beside the rest every fault would look small.
+    """
+    return min(unexplained, EXPLAINABLE * explained) if explained > 0 else unexplained
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,17 @@ class Case:
         return None if fit is None else Residuals(fit)
 
     @cached_property
+    def null(self) -> Regression:
+        """The fit of an intercept and the model's offsets."""
+        formula = replace(self.fit.design.formula, intercept=True).with_terms([])
+        return Regression(self.contest.designs.build(formula), self.fit.outcome)
+
+    @cached_property
+    def baseline(self) -> Contest:
+        """The same, cross-validated."""
+        return self.contest.side_contest({"baseline": self.model(self.null.design.formula.text)})
+
+    @cached_property
     def normal_residuals(self) -> Floats | None:
         """None also for a binary response, whose residuals take only two values."""
         if self.residuals is None or self.contest.target.kind == "binary":
@@ -90,18 +110,28 @@ class Case:
         """How the model expects each row's variance to scale, on the study's scale."""
         return self.variance_at(self.contest.step(self.index).fitted)
 
-    def variance_at(self, mean: Floats) -> Floats:
+    def variance_at(self, mean: Floats, precisions: Floats | None = None) -> Floats:
         outcome = self.fit.outcome
+        precisions = outcome.precisions if precisions is None else precisions
         if outcome.scale is None:
-            return outcome.family.variance(mean, self.fit.theta) / outcome.weights
+            return outcome.family.variance(mean, self.fit.theta) / precisions
         power = {"identity": 0, "sqrt": 1, "log": 2}[outcome.scale.function]
-        return np.abs(mean + outcome.scale.shift) ** power / outcome.weights
+        return np.abs(mean + outcome.scale.shift) ** power / precisions
 
     def distance(self, fitted: Floats, rows: slice | np.ndarray = slice(None)) -> float:
-        """The mean squared difference from other fitted values, over the residual variance."""
-        own, variance = self.contest.step(self.index).fitted[rows], self.variance[rows]
-        noise = np.sum((self.contest.target.y[rows] - own) ** 2 / variance)
-        return float(np.sum((fitted - own) ** 2 / variance) / noise)
+        """The mean squared difference from other fitted values, as a share of the yardstick."""
+        own, weights = (
+            self.contest.step(self.index).fitted[rows],
+            (self.fit.outcome.shares / self.variance)[rows],
+        )
+        others = self.contest.target.y[rows], self.null.steps[0].fitted[rows], fitted
+        noise, signal, difference = (float(weights @ (other - own) ** 2) for other in others)
+        return difference / yardstick(noise, signal + difference)
+
+    def same_outcome(self, index: int) -> bool:
+        """Whether another entry models the response on the same scale and in the same family."""
+        own, other = self.fit.outcome, self.contest.learner(index).outcome
+        return (own.family.name, own.scale) == (other.family.name, other.scale)
 
     def model(self, formula: str) -> Candidate:
         """Another formula in this model's family."""
@@ -120,9 +150,13 @@ class Case:
         """A candidate's name as it stands in a sentence."""
         return f"“{self.contest.name(self.index if index is None else index)}”"
 
-    def error(self, loss: float) -> str:
-        """A loss as its reader thinks of it: squared error as its root."""
-        return sig(np.sqrt(loss) if self.contest.target.loss.name == "mse" else loss)
+    def error(self, loss: float, beside: float | None = None) -> str:
+        """A loss as its reader thinks of it: squared error as its root. It gets the digits to differ from another."""
+        power = 0.5 if self.contest.target.loss.name == "mse" else 1
+        value, other = (max(one, 0) ** power for one in (loss, loss if beside is None else beside))
+        return sig(
+            value, next((digits for digits in (3, 4, 5) if sig(value, digits) != sig(other, digits)), 3)
+        )
 
     @property
     def error_name(self) -> str:

@@ -1,20 +1,22 @@
-"""Would curves and interactions of the same variables predict materially better?"""
+"""Would curves and interactions of the candidates' variables predict materially better?"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.diagnostics.case import Case
-from selreport.diagnostics.finding import finding, not_assessed
+from selreport.diagnostics.case import Case, yardstick
+from selreport.diagnostics.finding import SUSPICIOUS, finding, not_assessed
 from selreport.diagnostics.flexible import Challenger, challengers_of, used_terms
+from selreport.diagnostics.remedies import UNTESTED_FORM
 from selreport.errors import SelreportError
 from selreport.fitting.inference import one_sided
+from selreport.numbers import percent
 from selreport.record.findings import Benchmark, Check
 from selreport.record.selection import Status
 from selreport.resampling.units import UnitLosses
 from selreport.selection.evidence import versus
 
-CAUTION, FAIL = 0.02, 0.05  # of the loss
+CAUTION, FAIL = 0.02, 0.05  # of the yardstick
 SIGNIFICANT = 0.025  # one-sided; a needless term costs error, which more than offsets trying up to four
 _ALL_REPEATS = 20_000  # rows
 
@@ -33,17 +35,19 @@ class Bout:
     @property
     def p(self) -> float:
         own, other = self.losses.means
-        return one_sided((own - other) / self.losses.errors(0)[1], len(self.losses.weights) - 1)
+        return one_sided((own - other) / self.losses.tie_errors(0)[1], len(self.losses.weights) - 1)
 
 
 def check_challenger(case: Case) -> tuple[Check, Benchmark | None]:
-    why = "The penalised model has too many columns for its rows to support a larger one."
-    if case.residuals is not None:
-        challengers = challengers_of(case, case.residuals)
-        if bouts := _bouts(case, challengers) if challengers else []:
-            return _judge(case, min(bouts, key=lambda bout: (not bout.p < SIGNIFICANT, bout.ratio)))
-        why = "There is no curve or interaction to add, or these rows are too few to fit one."
-    return not_assessed("challenger", why), None
+    if case.residuals is None:
+        why = "The penalised model has too many columns for its rows to support a larger one."
+    elif (challengers := challengers_of(case, case.residuals)) is None:
+        return not_assessed("challenger", "There is no curve, interaction or variable to add."), None
+    elif challengers and (bouts := _bouts(case, challengers)):
+        return _judge(case, min(bouts, key=lambda bout: (not bout.p < SIGNIFICANT, bout.ratio)))
+    else:
+        why = "These rows are too few to fit a more flexible model."
+    return not_assessed("challenger", why, UNTESTED_FORM), None
 
 
 def _bouts(case: Case, challengers: list[Challenger]) -> list[Bout]:
@@ -76,23 +80,30 @@ def _judge(case: Case, bout: Bout) -> tuple[Check, Benchmark]:
             "The challenger is compared with the defended terms on part of the rows or repeats, or with "
             "those terms held fixed; its error is the defended model's times the ratio found there."
         )
-    error, gap_se = own * bout.ratio, own * bout.losses.errors(0)[1] / bout.losses.means[0]
+    error, gap_se = own * bout.ratio, own * bout.losses.tie_errors(0)[1] / bout.losses.means[0]
     standing, gain = versus(error - own, gap_se, own), 1 - bout.ratio
     if standing == "better" and not bout.p < SIGNIFICANT:  # among few units, two standard errors are too few
         standing = "indistinguishable"
-    status: Status = (
-        "pass" if standing != "better" or gain < CAUTION else "caution" if gain < FAIL else "fail"
+    explainable = max(case.baseline.losses.means[0], own) - error
+    size = (own - error) / yardstick(own, explainable) if own > 0 else 0
+    errors = (
+        f"a cross-validated {case.error_name} of {case.error(error, own)} against {case.error(own, error)}"
     )
-    errors = f"a cross-validated {case.error_name} of {case.error(error)} against {case.error(own)}"
-    if status != "pass":
-        message = (
-            "A model with curves or interactions in the candidates’ variables predicts better, with "
-            f"{errors}."
+    if size > gain * 1.001 and size >= CAUTION:
+        errors += f", which is {percent((own - error) / explainable)} of all that it gains on the baseline"
+    status: Status = "pass"
+    message = f"adding curves and interactions brings no material gain, with {errors}."
+    if standing == "better" and size >= CAUTION:
+        status = "caution" if size < FAIL else "fail"
+        message = f"A more flexible model in the candidates’ variables predicts better, with {errors}."
+    elif size >= FAIL and bout.p < SUSPICIOUS:
+        status, message = (
+            "caution",
+            f"The data are too few to be sure, but a more flexible model gives {errors}.",
         )
-    elif gain >= CAUTION:
+    elif size >= CAUTION:
+        status = "not assessed" if size >= FAIL else "pass"
         message = f"curves and interactions give {errors}, but that gain could be chance."
-    else:
-        message = f"adding curves and interactions brings no material gain, with {errors}."
     remedy = f"Add this candidate and compare again: {formula}"
     effect = f"share of {case.error_name} removed", case.reduction(error, own)
     benchmark = Benchmark(

@@ -1,12 +1,13 @@
 """Do the coefficients keep their size and sign from fold to fold?"""
 
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
 
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
-from selreport.errors import listing
+from selreport.errors import FitError
 from selreport.fitting.chosen import column_sds, readable_columns
 from selreport.fitting.learner import Resamples
 from selreport.numbers import counted, percent, sig
@@ -15,6 +16,7 @@ from selreport.record.selection import Status
 
 MOST_SHOWN = 60
 FLIPS = 0.1  # of the folds
+TWINS = 0.8  # the correlation of two coefficients over the folds
 SWING, WILD_SWING = 0.15, 1.0  # a coefficient's fold SD, in SDs of the outcome for one SD of its column
 
 
@@ -43,6 +45,12 @@ def check_coefficient_stability(case: Case) -> tuple[Check, list[CoefficientSpre
     swings = spread * sds[columns] / _outcome_sd(case)
     # The sign of one level among several depends on which is the reference, so it is no evidence.
     alone = np.isin(columns, [t.columns.start for t in design.terms if t.columns.stop - t.columns.start == 1])
+    # Of two twins that trade their effect back and forth, only the less steady is to be dropped.
+    droppable = alone & (flips >= FLIPS)
+    twins = np.abs(np.atleast_2d(np.corrcoef(refitted.T))) >= TWINS
+    for place in np.argsort(-spread / np.abs(estimates), kind="stable").tolist():
+        if droppable[place]:
+            droppable &= ~twins[place] | (np.arange(len(columns)) == place)
     spreads = [
         CoefficientSpread(
             term=design.columns[column],
@@ -51,7 +59,7 @@ def check_coefficient_stability(case: Case) -> tuple[Check, list[CoefficientSpre
             fold_high=refitted[:, place].max(),
             fold_sd=spread[place],
             sign_flips=flips[place],
-            advice=_advice(flips[place] * alone[place], unclear[place] and fit.origin != "penalty"),
+            advice=_advice(droppable[place], unclear[place] and fit.origin != "penalty"),
         )
         for place, column in enumerate(columns)
     ]
@@ -73,16 +81,33 @@ def check_coefficient_stability(case: Case) -> tuple[Check, list[CoefficientSpre
             f"The coefficient of {case.label(worst.term)} runs from {sig(worst.fold_low)} to "
             f"{sig(worst.fold_high)} over {folds}{sign}."
         )
-    names = listing([case.label(one.term) for one, flagged in zip(spreads, unstable, strict=True) if flagged])
-    remedy = f"Drop {names}, or shrink the coefficients with a Ridge penalty."
-    if fit.origin == "penalty":
-        remedy = f"Strengthen the penalty, and read nothing into {names}."
+    remedy = None if status == "pass" else _remedy(case, int(columns[spreads.index(worst)]))
     effect = "share of folds with the other sign", flips.max()
     return finding("coefficient-stability", status, message, remedy, effect=effect), spreads
 
 
-def _advice(flips: float, unclear: bool) -> Literal["keep", "shrink", "drop"]:
-    return "drop" if flips >= FLIPS else "shrink" if unclear else "keep"
+def _remedy(case: Case, column: int) -> str:
+    """For the one term that holds this column: once it has gone, the others may well be steady."""
+    contest, design = case.contest, case.fit.design
+    place = next(place for place, term in enumerate(design.terms) if column < term.columns.stop)
+    name, keep = case.label(design.terms[place].name), "read nothing into its coefficient"
+    if case.fit.origin == "formula" and not any(place in term.margins for term in design.terms):
+        rest = design.formula.with_terms(
+            [term for at, term in enumerate(design.formula.terms) if at != place]
+        )
+        with suppress(FitError):
+            error, own = (
+                contest.side_contest({"rest": case.model(rest.text)}).losses.means[0],
+                contest.losses.means[case.index],
+            )
+            if error <= 1.01 * own:
+                change = f"the {case.error_name} is then {case.error(error)} against {case.error(own)}"
+                return f"Unless {name} belongs in the model on other grounds, drop it: {change}. Else {keep}."
+    return f"Keep {name} if you need it, but {keep}."
+
+
+def _advice(droppable: bool, unclear: bool) -> Literal["keep", "shrink", "drop"]:
+    return "drop" if droppable else "shrink" if unclear else "keep"
 
 
 def _outcome_sd(case: Case) -> float:

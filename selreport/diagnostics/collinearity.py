@@ -9,15 +9,18 @@ from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
 from selreport.errors import listing
 from selreport.fitting.basis import triangular_factor
+from selreport.fitting.prediction import aliases
 from selreport.fitting.residuals import Residuals
 from selreport.formula import DesignTerm
-from selreport.numbers import sig
+from selreport.numbers import counted, sig
 from selreport.record.findings import Check
 
 CAUTION = 10.0
 
 
 def check_collinearity(case: Case) -> Check:
+    if case.fit.origin != "penalty" and np.isnan(case.fit.coefficients).any():
+        return _aliased(case)
     if case.contest.options.goal != "explanation":
         return not_assessed(
             "collinearity", "It blurs single coefficients but not predictions, and the goal is prediction."
@@ -43,6 +46,24 @@ def check_collinearity(case: Case) -> Check:
         "singly."
     )
     return finding("collinearity", "caution" if high else "pass", message, remedy, effect=("VIF", largest))
+
+
+def _aliased(case: Case) -> Check:
+    """The limit of collinearity, which a VIF of the remaining columns no longer shows."""
+    design, found = case.fit.design, aliases(case.fit)
+    owners = {
+        column: case.label(term.name) for term in design.terms for column in design.columns[term.columns]
+    }
+    terms = list(dict.fromkeys(owners[alias.term] for alias in found))
+    others = (owners.get(column) for alias in found for column in alias.equals)
+    causes = [name for name in dict.fromkeys(others) if name and name not in terms]
+    why = f"it follows exactly from {listing(causes)}" if causes else "these rows do not vary enough"
+    message = (
+        f"The effect of {listing(terms)} cannot be estimated in full, since {why}: "
+        f"{counted(len(found), 'column')} had to be dropped."
+    )
+    remedy = f"Remove {listing(terms)}, or merge its sparse levels; the coefficients beside it now carry its effect."
+    return finding("collinearity", "caution", message, remedy, effect=("aliased columns", len(found)))
 
 
 def gvifs(residuals: Residuals, groups: Mapping[str, list[DesignTerm]]) -> dict[str, tuple[float, int]]:

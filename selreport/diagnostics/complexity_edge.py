@@ -6,7 +6,7 @@ from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
 from selreport.numbers import percent
 from selreport.record.findings import Check
-from selreport.selection.choice import paired_gap
+from selreport.selection.choice import standing_of
 from selreport.selection.rules import lowest
 
 FEWEST_SIZES = 5
@@ -21,9 +21,9 @@ def check_complexity_edge(case: Case) -> Check:
         return not_assessed("complexity-edge", why)
     at_edge = k >= np.nanmax(k) - 1e-6
     largest, smaller = (lowest(np.where(where, means, np.nan), k) for where in (at_edge, ~at_edge))
-    gap, gap_se = paired_gap(contest, smaller, largest)
+    gap = means[smaller] - means[largest]
     gain = case.reduction(means[largest], means[smaller])
-    falling = gap > 2 * gap_se and gap >= CAUTION * means[smaller]
+    falling = standing_of(contest, smaller, largest) == "worse" and gap >= CAUTION * means[smaller]
     name = case.called(largest)
     change = f"{case.error_name} of {case.error(means[largest])} against {case.error(means[smaller])}"
     message = f"the largest candidate, {name}, gains nothing material on the best smaller one ({change})."

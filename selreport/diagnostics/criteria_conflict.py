@@ -2,6 +2,7 @@
 
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
+from selreport.diagnostics.remedies import shrinking
 from selreport.numbers import plain
 from selreport.record.findings import Check
 
@@ -33,10 +34,13 @@ def check_criteria_conflict(case: Case) -> Check:
         message = (
             f"AIC prefers {names[0]} and BIC {names[1]}, a difference too small or too weakly held to matter."
         )
-    remedy = (
-        "Add a Ridge candidate, which keeps many small effects, and do not claim that the omitted "
-        "variables have none."
-    )
+    remedy = "Do not claim that the omitted variables have no effect."
+    if (
+        shrinking(case)
+        and case.fit.origin != "penalty"
+        and "ridge" not in (one.kind for one in contest.field.candidates.values())
+    ):
+        remedy += " A Ridge candidate would keep many small effects."
     return finding(
         "criteria-conflict",
         "caution" if apart else "pass",

@@ -1,53 +1,93 @@
-"""Do counts vary more than their family allows?"""
+"""Do counts vary more, or less, than their family allows?"""
+
+from dataclasses import replace
 
 import numpy as np
 
+from selreport.arrays import Floats
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.finding import PENALISED, finding, grade, not_assessed
+from selreport.diagnostics.finding import NEVER, PENALISED, RAISED, finding, grade, not_assessed
+from selreport.diagnostics.unequal_variance import mid_ranks
+from selreport.errors import FitError
+from selreport.fitting.families import make_family
 from selreport.fitting.inference import two_sided
+from selreport.fitting.regression import Regression
+from selreport.fitting.residuals import Residuals
 from selreport.numbers import fixed, p_value
 from selreport.record.findings import Check
 
-CAUTION, FAIL = 1.2, 1.5
+CAUTION, FAIL = 1.2, 1.5  # times the variance allowed, or that fraction of it
 
 
 def check_dispersion(case: Case) -> Check:
-    family, weights = case.fit.outcome.family, case.fit.outcome.weights
+    family = case.fit.outcome.family
     if not family.discrete:
         return not_assessed("dispersion", "This family estimates its own dispersion.")
-    if case.contest.target.kind == "binary":
+    if case.contest.target.kind == "binary" and family.name == "binomial":
         return not_assessed("dispersion", "Single yes-or-no outcomes cannot be overdispersed.")
     if (residuals := case.residuals) is None:
         return not_assessed("dispersion", PENALISED)
-    y, mean, leverage = residuals.outcome.y, residuals.mean, residuals.leverage
-    if family.name == "poisson":  # Dean and Lawless's score test
-        excess = weights * (y - mean) ** 2 - y + leverage * mean
-        variance = 2 * mean @ mean
+    excess, variance = _score(residuals)
+    # Ranks measure the dependence: the excess itself is so skewed that a test on units would see nothing.
+    variance *= case.units.design_effect(mid_ranks(residuals.pearson**2), np.ones(len(excess)))
+    ratio, z = residuals.pearson_dispersion, excess.sum() / np.sqrt(variance)
+    p = float(two_sided(z)) if (z > 0) == (ratio > 1) else 1.0
+    # Too little spread makes intervals too wide, which misleads nobody into false confidence.
+    status = grade(p, max(ratio, 1 / ratio), CAUTION, FAIL if ratio > 1 else NEVER, large=FAIL)
+    message = f"the variance is {fixed(ratio, 2)} times what the model allows ({p_value(p)})."
+    remedy = None
+    if status in RAISED:
+        message = f"The counts are {'over' if ratio > 1 else 'under'}dispersed: {message}"
+        remedy = _remedy(case, ratio)
+    return finding("dispersion", status, message, remedy, p=p, effect=("Pearson χ² / df", ratio))
+
+
+def as_negative_binomial(case: Case) -> Regression | None:
+    """A Poisson formula, refitted with free dispersion."""
+    if case.fit.outcome.family.name != "poisson" or case.fit.origin == "penalty":
+        return None
+    try:
+        return Regression(case.fit.design, replace(case.fit.outcome, family=make_family("negbin")))
+    except FitError:
+        return None
+
+
+def _score(residuals: Residuals) -> tuple[Floats, float]:
+    """Each row's part in the score test, and the variance of their sum."""
+    outcome, family, mean, leverage = residuals.outcome, residuals.family, residuals.mean, residuals.leverage
+    y, weights, squares = outcome.y, outcome.precisions, residuals.pearson**2 / outcome.shares
+    if family.name == "poisson":  # Dean and Lawless's
+        excess, variance = weights * (y - mean) ** 2 - y + leverage * mean, 2 * mean @ mean
     elif family.name == "binomial":  # Tarone's, in which single trials count for nothing
-        excess = weights * (residuals.pearson**2 - 1 + leverage) + weights * (y - mean) * (
-            2 * mean - 1
-        ) / family.variance(mean, 0)
+        excess = weights * (squares - 1 + leverage + (y - mean) * (2 * mean - 1) / family.variance(mean, 0))
         variance = 2 * weights @ (weights - 1)
     else:  # theta has absorbed the average, so only what is left can show
-        excess = residuals.pearson**2 - 1 + leverage
+        excess = squares - 1 + leverage
         variance = excess @ excess
-    two_tailed = case.allowing_for_dependence(float(two_sided(excess.sum() / np.sqrt(variance))), excess)
-    p = two_tailed / 2 if excess.sum() > 0 else 1 - two_tailed / 2
-    ratio = residuals.pearson_dispersion
-    status = grade(p, ratio, CAUTION, FAIL)
-    times = f"{fixed(ratio, 2)} times what the model allows ({p_value(p)})."
-    message = (
-        f"the variance is {times}"
-        if status == "pass"
-        else f"The counts are overdispersed: their variance is {times}"
-    )
-    remedy = (
-        "Use the robust intervals reported here, and do not rely on AIC or BIC, which favour large models "
-        "here."
-    )
-    if family.name == "poisson":
-        remedy = (
-            "Use family = 'negbin'. Until then AIC and BIC favour large models; the intervals reported "
-            "here are robust."
+    if outcome.sampling is None:
+        return excess, float(variance)
+    excess = excess * outcome.sampling
+    return excess, float(len(excess) * excess.var())
+
+
+def _remedy(case: Case, ratio: float) -> str:
+    contest = case.contest
+    robust = "" if case.fit.origin == "penalty" else " The intervals reported here are robust to it."
+    if ratio < 1:
+        capped = "If the counts have a ceiling, model them as cbind(successes, failures). " * (
+            contest.target.kind == "count"
         )
-    return finding("dispersion", status, message, remedy, p=p, effect=("Pearson χ² / df", ratio))
+        return f"{capped}Do not rely on AIC or BIC, which favour small models here.{robust}"
+    if (wider := as_negative_binomial(case)) and (left := Residuals(wider.fit()).pearson_dispersion) < ratio:
+        rivals = [
+            index
+            for index in contest.fitted
+            if contest.target.families[contest.entries[index].candidate].name == "negbin"
+        ]
+        way = (
+            f"Prefer a negative binomial model, such as {case.called(rivals[0])}"
+            if rivals
+            else "Use family = 'negbin'"
+        )
+        return f"{way}: with the same terms, that brings the ratio to {fixed(left, 2)}.{robust}"
+    return f"Look for a missing term, and do not rely on AIC or BIC, which favour large models here.{robust}"

@@ -1,6 +1,7 @@
 """The whole cross-examination, in order."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from selreport.diagnostics.collinearity import check_collinearity
 from selreport.diagnostics.complexity_edge import check_complexity_edge
 from selreport.diagnostics.criteria_conflict import check_criteria_conflict
 from selreport.diagnostics.dispersion import check_dispersion
+from selreport.diagnostics.excluded_rows import check_excluded_rows
 from selreport.diagnostics.few_rows import check_few_rows
 from selreport.diagnostics.impossible_predictions import check_impossible_predictions
 from selreport.diagnostics.influence import check_influence
@@ -28,16 +30,20 @@ from selreport.diagnostics.learning import (
     variance_loss,
 )
 from selreport.diagnostics.limits import operational_limits
+from selreport.diagnostics.lost_candidate import check_lost_candidate
 from selreport.diagnostics.nonlinearity import check_nonlinearity
 from selreport.diagnostics.normality import check_normality
 from selreport.diagnostics.one_percent import RUNS, check_one_percent
 from selreport.diagnostics.paths import describe_paths
 from selreport.diagnostics.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
+from selreport.diagnostics.sample_size import check_sample_size
+from selreport.diagnostics.sealed_check import check_test_set
 from selreport.diagnostics.sealed_test import score_sealed
 from selreport.diagnostics.selection_stability import check_selection_stability
 from selreport.diagnostics.unequal_variance import check_unequal_variance
 from selreport.diagnostics.verdict import arrange, judge
 from selreport.diagnostics.weak_segments import check_weak_segments
+from selreport.diagnostics.zeros import check_zeros
 from selreport.errors import listing
 from selreport.fitting.chosen import describe_fit
 from selreport.fitting.inference import Uncertainty, uncertainty
@@ -45,20 +51,22 @@ from selreport.fitting.second_opinion import statsmodels_gap
 from selreport.record.findings import Check, CoefficientSpread, Performance, Stability
 from selreport.record.results import Results
 from selreport.record.selection import Override
-from selreport.selection.choice import contenders, paired_gap, shortlist
+from selreport.selection.choice import contenders, shortlist, standing_of
 from selreport.selection.contest import Contest
-from selreport.selection.evidence import versus
 from selreport.selection.expected import expected_error
 from selreport.selection.rules import CRITERIA
 from selreport.selection.summary import Summary
 
 GROWING = (0.05, 0.1, 0.2)  # shares removed, between the 1% change and the subsamples
 CLOSE_CRITERION = 6  # a smaller lead in AIC or BIC does not tell two models apart
+DISASTER = 2  # times the lowest loss
 MOST_VARIANCE_POINTS = 24
 _RESIDUAL_CHECKS = (
     check_nonlinearity,
     check_unequal_variance,
     check_dispersion,
+    check_zeros,
+    check_sample_size,
     check_calibration,
     check_autocorrelation,
     check_influence,
@@ -81,7 +89,7 @@ class Diagnosis:
 
 def examine(summary: Summary) -> tuple[Summary, Results]:
     """The results, and the summary that they rest on: the checks may have overridden the rule."""
-    contest = summary.contest
+    contest, summary = summary.contest, _without_a_disaster(summary)
     case = Case(contest, summary.index)
     subsamples = picks_without(case, SUBSAMPLE, contest.options.subsamples, 20)
     ladder = [
@@ -99,7 +107,12 @@ def examine(summary: Summary) -> tuple[Summary, Results]:
     choice_checks, stability = _choice(case, diagnosis, ladder)
     yardsticks, performance = _performance(case, summary)
     segments_check, segments = check_weak_segments(case)
-    others = [segments_check, check_leakage(case, performance), check_impossible_predictions(case)]
+    others = [
+        segments_check,
+        check_leakage(case),
+        check_impossible_predictions(case),
+        check_excluded_rows(case, summary.rows),
+    ]
     checks = arrange([*diagnosis.checks, *choice_checks, *yardsticks, *others], contest.options)
     verdict, grounds = judge(checks, contest.options.goal)
     errors = _uncertainty(case, checks)
@@ -126,7 +139,7 @@ def examine(summary: Summary) -> tuple[Summary, Results]:
         checks=checks,
         statistics=classical_statistics(case),
         stability=stability,
-        limits=operational_limits(case, segments, performance.doubling_gain),
+        limits=operational_limits(case, segments, performance),
         charts=chart_points(case, listed, errors),
         validation=validation.model_copy(
             update={"approximations": validation.approximations + case.approximations}
@@ -144,6 +157,28 @@ def _diagnose(case: Case, subsamples: Picks | None) -> Diagnosis:
     return Diagnosis([*checks, steadiness, check_selection_stability(case, subsamples)], coefficients)
 
 
+def _without_a_disaster(summary: Summary) -> Summary:
+    """A criterion sees only the fitted rows, so its pick can be far off for a row that it has not seen."""
+    contest, pick = summary.contest, summary.index
+    other, losses = contest.pick("paired-one-se"), contest.losses.means
+    if (
+        contest.options.choose is not None
+        or contest.rule not in CRITERIA
+        or losses[pick] < DISASTER * np.nanmin(losses)
+    ):
+        return summary
+    case = Case(contest, pick)
+    reason = (
+        f"On held-out rows {case.called()} has {case.error_name} {case.error(losses[pick])}, against "
+        f"{case.error(losses[other])} for {case.called(other)}, which is too high a price for a better criterion."
+    )
+    return (
+        summary
+        if other == pick
+        else replace(summary, index=other, override=Override(by="error", reason=reason))
+    )
+
+
 def _settle(summary: Summary, diagnoses: dict[int, Diagnosis]) -> Summary:
     """Where the rule cannot tell the contenders apart and only its pick fails a check, take the other."""
     contest, pick = summary.contest, summary.index
@@ -151,7 +186,7 @@ def _settle(summary: Summary, diagnoses: dict[int, Diagnosis]) -> Summary:
         return summary
     statuses = {index: {check.code: check.status for check in diagnoses[index].checks} for index in pair}
     summary = replace(summary, contender_checks=statuses)
-    if contest.options.choose is not None or pick not in pair:
+    if contest.options.choose is not None or summary.override or pick not in pair:
         return summary
     other = sum(pair) - pick
     if _told_apart(contest, pick, other) or diagnoses[other].failures or not diagnoses[pick].failures:
@@ -166,7 +201,7 @@ def _settle(summary: Summary, diagnoses: dict[int, Diagnosis]) -> Summary:
 def _told_apart(contest: Contest, pick: int, other: int) -> bool:
     if contest.rule in CRITERIA and contest.merit[other] - contest.merit[pick] >= CLOSE_CRITERION:
         return True
-    return versus(*paired_gap(contest, other, pick), contest.losses.means[pick]) != "indistinguishable"
+    return standing_of(contest, other, pick) != "indistinguishable"
 
 
 def _choice(case: Case, diagnosis: Diagnosis, ladder: list[Picks | None]) -> tuple[list[Check], Stability]:
@@ -197,26 +232,38 @@ def _choice(case: Case, diagnosis: Diagnosis, ladder: list[Picks | None]) -> tup
 def _performance(case: Case, summary: Summary) -> tuple[list[Check], Performance]:
     contest, target = case.contest, case.contest.target
     expected = expected_error(contest, case.index)
-    baseline_check, baseline = check_baseline(case, expected.estimate)
+    baseline_check, baseline, shortfall = check_baseline(case, expected.estimate)
     challenger_check, challenger = check_challenger(case)
     curve = learning_curve(case)
     by_size = sorted(contest.fitted, key=lambda index: contest.k[index])
     shown = {case.index, *(by_size[place] for place in thinned(len(by_size), MOST_VARIANCE_POINTS))}
-    sizes = np.abs(target.y - contest.predicted(case.index))[:, contest.splits.scored]
-    typical = dict(zip(("median", "p90", "p99"), np.quantile(sizes, [0.5, 0.9, 0.99]).tolist(), strict=True))
-    return [baseline_check, challenger_check], Performance(
+    scored = score_sealed(case, summary.sealed, expected) if summary.sealed else None
+    checks = [baseline_check, challenger_check, check_lost_candidate(case, challenger_check)]
+    return [*checks, check_test_set(case, scored, expected)], Performance(
         expected=expected,
         optimism=expected.estimate - target.mean(target.losses(contest.step(case.index).fitted)),
         baseline=baseline,
         improvement=1 - expected.estimate / baseline.cv_mean if baseline.cv_mean > 0 else 0,
+        shortfall=shortfall,
         challenger=challenger,
-        test=summary.sealed and score_sealed(case, summary.sealed, expected),
-        absolute_errors=None if target.kind == "binary" else typical,
+        test=scored.result if scored else None,
+        absolute_errors=None if target.kind == "binary" else _absolute_errors(case),
         learning_curve=curve,
         doubling_gain=doubling_gain(curve, len(contest.sample)),
         variance=variance_by_complexity(case, [index for index in by_size if index in shown]),
         variance_loss_name=variance_loss(case).title,
     )
+
+
+def _absolute_errors(case: Case) -> dict[Literal["median", "p90", "p99"], float]:
+    target, scored = case.contest.target, case.contest.splits.scored
+    sizes, levels = np.abs(target.y - case.contest.predicted(case.index))[:, scored], [0.5, 0.9, 0.99]
+    if target.sampling is None:
+        median, p90, p99 = np.quantile(sizes, levels).tolist()
+    else:
+        shares = np.broadcast_to(target.sampling[scored], sizes.shape)
+        median, p90, p99 = np.quantile(sizes, levels, weights=shares, method="inverted_cdf").tolist()
+    return {"median": median, "p90": p90, "p99": p99}
 
 
 def _uncertainty(case: Case, checks: list[Check]) -> Uncertainty | None:

@@ -2,32 +2,46 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Ints, Mask, thinned
+from selreport.arrays import Floats, Ints, thinned
 from selreport.diagnostics.case import Case
 from selreport.fitting.basis import row_blocks
 from selreport.fitting.chosen import column_sds
-from selreport.formula import Design, DesignTerm, parse_formula, quote
-
-MOST_FEATURES = 100
-MOST_LEVELS = 12
+from selreport.formula import Design, Designs, DesignTerm, Formula, Term, limits, parse_formula, quote
+from selreport.formula.evaluation import Expression
 
 
 @dataclass(frozen=True)
 class Feature:
     text: str  # as a formula spells it: "log(weight)", "factor(origin)"
-    variable: str
+    factor: Expression
     columns: Ints  # in the features' design
-    distinct: int  # values that it takes, counted up to a few hundred; 0 for a factor
+    distinct: int  # values that it takes; 0 for a factor
+    written: tuple[DesignTerm, ...]  # the model's own main effects of this variable
+
+    @property
+    def curve_df(self) -> int:
+        """For a spline that is freer than what the model has."""
+        return 2 + max(1, sum(term.columns.stop - term.columns.start for term in self.written))
+
+    @property
+    def curve(self) -> str:
+        if self.distinct >= 3 * self.curve_df + 1:
+            return f"ns({self.text}, {self.curve_df})"
+        return f"I({self.text}^2)" if self.curve_df == 3 else f"factor({self.text})"
 
 
 def main_effects(case: Case, variables: Iterable[str]) -> tuple[list[Feature], Design]:
-    """Each variable as the model writes it or, where it has several columns or no main effect, as it is."""
+    """Each variable as the model writes it or, where it has several columns or no main effect, as it is.
+
+    They are sorted by name, so that the order of the table's columns decides nothing.
+    """
     contest, design = case.contest, case.fit.design
     written: dict[str, list[DesignTerm]] = defaultdict(list)
     for term, parsed in zip(design.terms, design.formula.terms, strict=True):
@@ -35,31 +49,47 @@ def main_effects(case: Case, variables: Iterable[str]) -> tuple[list[Feature], D
             for variable in term.variables:
                 written[variable].append(term)
     in_terms = {variable for term in design.terms for variable in term.variables}
-    offsets = set(design.formula.variables) - in_terms
     texts = []
-    for variable in [name for name in variables if name not in offsets][:MOST_FEATURES]:
+    for variable in sorted(set(variables) - (set(design.formula.variables) - in_terms)):  # not the offsets
         column, terms = contest.sample.columns[variable], written[variable]
         width = terms[0].columns.stop - terms[0].columns.start if len(terms) == 1 else 0
         if width == 1 or (width and terms[0].categorical):
-            texts += [terms[0].name] if width < MOST_LEVELS else []
+            texts.append(terms[0].name)
         elif isinstance(column, pd.Categorical):
-            texts += [quote(variable)] if len(column.unique()) <= MOST_LEVELS else []
+            if len(column.unique()) <= min(len(column) / 2, limits.LEVELS):  # or no formula could hold it
+                texts.append(quote(variable))
         elif column.dtype.kind == "f":
             texts.append(quote(variable))
     text = f"{design.formula.response.typed} ~ {' + '.join(['1', *texts])}"
     own = contest.designs.build(parse_formula(text, contest.field.table, (), contest.options.functions))
-    sample = own.matrix(thinned(own.n_rows, 500))
     features = [
         Feature(
             term.name,
-            term.variables[0],
+            parsed.factors[0],
             np.arange(term.columns.start, term.columns.stop),
-            0 if term.categorical else len(np.unique(sample[:, term.columns.start])),
+            0 if term.categorical else _distinct(own.column(term.columns.start)),
+            tuple(written[term.variables[0]]),
         )
-        for term in own.terms
+        for term, parsed in zip(own.terms, own.formula.terms, strict=True)
         if term.columns.stop > term.columns.start
     ]
     return features, own
+
+
+def _distinct(values: Floats) -> int:
+    """Counted on a few hundred rows, unless those show few."""
+    count = len(np.unique(values[thinned(len(values), 500)]))
+    return count if count > 30 else len(pd.unique(values))
+
+
+def levels_of(designs: Designs, formula: Formula, factor: Expression) -> pd.Categorical:
+    """The level of a categorical factor in each row."""
+    alone = replace(formula, intercept=False, offsets=()).with_terms(
+        [Term(factor.name, factor.variables, (factor,))]
+    )
+    design = designs.build(alone)
+    codes: Any = sum(code * design.column(code) for code in range(len(design.columns)))
+    return pd.Categorical.from_codes(codes.astype(np.intp), design.blueprint.levels[factor.key])
 
 
 class Standardised:
@@ -78,16 +108,38 @@ class Standardised:
         return ((self.design.matrix(rows) - self.means) / self.sds).T
 
 
-def promising_products(
-    columns: Standardised, root: Floats, residuals: Floats, rows: Mask | bool = True
-) -> Floats:
-    """The z-score of each square and product against these residuals, the model not projected out."""
-    width, count = len(columns.means), len(root)
-    pull, weights = root * residuals * rows, root**2 * rows
+def promising_products(features: list[Feature], columns: Standardised, pull: Floats) -> Floats:
+    """Features x features: a z-score for each square and product, the model not projected out.
+
+    `pull` is each row's weighted residual. Each score is scaled by its own terms, so that one row in a rare
+    level cannot make it large.
+    """
+    width = len(columns.means)
     scores, sizes = np.zeros((2, width, width))
-    for block in row_blocks(count, width):
+    for block in row_blocks(len(pull), width):
         part = columns.block(block)
         scores += (part * pull[block]) @ part.T
-        squares = part**2 * np.sqrt(weights[block])
+        squares = part**2 * np.abs(pull[block])
         sizes += squares @ squares.T
-    return np.nan_to_num(np.abs(scores) / np.sqrt(sizes * np.mean(residuals**2)))
+    starts, widths = np.array([[one.columns[0], len(one.columns)] for one in features]).T
+    sums = np.add.reduceat(np.add.reduceat(np.nan_to_num(scores**2 / sizes), starts), starts, axis=1)
+    return _normal_score(sums, np.outer(widths, widths))
+
+
+def promising_singles(features: list[Feature], columns: Standardised, pull: Floats) -> Floats:
+    """The same for each feature as a main effect, or for its square if that is stronger."""
+    scores, sizes = np.zeros((2, 2, len(columns.means)))
+    for block in row_blocks(len(pull), len(columns.means)):
+        part = columns.block(block)
+        for power, values in enumerate((part, part**2 - 1)):
+            scores[power] += values @ pull[block]
+            sizes[power] += values**2 @ pull[block] ** 2
+    starts, widths = np.array([[one.columns[0], len(one.columns)] for one in features]).T
+    return _normal_score(
+        np.add.reduceat(np.nan_to_num(scores**2 / sizes), starts, axis=1).max(axis=0), widths
+    )
+
+
+def _normal_score(chi_square: Floats, df: Ints) -> Floats:
+    """Wilson and Hilferty's, which puts terms of any width on one scale."""
+    return (np.cbrt(chi_square / df) - 1 + 2 / (9 * df)) / np.sqrt(2 / (9 * df))

@@ -1,20 +1,31 @@
-"""Flexible formulas to set against a model: its own terms, with curves and interactions added."""
+"""Flexible formulas to set against a model: its own terms, with curves, interactions and variables added."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations
 
 import numpy as np
 
-from selreport.arrays import Mask
+from selreport.arrays import Floats, Mask
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.features import Feature, Standardised, main_effects, promising_products
-from selreport.diagnostics.nonlinearity import curve
+from selreport.diagnostics.features import (
+    Feature,
+    Standardised,
+    main_effects,
+    promising_products,
+    promising_singles,
+)
+from selreport.diagnostics.sample_size import information
 from selreport.fitting.residuals import ROWS_PER_COLUMN, Residuals
 from selreport.formula import Term
 from selreport.resampling.units import stream
 
 MOST_SCREENED = 8
 _MOST_WORK = 5e7  # rows x columns², for a challenger with every curve and interaction
+_MOST_PAIRED = 30  # variables from outside the model, the most promising, whose products are screened too
+_LEAST_ROOM = 24  # columns that a screened challenger may add
+
+Pair = tuple[Feature, Feature]  # an interaction; a feature paired with itself stands for its curve
 
 
 @dataclass(frozen=True)
@@ -34,69 +45,90 @@ def used_terms(case: Case) -> list[Term]:
     ]
 
 
-def challengers_of(case: Case, residuals: Residuals) -> list[Challenger]:
-    """Fixed in advance where the rows can bear them; otherwise chosen on one half of the rows."""
-    contest, target = case.contest, case.contest.target
-    rows = len(contest.sample)
-    evidence = min(target.events(), rows) if target.binomial else rows
-    room = min(evidence / ROWS_PER_COLUMN, np.sqrt(_MOST_WORK / rows))
-    features = main_effects(case, case.variables)[0]
-    curves, products = [(one, one) for one in features], list(combinations(features, 2))
-    everything = _extend(case, residuals, curves + products)
-    tried = [_extend(case, residuals, curves), _extend(case, residuals, products), everything]
-    if case.fit.origin != "penalty":
-        # A variable whose effect is all curve, or all interaction, loses as a straight line.
-        variables = dict.fromkeys(
-            name for index in [case.index, *contest.fitted] for name in contest.step(index).variables
-        )
-        wider = main_effects(case, variables)[0] if len(case.variables) < len(variables) <= 30 else []
-        tried.append(_extend(case, residuals, [(one, one) for one in wider]))
-    challengers = [one for one in tried if one and one.columns <= room]
-    if everything and everything.columns > room and (screened := _screened(case, residuals)):
-        challengers.append(screened)
+def challengers_of(case: Case, residuals: Residuals) -> list[Challenger] | None:
+    """Fixed in advance where the rows can bear them, else chosen on one half. None if nothing can be added."""
+    contest, rows = case.contest, len(case.contest.sample)
+    room = min(min(information(case)[1], rows) / ROWS_PER_COLUMN, np.sqrt(_MOST_WORK / rows))
+    # A variable whose effect is all curve loses as a straight line, and one may have gone down with its
+    # candidate. So every candidate's variables are offered, as far as these rows have them.
+    offered = {
+        name
+        for formula in contest.field.formulas.values()
+        for term in formula.terms
+        for name in term.variables
+    }
+    features, design = main_effects(case, offered & set(contest.sample.columns))
+    own = [one for one in features if set(one.factor.variables) <= set(case.variables)]
+    curves, products = [(one, one) for one in own], list(combinations(own, 2))
+    additions = [curves, products, curves + products, [(one, one) for one in features]]
+    tried = [one for pairs in additions if (one := _extend(case, residuals, pairs))]
+    if not tried:
+        return None
+    challengers = [one for one in tried if one.columns <= room]
+    if len(challengers) < len(tried):
+        half = contest.splits.pools.draw(0.5, 1, stream(contest.options.seed, "challenger"))[0]
+        pull = residuals.root * residuals.working * half
+        pairs = _screened(case, features, own, promising_singles(features, Standardised(design), pull), pull)
+        found = _extend(case, residuals, pairs, max(room, _LEAST_ROOM))
+        if found and 2 * found.columns <= rows and (~half & contest.splits.scored).any():
+            challengers.append(Challenger(found.formula, found.columns, ~half))
     return list({challenger.formula: challenger for challenger in challengers}.values())
 
 
-def _screened(case: Case, residuals: Residuals) -> Challenger | None:
-    half = case.contest.splits.pools.draw(0.5, 1, stream(case.contest.options.seed, "challenger"))[0]
-    features, design = main_effects(case, case.variables)
-    scores = promising_products(Standardised(design), residuals.root, residuals.working, half)
-    pairs = [(a, b) for a, b in combinations_with_replacement(features, 2) if a is not b or a.distinct > 2]
-    strength = np.array(
-        [scores[a.columns[0] : a.columns[-1] + 1, b.columns[0] : b.columns[-1] + 1].max() for a, b in pairs]
+def _screened(
+    case: Case, features: list[Feature], own: list[Feature], singles: Floats, pull: Floats
+) -> list[Pair]:
+    """The additions that stand out from chance, the strongest first; at least one."""
+    inside = {one.text for one in own}
+    alone = {one.text: score for one, score in zip(features, singles, strict=True) if one.text not in inside}
+    others = sorted((one for one in features if one.text in alone), key=lambda one: -alone[one.text])
+    paired, design = main_effects(
+        case, (name for one in own + others[:_MOST_PAIRED] for name in one.factor.variables)
     )
-    order = np.argsort(-strength, kind="stable")
-    # Among this many terms, chance alone reaches about sqrt(2 log m).
-    beyond_chance = int((strength > np.sqrt(2 * np.log(len(pairs) + 1))).sum())
-    found = _extend(
-        case, residuals, [pairs[place] for place in order[: np.clip(beyond_chance, 1, MOST_SCREENED)]]
+    scores = promising_products(paired, Standardised(design), pull)
+    np.fill_diagonal(
+        scores,
+        [
+            alone.get(one.text, score if one.distinct > 2 else -np.inf)
+            for one, score in zip(paired, scores.diagonal(), strict=True)
+        ],
     )
-    if found is None or 2 * found.columns > residuals.rows or not (~half & case.contest.splits.scored).any():
-        return None
-    return Challenger(found.formula, found.columns, ~half)
+    pairs = np.transpose(np.triu_indices(len(paired)))
+    strength = scores[*pairs.T]
+    # Among this many terms, chance alone reaches about sqrt(2 log m) - 1/2.
+    beyond_chance = int((strength > np.sqrt(2 * np.log(len(pairs) + len(others) + 1)) - 0.5).sum())
+    best = pairs[np.argsort(-strength, kind="stable")[: np.clip(beyond_chance, 1, MOST_SCREENED)]]
+    return [(paired[i], paired[j]) for i, j in best.tolist()]
 
 
-def _extend(case: Case, residuals: Residuals, pairs: list[tuple[Feature, Feature]]) -> Challenger | None:
-    """The model with these additions; a feature paired with itself stands for its curve."""
+def _extend(
+    case: Case, residuals: Residuals, pairs: Iterable[Pair], room: float = np.inf
+) -> Challenger | None:
+    """The model with these additions, skipping any that would add more than `room` columns in all."""
     terms = used_terms(case)
     present = {frozenset(factor.name for factor in term.factors) for term in terms}
-    linear = {term.name for term in terms}
-    known = set(case.variables)
-    additions, columns, replaced = [], residuals.rank, set()
+    known = {name for term in terms for name in term.variables}
+    additions: dict[str, int] = {}  # with the columns that each adds
+    replaced: set[str] = set()
+    columns = 0
     for a, b in pairs:
+        outside = {one.text: len(one.columns) for one in (a, b) if not known >= set(one.factor.variables)}
+        more, gone = dict(outside), set()
         if a is not b:
-            if {a.text, b.text} not in present:
-                additions.append(f"{a.text}:{b.text}")
-                columns += len(a.columns) * len(b.columns)
-        elif a.distinct > 2 and (a.text in linear or a.variable not in known):
-            additions += [curve(a)] if a.distinct >= 10 or a.text in linear else [a.text, curve(a)]
-            columns += 2 + (a.text not in linear)
-            if a.distinct >= 10:
-                replaced.add(a.text)
-        elif a.variable not in known:
-            additions.append(a.text)
-            columns += len(a.columns)
+            if {a.text, b.text} in present:
+                continue
+            more[f"{a.text}:{b.text}"] = len(a.columns) * len(b.columns)
+        elif a.distinct > 2 and frozenset([a.curve]) not in present:
+            more[a.curve] = 1 if a.curve.startswith("I(") else 2 + bool(outside)
+            if not a.curve.startswith("I("):  # it holds the straight line, and stands in for a stiffer curve
+                more.pop(a.text, None)
+                gone = {a.text, *(term.name for term in a.written if len(a.written) == 1)}
+        if columns + (width := sum(size for text, size in more.items() if text not in additions)) <= room:
+            additions |= more
+            replaced |= gone
+            columns += width
     if not additions:
         return None
     kept = case.fit.design.formula.with_terms([term for term in terms if term.name not in replaced])
-    return Challenger(" + ".join([kept.text, *additions]).replace("~ 1 + ", "~ ", 1), columns)
+    text = " + ".join([kept.text, *(text for text in additions if text not in replaced)])
+    return Challenger(text.replace("~ 1 + ", "~ ", 1), residuals.rank + columns)

@@ -2,24 +2,25 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, thinned
-from selreport.data import Column
+from selreport.data import Column, Times
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import SIGNIFICANT
 from selreport.errors import DataError
-from selreport.fitting.sample import row_keys
+from selreport.fitting.sample import Sample, row_keys
 from selreport.numbers import counted, fixed, percent
 from selreport.resampling.units import stream
 
-MOST_COLUMNS = 100  # of the table, searched for identifiers and dates
-DUPLICATES = 0.02, 0.1  # caution and fail
+COPIES = 0.02  # of the rows
 FEWEST_GROUPS = 10
-CLUSTERING = 0.1
+CLUSTERING = 0.02  # the correlation of errors within groups
+SUBJECT_SIZE = 50  # larger groups are more often categories than subjects
 _ID_NAME = re.compile(
     r"(^|[\W_])id$|^id[\W_]|(?-i:[a-z](Id|ID))$"
     r"|(subject|patient|participant|respondent|customer)[\W_]?(id|no|nr|number|code)?$",
@@ -27,125 +28,177 @@ _ID_NAME = re.compile(
 )
 
 
-class Leak(NamedTuple):
-    grave: bool
-    message: str
+class Suspect(NamedTuple):
+    found: str  # a clause
+    allowing: str  # how the folds of `sample` differ
     remedy: str
-    effect: tuple[str, float]
+    sample: Sample  # with the groups or times that allow for it
+    dependent: bool  # so that wider standard errors are a consequence too
+    strength: float  # the strongest are tried first
 
 
-def copied_rows(case: Case) -> Iterator[Leak]:
-    """Rows that agree on everything, far more often than columns this coarse would by chance."""
-    contest = case.contest
-    rows = np.unique(contest.sample.origins, return_index=True)[1]  # a frequency repeats rows on purpose
-    columns = [column[rows] for column in list(contest.sample.columns.values())[:MOST_COLUMNS]]
-    units = case.units.of[rows]
-    if _copies(columns, units) < max(3, DUPLICATES[0] * len(rows)):
+def copied_rows(case: Case) -> Iterator[Suspect]:
+    """Rows that agree on all that the study uses, far more often than columns this coarse would by chance."""
+    sample = case.contest.sample
+    _, rows, origin = np.unique(sample.origins, return_index=True, return_inverse=True)
+    columns, units = [column[rows] for column in sample.columns.values()], case.units.of[rows]
+    keys, rng = row_keys(columns, len(rows)), stream(0, "duplicates")
+    if (copies := _copies(keys, units)) < max(3, COPIES * len(rows)):
         return
-    others = (labels.codes[contest.sample.origins[rows]] for _, labels in _other_columns(case))
-    columns += [codes.astype(float) for codes in others if len(np.unique(codes)) < len(rows)]
-    rng = stream(0, "duplicates")
-    copies, chance = (
-        _copies(columns, units),
-        _copies([column[rng.permutation(len(rows))] for column in columns], units),
-    )
-    if copies >= max(3, DUPLICATES[0] * len(rows), 10 * chance):
-        share = copies / len(rows)
-        message = (
-            f"{counted(copies, 'row')} ({percent(share)}) repeat another row exactly, so a model can be "
-            "tested on rows that it was trained on."
+    shuffled = (column[rng.permutation(len(rows))] for column in columns)
+    if copies >= 10 * _copies(row_keys(shuffled, len(rows)), units):
+        remedy = "Remove the copies" + (
+            "." if case.contest.options.group else ", or keep them together with 'group'."
         )
-        remedy = "Remove the copies, or keep them together with 'group'."
-        yield Leak(share >= DUPLICATES[1], message, remedy, ("share of copied rows", share))
+        found = f"{counted(copies, 'row')} ({percent(copies / len(rows))}) repeat another row exactly"
+        yield Suspect(found, "copies kept in one fold", remedy, _grouped(sample, keys[origin]), True, np.inf)
 
 
-def _copies(columns: list[Column], units: Ints) -> int:
+def counted_copies(case: Case) -> Iterator[Suspect]:
+    """In a real table of counts, rows share their predictors. If they do not, the counts are weights."""
+    contest, sample, name = case.contest, case.contest.sample, case.contest.options.frequency
+    _, rows, times = np.unique(sample.origins, return_index=True, return_counts=True)
+    if name is None or contest.options.group or times.max() == 1:
+        return
+    outcomes = case.fit.design.formula.response.variables
+    cells = row_keys(
+        (column[rows] for key, column in sample.columns.items() if key not in outcomes), len(rows)
+    )
+    if times @ (np.bincount(cells)[cells] > 1) < len(sample) / 2:
+        y = contest.target.y[rows]
+        by_outcome = (
+            contest.target.kind == "binary"
+            and bool(np.ptp(times))
+            and all(np.ptp(times[y == value]) == 0 for value in (0, 1))
+        )
+        found = f"{name} puts copies of one row, with one outcome, into different folds"
+        remedy = (
+            f"If {name} says how many units a sampled row stands for, as in an undersampled table, give it as "
+            "'sampling_weights' and not as 'frequency'."
+        )
+        yield Suspect(
+            found, "copies kept in one fold", remedy, _grouped(sample, sample.origins), by_outcome, np.inf
+        )
+
+
+def _copies(keys: Ints, units: Ints) -> int:
     """Rows equal to a row of another unit."""
-    keys = row_keys(columns, len(units))
     return len(pd.unique(keys * (units.max() + 1) + units)) - int(keys.max() + 1)
 
 
-def _unused(case: Case) -> list[str]:
-    contest = case.contest
-    taken = {*contest.sample.columns, *contest.options.roles.values(), *contest.options.coordinates}
-    return [name for name in contest.field.table.names if name not in taken][:MOST_COLUMNS]
+def _grouped(sample: Sample, labels: Ints) -> Sample:
+    """Declared groups stay whole as well, so those that share a label are merged."""
+    if sample.groups is not None:
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        ends = labels, labels.max() + 1 + sample.groups.codes.astype(np.intp)
+        links = coo_array((np.ones(len(labels)), ends), shape=(ends[1].max() + 1,) * 2)
+        labels = connected_components(links, directed=False)[1][labels]
+    return replace(sample, groups=pd.Categorical(labels))
 
 
-def _other_columns(case: Case) -> Iterator[tuple[str, pd.Categorical]]:
-    for name in _unused(case):
-        if name.casefold() != "fold":
-            try:
-                yield name, case.contest.field.table.labels(name)
-            except DataError:  # only the columns that the study uses may cause a refusal
-                continue
-
-
-def undeclared_columns(case: Case) -> Iterator[Leak]:
-    contest, table = case.contest, case.contest.field.table
-    dated = [name for name, column in contest.sample.columns.items() if column.dtype.kind == "M"]
-    # Under `y ~ .` a numbered ID becomes a predictor, which does nothing to keep its rows together.
-    numbered = [
-        name
-        for name, column in contest.sample.columns.items()
-        if column.dtype.kind == "f" and _ID_NAME.search(name)
-    ]
+def undeclared_columns(case: Case) -> Iterator[Suspect]:
+    contest, sample, options = case.contest, case.contest.sample, case.contest.options
     factors = {name for term in case.fit.design.terms if term.categorical for name in term.variables}
-    for name in [*_unused(case), *(name for name in numbered if name not in factors)]:
+    declared = {*options.roles.values(), *options.coordinates, *case.fit.design.formula.response.variables}
+    errors = _standardised_errors(case)
+    for name in sorted(set(contest.field.table.names) - declared):
         try:
-            column = table.columns([name])[name][contest.sample.origins]
-        except DataError:
+            column = (
+                sample.columns[name]
+                if name in sample.columns
+                else contest.field.table.columns([name])[name][sample.origins]
+            )
+        except DataError:  # only the columns that the study uses may cause a refusal
             continue
         if column.dtype.kind == "M":
-            dated.append(name)
-        elif contest.options.group is None and name not in contest.options.segments:
-            yield from _repeated_id(case, name, column)
-    if dated and contest.options.time is None:
-        message = f"The table has a date column, {dated[0]}, yet the folds mix past and future."
-        yield Leak(
-            False,
-            message,
-            f"If the model will predict later rows, set time = {dated[0]!r}.",
-            ("date columns", len(dated)),
-        )
+            yield from _date(case, name, np.asarray(column), errors) if options.time is None else ()
+        # Under `y ~ .` a numbered ID becomes a predictor, which does nothing to keep its rows together.
+        elif name not in sample.columns or (_ID_NAME.search(name) and name not in factors):
+            yield from (
+                _repeated_id(case, name, column, errors)
+                if options.group is None and name not in options.segments
+                else ()
+            )
 
 
-def _repeated_id(case: Case, name: str, column: Column) -> Iterator[Leak]:
-    """A column with many repeated values that is named like an ID, or whose rows share their errors."""
-    values, named = np.asarray(getattr(column, "codes", column)), bool(_ID_NAME.search(name))
-    text = isinstance(column, pd.Categorical)
+def _standardised_errors(case: Case) -> Floats:
+    """Out of fold, of even spread, and capped so that no outlier can sway them. NaN where never held out."""
+    errors = (case.contest.target.y - case.held_out) / np.sqrt(np.abs(case.variance_at(case.held_out)))
+    return errors.clip(*np.nanquantile(errors, [0.005, 0.995]))
+
+
+def _date(case: Case, name: str, dates: np.ndarray, errors: Floats) -> Iterator[Suspect]:
+    known = ~np.isnat(dates)
+    if known.mean() < 0.9:
+        return
+    seconds = np.where(known, dates, dates[known].min()).astype("datetime64[s]").astype(float)
+    tenths = np.unique(
+        np.searchsorted(np.quantile(seconds, np.arange(1, 10) / 10), seconds), return_inverse=True
+    )[1]
+    yield Suspect(
+        f"the folds mix earlier and later values of {case.label(name)}",
+        "each period predicted from its past",
+        f"If the model will predict later rows, set time = {name!r}.",
+        replace(case.contest.sample, times=Times(seconds, str, numeric=True)),
+        False,
+        _intraclass(np.nan_to_num(errors), tenths)[0],
+    )
+
+
+def _repeated_id(case: Case, name: str, column: Column, errors: Floats) -> Iterator[Suspect]:
+    """A column with many repeated values, whose rows share their errors or their predictors."""
+    sample = case.contest.sample
+    values, text = np.asarray(getattr(column, "codes", column)), isinstance(column, pd.Categorical)
     if not text and (values[thinned(len(values), 100)] % 1 > 0).any():
         return
-    known = ~pd.isna(column) & case.contest.splits.scored
-    groups, distinct = pd.factorize(values[known])
-    rows, levels = len(groups), len(distinct)
-    distinct_rows = len(np.unique(case.contest.sample.origins[known]))
+    known = (
+        ~pd.isna(column) & np.isfinite(errors) & (np.diff(sample.origins, prepend=-1) > 0)
+    )  # no counted copy
+    groups = pd.factorize(values[known])[0]
+    rows, levels = len(groups), int(groups.max(initial=-1)) + 1
+    if not FEWEST_GROUPS <= levels <= rows / 1.2:
+        return
+    named, first = bool(_ID_NAME.search(name)), np.unique(groups, return_index=True)[1][groups]
+    # A model can learn a subject by heart from what is constant in it, and then leaves no error to share.
+    predictors = (
+        np.asarray(getattr(one, "codes", one))[known] for one in map(sample.columns.get, case.variables)
+    )
+    nested = 2 * sum((one == one[first]).all() for one in predictors) > len(case.variables)
     # Whole numbers such as ages repeat too, but an ID's rows stand together.
     together = np.count_nonzero(np.diff(groups)) < levels
-    if not (FEWEST_GROUPS <= levels <= distinct_rows / 1.5 and (named or text or together)):
-        return
-    correlation, p = _intraclass((case.contest.target.y - case.held_out)[known], groups)
+    correlation, p = _intraclass(errors[known], groups)
     clustered = correlation >= CLUSTERING and p < SIGNIFICANT / 10
-    if named or clustered:
-        shared = (
-            f", and rows that share one have similar errors (correlation {fixed(correlation, 2)})"
-            if clustered
-            else ""
+    subjects = named or rows <= SUBJECT_SIZE * levels
+    if (
+        named
+        or (clustered and (text or together or nested))
+        or (nested and subjects and len(case.variables) > levels / 10)
+    ):
+        found = f"{case.label(name)} repeats {counted(levels, 'value')} over {counted(rows, 'row')}"
+        if clustered:
+            found += f", and rows that share one have similar errors (correlation {fixed(correlation, 2)})"
+        codes = pd.factorize(values)[0]
+        labels = np.where(pd.isna(column), codes.max() + 1 + sample.origins, codes)
+        remedy = f"If {case.label(name)} identifies a subject or site, and the model is for new ones, set group = {name!r}."
+        allowing = f"each value of {case.label(name)} kept in one fold"
+        yield Suspect(
+            found,
+            allowing,
+            remedy,
+            _grouped(sample, labels),
+            clustered and subjects,
+            correlation + named + nested,
         )
-        message = (
-            f"The column {name} repeats {counted(levels, 'value')} over {counted(rows, 'row')}{shared}, yet "
-            "the folds treat rows as independent."
-        )
-        remedy = f"If it identifies a subject, site or period, set group = {name!r}."
-        yield Leak(False, message, remedy, ("intraclass correlation", correlation))
 
 
 def _intraclass(errors: Floats, groups: Ints) -> tuple[float, float]:
-    """One-way analysis of variance of the errors' ranks, which no outlier can sway."""
+    """By one-way analysis of variance, with its p-value."""
     from scipy.special import fdtrc
 
-    ranks = errors.argsort().argsort() - (len(errors) - 1) / 2
-    sizes = np.bincount(groups)
-    between = np.sum(np.bincount(groups, ranks) ** 2 / sizes)
+    errors, sizes = errors - errors.mean(), np.bincount(groups)
+    between = np.sum(np.bincount(groups, errors) ** 2 / sizes)
     df = len(sizes) - 1, len(errors) - len(sizes)
-    ratio = between / df[0] / ((ranks @ ranks - between) / df[1])
-    return float((ratio - 1) / (ratio - 1 + sizes.mean())), float(fdtrc(*df, ratio))
+    ratio = between / df[0] / max((errors @ errors - between) / df[1], 1e-300)
+    return float(np.nan_to_num((ratio - 1) / (ratio - 1 + sizes.mean()))), float(fdtrc(*df, ratio))

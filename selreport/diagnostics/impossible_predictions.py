@@ -1,4 +1,4 @@
-"""Does the model predict values that the outcome never takes?"""
+"""Does the model predict values that the outcome never takes, and does that cost anything?"""
 
 import numpy as np
 
@@ -6,29 +6,24 @@ from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import finding, not_assessed
 from selreport.numbers import percent, sig
 from selreport.record.findings import Check
+from selreport.record.selection import Status
 
-FAIL = 0.05  # of the rows
+CAUTION, FAIL = 0.02, 0.05  # of the loss, that cutting the predictions off at the bound removes
+MANY = 0.05  # of the rows; a caution at any cost
 
 
 def check_impossible_predictions(case: Case) -> Check:
-    target, outcome = case.contest.target, case.fit.outcome
-    y, fitted, name = target.y, case.contest.step(case.index).fitted, case.label(target.name)
-    if not outcome.family.linear:
-        message = (
-            f"the {outcome.family.link.name} link keeps all {len(y):,} fitted values in the outcome's range."
-        )
-        return finding("impossible-predictions", "pass", message, effect=("share of rows", 0))
-    if target.name not in case.contest.sample.columns:
-        return not_assessed(
-            "impossible-predictions", f"The response, {name}, is a transform with no evident bound."
-        )
+    contest, target = case.contest, case.contest.target
+    y, fitted, name = target.y, contest.step(case.index).fitted, case.label(target.name)
+    if target.name not in contest.sample.columns and case.fit.outcome.family.linear and not target.binomial:
+        why = f"The response, {name}, is a transform with no evident bound."
+        return not_assessed("impossible-predictions", why)
     if y.min() < 0:
-        return not_assessed(
-            "impossible-predictions", "The response takes negative values, so it has no evident bound."
-        )
-    ceiling = y.max() if y.max() in (1, 100) else 1 if 0.9 < y.max() < 1 else np.inf
-    slack = 1e-9 * y.max()
-    below, above = int((fitted < -slack).sum()), int((fitted > ceiling + slack).sum())
+        why = "The response takes negative values, so it has no evident bound."
+        return not_assessed("impossible-predictions", why)
+    ceiling = 1 if target.binomial or 0.9 < y.max() <= 1 else 100 if y.max() == 100 else np.inf
+    rounding = 1e-9 * y.max()
+    below, above = int((fitted < -rounding).sum()), int((fitted > ceiling + rounding).sum())
     share = (below + above) / len(y)
     if not share:
         bounds = "is never negative" if np.isinf(ceiling) else f"stays between 0 and {ceiling:g}"
@@ -36,21 +31,24 @@ def check_impossible_predictions(case: Case) -> Check:
             f"{name} {bounds}, and the fitted values run from {sig(fitted.min())} to {sig(fitted.max())}."
         )
         return finding("impossible-predictions", "pass", message, effect=("share of rows", 0))
+
+    clipped = np.nan_to_num(target.losses(contest.predicted(case.index).clip(0, ceiling))).mean(axis=0)
+    before, after = contest.paired(contest.row_losses[case.index], clipped).means
+    cost = 1 - after / before if before > 0 else 0
+    status: Status = "caution" if cost >= CAUTION or share >= MANY else "pass"
+    if cost >= FAIL and share >= MANY:
+        status = "fail"
     where = " or ".join(["negative"] * bool(below) + [f"above {ceiling:g}"] * bool(above))
     extreme = f"as low as {sig(fitted.min())}" if below else f"as high as {sig(fitted.max())}"
-    verb = "is" if below + above == 1 else "are"
     message = (
-        f"Of the {len(y):,} fitted values, {below + above:,} ({percent(share)}) {verb} {where}, {extreme}, "
-        f"though {name} never is."
+        f"{'of' if status == 'pass' else 'Of'} the {len(y):,} fitted values, {below + above:,} "
+        f"({percent(share)}) {'is' if below + above == 1 else 'are'} {where}, {extreme}, though {name} never is. "
+        f"Cutting predictions off at the bound would lower the {case.error_name} by "
+        f"{percent(max(case.reduction(after, before), 1e-9))}."
     )
-    remedy = (
-        "Use a link that keeps predictions in range, such as log or logit, or cut them off at the bound in "
-        "use."
-    )
-    return finding(
-        "impossible-predictions",
-        "fail" if share >= FAIL else "caution",
-        message,
-        remedy,
-        effect=("share of rows", share),
-    )
+    remedy = "Cut the predictions off at the bound in use"
+    if np.isin(y, (0, 1)).all():
+        remedy += ", or use family = 'binomial'"
+    elif not above:
+        remedy += ", or use a log link"
+    return finding("impossible-predictions", status, message, f"{remedy}.", effect=("share of rows", share))

@@ -1,6 +1,7 @@
 """Could cross-validation be flattered, by a copy of the response or by rows that are not independent?"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,52 +9,68 @@ import pandas as pd
 from selreport.arrays import Floats
 from selreport.data import Column
 from selreport.diagnostics.case import Case
+from selreport.diagnostics.consequences import consequence
 from selreport.diagnostics.finding import finding
-from selreport.diagnostics.hidden_structure import Leak, copied_rows, undeclared_columns
+from selreport.diagnostics.hidden_structure import copied_rows, counted_copies, undeclared_columns
 from selreport.fitting.losses import auc
 from selreport.numbers import fixed
-from selreport.record.findings import Check, Performance
+from selreport.record.findings import Check
+from selreport.record.selection import Status
 
 CAUTION, FAIL = 0.975, 0.995  # one predictor's R², or its AUC for a binary response
-SHORTFALL = 1.1  # the sealed test's loss over the expected one
+MOST_TRIED = 4  # suspects, each of which costs a cross-validation
 
 
-def check_leakage(case: Case, performance: Performance) -> Check:
+class _Leak(NamedTuple):
+    status: Status
+    message: str
+    remedy: str
+    effect: tuple[str, float]
+
+
+def check_leakage(case: Case) -> Check:
     name, strength = _strongest_predictor(case)
     measure = "AUC" if case.contest.target.kind == "binary" else "R²"
     effect = f"{measure} of the strongest single predictor", strength
-    leaks = [*_worse_when_sealed(case, performance), *copied_rows(case), *undeclared_columns(case)]
+    leaks = list(_dependence(case))
     if strength >= CAUTION:
-        message = (
-            f"By itself, {case.label(name)} nearly reproduces the response ({measure} = "
-            f"{fixed(strength, 3)})."
-        )
+        message = f"By itself, {case.label(name)} nearly reproduces the response ({measure} = {fixed(strength, 3)})."
         remedy = f"Confirm that {case.label(name)} is known before the outcome is; if not, remove it."
-        leaks.insert(0, Leak(strength >= FAIL, message, remedy, effect))
+        leaks.insert(0, _Leak("fail" if strength >= FAIL else "caution", message, remedy, effect))
+    elif case.fit.separated == len(case.contest.sample):
+        message = "Together, the predictors reproduce the outcome of every row."
+        remedy = (
+            "Confirm that the outcome was not defined by them; if it was not, the rows are too few for them."
+        )
+        leaks.insert(0, _Leak("caution", message, remedy, ("share of rows separated", 1)))
+    if raised := sorted(
+        (leak for leak in leaks if leak.status != "pass"), key=lambda leak: leak.status != "fail"
+    )[:3]:
+        message, remedy = " ".join(leak.message for leak in raised), " ".join(leak.remedy for leak in raised)
+        return finding("leakage", raised[0].status, message, remedy, effect=raised[0].effect)
+    message = " ".join(["nothing that was tried changes the result.", *(leak.message for leak in leaks)])
     if not leaks:
         message = "there is no sign of copied rows or of an undeclared ID or date column."
-        if name:
-            message = (
-                f"the strongest single predictor has an {measure} of {fixed(strength, 2)}, and {message}"
-            )
-        return finding("leakage", "pass", message, effect=effect)
-    leaks = sorted(leaks, key=lambda leak: not leak.grave)[:3]
-    message, remedy = " ".join(leak.message for leak in leaks), " ".join(leak.remedy for leak in leaks)
-    return finding(
-        "leakage", "fail" if leaks[0].grave else "caution", message, remedy, effect=leaks[0].effect
-    )
+    if name:
+        message = f"the strongest single predictor has an {measure} of {fixed(strength, 2)}, and {message}"
+    return finding("leakage", "pass", message, effect=effect)
 
 
-def _worse_when_sealed(case: Case, performance: Performance) -> Iterator[Leak]:
-    """Whatever the cause, a test set that does much worse shows that the folds were too kind."""
-    test, expected = performance.test, performance.expected.estimate
-    if test and test.versus_expected == "worse" and test.loss.estimate >= SHORTFALL * expected > 0:
-        errors = f"{case.error(test.loss.estimate)} against an expected {case.error(expected)}"
-        message = (
-            f"Cross-validation was too hopeful: on the sealed test set the {case.error_name} is {errors}."
+def _dependence(case: Case) -> Iterator[_Leak]:
+    suspects = [*copied_rows(case), *counted_copies(case), *undeclared_columns(case)]
+    if len(suspects) > MOST_TRIED:
+        case.approximate(
+            f"Of {len(suspects):,} possible IDs and dates, the {MOST_TRIED} most closely tied to the errors were tried."
         )
-        remedy = "Plan on the test set's error, and find how its rows differ: by drift, new groups or a leak."
-        yield Leak(False, message, remedy, ("test loss over expected loss", test.loss.estimate / expected))
+    for suspect in sorted(suspects, key=lambda suspect: -suspect.strength)[:MOST_TRIED]:
+        if found := consequence(case, suspect):
+            message = f"In this table {suspect.found}; {found.change}."
+            yield _Leak(found.status, message, suspect.remedy, ("rise in the loss", found.rise))
+        elif suspect.dependent:
+            message = (
+                f"In this table {suspect.found}, and the model cannot be scored with {suspect.allowing}."
+            )
+            yield _Leak("caution", message, suspect.remedy, ("rise in the loss", np.nan))
 
 
 def _strongest_predictor(case: Case) -> tuple[str, float]:
@@ -62,7 +79,7 @@ def _strongest_predictor(case: Case) -> tuple[str, float]:
     in_terms = {name for term in case.fit.design.terms for name in term.variables}
     scales = [target.y] if outcome.scale is None else [target.y, outcome.y]
     centred = [(y - y.mean()) / np.linalg.norm(y - y.mean()) for y in scales]
-    names = [name for name in case.variables if name in in_terms]
+    names = sorted(in_terms.intersection(case.variables))
     strengths = {name: max(_explained(columns[name], y) for y in centred) for name in names}
     if target.kind == "binary":
         leaders = sorted(names, key=lambda name: -strengths[name])[:3]

@@ -7,28 +7,26 @@ import pandas as pd
 
 from selreport.arrays import Floats
 from selreport.diagnostics.case import Case
-from selreport.record.findings import Limits, Monitoring, Segment, Variable
+from selreport.diagnostics.sample_size import CUSTOMARY, coefficients, information
+from selreport.record.findings import Limits, Monitoring, Performance, Segment, Variable
 from selreport.resampling.units import stream
 from selreport.selection.evidence import cost_of
 
 MOST_VARIABLES = 60
 MOST_LEVELS = 12
-PER_PARAMETER = 10
 WORTHWHILE = 0.02  # the share of error that twice the rows must remove
 
 
-def operational_limits(case: Case, segments: list[Segment], doubling_gain: float | None) -> Limits:
-    contest, target, step = case.contest, case.contest.target, case.contest.step(case.index)
-    counted: Literal["rows", "events", "groups"] = "rows"
-    amount = float(len(contest.sample))
-    if target.binomial:
-        counted, amount = "events", target.events()
+def operational_limits(case: Case, segments: list[Segment], performance: Performance) -> Limits:
+    contest, step = case.contest, case.contest.step(case.index)
+    counted: Literal["rows", "events", "groups"]
+    counted, amount = information(case)
     if case.units.kind == "group" and case.units.count < amount:
         counted, amount = "groups", case.units.count
-    per_parameter = amount / max(1, step.k - case.fit.outcome.family.nuisance)
-    thin = per_parameter < PER_PARAMETER
+    per_parameter = amount / coefficients(case)
+    thin = per_parameter < CUSTOMARY
     collect: Literal["rows", "events", "groups", "segment", "predictors"] = "predictors"
-    if thin or (doubling_gain or 0) >= WORTHWHILE:
+    if thin or (performance.doubling_gain or 0) >= WORTHWHILE or performance.shortfall == "too few rows":
         collect = counted
     elif any(segment.weak for segment in segments):
         collect = "segment"
@@ -75,17 +73,21 @@ def _monitoring(case: Case) -> Monitoring:
     contest, target, scored = case.contest, case.contest.target, case.contest.splits.scored
     batch = 100
     if target.kind == "binary":  # enough to expect ten events
-        batch *= int(min(100, np.ceil(0.1 / min(target.y.mean(), 1 - target.y.mean()))))
+        batch *= int(min(100, np.ceil(0.1 / min(target.mean(target.y), target.mean(1 - target.y)))))
     weights, units = target.weights[scored], case.units.take(scored)
-    drawn = stream(contest.options.seed, "monitoring").integers(
-        len(weights), size=(max(500, 300_000 // batch), batch)
+    # Later batches come from the population, however these rows were drawn from it.
+    shares, precisions = case.fit.outcome.shares[scored], case.fit.outcome.precisions[scored]
+    drawn = stream(contest.options.seed, "monitoring").choice(
+        len(weights),
+        (max(500, 300_000 // batch), batch),
+        p=None if target.sampling is None else shares / shares.sum(),
     )
 
     def deviations(values: Floats) -> tuple[float, Floats]:
         centre = float(weights @ values / weights.sum())
         # Dependence widens a batch's spread, and the centre is itself only an estimate.
         widening = np.sqrt(units.design_effect(values, weights) * (1 + batch / len(values)))
-        means = (values * weights)[drawn].sum(axis=1) / weights[drawn].sum(axis=1)
+        means = (values * precisions)[drawn].sum(axis=1) / precisions[drawn].sum(axis=1)
         return centre, (means - centre) * widening
 
     loss, loss_spread = deviations(contest.row_losses[case.index][scored])

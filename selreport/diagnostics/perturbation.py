@@ -1,13 +1,12 @@
 """The rule's picks when part of the data is taken away, or the folds are drawn again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from selreport.arrays import Ints
 from selreport.diagnostics.case import SAME_MODEL, Case
 from selreport.record.findings import Perturbation
-from selreport.resampling.crossvalidation import cross_validate
 from selreport.resampling.splits import make_splits
 from selreport.resampling.units import UnitLosses, stream
 from selreport.selection.contest import Contest
@@ -81,9 +80,7 @@ def picks_over_seeds(case: Case) -> Picks | None:
         tables = []
         for seed in range(SEEDS):
             splits = make_splits(contest.sample, contest.target, contest.options, f"folds {seed}")
-            found = cross_validate(replace(contest.bench, splits=splits), contest.workers.local())
-            again = replace(contest, bench=replace(contest.bench, splits=splits), validations=found)
-            tables.append(again.losses)
+            tables.append(contest.refolded(splits).losses)
     elif contest.splits.repeats > 1:
         case.approximate("The choice over fold seeds is read from the study's own repeats, each taken alone.")
         tables = [_one_repeat(contest, repeat) for repeat in range(contest.splits.repeats)]

@@ -11,7 +11,7 @@ from selreport.diagnostics.case import Case
 from selreport.errors import DataError
 from selreport.numbers import span
 
-MOST_VARIABLES = 10
+FEWEST_ROWS = 10
 MOST_VALUES = 12  # of a number, up to which each is a segment
 MOST_LEVELS = 200
 
@@ -23,7 +23,7 @@ def divisions(case: Case) -> Iterator[tuple[str | None, list[str], Ints]]:
         # Held-out predictions move against their own row's outcome, and a penalised fit's move with it.
         fitted = case.held_out if case.fit.origin == "penalty" else contest.step(case.index).fitted
         yield None, *_cut(fitted[scored].astype(np.float32).astype(float))  # so that equal values tie
-    for name in dict.fromkeys([*contest.options.segments, *case.variables[:MOST_VARIABLES]]):
+    for name in dict.fromkeys([*contest.options.segments, *sorted(case.variables)]):
         column = sample.columns.get(name)
         if column is None:
             try:

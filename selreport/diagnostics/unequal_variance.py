@@ -6,8 +6,9 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask, thinned
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.features import main_effects
-from selreport.diagnostics.finding import PENALISED, SIGNIFICANT, finding, grade, not_assessed
+from selreport.diagnostics.features import levels_of, main_effects
+from selreport.diagnostics.finding import PENALISED, RAISED, SIGNIFICANT, finding, grade, not_assessed
+from selreport.diagnostics.remedies import rival_outcome, skewed_scale
 from selreport.fitting.inference import two_sided
 from selreport.numbers import fixed, p_value
 from selreport.record.findings import Check
@@ -27,16 +28,20 @@ def check_unequal_variance(case: Case) -> Check:
     if case.residuals.rows > MOST_ROWS:
         case.approximate(f"Unequal variance is tested on {MOST_ROWS:,} evenly spaced rows.")
     residuals, units = case.normal_residuals[rows], case.units.take(rows)
-    squares = residuals**2 - np.mean(residuals**2)
+    shares = case.fit.outcome.shares[rows]
+    squares = shares * (residuals**2 - np.average(residuals**2, weights=shares))
     tests = []
     for (lower, upper), values in _directions(case, case.residuals.fit.eta[rows], rows):
         order = mid_ranks(values)
         low, high = _outer_thirds(order)
         if min(low.sum(), high.sum()) >= FEWEST_ROWS and squares.any():
-            order -= order.mean()
+            order -= np.average(order, weights=shares)
             z = squares @ order * np.sqrt(len(rows) / (squares @ squares) / (order @ order))
+            if case.contest.target.sampling is not None:
+                z = squares @ order / np.linalg.norm(squares * order)
             p = case.allowing_for_dependence(float(two_sided(z)), squares * order, units)
-            ratio = np.sqrt(np.mean(residuals[high] ** 2) / np.mean(residuals[low] ** 2))
+            top, bottom = (np.average(residuals[third] ** 2, weights=shares[third]) for third in (high, low))
+            ratio = np.sqrt(top / bottom)
             tests.append((p, ratio, upper, lower) if ratio >= 1 else (p, 1 / ratio, lower, upper))
     if not tests:
         return not_assessed(
@@ -49,32 +54,33 @@ def check_unequal_variance(case: Case) -> Check:
     spread = f"{fixed(min(ratio, 999))} times as widely {wide} as {narrow} ({p_value(p)})."
     message = (
         f"at the clearest contrast, residuals spread {spread}"
-        if status == "pass"
+        if status not in RAISED
         else f"Residuals spread {spread}"
     )
     return finding(
-        "unequal-variance", status, message, _remedy(case), p=p, effect=("residual SD ratio", ratio)
+        "unequal-variance",
+        status,
+        message,
+        _remedy(case, case.normal_residuals, wide),
+        p=p,
+        effect=("residual SD ratio", ratio),
     )
 
 
-def _remedy(case: Case) -> str:
-    contest, own = case.contest, case.fit.outcome
-    outcomes = {index: contest.learner(index).outcome for index in contest.fitted}
-    others = [
-        i for i, other in outcomes.items() if (other.family.name, other.scale) != (own.family.name, own.scale)
-    ]
-    if others:
-        mend = (
-            f"look again at {case.called(min(others, key=contest.merit.__getitem__))}, which models the "
-            "spread differently"
-        )
-    elif own.family.name == "gaussian":
-        mend = "try weights, a log response or the gamma family"
+def _remedy(case: Case, residuals: Floats, wide: str) -> str:
+    fit, scale = case.fit, skewed_scale(case)
+    squares = np.nan_to_num(residuals) ** 2
+    widening = squares[fit.eta > np.median(fit.eta)].sum() > 0.6 * squares.sum()
+    if scale and widening:
+        mend = f"try {scale}"
+    elif not fit.outcome.family.linear:
+        mend = "look for terms that mark the noisy rows"
     else:
-        mend = "try another family, or terms that mark the noisy rows"
-    return f"For even errors, {mend}." + " The intervals reported here are robust." * (
-        case.fit.origin != "penalty"
-    )
+        mend = f"{'revise the' if case.contest.options.weights else 'give'} 'weights', with less {wide}"
+    if (rival := rival_outcome(case)) is not None and not (scale is None and fit.outcome.family.linear):
+        mend = f"look again at {case.called(rival)}, which models the spread differently"
+    robust = "" if fit.origin == "penalty" else " The intervals reported here are robust."
+    return f"For even errors, {mend}.{robust}"
 
 
 def mid_ranks(values: Floats) -> Floats:
@@ -90,15 +96,17 @@ def _directions(case: Case, fitted: Floats, rows: Ints) -> Iterator[tuple[tuple[
     yield ("at low fitted values", "at high fitted values"), fitted
     yield ("at middling fitted values", "at extreme fitted values"), np.abs(fitted)
     features, design = main_effects(case, case.variables)
-    columns = design.matrix(rows)
     for feature in features:
         name = case.label(feature.text)
-        for column in feature.columns:
-            ends = f"at low {name}", f"at high {name}"
-            if not feature.distinct:
-                level = design.columns[column].removeprefix(feature.text)[1:-1].removeprefix("T.")
-                ends = f"at other levels of {name}", f"where {name} is {level}"
-            yield ends, columns[:, column]
+        if feature.distinct:
+            yield (f"at low {name}", f"at high {name}"), design.column(feature.columns[0])[rows]
+            continue
+        levels = levels_of(case.contest.designs, design.formula, feature.factor)
+        for code, level in list(enumerate(levels.categories))[len(levels.categories) == 2 :]:
+            yield (
+                (f"at other levels of {name}", f"where {name} is {level}"),
+                (levels.codes[rows] == code) * 1.0,
+            )
 
 
 def _outer_thirds(ranks: Floats) -> tuple[Mask, Mask]:

@@ -12,40 +12,63 @@ _GRAVITY = list(dict.fromkeys([*FATAL, *get_args(CheckCode)]))
 
 _EITHER_GOAL: set[CheckCode] = {
     *FATAL,
+    "lost-candidate",
     "leakage",
+    "excluded-rows",
+    "sample-size",
     "autocorrelation",
     "influence",
     "selection-stability",
     "one-percent",
-    "criteria-conflict",
-    "complexity-edge",
 }
 BEARS_ON: dict[str, set[CheckCode]] = {
     "prediction": _EITHER_GOAL | {"calibration", "impossible-predictions", "weak-segments"},
-    "explanation": _EITHER_GOAL | {"unequal-variance", "dispersion", "collinearity", "coefficient-stability"},
+    "explanation": _EITHER_GOAL
+    | {"unequal-variance", "dispersion", "zeros", "collinearity", "criteria-conflict"},
+}
+# Findings that another, if it is raised too, is likely to have caused. The first cause listed is named.
+_FORM: tuple[CheckCode, ...] = ("nonlinearity", "challenger")
+CAUSES: dict[CheckCode, tuple[CheckCode, ...]] = {
+    "calibration": ("baseline", *_FORM, "sample-size"),
+    "unequal-variance": ("dispersion", *_FORM),
+    "zeros": ("dispersion",),
+    "influence": ("few-rows",),
+    "normality": ("dispersion", "zeros", "unequal-variance"),
+    "coefficient-stability": ("collinearity", "sample-size"),
+    "selection-stability": ("baseline",),
+    "one-percent": ("few-rows", "baseline", "selection-stability"),
+    "impossible-predictions": _FORM,
+    "weak-segments": (*_FORM, "unequal-variance"),
 }
 
 
 def arrange(checks: Iterable[Check], options: Options) -> list[Check]:
     """Failures, then cautions, then the rest. An accepted finding keeps its status and gains the reason."""
-    accepted = [
-        check.model_copy(update={"accepted": options.accept.get(check.code)}) if check.remedy else check
-        for check in checks
-    ]
-    statuses = ["fail", "caution", "pass", "not assessed"]
+    checks = list(checks)
+    conditions = {
+        check.code for check in checks if _is_condition(check, options.goal) and check.effect is not None
+    }
+
+    def in_context(check: Check) -> Check:
+        cause = next((code for code in CAUSES.get(check.code, ()) if code in conditions), None)
+        return check.model_copy(update={"accepted": options.accept.get(check.code), "follows": cause})
 
     def place(check: Check) -> tuple[int, int]:
-        order = _GRAVITY if check.remedy else list(get_args(CheckCode))
-        return statuses.index(check.status), order.index(check.code)
+        if check.remedy:
+            return ["fail", "caution", "not assessed"].index(check.status), _GRAVITY.index(check.code)
+        return 3 + (check.status != "pass"), get_args(CheckCode).index(check.code)
 
-    return sorted(accepted, key=place)
+    return sorted((in_context(check) if check.remedy else check for check in checks), key=place)
 
 
 def judge(checks: list[Check], goal: str) -> tuple[Verdict, list[CheckCode]]:
-    """The verdict, and the checks that decided it."""
+    """The verdict, and the checks that decided it; one that follows from another is not counted again."""
     failed = [check for check in checks if check.status == "fail"]
     if fatal := [check.code for check in failed if check.code in FATAL and check.accepted is None]:
         return "not defensible", fatal
-    cautions = [check for check in checks if check.status == "caution" and check.code in BEARS_ON[goal]]
-    grounds = [check.code for check in (*failed, *cautions)]
+    grounds = [check.code for check in checks if _is_condition(check, goal) and not check.follows]
     return "conditional" if grounds else "defensible", grounds
+
+
+def _is_condition(check: Check, goal: str) -> bool:
+    return check.status == "fail" or (check.remedy is not None and check.code in BEARS_ON[goal])

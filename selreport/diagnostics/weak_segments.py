@@ -6,14 +6,13 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, sums_by
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.finding import NEVER, finding, grade, not_assessed
-from selreport.diagnostics.segments import divisions
+from selreport.diagnostics.finding import GRAVITY, NEVER, RAISED, finding, grade, not_assessed
+from selreport.diagnostics.segments import FEWEST_ROWS, divisions
 from selreport.fitting.inference import one_sided
 from selreport.numbers import counted, fixed, p_value
 from selreport.record.findings import Check, Segment
 from selreport.resampling.units import Units
 
-FEWEST_ROWS = 10
 MOST_SHOWN = 30
 FLOORS, BINARY_FLOORS = (2.25, 4.0), (1.5, 2.5)  # caution and fail, in squared error
 
@@ -68,13 +67,16 @@ def check_weak_segments(case: Case) -> tuple[Check, list[Segment]]:
     graded = []
     for p, segment in tested:
         # A segment that the analyst named matters to them; one that the search turned up is only a lead.
-        status = grade(p * len(tested), segment.ratio, caution, fail if segment.column in declared else NEVER)
+        named = segment.column in declared
+        status = grade(p * len(tested), segment.ratio, caution, fail if named else NEVER)
         graded.append(
-            (status, min(1, p * len(tested)), segment.model_copy(update={"weak": status != "pass"}))
+            (status, min(1, p * len(tested)), segment.model_copy(update={"weak": status in RAISED}))
         )
-    graded.sort(key=lambda found: (found[0] != "fail", found[0] == "pass", -found[2].ratio))
+    graded.sort(key=lambda found: (GRAVITY.index(found[0]), -found[2].ratio))
 
     status, p, worst = graded[0]
+    if status == "pass" and worst.ratio >= fail:
+        status = "not assessed"
     where = f"{'the prediction' if worst.column is None else case.label(worst.column)} is {worst.level}"
     even = case.fit.outcome.family.linear and case.fit.outcome.scale is None
     size = f"{fixed(np.sqrt(worst.ratio))} times as large as elsewhere"
@@ -83,7 +85,7 @@ def check_weak_segments(case: Case) -> tuple[Check, list[Segment]]:
         f"{p_value(p)})."
     )
     message = f"Where {where}, errors are {size}"
-    if status == "pass":
+    if status not in RAISED:
         message = f"in the worst of {counted(len(graded), 'segment')}, where {where}, errors are {size}"
     remedy = "Collect more rows there or add terms for that segment; until then, trust its predictions less."
     check = finding(
@@ -115,11 +117,13 @@ def _test_segments(case: Case) -> list[tuple[float, Segment]]:
 
 
 def _squared_errors(case: Case, residuals: Floats) -> SquaredErrors:
-    contest, scored, family = case.contest, case.contest.splits.scored, case.fit.outcome.family
-    weights = contest.target.weights[scored]
+    scored, family = case.contest.splits.scored, case.fit.outcome.family
+    weights, shares = case.fit.outcome.precisions[scored], case.fit.outcome.shares[scored]
     observed, expected = weights * residuals**2, weights * case.variance_at(case.held_out)[scored]
     # Rows with large means must not drown the rest, nor one event where few were expected.
     scale = np.maximum(expected, 1) if family.discrete else expected
     observed, expected = observed / scale, expected / scale
     binary_chance = weights * expected * (1 - 2 * case.held_out[scored]) ** 2
-    return SquaredErrors(observed, expected, binary_chance, case.units.take(scored))
+    return SquaredErrors(
+        shares * observed, shares * expected, shares**2 * binary_chance, case.units.take(scored)
+    )

@@ -15,8 +15,9 @@ from selreport.errors import FitError
 from selreport.fitting.basis import row_blocks
 from selreport.fitting.columns import Columns
 from selreport.fitting.families import NegativeBinomial
+from selreport.fitting.firth import firth
 from selreport.fitting.learner import Cells, Remark, Resamples
-from selreport.fitting.newton import Separation, Solution, maximise, maximise_despite_separation
+from selreport.fitting.newton import Separation, Solution, maximise
 from selreport.fitting.outcome import Outcome
 
 # Hessians are relative to the full fit's, so this is the share of a direction's information that is left.
@@ -58,10 +59,12 @@ def refit_batch(
     full: Solution,
     resamples: Resamples,
     variation: Callable[[], Floats],
+    separated: bool,
 ) -> Batch:
     """Refit on each training set. The basis is orthonormal under the full fit's curvature.
 
-    What a training set leaves undetermined is set to minimise the quadratic form `variation()`.
+    What a training set leaves undetermined is set to minimise the quadratic form `variation()`. A model that
+    is `separated` on all rows gets Firth's estimate on every training set.
     """
     train, count, width = resamples.train, len(resamples), len(full.coordinates)
     problem = _Problem(columns, outcome, offset, full, train, np.arange(count), resamples.cells)
@@ -81,12 +84,12 @@ def refit_batch(
     remarks: dict[Remark, Mask] = {"undetermined": rank < width, "separated": np.zeros(count, dtype=bool)}
     batch = Batch(np.empty((count, width)), np.empty(count), rank, remarks)
     exhausted = rank >= true_counts(train)
-    stalled = _iterate(batch, problem, inverses)
+    stalled = problem.places if separated else _iterate(batch, problem, inverses)
     stalled = stalled[~exhausted[stalled]]
-    if len(whole := stalled[rank[stalled] == width]) > 2:
+    if not separated and len(whole := stalled[rank[stalled] == width]) > 2:
         stalled = np.append(np.setdiff1d(stalled, whole), _iterate(batch, problem.take(whole), None))
     for resample in stalled.tolist():
-        _fit_alone(batch, problem, resample, spans.get(resample, np.eye(width)))
+        _fit_alone(batch, problem, resample, spans.get(resample, np.eye(width)), separated)
 
     for resample, null in nulls.items():
         pull = null.T @ variation()
@@ -186,15 +189,15 @@ def _theta_information(problem: _Problem, eta: Floats, theta: Floats | float) ->
     return np.abs(by_row.sum(axis=1, where=problem.train))
 
 
-def _fit_alone(batch: Batch, problem: _Problem, resample: int, span: Floats) -> None:
+def _fit_alone(batch: Batch, problem: _Problem, resample: int, span: Floats, separated: bool) -> None:
     """With step halving and a test for separation, in the directions that the training rows determine."""
     rows, full = problem.train[resample], problem.full
     own = problem.columns.matrix(resample, rows) @ span, problem.outcome.take(rows), problem.offset[rows]
     try:
         try:
-            alone = maximise(*own, full.coordinates @ span, full.theta)
+            alone = (firth if separated else maximise)(*own, full.coordinates @ span, full.theta)
         except Separation:
-            alone = maximise_despite_separation(*own)
+            alone = firth(*own)
             batch.remarks["separated"][resample] = True
         batch.coordinates[resample], batch.theta[resample] = span @ alone.coordinates, alone.theta
     except FitError as error:

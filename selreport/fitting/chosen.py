@@ -82,6 +82,7 @@ def describe_fit(
         reference_levels=design.reference_levels,
         back_transform=scale and BackTransform(**scale._asdict(), correction=fit.outcome.correction(fit.eta)),
         statsmodels_gap=statsmodels_gap,
+        separated=fit.separated,
         aliases=aliases(fit),
         blueprint=needed.blueprint,
         built_columns=None if needed is design else list(needed.columns),

@@ -71,6 +71,14 @@ class Family:
         """The log-likelihood of these rows, less their `constant`."""
         return -deviance / 2
 
+    def cdf(self, y: Floats, mean: Floats, precision: Floats, theta: float) -> Floats:
+        """The chance of an outcome up to `y`; `precision` is a row's weight over the dispersion."""
+        raise NotImplementedError
+
+    def spacing(self, precision: Floats) -> Floats | float:
+        """The distance between neighbouring values of the outcome."""
+        return float(self.discrete)
+
     def boundary(self, y: Floats) -> Floats:
         """+1 or -1 where a row would be fitted best by an infinite linear predictor, else 0."""
         return np.zeros_like(y)
@@ -131,6 +139,11 @@ class Gamma(Family):
     def constant(self, y: Floats, weights: Floats) -> Floats:
         return -np.log(y)
 
+    def cdf(self, y: Floats, mean: Floats, precision: Floats, theta: float) -> Floats:
+        from scipy.special import gammainc
+
+        return gammainc(precision, precision * y / mean)
+
     def remainder(self, y: Floats, weights: Floats, deviance: float, theta: float) -> float:
         # R takes deviance / n for the dispersion here, not its maximum-likelihood estimate.
         shape = weights * len(y) / deviance
@@ -171,6 +184,15 @@ class Binomial(Family):
         ways = _log_gamma(weights + 1) - _log_gamma(weights * y + 1) - _log_gamma(weights * (1 - y) + 1)
         return ways - weights * _entropy(y)
 
+    def cdf(self, y: Floats, mean: Floats, precision: Floats, theta: float) -> Floats:
+        from scipy.special import betaincc
+
+        successes, trials = (y * precision).round(), precision.round()
+        return np.where(successes < trials, betaincc(successes + 1, trials - successes, mean), 1)
+
+    def spacing(self, precision: Floats) -> Floats | float:
+        return 1 / precision
+
     def boundary(self, y: Floats) -> Floats:
         return (y == 1).astype(float) - (y == 0)
 
@@ -190,6 +212,11 @@ class Poisson(Family):
 
     def constant(self, y: Floats, weights: Floats) -> Floats:
         return weights * (_xlogx(y) - y - _log_gamma(y + 1))
+
+    def cdf(self, y: Floats, mean: Floats, precision: Floats, theta: float) -> Floats:
+        from scipy.special import gammaincc
+
+        return gammaincc(y + 1, mean)
 
     def boundary(self, y: Floats) -> Floats:
         return -(y == 0).astype(float)
@@ -221,6 +248,11 @@ class NegativeBinomial(Poisson):
         rising = np.where(counts > 0, _log_gamma(counts) - betaln(counts, theta), 0)
         extra = rising - counts * np.log(theta + counts) - theta * np.log1p(counts / theta) + counts
         return float(weights @ extra[place]) - deviance / 2
+
+    def cdf(self, y: Floats, mean: Floats, precision: Floats, theta: float) -> Floats:
+        from scipy.special import betaincc
+
+        return betaincc(y + 1, theta, mean / (mean + theta))
 
     def theta_score(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
         """The slope of a row's log-likelihood in 1 / theta, in which it is nearly quadratic."""

@@ -140,6 +140,7 @@ class Fit:
     eta: Floats  # the offset included
     theta: float = np.inf
     origin: Literal["formula", "search", "penalty"] = "formula"
+    separated: int = 0  # rows whose outcome is predicted perfectly; if any, the estimate is Firth's
 
     @property
     def offset(self) -> Floats:

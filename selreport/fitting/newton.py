@@ -1,11 +1,11 @@
 """Maximum likelihood for one set of rows, by Newton's method on a well-conditioned matrix."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Mask
 from selreport.errors import FitError
 from selreport.fitting.basis import gram
 from selreport.fitting.families import Binomial, NegativeBinomial
@@ -18,8 +18,8 @@ _MOST_STEPS = 100
 class Separation(FitError):
     """The likelihood rises without end along `direction`, so no estimate exists."""
 
-    def __init__(self, direction: Floats, rows: int) -> None:
-        super().__init__(f"the predictors separate the outcome perfectly in {counted(rows, 'row')}")
+    def __init__(self, direction: Floats, rows: Mask) -> None:
+        super().__init__(f"the predictors separate the outcome perfectly in {counted(rows.sum(), 'row')}")
         self.direction = direction
         self.rows = rows
 
@@ -51,7 +51,7 @@ def _maximise(
         eta = matrix @ coordinates + offset
         return Solution(coordinates, eta, theta, float(outcome.deviance(eta).sum()))
 
-    coordinates = _start(matrix, outcome, offset) if start is None else start
+    coordinates = common_mean(matrix, outcome, offset) if start is None else start
     eta = matrix @ coordinates + offset
     boundary = family.boundary(y)
     step = change = None
@@ -59,7 +59,7 @@ def _maximise(
         unit = 1 / eta if family.link.name == "inverse" else 1 / (1 + np.abs(eta) / 100)
         before = theta
         if isinstance(family, NegativeBinomial):
-            theta = _best_theta(family, outcome, eta, theta)
+            theta = best_theta(family, outcome, eta, theta)
         if number == 0 or theta != before:
             deviance = outcome.deviance(eta, theta).sum()
         if change is None or np.abs(change * unit).max() > 0.01:  # a small step leaves it as it was
@@ -83,30 +83,15 @@ def _maximise(
         coordinates, eta, deviance = coordinates + step, eta + change, trial
         if number >= 6:
             for direction, movement in ((coordinates, eta - offset), (step, change)):
-                if rows := _separated_rows(movement, boundary):
+                if (rows := _separated_rows(movement, boundary)).any():
                     raise Separation(direction, rows)
     certain = (boundary != 0) & (np.abs(y - family.link.mean(eta)) < 1e-10)
     if step is not None and certain.any():
-        raise Separation(step, int(certain.sum()))
+        raise Separation(step, certain)
     raise FitError("the fit does not converge")
 
 
-def maximise_despite_separation(matrix: Floats, outcome: Outcome, offset: Floats) -> Solution:
-    return maximise(matrix, with_half_events(matrix, outcome), offset)
-
-
-def with_half_events(matrix: Floats, outcome: Outcome) -> Outcome:
-    """Firth's first step, which gives a separated training set a finite fit.
-
-    Each row gains half its leverage in events (and in non-events), so each level gains half an event.
-    """
-    y, weights = outcome.y, outcome.weights
-    leverage = weights * np.einsum("ij,ij->i", matrix @ np.linalg.inv(gram(matrix, weights)), matrix)
-    trials = weights + leverage if isinstance(outcome.family, Binomial) else weights
-    return replace(outcome, y=(weights * y + leverage / 2) / trials, weights=trials)
-
-
-def _start(matrix: Floats, outcome: Outcome, offset: Floats) -> Floats:
+def common_mean(matrix: Floats, outcome: Outcome, offset: Floats) -> Floats:
     """The nearest that the columns come to one common mean, which is valid under every link."""
     family, weights = outcome.family, outcome.weights
     exposure = np.exp(offset) if family.link.name == "log" else np.ones_like(offset)
@@ -117,14 +102,14 @@ def _start(matrix: Floats, outcome: Outcome, offset: Floats) -> Floats:
     return np.linalg.solve(gram(matrix, weights), (weights * (eta - offset)) @ matrix)
 
 
-def _separated_rows(movement: Floats, boundary: Floats) -> int:
-    """How many rows this movement of eta helps, if it harms none: then it can go on for ever."""
+def _separated_rows(movement: Floats, boundary: Floats) -> Mask:
+    """The rows that this movement of eta helps, if it harms none: then it can go on for ever."""
     slack = 1e-8 * np.abs(movement).max()
     harm = np.where(boundary == 0, np.abs(movement), -boundary * movement)
-    return 0 if (harm > slack).any() else int((harm < -1000 * slack).sum())
+    return (harm < -1000 * slack) & ~(harm > slack).any()
 
 
-def _best_theta(family: NegativeBinomial, outcome: Outcome, eta: Floats, near: float) -> float:
+def best_theta(family: NegativeBinomial, outcome: Outcome, eta: Floats, near: float) -> float:
     from scipy.optimize import brentq
 
     @cache

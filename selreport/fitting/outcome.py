@@ -16,9 +16,21 @@ class Outcome:
     y: Floats
     weights: Floats  # positive; for a binomial response, the trials
     scale: Scale | None = None  # set when `y` is a transform of the response that the study scores
+    sampling: Floats | None = None  # the part of `weights` that says how rows were drawn; its mean is 1
 
     def take(self, rows: Ints | Mask | slice) -> "Outcome":
-        return Outcome(self.family, self.y[rows], self.weights[rows], self.scale)
+        sampling = None if self.sampling is None else self.sampling[rows]
+        return Outcome(self.family, self.y[rows], self.weights[rows], self.scale, sampling)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each row's part of the population, relative to the average row's."""
+        return np.ones(len(self.y)) if self.sampling is None else self.sampling
+
+    @cached_property
+    def precisions(self) -> Floats:
+        """What divides each row's variance: its trials, or its weight as in R."""
+        return self.weights if self.sampling is None else self.weights / self.sampling
 
     def deviance(self, eta: Floats, theta: Theta = np.inf) -> Floats:
         """Each row's weighted deviance."""

@@ -13,6 +13,7 @@ from selreport.fitting.basis import Basis, gram, make_basis
 from selreport.fitting.batch import Batch, refit_batch
 from selreport.fitting.columns import Columns
 from selreport.fitting.families import NegativeBinomial
+from selreport.fitting.firth import firth, likelihood_limit
 from selreport.fitting.learner import Fit, LeaveOneOut, Refits, Resamples, Step
 from selreport.fitting.leave_one_out import MOST_EXACT_ROWS, leave_one_out
 from selreport.fitting.newton import Separation, maximise
@@ -36,10 +37,17 @@ class Regression:
         self.offset = design.offset_or_zeros
         self.basis = make_basis(design, outcome.weights)
         matrix = self.basis.matrix()
+        self.separated, notes = 0, []
         try:
             self.solution = solution = maximise(matrix, outcome, self.offset)
+            loglik = outcome.loglik(solution.deviance, solution.theta)
         except Separation as separation:
-            raise FitError(_describe(separation, self.basis)) from None
+            self.solution = solution = firth(matrix, outcome, self.offset)
+            loglik, perfect = likelihood_limit(matrix, outcome, self.offset, separation.rows)
+            self.separated = int(perfect.sum())
+            notes.append(_describe(separation.direction, self.separated, self.basis))
+        # What Firth's estimate gives up of the likelihood; refits add it back, to rank as the full fit does.
+        self._forgone = loglik - outcome.loglik(solution.deviance, solution.theta)
         if not family.discrete:
             scale = outcome.weights @ outcome.y**2 / 1e24 if family.name == "gaussian" else rows / 1e15
             if solution.deviance <= scale:
@@ -53,6 +61,8 @@ class Regression:
         width = self.basis.rank
         passes = 1 if family.linear else 12 if family.name == "negbin" else 5
         self.work = 1e-5 + passes * rows * (width + 60) * 1e-10 + (rows + 20 * width) * width**2 * 1e-11
+        if self.separated:  # its refits go one by one
+            self.work += 1e-3 + rows * width * (width + 60) * 1e-9
         if len(design.relearned):
             self.work += 2e-4 + rows * len(design.relearned) * 2e-8
         self.steps: tuple[Step, ...] = (
@@ -62,16 +72,17 @@ class Regression:
                 variables=design.formula.variables,
                 terms=len(design.terms),
                 k=width + family.nuisance,
-                loglik=outcome.loglik(solution.deviance, solution.theta),
+                loglik=loglik,
                 deviance=solution.deviance,
                 fitted=outcome.fitted(solution.eta),
-                notes=self._notes(),
+                notes=(*notes, *self._notes()),
             ),
         )
 
     def fit(self, step: int = 0) -> Fit:
         coefficients = self.basis.coefficients(self.solution.coordinates)
-        return Fit(self.design, self.outcome, coefficients, self.solution.eta, self.solution.theta)
+        eta, theta = self.solution.eta, self.solution.theta
+        return Fit(self.design, self.outcome, coefficients, eta, theta, separated=self.separated)
 
     def refit(
         self,
@@ -111,7 +122,13 @@ class Regression:
             chunk = resamples[numbers]
             columns, unlearned = self._columns(matrix, chunk.train, relearned)
             batch = refit_batch(
-                columns, self.outcome, self.offset, self.solution, chunk, lambda: self._variation
+                columns,
+                self.outcome,
+                self.offset,
+                self.solution,
+                chunk,
+                lambda: self._variation,
+                self.separated > 0,
             )
             for resample, failure in unlearned.items():
                 batch.coordinates[resample], batch.failure = np.nan, failure
@@ -121,7 +138,7 @@ class Regression:
                     rows=some.tested[1],
                     predicted=predicted[None],
                     k=batch.rank[None, part] + float(self.outcome.family.nuisance),
-                    loglik=loglik,
+                    loglik=None if loglik is None else loglik + self._forgone,
                     coefficients=self.basis.coefficients(batch.coordinates[part]) if coefficients else None,
                     remarks={remark: int(where[part].sum()) for remark, where in batch.remarks.items()},
                     failure=batch.failure,
@@ -186,15 +203,14 @@ class Regression:
         return tuple(notes)
 
 
-def _describe(separation: Separation, basis: Basis) -> str:
+def _describe(direction: Floats, rows: int, basis: Basis) -> str:
     """Name the terms along which the coefficients run off."""
     design = basis.design
-    reach = np.nan_to_num(np.abs(basis.coefficients(separation.direction))) * design.matrix().std(axis=0)
+    reach = np.nan_to_num(np.abs(basis.coefficients(direction))) * design.matrix().std(axis=0)
     sizes = {term.name: reach[term.columns].sum() for term in design.terms}
     culprits = [name for name, size in sizes.items() if size > 0.1 * max(sizes.values())]
-    kind = "complete" if separation.rows == design.n_rows else "quasi-complete"
     return (
-        f"{kind} separation: the outcome of {counted(separation.rows, 'row')} is predicted perfectly by "
-        f"{listing(culprits) or 'the intercept'}, so no finite estimate exists. "
-        "Merge sparse levels, drop the term, or use a Ridge"
+        f"{'Complete' if rows == design.n_rows else 'Quasi-complete'} separation: the outcome of "
+        f"{counted(rows, 'row')} is predicted perfectly by {listing(culprits) or 'the intercept'}. "
+        "Coefficients and predictions are Firth's, and the likelihood is its limit, as in R."
     )

@@ -8,8 +8,8 @@ import numpy as np
 from selreport.arrays import Floats
 from selreport.errors import FitError
 from selreport.fitting.basis import make_basis
+from selreport.fitting.firth import maximise_despite_separation
 from selreport.fitting.learner import Fit
-from selreport.fitting.newton import maximise
 
 ROWS_PER_COLUMN = 5  # that a penalised model needs before its columns are refitted without the penalty
 
@@ -60,6 +60,24 @@ class Residuals:
         return 1.0 if self.family.discrete else self.pearson_dispersion
 
     @cached_property
+    def overdispersion(self) -> float:
+        """How many times the variance exceeds what a family of fixed dispersion allows; at least 1."""
+        single_trials = self.family.name == "binomial" and np.isin(self.outcome.y, (0, 1)).all()
+        return max(1.0, self.pearson_dispersion) if self.family.discrete and not single_trials else 1.0
+
+    @cached_property
+    def likelihood_dispersion(self) -> float:
+        """That of the likelihood. Pearson's rests on the few largest values of a skewed outcome."""
+        return 1.0 if self.family.discrete else float(self.deviances.mean())
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many times sampling weights multiply the variance of the average coefficient."""
+        if self.outcome.sampling is None or not self.rank:
+            return 1.0
+        return float(self.leverage @ self.pearson**2 / self.rank / self.pearson_dispersion)
+
+    @cached_property
     def deviances(self) -> Floats:
         return np.maximum(self.outcome.deviance(self.fit.eta, self.fit.theta), 0)
 
@@ -96,7 +114,7 @@ def unpenalised(fit: Fit) -> Fit | None:
         return None
     basis = make_basis(fit.design, fit.outcome.weights, active)
     try:
-        solution = maximise(basis.matrix(), fit.outcome, fit.offset)
+        solution = maximise_despite_separation(basis.matrix(), fit.outcome, fit.offset)
     except FitError:
         return None
     return replace(fit, coefficients=basis.coefficients(solution.coordinates), eta=solution.eta)

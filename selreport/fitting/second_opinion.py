@@ -16,7 +16,7 @@ _AGREEMENT = 1e-4
 def statsmodels_gap(fit: Fit) -> float | None:
     """The largest difference in fitted means, over their root mean square; None if statsmodels has no fit."""
     kept = np.flatnonzero(~np.isnan(fit.coefficients))
-    if fit.origin == "penalty" or not len(kept):
+    if fit.origin == "penalty" or fit.separated or not len(kept):
         return None
     with warnings.catch_warnings(action="ignore"):
         try:

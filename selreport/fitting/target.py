@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, Mask
-from selreport.data import Column
+from selreport.data import Column, Columns
 from selreport.errors import DataError, FitError, StudyError, did_you_mean, listing
 from selreport.fitting.families import Family, make_family
 from selreport.fitting.losses import Loss, choose_loss
@@ -32,6 +32,7 @@ class Target:
     loss: Loss
     families: dict[str, Family]  # by candidate
     mixed_scales: bool  # candidates transform the response differently, so each is brought back to `y`
+    sampling: Floats | None = None  # the part of `weights` that says how rows were drawn; its mean is 1
 
     @property
     def binomial(self) -> bool:
@@ -45,8 +46,23 @@ class Target:
 
     def events(self, rows: Mask | bool = True) -> float:
         """Of a binomial response: how often the rarer outcome occurred."""
-        trials = self.weights * rows
+        trials = (1 if self.kind == "binary" else self.weights / self._shares) * np.broadcast_to(
+            rows, len(self.y)
+        )
         return min(float(trials @ self.y), float(trials @ (1 - self.y)))
+
+    @property
+    def _shares(self) -> Floats | float:
+        return 1.0 if self.sampling is None else self.sampling
+
+    def observed(self, response: Response, columns: Columns) -> Floats:
+        """The response in other rows, coded as it is here; not finite where it has no value."""
+        values = columns[self.name] if self.mixed_scales else response.evaluate(columns)
+        if values.ndim == 2:
+            return np.asarray(values)[:, 0] / np.asarray(values).sum(axis=1)
+        if self.event is None:
+            return np.asarray(values, dtype=float)
+        return np.where(pd.isna(values), np.nan, [_show(value) == self.event for value in values.tolist()])
 
     def for_candidates(self, candidates: Mapping[str, Candidate]) -> "Target":
         """The same response for other candidates, each with its family stated."""
@@ -58,7 +74,7 @@ class Target:
     def outcome(self, candidate: str, response: Response, sample: Sample) -> Outcome:
         family = self.families[candidate]
         if not self.mixed_scales or response.scale == _BARE:
-            return Outcome(family, self.y, self.weights)
+            return Outcome(family, self.y, self.weights, None, self.sampling)
         y = np.asarray(response.evaluate(sample.columns))
         undefined = ~np.isfinite(y)
         if response.scale and response.scale.function == "sqrt":
@@ -69,7 +85,7 @@ class Target:
                 f"{response.text} cannot be compared with {self.name} in {sample.mention(undefined)}. "
                 f"Add a constant inside it, as in log({self.name} + 1)"
             )
-        return Outcome(family, y, self.weights, response.scale)
+        return Outcome(family, y, self.weights, response.scale, self.sampling)
 
 
 def make_target(
@@ -111,15 +127,22 @@ def make_target(
         y = np.asarray(values, dtype=float)
     if first.text.startswith("cbind(") and names != {"binomial"}:
         raise StudyError("cbind(successes, failures) is a binomial response. Set family = 'binomial'.")
+    if "binomial" in names and not event:
+        y = _whole_successes(y, weights)
     for family_name in sorted(names):
         _require_support(family_name, y, weights, name, sample)
 
     if event and "binomial" in names and options.weights:
-        _refuse_counted_cells(y, weights, formulas.values(), sample, options.weights)
+        predictors = (one for key, one in sample.columns.items() if key not in first.variables)
+        _refuse_counted_cells(y, weights, predictors, options.weights)
+        _refuse_population_weights(y, weights, options.weights)
     kind: Kind = "count" if names <= {"poisson", "negbin"} else "continuous"
     if "binomial" in names:
         kind = "binary" if event else "proportion"
-    return Target(name, kind, event, y, weights, choose_loss(options.loss, names), families, mixed)
+    if (sampling := sample.sampling) is not None:
+        sampling = sampling / sampling.mean()
+        weights = weights * sampling
+    return Target(name, kind, event, y, weights, choose_loss(options.loss, names), families, mixed, sampling)
 
 
 def _require_one_response(responses: list[Response]) -> None:
@@ -171,7 +194,7 @@ def _show(level: object) -> str:
 def _event(levels: list[object], asked: str | bool | float | None, name: str) -> object:
     spellings = {_show(level).casefold(): level for level in levels}
     if asked is None:
-        positive = [level for level in levels if level == 1 or _show(level).casefold() in ("true", "yes")]
+        positive = [level for level in levels if _show(level).casefold() in ("1", "true", "yes")]
         return positive[0] if positive else levels[1]
     if exact := [level for level in levels if level == asked]:
         return exact[0]
@@ -197,19 +220,34 @@ def _proportions(counts: Floats, name: str, sample: Sample) -> tuple[Floats, Flo
     return counts[:, 0] / trials, trials
 
 
-def _refuse_counted_cells(
-    y: Floats, weights: Floats, formulas: Iterable[Formula], sample: Sample, name: str
-) -> None:
+def _whole_successes(y: Floats, trials: Floats) -> Floats:
+    """Proportions that were rounded to three places, as the counts that they came from."""
+    exact = (y * trials).round() / trials
+    return np.where((trials % 1 == 0) & (np.abs(y - exact) <= 0.00050001), exact, y)
+
+
+def _refuse_population_weights(y: Floats, weights: Floats, name: str) -> None:
+    """A 0/1 row of weight 3,000 counts as 3,000 like outcomes, which makes any noise significant."""
+    by_outcome = all(np.ptp(weights[y == value]) == 0 for value in (0, 1))
+    few_trials = not (weights % 1).any() and weights.mean() < 3 and not by_outcome
+    if weights.mean() > 1.1 and not few_trials:
+        raise StudyError(
+            f"As 'weights', {name!r} would make {len(y):,} yes-or-no outcomes count as {weights.sum():,.0f}, "
+            "and every error too small. For a survey or an undersampled table, give sampling_weights = "
+            f"{name!r}. If each row really occurred that often, give frequency = {name!r}."
+        )
+
+
+def _refuse_counted_cells(y: Floats, weights: Floats, predictors: Iterable[Column], name: str) -> None:
     """R's glm(weights = Freq) on a contingency table: a fold would hold out all events of a cell at once."""
     if len(y) > 500 or (weights % 1).any() or weights.mean() < 5:
         return
-    variables = dict.fromkeys(variable for formula in formulas for variable in formula.variables)
-    cells = row_keys((sample.columns[variable] for variable in variables), len(y))
+    cells = row_keys(predictors, len(y))
     if np.isin(cells, np.intersect1d(cells[y == 0], cells[y == 1])).mean() > 0.5:
         raise StudyError(
             f"Column {name!r} looks like the counts of a contingency table. Give it as frequency = "
-            f"{name!r}, so that folds hold out individuals and not whole cells. If they really are weights, "
-            "divide them by their mean."
+            f"{name!r}, so that folds hold out individuals and not whole cells. If they are a survey's "
+            f"weights, give sampling_weights = {name!r}."
         )
 
 

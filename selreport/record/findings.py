@@ -2,14 +2,17 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from selreport.record.base import Part
-from selreport.record.selection import Status
+from selreport.record.selection import Status, Versus
 from selreport.record.setting import Row
 from selreport.study.options import CheckCode
 
 Verdict = Literal["defensible", "conditional", "not defensible"]
+Shortfall = Literal["no signal", "too few rows", "poor predictions"]
 # A failure of one of these, unless accepted, makes a model not defensible.
-FATAL: tuple[CheckCode, ...] = ("few-rows", "baseline", "challenger", "nonlinearity")
+FATAL: tuple[CheckCode, ...] = ("few-rows", "baseline", "test-set", "challenger", "nonlinearity")
 
 
 class Check(Part):
@@ -19,8 +22,11 @@ class Check(Part):
     effect: float | None = None
     effect_name: str | None = None  # "residual SD ratio"
     message: str  # one sentence with its number; for "not assessed", why
-    remedy: str | None = None  # given whenever the status is caution or fail
+    remedy: str | None = (
+        None  # given for a caution or a failure, and for a decisive check that could not be run
+    )
     accepted: str | None = None  # the analyst's reason for accepting the finding
+    follows: CheckCode | None = None  # another finding that is the likely cause of this one
 
 
 class Interval(Part):
@@ -45,7 +51,7 @@ class Benchmark(Part):
     cv_mean: float
     gap: float  # its error minus the defended model's
     gap_se: float
-    versus_selected: Literal["better", "worse", "indistinguishable"]
+    versus_selected: Versus
 
 
 class SealedTest(Part):
@@ -54,7 +60,12 @@ class SealedTest(Part):
     loss: Interval
     baseline: float
     auc: float | None
-    versus_expected: Literal["better", "worse", "indistinguishable"]
+    versus_expected: Versus
+    observed: float | None = None  # the mean outcome
+    predicted: float | None = None  # the mean prediction
+    slope: float | None = None  # of calibration
+    new_levels: dict[str, list[str]] = Field({})  # by factor, the first levels that the fitted rows lack
+    new_level_rows: int = 0
 
 
 class LearningPoint(Part):
@@ -75,6 +86,7 @@ class Performance(Part):
     optimism: float  # the expected error minus the training error
     baseline: Benchmark
     improvement: float  # the share of the baseline's loss that the expected error removes
+    shortfall: Shortfall | None = None  # why no gain over the baseline was shown
     challenger: Benchmark | None
     test: SealedTest | None
     absolute_errors: dict[Literal["median", "p90", "p99"], float] | None  # out of fold; None if binary

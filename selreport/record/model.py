@@ -51,6 +51,7 @@ class ChosenModel(Part):
     reference_levels: dict[str, str]
     back_transform: BackTransform | None
     statsmodels_gap: float | None  # the largest relative difference from statsmodels' fitted values
+    separated: int = 0  # rows whose outcome is predicted perfectly; if any, the estimates are Firth's
     aliases: list[Alias]
     blueprint: Blueprint
     built_columns: list[str] | None  # those that the blueprint makes, if a penalty left it fewer than all

@@ -8,6 +8,7 @@ from selreport.study.options import CheckCode, FamilyName, LinkName, RuleName
 Status = Literal["pass", "caution", "fail", "not assessed"]
 
 # Why a candidate is, or is not, the one defended.
+Versus = Literal["better", "worse", "indistinguishable"]
 Standing = Literal[
     "selected",
     "failed",  # could not be fitted
@@ -62,7 +63,7 @@ class EvidenceRow(Part):
     standing: Standing
     gap: float | None  # its cv_mean minus the selected model's
     gap_se: float | None
-    versus_selected: Literal["better", "worse", "indistinguishable"] | None  # at two paired SEs
+    versus_selected: Versus | None  # at two SEs: the paired one, or the better model's own if smaller
     cost: float | None  # of collecting its variables, when `costs` are given
 
 
@@ -99,7 +100,7 @@ class Sparsity(Part):
 
 
 class Override(Part):
-    by: Literal["analyst", "checks"]
+    by: Literal["analyst", "checks", "error"]  # "error": a criterion's pick had twice the lowest loss
     reason: str  # the analyst's words, or a sentence naming the check that the rule's pick failed
 
 
@@ -117,7 +118,7 @@ class Conflict(Part):
     cv_gap_se: float
     bic_gap: float | None  # the CV winner's BIC minus the BIC winner's
     distinguishable: bool  # cv_gap exceeds two paired SEs
-    settled_by: Literal["rule", "checks", "analyst"]
+    settled_by: Literal["rule", "checks", "error", "analyst"]
 
 
 class Choice(Part):

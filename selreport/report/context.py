@@ -40,7 +40,12 @@ def report_context(results: Results) -> dict[str, Any]:
         "evidence": list(context["rows"].values()),
         "options": record["study"]["options"],
         "check": {check["code"]: check for check in record["checks"]},
-        "concerns": [check for check in record["checks"] if check["status"] in ("fail", "caution")],
+        "concerns": [check for check in record["checks"] if check["remedy"]],
+        "inconclusive": [
+            check
+            for check in record["checks"]
+            if check["status"] == "not assessed" and check["effect"] is not None
+        ],
         "fatal": list(FATAL),
         "largest": _largest,
     }

@@ -1,6 +1,6 @@
 """Setting a test set aside before anything is fitted."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +11,8 @@ from pandas.api.types import union_categoricals
 from selreport.arrays import Mask
 from selreport.data import Column, Table
 from selreport.errors import DataError, StudyError, listing
-from selreport.fitting.sample import Account, Sample, gather, row_keys
+from selreport.fitting.exclusions import Account, TableRows
+from selreport.fitting.sample import Sample, row_keys
 from selreport.fitting.target import Target
 from selreport.formula import Formula, kind_of
 from selreport.resampling.splits import hold_out
@@ -70,19 +71,20 @@ def _require_rest(left: int, what: str, size: float) -> None:
         )
 
 
-def seal_table(table: Table, sample: Sample, formulas: Iterable[Formula], options: Options) -> Sealed:
+def seal_table(table: Table, sample: Sample, formulas: Collection[Formula], options: Options) -> Sealed:
     """Take `test_data`, provided that it is new: other groups, and a later time."""
     texts = [name for name, column in sample.columns.items() if kind_of(column) == "categories"]
     try:
-        test, account = gather(table, formulas, options.model_copy(update={"fold_column": None}), texts)
+        rows = TableRows(table, formulas, options.model_copy(update={"fold_column": None}), texts)
+        test = rows.shared(formulas)[0]
     except DataError as error:
         raise DataError(f"In test_data: {error}") from None
     if len(test) < FEWEST_TEST_UNITS:
         raise DataError("test_data has one complete row, which is too few to test on. Add rows.")
-    for name, column in sample.columns.items():
-        if kind_of(column) != kind_of(test.columns[name]):
+    for name, column in test.columns.items():
+        if kind_of(column) != kind_of(sample.columns[name]):
             raise DataError(
-                f"Column {name!r} holds {kind_of(column)} in the data but {kind_of(test.columns[name])} in "
+                f"Column {name!r} holds {kind_of(sample.columns[name])} in the data but {kind_of(column)} in "
                 "test_data. Store it the same way in both."
             )
     seen, tested = (
@@ -99,7 +101,7 @@ def seal_table(table: Table, sample: Sample, formulas: Iterable[Formula], option
             f"{sample.times.show(sample.times.values.max())}. A test set in time must come after the data."
         )
     _refuse_copies(sample, test)
-    dropped = sum(len(exclusion.rows) for exclusion in account.excluded)
+    dropped = int(((rows.counts > 0) & ~rows.usable(formulas)).sum())
     return Sealed(test, "from a separate table", table, dropped)
 
 
@@ -118,11 +120,13 @@ def _refuse_copies(sample: Sample, test: Sample) -> None:
 def join(sample: Sample, test: Sample) -> Sample:
     """The fitting rows, then the test rows, with only what a fit needs."""
     columns: dict[str, Column] = {}
-    for name, column in sample.columns.items():
-        pair = [column, test.columns[name]]
+    for name, column in test.columns.items():
+        pair = [sample.columns[name], column]
         categorical = isinstance(column, pd.Categorical)
         columns[name] = union_categoricals(pair, ignore_order=True) if categorical else np.concatenate(pair)
-    weights = (
-        None if sample.weights is None or test.weights is None else np.append(sample.weights, test.weights)
+    weights, sampling = (
+        None if own is None or other is None else np.append(own, other)
+        for own, other in ((sample.weights, test.weights), (sample.sampling, test.sampling))
     )
-    return Sample(columns, sample.rows.append(test.rows), np.append(sample.origins, test.origins), weights)
+    origins = np.append(sample.origins, test.origins)
+    return Sample(columns, sample.rows.append(test.rows), origins, weights, sampling=sampling)

@@ -117,3 +117,12 @@ class UnitLosses:
         weight, count = self.weights.sum(), len(self.weights)
         deviations = totals - np.outer(totals.sum(axis=1) / weight, self.weights)
         return np.sqrt(np.einsum("ij,ij->i", deviations, deviations) * count / max(count - 1, 1)) / weight
+
+    def tie_errors(self, against: int) -> Floats:
+        """The standard error by which each gap to one candidate is judged.
+
+        When one row dominates a loss, the paired gap is about one standard error whatever its size. So the
+        better model's own error caps it, which a wild rival cannot widen, and so does half its loss.
+        """
+        own = np.minimum(self.errors(), self.means / 2)
+        return np.minimum(self.errors(against), np.where(self.means < self.means[against], own, own[against]))

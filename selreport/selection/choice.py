@@ -7,7 +7,16 @@ import numpy as np
 
 from selreport.arrays import Floats, finite
 from selreport.errors import StudyError, did_you_mean, listing
-from selreport.record.selection import Choice, Conflict, Contender, EvidenceRow, Override, Sparsity, Status
+from selreport.record.selection import (
+    Choice,
+    Conflict,
+    Contender,
+    EvidenceRow,
+    Override,
+    Sparsity,
+    Status,
+    Versus,
+)
 from selreport.resampling.units import UnitLosses
 from selreport.selection.contest import Contest
 from selreport.selection.evidence import versus
@@ -78,6 +87,12 @@ def paired_gap(contest: Contest, index: int, against: int) -> tuple[float, float
     return float(pair.means[0] - pair.means[1]), float(pair.errors(1)[0])
 
 
+def standing_of(contest: Contest, index: int, against: int) -> Versus:
+    """How one entry's CV error compares with another's."""
+    pair = UnitLosses(contest.losses.totals[[against, index]], contest.losses.weights)
+    return versus(pair.means[1] - pair.means[0], pair.tie_errors(0)[1], pair.means[0])
+
+
 def describe_choice(
     contest: Contest,
     selected: int,
@@ -131,7 +146,7 @@ def _conflict(contest: Contest, override: Override | None, checks: ContenderChec
         cv_gap=gap,
         cv_gap_se=gap_se,
         bic_gap=finite(bic[by_error] - bic[by_bic]),
-        distinguishable=versus(gap, gap_se, contest.losses.means[by_error]) == "worse",
+        distinguishable=standing_of(contest, by_bic, by_error) == "worse",
         settled_by=override.by if override else "rule",
     )
 
@@ -146,7 +161,7 @@ def _sparsity(contest: Contest) -> Sparsity | None:
     if min(lasso, ridge) < 0:
         return None
     gap, gap_se = paired_gap(contest, ridge, lasso)
-    ridge_is = versus(gap, gap_se, contest.losses.means[lasso])
+    ridge_is = standing_of(contest, ridge, lasso)
     return Sparsity(
         lasso=contest.name(lasso),
         ridge=contest.name(ridge),

@@ -1,7 +1,7 @@
 """Fitting and cross-validating every candidate on one sample."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -59,6 +59,13 @@ class Contest:
         """The entries that are in the running."""
         return [index for index, entry in enumerate(self.entries) if entry.failure is None]
 
+    @cached_property
+    def failures(self) -> dict[str, str]:
+        """The candidates with no entry in the running, and why."""
+        running = {self.entries[index].candidate for index in self.fitted}
+        failed = [entry for entry in self.entries if entry.candidate not in running]
+        return {entry.candidate: entry.failure or "" for entry in failed}
+
     def name(self, index: int) -> str:
         return self.entries[index].name
 
@@ -101,7 +108,7 @@ class Contest:
 
     @cached_property
     def loglik(self) -> Floats:
-        return self.of_steps("loglik")
+        return self.of_steps("loglik") * (1 if self.target.sampling is None else np.nan)
 
     @cached_property
     def row_losses(self) -> Floats:
@@ -132,6 +139,8 @@ class Contest:
     @cached_property
     def incomparable(self) -> str | None:
         """Why the likelihoods cannot be ranked, if they cannot."""
+        if self.target.sampling is not None:
+            return "With sampling weights a fit has no true likelihood, so AIC and BIC are withheld."
         if len({self.learner(index).outcome.family.discrete for index in self.fitted}) > 1:
             return (
                 "Some candidates give probabilities to whole numbers and others give densities, and the two "
@@ -177,6 +186,11 @@ class Contest:
         """The whole contest again without these rows, in the same folds."""
         sample, splits = self.sample.take(~dropped), self.splits.take(~dropped)
         return hold_contest(self.field, sample, self.workers.local(), splits)
+
+    def refolded(self, splits: Splits) -> "Contest":
+        """The same fits, cross-validated on other splits."""
+        bench = replace(self.bench, splits=splits)
+        return replace(self, bench=bench, validations=cross_validate(bench, self.workers.local()))
 
     def side_contest(self, candidates: Mapping[str, Candidate], splits: Splits | None = None) -> "Contest":
         """Other candidates, each with its family stated, on the same rows, folds and scale."""

@@ -1,13 +1,13 @@
 """The evidence matrix: one row for each candidate, with the reason that it won or lost."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from selreport.arrays import Floats, finite
 from selreport.fitting.losses import BRIER, auc_within
 from selreport.fitting.regression import Regression
-from selreport.record.selection import EvidenceRow, Standing
+from selreport.record.selection import EvidenceRow, Standing, Versus
 from selreport.selection.contest import Contest
 from selreport.selection.rules import CRITERIA, band, lowest, model_weights, ranks, rounding
 
@@ -16,15 +16,12 @@ _REMARKS = {
         "In {folds} the training rows lacked a level or a combination of levels; its effect was taken as the "
         "average of the others."
     ),
-    "separated": (
-        "In {folds} the training rows were separated; those fits add half an event to each level (Firth's "
-        "correction, one step)."
-    ),
+    "separated": "In {folds} the training rows were separated, so those fits are Firth's.",
 }
 
 
-def versus(gap: float, gap_se: float, size: float) -> Literal["better", "worse", "indistinguishable"]:
-    """How a rival compares, from its error minus the selected model's. Only two paired SEs count."""
+def versus(gap: float, gap_se: float, size: float) -> Versus:
+    """How a rival compares, from its error minus the selected model's. Only two standard errors count."""
     if abs(gap) <= 2 * gap_se + rounding(size):
         return "indistinguishable"
     return "better" if gap < 0 else "worse"
@@ -32,13 +29,13 @@ def versus(gap: float, gap_se: float, size: float) -> Literal["better", "worse",
 
 def evidence_rows(contest: Contest, selected: int) -> list[EvidenceRow]:
     columns = {**_likelihoods(contest), **_least_squares(contest), **_errors(contest, selected)}
-    standings = _standings(contest, selected, columns["gap"], columns["gap_se"])
+    compared = list(map(versus, columns["gap"], contest.losses.tie_errors(selected), columns["cv_mean"]))
+    standings = _standings(contest, selected, compared)
     rows = []
     for index, entry in enumerate(contest.entries):
         numbers: dict[str, Any] = {key: finite(values[index]) for key, values in columns.items()}
         step = contest.step(index) if entry.candidate in contest.bench.learners else None
         family = contest.target.families[entry.candidate]
-        compared = entry.failure is None and index != selected
         rows.append(
             EvidenceRow(
                 name=entry.name,
@@ -52,9 +49,7 @@ def evidence_rows(contest: Contest, selected: int) -> list[EvidenceRow]:
                 failure=entry.failure,
                 notes=[] if entry.failure else _notes(contest, index),
                 standing=standings[index],
-                versus_selected=versus(numbers["gap"], numbers["gap_se"], numbers["cv_mean"])
-                if compared
-                else None,
+                versus_selected=None if entry.failure or index == selected else compared[index],
                 cost=cost_of(step.variables, contest.options.costs) if step else None,
                 **numbers,
             )
@@ -94,7 +89,9 @@ def _least_squares(contest: Contest) -> dict[str, Floats]:
     largest = lowest(np.where(np.isnan(rss), np.nan, -coefficients), rss)
     return {
         "adj_r2": 1 - mean_square / (total / (rows - 1)),
-        "cp": rss / mean_square[largest] - rows + 2 * coefficients,
+        "cp": rss / mean_square[largest] - rows + 2 * coefficients
+        if contest.target.sampling is None
+        else rss * np.nan,
     }
 
 
@@ -125,7 +122,7 @@ def _errors(contest: Contest, selected: int) -> dict[str, Floats]:
     }
 
 
-def _standings(contest: Contest, selected: int, gaps: Floats, gap_ses: Floats) -> list[Standing]:
+def _standings(contest: Contest, selected: int, compared: list[Versus]) -> list[Standing]:
     rule, k, merit, pick = contest.rule, contest.k, contest.merit, contest.pick()
     inside = None if rule in CRITERIA else band(rule, contest.losses, k)
 
@@ -140,7 +137,7 @@ def _standings(contest: Contest, selected: int, gaps: Floats, gap_ses: Floats) -
             return "not-chosen"
         if inside is None:
             return "higher-criterion"
-        if versus(gaps[index], gap_ses[index], merit[selected]) == "worse":
+        if compared[index] == "worse":
             return "worse"
         if rule == "min-cv" or selected != pick:
             return "higher-error"

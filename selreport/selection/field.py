@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from selreport.data import Table
 from selreport.errors import FitError, FormulaError, StudyError
@@ -24,6 +24,7 @@ class Field:
     candidates: Mapping[str, Candidate]
     formulas: Mapping[str, Formula]
     options: Options
+    withdrawn: Mapping[str, str] = field(default_factory=dict)  # why; they have no say in which rows are used
 
     @classmethod
     def parse(cls, table: Table, candidates: Mapping[str, Candidate], options: Options) -> "Field":
@@ -36,6 +37,10 @@ class Field:
             raise StudyError("Option 'coordinates' needs columns of numbers, such as easting and northing.")
         return cls(table, candidates, formulas, options)
 
+    @property
+    def standing(self) -> dict[str, Formula]:
+        return {name: formula for name, formula in self.formulas.items() if name not in self.withdrawn}
+
     def target(self, sample: Sample) -> Target:
         return make_target(self.candidates, self.formulas, sample, self.options)
 
@@ -44,8 +49,8 @@ def fit_field(
     field: Field, sample: Sample, designs: Designs, target: Target, workers: Workers
 ) -> tuple[dict[str, Learner], dict[str, str]]:
     """Each candidate's learner or, where it cannot be fitted, the reason."""
-    tasks, failures = [], {}
-    for name, formula in field.formulas.items():
+    tasks, failures = [], dict(field.withdrawn)
+    for name, formula in field.standing.items():
         try:
             with _naming(name):
                 design, outcome = designs.build(formula), target.outcome(name, formula.response, sample)

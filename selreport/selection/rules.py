@@ -42,7 +42,7 @@ def band(rule: RuleName, losses: UnitLosses, k: Floats) -> Mask:
     """The candidates that a cross-validation rule holds to be as good as the best."""
     means = losses.means
     best = lowest(means, k)
-    reach = 0 if rule == "min-cv" else losses.errors()[best] if rule == "one-se" else losses.errors(best)
+    reach = 0 if rule == "min-cv" else losses.errors()[best] if rule == "one-se" else losses.tie_errors(best)
     return means - means[best] <= reach + rounding(means[best])
 
 

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from selreport.fitting.chosen import describe_fit
+from selreport.fitting.exclusions import Account, TableRows
 from selreport.fitting.inference import uncertainty
 from selreport.fitting.leave_one_out import MOST_EXACT_ROWS, MOST_LEVERAGE
 from selreport.fitting.residuals import Residuals
-from selreport.fitting.sample import Account, Sample
+from selreport.fitting.sample import Sample
 from selreport.numbers import counted
 from selreport.record.model import ChosenModel
 from selreport.record.selection import Choice, EvidenceRow, Override
@@ -25,6 +26,7 @@ from selreport.selection.evidence import evidence_rows
 @dataclass(frozen=True)
 class Summary:
     contest: Contest
+    rows: TableRows
     complete: Sample  # the rows that no gap excluded, before any were sealed
     account: Account
     sealed: Sealed | None
@@ -93,7 +95,7 @@ class Summary:
             test_source=sealed.table.source if sealed and sealed.table else None,
             rows=len(sample),
             excluded=self.account.excluded,
-            heavy_exclusions=sum(len(entry.rows) for entry in self.account.excluded) > len(table.rows) / 10,
+            heavy_exclusions=len(self.complete) < 0.9 * self.rows.counts.sum(),
             missing=self.account.missing,
             notes=notes,
         )

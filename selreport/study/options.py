@@ -17,11 +17,16 @@ LossName = Literal["mse", "mae", "deviance", "log_loss", "brier", "error_rate"]
 RuleName = Literal["paired-one-se", "one-se", "min-cv", "aic", "aicc", "bic"]
 CheckCode = Literal[
     "baseline",
+    "test-set",
     "challenger",
+    "lost-candidate",
     "leakage",
+    "excluded-rows",
+    "sample-size",
     "nonlinearity",
     "unequal-variance",
     "dispersion",
+    "zeros",
     "calibration",
     "autocorrelation",
     "influence",
@@ -59,6 +64,9 @@ class Options(Reading):
         None, description="The value of a binary response whose probability is modelled."
     )
     weights: str | None = Field(None, description="A column of precision weights, as in R.")
+    sampling_weights: str | None = Field(
+        None, description="A column that says how many units of the population each row stands for."
+    )
     frequency: str | None = Field(None, description="A column that counts how often each row occurred.")
 
     loss: LossName | None = Field(
@@ -118,7 +126,7 @@ class Options(Reading):
     @property
     def roles(self) -> dict[str, str]:
         """The columns that steer the study, by option; `.` in a formula leaves them out."""
-        keys = ("fold_column", "group", "time", "weights", "frequency")
+        keys = ("fold_column", "group", "time", "weights", "sampling_weights", "frequency")
         return {key: column for key in keys if (column := getattr(self, key)) is not None}
 
     def with_columns(self, require: Callable[[str, str], str]) -> Self:

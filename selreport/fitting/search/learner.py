@@ -16,7 +16,7 @@ from selreport.fitting.search.likelihood import Likelihood
 from selreport.fitting.search.menu import make_menu
 from selreport.fitting.search.plan import make_plan, models_tried
 from selreport.fitting.search.squares import Scaled, Squares, Training
-from selreport.fitting.search.winners import fit_winners, lender
+from selreport.fitting.search.winners import fit_winners
 from selreport.fitting.trails import Trail, as_refits, failed, withhold_criteria
 from selreport.formula import Design, Designs
 from selreport.study.candidates import Search
@@ -38,13 +38,17 @@ class SubsetSearch:
         everything = np.ones(design.n_rows, dtype=bool)
         (self._subsets,) = self._search([self._judge(Scaled(design, outcome).training(everything))])
         self.models_tried = models_tried(menu, self.plan, self._subsets)
-        steps, self._fits = zip(
-            *map(self._step, self._subsets[self._first : self.plan.most + 1]), strict=True
-        )
+        steps, self._fits = [], []
+        for subset in self._subsets[self._first : self.plan.most + 1]:
+            step, fit = self._step(subset)
+            steps.append(step)
+            self._fits.append(fit)
+            if fit and fit.separated == design.n_rows:  # no further term has anything left to explain
+                break
         if not (fitted := [place for place, step in enumerate(steps) if step.failure is None]):
             raise FitError(steps[0].failure)
         # Of the failures at the end, the first says why the path stops; the others would only cost time.
-        self.steps: tuple[Step, ...] = steps[: fitted[-1] + 2]
+        self.steps: tuple[Step, ...] = tuple(steps[: fitted[-1] + 2])
         self._subsets = self._subsets[: self._first + len(self.steps)]
         self.plan = replace(self.plan, most=len(self._subsets) - 1)
 
@@ -72,7 +76,7 @@ class SubsetSearch:
 
         @lru_cache(maxsize=max(1, min(256, 10**7 // rows)))
         def own(subset: bytes) -> Regression:
-            return lender(self._design(np.frombuffer(subset, dtype=bool)), self.outcome)
+            return Regression(self._design(np.frombuffer(subset, dtype=bool)), self.outcome)
 
         size = min(max(2_000_000 // scaled.values.size, 1), 64)
         for first in range(0, len(resamples), size):

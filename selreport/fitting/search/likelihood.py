@@ -6,7 +6,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Mask
 from selreport.fitting.families import NegativeBinomial
-from selreport.fitting.newton import Separation, maximise, maximise_despite_separation
+from selreport.fitting.firth import maximise_despite_separation
 from selreport.fitting.outcome import Outcome
 from selreport.fitting.search.menu import Menu
 from selreport.fitting.search.squares import ALIASED, BATCH_CELLS, Squares, Training
@@ -36,10 +36,7 @@ class Likelihood:
         self.values = training.values.compress(training.rows, axis=1)
         self.outcome, self.offset = training.scaled.outcome.take(training.rows), offset[training.rows]
         ones = np.ones((len(self.offset), 1))
-        try:
-            flat = maximise(ones, self.outcome, self.offset)
-        except Separation:
-            flat = maximise_despite_separation(ones, self.outcome, self.offset)
+        flat = maximise_despite_separation(ones, self.outcome, self.offset)
         self._flat = flat.eta - self.offset
         self.centre_on(flat.eta, flat.theta)
         self.flat_squares = self.squares

@@ -7,21 +7,13 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.errors import FitError
-from selreport.fitting.basis import make_basis
+from selreport.fitting.firth import firth
 from selreport.fitting.learner import Resamples
-from selreport.fitting.newton import (
-    Separation,
-    Solution,
-    maximise,
-    maximise_despite_separation,
-    with_half_events,
-)
-from selreport.fitting.outcome import Outcome
+from selreport.fitting.newton import Separation, Solution, maximise
 from selreport.fitting.regression import Regression
 from selreport.fitting.search.likelihood import Likelihood
 from selreport.fitting.search.squares import Squares, Training
 from selreport.fitting.trails import Trail
-from selreport.formula import Design
 
 
 def fit_winners(
@@ -59,16 +51,6 @@ def fit_winners(
     return trail
 
 
-def lender(design: Design, outcome: Outcome) -> Regression:
-    """A subset's learner. If all rows are separated so is any training set, and it gets Firth's step too."""
-    try:
-        return Regression(design, outcome)
-    except FitError:
-        if not outcome.family.discrete:
-            raise
-    return Regression(design, with_half_events(make_basis(design, outcome.weights).matrix(), outcome))
-
-
 def _maximise(trail: Trail, matrix: Floats, judge: Likelihood, smaller: Solution | None) -> Solution:
     """`smaller` is the fit on the first few of these columns."""
     start = None
@@ -78,7 +60,7 @@ def _maximise(trail: Trail, matrix: Floats, judge: Likelihood, smaller: Solution
         return maximise(matrix, judge.outcome, judge.offset, start)
     except Separation:
         trail.remarks.add("separated")
-        return maximise_despite_separation(matrix, judge.outcome, judge.offset)
+        return firth(matrix, judge.outcome, judge.offset)
 
 
 def _borrow(trail: Trail, step: int, columns: Ints, regression: Regression, training: Training) -> None:
@@ -93,7 +75,7 @@ def _borrow(trail: Trail, step: int, columns: Ints, regression: Regression, trai
         refits.k[0, 0] - family.nuisance,
     )
     trail.remarks.update(remark for remark, count in refits.remarks.items() if count)
-    if regression.outcome is not scaled.outcome:
+    if regression.separated:
         trail.remarks.add("separated")
     if family.name == "negbin":
         eta = trail.coefficients[step] @ training.values + regression.offset
