@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from selreport.errors import DataError, FitError, FormulaError, OutputError, SelreportError, StudyError
+from selreport.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from selreport.api.analysis import compare, defend
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from selreport.study import ElasticNet, Lasso, Model, Ridge, Search
     from selreport.study.planning import plan
 
-__version__ = "0.1.0"
 __all__ = [
     "Comparison",
     "DataError",

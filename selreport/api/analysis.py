@@ -58,12 +58,13 @@ def run_study(
 ) -> "tuple[Record, Summary, Fingerprint]":
     from selreport.audit.provenance import Templates, fixed_clock, make_record
     from selreport.diagnostics.examination import examine
-    from selreport.report.environment import templates_digest
+    from selreport.report.environment import own_templates_digest, templates_digest
     from selreport.report.prose import write_paragraphs
 
     # Both may refuse, which is better done before the work.
     fixed_clock()
-    templates = Templates(templates_digest(options.templates), templates_digest(None))
+    folder = options.templates
+    templates = Templates(templates_digest(folder), templates_digest(None), own_templates_digest(folder))
     with _workers(options) as workers:
         summary, results = examine(run_comparison(table, candidates, options, workers, defending=True))
     data = _fingerprint(summary)

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from selreport.api.locating import find_files, find_templates
 from selreport.api.results import Defense
 from selreport.audit.stored import open_intact
 from selreport.errors import OutputError
@@ -19,13 +20,13 @@ def load(path: Place, *, functions: Functions | None = None, templates: Place | 
     """A saved defense, from its folder, its results.json or its PDF. Nothing is refitted.
 
     Give `functions` again to predict with a formula that calls your own, and `templates` if that folder
-    has moved.
+    has moved or changed.
     """
     stored = open_intact(as_path(path))
-    inputs = stored.inputs()
-    if templates is not None:
-        inputs["templates"] = as_path(templates).resolve()
-    record = with_options(stored.record, functions=functions or {}, templates=inputs.get("templates"))
+    inputs = {key: paths[0] for key, paths in find_files(stored).items() if paths}
+    if folder := find_templates(stored) if templates is None else as_path(templates).resolve():
+        inputs["templates"] = folder
+    record = with_options(stored.record, functions=functions or {}, templates=folder)
     return Defense(record, None, inputs)
 
 

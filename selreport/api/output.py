@@ -89,8 +89,8 @@ def documents(record: Record, kinds: Collection[str], results: bytes) -> dict[st
 def require_templates(record: Record) -> None:
     if record.provenance.own_templates and record.study.options.templates is None:
         raise OutputError(
-            "This report was written with its own templates folder, which is no longer where it was. "
-            "Give it with templates= or --templates."
+            "This report was written with its own templates, and no folder with their hash was found. "
+            "Give the folder with templates= or --templates."
         )
 
 

@@ -3,17 +3,19 @@
 from pathlib import Path
 
 from selreport.api.loading import Functions, Place, as_path, with_options
+from selreport.api.locating import find_files, find_templates
 from selreport.api.output import require_templates
 from selreport.api.proofreading import check_documents
-from selreport.api.rerun import check_rerun
-from selreport.audit.history import check_log
+from selreport.api.rerun import check_rerun, file_digest
+from selreport.audit.history import check_logs
 from selreport.audit.outcome import Verification
 from selreport.audit.provenance import this_platform, versions
+from selreport.audit.revisions import METHOD
 from selreport.audit.stored import open_record
-from selreport.errors import DataError, StudyError, listing
+from selreport.errors import DataError, OutputError, StudyError, listing
 from selreport.record.results import Record
 from selreport.record.source import Source
-from selreport.report.environment import templates_digest
+from selreport.report.environment import own_templates_digest, templates_digest
 
 
 def verify(
@@ -32,23 +34,19 @@ def verify(
     Nothing is written. What makes the check impossible, such as missing data, raises `SelreportError`.
     """
     stored = open_record(path := as_path(path))
-    record, found = stored.record, stored.inputs()
-    provenance = record.provenance
-    data = _given(data, found.get("data"), record.data.source, "data")
-    if record.data.test_source:
-        test_data = _given(test_data, found.get("test_data"), record.data.test_source, "test_data")
-    elif test_data is not None:
+    record, provenance = stored.record, stored.record.provenance
+    if provenance.method > METHOD:
+        raise OutputError(
+            f"{stored.path} was made by a later method than this selreport knows. "
+            "Upgrade it: pip install --upgrade selreport"
+        )
+    if test_data is not None and not record.data.test_source:
         raise StudyError("This study had no separate test table. Drop 'test_data'.")
     if templates is not None and not provenance.own_templates:
         raise StudyError("This report was written with the built-in templates. Drop 'templates'.")
     record = with_options(
-        record,
-        test_data=test_data,
-        functions=functions or {},
-        templates=(templates or found.get("templates")) if provenance.own_templates else None,
-        jobs=jobs,
+        record, functions=functions or {}, templates=templates or find_templates(stored), jobs=jobs
     )
-    require_templates(record)
     if absent := [name for name in provenance.functions if name not in record.study.options.functions]:
         raise StudyError(
             f"The study was run with functions of its own ({listing(absent)}), and a record holds no code. "
@@ -62,29 +60,52 @@ def verify(
         else [f"The record in {stored.path.name} was edited: it does not match its hash."],
         f"The record matches its hash, {provenance.record_sha256}.",
     )
-    _check_log(outcome, record, as_path(history) if history else found.get("history"))
-    _note_software(outcome, record)
     same_templates = _check_templates(outcome, record)
-    check_rerun(outcome, record, data, same_templates)
+    if not same_templates:
+        record = with_options(record, templates=None)
+    found = find_files(stored)
+    inputs = {
+        key: _input(outcome, key, source, given, found[key])
+        for key, source, given in (
+            ("data", record.data.source, data),
+            ("test_data", record.data.test_source, test_data),
+        )
+        if source
+    }
+    logs = find_files(stored, [path.parent for path in found["data"]])["history"]
+    _check_log(outcome, record, [as_path(history)] if history else logs)
+    _note_software(outcome, record)
+    if all(table is not None for table in inputs.values()):
+        tested = with_options(record, test_data=inputs.get("test_data"))
+        check_rerun(outcome, tested, inputs["data"], same_templates)
     check_documents(outcome, path, stored, record, same_templates)
     return outcome
 
 
-def _given(given: object, found: Path | None, source: Source, key: str) -> object:
-    if given is not None or found is not None:
-        return found if given is None else given
-    where = f"{source.name!r} is not where it was" if source.name else "the study read a table in memory"
-    raise DataError(
-        f"A record holds no data, and {where}. Give it with --{key.replace('_', '-')}, or {key}= in Python."
-    )
+def _input(outcome: Verification, key: str, source: Source, given: object, found: list[Path]) -> object:
+    """What to rerun on. A file that the caller did not name is read only if it matches its hash."""
+    if given is not None:
+        return given
+    what, how = key.replace("_", " "), f"with --{key.replace('_', '-')}, or {key}= in Python"
+    if not found:
+        where = f"{source.name!r} is not where it was" if source.name else "the study read a table in memory"
+        raise DataError(f"A record holds no data, and {where}. Give it {how}.")
+    if (match := next((path for path in found if file_digest(path) == source.sha256), None)) is None:
+        outcome.differences.append(
+            f"The {what} file {found[0].name} differs from its hash, so it was not read and nothing was "
+            f"rerun. To see what changed, give it {how}."
+        )
+    return match
 
 
-def _check_log(outcome: Verification, record: Record, log: Path | None) -> None:
+def _check_log(outcome: Verification, record: Record, logs: list[Path]) -> None:
     history = record.provenance.history
-    if log is not None:
-        differences, notes = check_log(log, record)
+    if logs:
+        differences, notes = check_logs(logs, record)
         outcome.notes.extend(notes)
-        outcome.settle(differences, f"The log {log.name} is unbroken{' and holds this run' * bool(history)}.")
+        outcome.settle(
+            differences, f"The log {logs[0].name} is unbroken{' and holds this run' * bool(history)}."
+        )
     elif history:
         outcome.notes.append(
             f"The log {history.log} was not found, so the history was not checked. Give it with --history."
@@ -105,13 +126,21 @@ def _note_software(outcome: Verification, record: Record) -> None:
 def _check_templates(outcome: Verification, record: Record) -> bool:
     """Whether this installation words the report as the original did."""
     provenance, folder = record.provenance, record.study.options.templates
-    if templates_digest(None) != provenance.built_in_templates_sha256:
+    same = templates_digest(None) == provenance.built_in_templates_sha256
+    if provenance.own_templates:
+        outcome.notes.append(
+            "The report was written with its own templates, which decide what its pages say. Read them too."
+        )
+    if same:
+        require_templates(record)
+    else:
         outcome.notes.append(
             "The built-in templates have changed since, so the wording cannot be compared. To compare it, "
             f"verify with the selreport that wrote the record ({provenance.versions.get('selreport')})."
         )
-        return False
-    if templates_digest(folder) != provenance.templates_sha256:
+    if (same and templates_digest(folder) != provenance.templates_sha256) or (
+        folder and provenance.own_templates_sha256 not in (None, own_templates_digest(folder))
+    ):
         outcome.differences.append("The templates folder is not the one that the report was written with.")
         return False
-    return True
+    return same

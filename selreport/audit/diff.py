@@ -1,6 +1,7 @@
 """What changed between two runs: first the causes, then what came of them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from selreport.audit.history import spelled
 from selreport.audit.values import Pair, beyond_tolerance, pairs
@@ -28,11 +29,21 @@ def changed_columns(first: Record, second: Record) -> list[str]:
     return [name for name, digest in ones.items() if others.get(name, digest) != digest]
 
 
-def changed_results(first: Record, second: Record) -> tuple[list[Pair], list[Pair]]:
-    """All the values that follow from the study and the data, and those of them that differ."""
-    inputs = {"study": True, "run_id": True, "provenance": True, "data": {"source", "test_source"}}
-    found = list(pairs(*(one.model_dump(mode="json", exclude=inputs) for one in (first, second))))  # type: ignore[arg-type]
-    return found, beyond_tolerance(found, abs(second.performance.expected.estimate), second.response.sd)
+def result_pairs(first: Record, second: Record) -> list[Pair]:
+    """All the values that follow from the study and the data."""
+    inputs: Any = dict.fromkeys(("study", "run_id", "provenance", "format_version"), True)
+    inputs["data"] = {"source", "test_source"}
+    latest = max(first.provenance.method, second.provenance.method)
+    # A field that was added after a record was written is absent from it, whatever its default.
+    ones, others = (
+        one.model_dump(mode="json", exclude=inputs, exclude_unset=one.provenance.method < latest)
+        for one in (first, second)
+    )
+    return list(pairs(ones, others))
+
+
+def differing(found: list[Pair], record: Record) -> list[Pair]:
+    return beyond_tolerance(found, abs(record.performance.expected.estimate), record.response.sd)
 
 
 def _change(what: str, first: object, second: object) -> Iterator[str]:
@@ -93,6 +104,7 @@ def _software(first: Record, second: Record) -> Iterator[str]:
     was, now = first.provenance, second.provenance
     for name in was.versions | now.versions:
         yield from _change(name, was.versions.get(name, "absent"), now.versions.get(name, "absent"))
+    yield from _change("Revision of the method", was.method, now.method)
     yield from _change("Platform", was.platform, now.platform)
     yield from _change("Own functions", listing(was.functions) or "none", listing(now.functions) or "none")
     if was.templates_sha256 != now.templates_sha256:
@@ -100,7 +112,7 @@ def _software(first: Record, second: Record) -> Iterator[str]:
 
 
 def _results(first: Record, second: Record) -> Iterator[str]:
-    if not (changed := changed_results(first, second)[1]):
+    if not (changed := differing(result_pairs(first, second), second)):
         return
     for what, old, new in (
         ("Selected", first.selected, second.selected),

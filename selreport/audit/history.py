@@ -69,6 +69,21 @@ def log_defense(path: Path, record: Record, data: Fingerprint) -> Record:
     return record
 
 
+def check_logs(paths: list[Path], record: Record) -> tuple[list[str], list[str]]:
+    """Every log that was found, so that a pristine copy cannot stand in for the real one."""
+    results = {path: check_log(path, record) for path in paths}
+    if sound := [path for path, (differences, _) in results.items() if not differences]:
+        for path in paths:  # another study's log may have the same name
+            entries, fault = _parse(_content(path))
+            if entries and not fault and entries[:1] != _parse(_content(sound[0]))[0][:1]:
+                del results[path]
+    differences, notes = (
+        list(dict.fromkeys(sentence for result in results.values() for sentence in result[kind]))
+        for kind in (0, 1)
+    )
+    return differences, notes
+
+
 def check_log(path: Path, record: Record) -> tuple[list[str], list[str]]:
     """Differences and notes. A record without a history can vouch for no entry, so only the chain counts."""
     entries, fault = _parse(_content(path))

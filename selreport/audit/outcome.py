@@ -9,13 +9,14 @@ MOST_LISTED = 20
 
 @dataclass(frozen=True)
 class Verification:
-    """Each item is a sentence. Only `differences` make it fail."""
+    """Only `differences` make it fail."""
 
     run_id: str
     record_sha256: str
     differences: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # other versions, and what could not be checked
     confirmed: list[str] = field(default_factory=list)
+    not_rechecked: list[str] = field(default_factory=list)  # because the method changed; each has a note
 
     @property
     def ok(self) -> bool:
@@ -27,9 +28,15 @@ class Verification:
     def __repr__(self) -> str:
         kinds = {"ok": self.confirmed, "note": self.notes, "DIFFERS": self.differences}
         outcome = "verified" if self.ok else f"NOT verified: {counted(len(self.differences), 'difference')}"
+        if self.ok and self.not_rechecked:
+            outcome = "verified in part: nothing differs, but the notes name results that were not rechecked"
         lines = [f"{kind:<8}{sentence}" for kind, sentences in kinds.items() for sentence in sentences]
         printable = ("".join(letter if letter.isprintable() else " " for letter in line) for line in lines)
         return "\n".join([*printable, f"Run {self.run_id} is {outcome}."])
+
+    def skip(self, what: str) -> None:
+        self.not_rechecked.append(what)
+        self.notes.append(f"Not rechecked, because the method has changed: {what}.")
 
     def settle(self, differences: list[str], otherwise: str) -> None:
         self.differences.extend(differences[:MOST_LISTED])

@@ -11,20 +11,23 @@ from typing import Any, NamedTuple
 from selreport.arrays import Ints
 from selreport.audit.fingerprint import Fingerprint
 from selreport.audit.hashes import folds_digest, json_digest, record_digest
+from selreport.audit.revisions import METHOD
 from selreport.errors import StudyError
 from selreport.record.provenance import Provenance
 from selreport.record.results import Record, Results
 from selreport.record.setting import Study
+from selreport.version import __version__
 
 COMPUTING = ("numpy", "scipy", "pandas", "pyarrow", "patsy", "statsmodels")
 DRAWING = ("jinja2", "matplotlib", "weasyprint")
 
 
 class Templates(NamedTuple):
-    """The digests of the templates in use, and of the built-in ones alone."""
+    """The digests of the templates in use, of the built-in ones alone, and of the user's alone."""
 
     used: str
     built_in: str
+    own: str | None
 
 
 def make_record(
@@ -37,6 +40,7 @@ def make_record(
         user=user(),
         platform=this_platform(),
         versions=versions(),
+        method=METHOD,
         table_sha256=data.table,
         column_digests=data.columns,
         frame_sha256=data.frame,
@@ -46,6 +50,7 @@ def make_record(
         templates_sha256=templates.used,
         built_in_templates_sha256=templates.built_in,
         own_templates=options.templates is not None,
+        own_templates_sha256=templates.own,
         functions=sorted(options.functions),
         history=None,
         record_sha256="0" * 64,
@@ -86,7 +91,7 @@ def fixed_clock() -> datetime | None:
 
 @cache
 def versions() -> dict[str, str]:
-    own = {"selreport": version("selreport"), "Python": platform.python_version()}
+    own = {"selreport": __version__, "Python": platform.python_version()}
     return own | {name: version(name) for name in (*COMPUTING, *DRAWING)}
 
 

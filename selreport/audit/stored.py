@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from selreport.audit.atomic import workspace_of
 from selreport.audit.hashes import record_digest
-from selreport.audit.provenance import amended
+from selreport.audit.migration import FORMAT_VERSION, migrated
 from selreport.errors import OutputError, StudyError
 from selreport.record.provenance import Locations
 from selreport.record.results import Record
@@ -22,7 +23,6 @@ from selreport.record.setting import Study
 from selreport.study import Options, name_candidates
 
 FILES = {"html": "report.html", "pdf": "report.pdf", "docx": "report.docx", "json": "results.json"}
-FORMAT_VERSION = 1
 MOST_BYTES = 500_000_000
 
 
@@ -37,16 +37,6 @@ class Stored:
     def intact(self) -> bool:
         return record_digest(self.values) == self.record.provenance.record_sha256
 
-    def inputs(self) -> dict[str, Path]:
-        """The files that are still where the record says, or else beside it under the same name."""
-        folder, found = self.path.resolve().parent, {}
-        for key, place in self.record.provenance.locations:
-            for path in (folder / place, folder / Path(place).name) if place else ():
-                with suppress(OSError, ValueError):
-                    if key not in found and (path.is_dir() if key == "templates" else path.is_file()):
-                        found[key] = Path(os.path.normpath(path))
-        return found
-
 
 def serialise(record: Record, inputs: Mapping[str, Path], folder: Path) -> bytes:
     """The record as it is saved in `folder`."""
@@ -54,7 +44,8 @@ def serialise(record: Record, inputs: Mapping[str, Path], folder: Path) -> bytes
     for key, path in inputs.items():
         with suppress(ValueError):  # there is no relative path to another drive, and no JSON for raw bytes
             places[key] = Path(os.path.relpath(path, folder.resolve())).as_posix().encode().decode()
-    return amended(record, locations=Locations(**places)).model_dump_json().encode()
+    values = record._as_written or record.model_dump(mode="json")
+    return to_json(values | {"provenance": values["provenance"] | {"locations": Locations(**places)}})
 
 
 def open_record(path: Path) -> Stored:
@@ -124,7 +115,15 @@ def parse_record(path: Path, content: bytes) -> Stored:
             f"{FORMAT_VERSION}. Upgrade it: pip install --upgrade selreport"
         )
     try:
-        return Stored(path, content, values, Record.model_validate(values | {"study": _study(values)}))
+        current = migrated(values)
+    except (KeyError, TypeError, RecursionError):
+        raise OutputError(
+            f"The record in {path} is damaged (a part is missing). Use an untouched copy."
+        ) from None
+    try:
+        record = Record.model_validate(current | {"study": _study(current)})
+        record._as_written = values
+        return Stored(path, content, values, record)
     except ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

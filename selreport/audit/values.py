@@ -14,6 +14,7 @@ ABSENT = type("Absent", (), {"__repr__": lambda _: "absent"})()
 
 _NAMING = ("name", "code", "term", "column", "variable", "reason")
 _LOSS_GAPS = {"cv_diff", "cv_diff_se", "cv_gap", "cv_gap_se", "gap", "gap_se", "band", "optimism"}
+_SENTENCES = ("paragraphs", "message", "remedy", "notes", "approximations", "failure", "criteria_withheld")
 _DECIMAL = re.compile(r"(\d+\.\d+)")
 
 
@@ -78,7 +79,7 @@ def beyond_tolerance(found: list[Pair], loss: float, response_sd: float) -> list
 
 
 def is_wording(pair: Pair) -> bool:
-    return pair.field.endswith(("paragraphs", "message", "remedy", "notes", "approximations"))
+    return pair.field.endswith(_SENTENCES)
 
 
 def excerpts(first: str, second: str) -> tuple[str, str]:

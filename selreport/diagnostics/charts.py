@@ -138,7 +138,6 @@ def _influence(case: Case, residuals: Residuals) -> Influence:
     shown = _shown(residuals.cooks)
     return Influence(
         leverage=_short(residuals.leverage[shown]),
-        residual=_short(residuals.standardised[shown]),
         cooks=_short(residuals.cooks[shown]),
         named=case.contest.sample.names(shown[:3]),
     )

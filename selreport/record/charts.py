@@ -18,7 +18,6 @@ class Band(Points):
 
 class Influence(Part):
     leverage: list[float]
-    residual: list[float]
     cooks: list[float]
     named: list[Row]  # the rows behind the first few points, which have the largest Cook's distances
 

@@ -30,7 +30,7 @@ class History(Part):
 
 
 class Locations(Part):
-    """Where the inputs were, relative to the saved record. A hint for `verify`: never hashed, never shown."""
+    """Where the inputs were, relative to the saved record. Never hashed, and never in a document."""
 
     data: str | None = None
     test_data: str | None = None
@@ -46,6 +46,7 @@ class Provenance(Part):
     user: str | None  # the login name; who signs is the option `author`
     platform: str  # "Linux x86_64"
     versions: dict[str, str]  # selreport, Python, then the libraries that compute and that draw
+    method: int = Field(ge=1)  # the revision of the statistical method; see audit/revisions.py
     table_sha256: Digest  # of the analysed values, whatever the file's format, with rows sealed by test_size
     column_digests: dict[str, str]  # a short hash of each analysed column, to say which one changed
     frame_sha256: Digest | None  # of every column of a table in memory, which has no file to hash
@@ -55,6 +56,7 @@ class Provenance(Part):
     templates_sha256: Digest  # of the built-in templates and any that override them
     built_in_templates_sha256: Digest
     own_templates: bool  # a `templates` folder was given; `verify` needs it again
+    own_templates_sha256: Digest | None  # of that folder alone; records of 0.1.0 lack it
     functions: list[str]  # names of the caller's own functions; `verify` needs them again
     history: History | None  # None when no log was kept, so that nothing is known of earlier runs
     record_sha256: Digest  # of the whole record but this field and `locations`: the value to keep elsewhere

@@ -1,6 +1,6 @@
 """The results record: all that a report shows, and all that a reviewer needs to replay the study."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from selreport.record.base import Part
 from selreport.record.charts import Charts
@@ -27,7 +27,7 @@ class Results(Part):
     choice: Choice
     model: ChosenModel
     performance: Performance
-    checks: list[Check]  # every code, once: failures, then cautions, the gravest first; then the rest
+    checks: list[Check]  # each code at most once: failures, then cautions, the gravest first; then the rest
     statistics: dict[str, float | dict[str, float]]  # the classical statistics that apply
     stability: Stability
     limits: Limits
@@ -35,7 +35,9 @@ class Results(Part):
 
 
 class Record(Results):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     run_id: str
     provenance: Provenance
     paragraphs: list[str]  # the executive defense, as plain text
+    # Of a record that was read: its JSON, which is saved again unchanged so that its hash still holds.
+    _as_written: dict[str, Any] | None = None

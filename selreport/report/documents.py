@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+from selreport.audit.revisions import METHOD
 from selreport.record.results import Record
 from selreport.report.context import report_context
 from selreport.report.environment import data_address, logo_address, render_template
@@ -59,5 +60,6 @@ def _write_html(record: Record, drawings: dict[str, bytes]) -> str:
         "figures": {name: data_address("image/svg+xml", svg) for name, svg in drawings.items()},
         "logo": logo_address(folder),
         "number": number,
+        "earlier_method": record.provenance.method < METHOD,
     }
     return render_template("page.html", folder, context)

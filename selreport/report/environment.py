@@ -30,11 +30,19 @@ _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\
 
 def templates_digest(folder: Path | None) -> str:
     """The SHA-256 of the built-in templates and of those that override them."""
-    digest = hashlib.sha256()
-    for prefix, files in (("builtin/", _read(BUILT_IN)), ("", _overrides(folder))):
-        for name, content in files.items():
-            digest.update(f"{prefix}{name}\0{len(content)}\0".encode() + content)
-    return digest.hexdigest()
+    return _digest(
+        {f"builtin/{name}": content for name, content in _read(BUILT_IN).items()} | _overrides(folder)
+    )
+
+
+def own_templates_digest(folder: Path | None) -> str | None:
+    """Of the folder alone, so that it is still known once the built-in templates have changed."""
+    return _digest(_overrides(folder)) if folder else None
+
+
+def _digest(files: dict[str, bytes]) -> str:
+    parts = (f"{name}\0{len(content)}\0".encode() + content for name, content in files.items())
+    return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
 def logo_address(folder: Path | None) -> str | None:

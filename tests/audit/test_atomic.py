@@ -14,6 +14,7 @@ from selreport.api import output
 from selreport.audit.checksum import with_checksum
 from selreport.audit.fingerprint import Fingerprint
 from selreport.audit.history import check_log, log_defense
+from selreport.record.results import Record
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and POSIX signals"),
@@ -24,7 +25,7 @@ DATA = Fingerprint("0" * 64, {}, None, None, None, ["0" * 64], None)
 
 @pytest.fixture
 def record(original):
-    return sr.load(original / "defense").record
+    return Record(**dict(sr.load(original / "defense").record))  # as if new, so that a change is saved
 
 
 @pytest.fixture

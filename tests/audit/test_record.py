@@ -1,16 +1,13 @@
 import json
-import shutil
 from pathlib import Path
 
 import jsonschema
-import numpy as np
 import pandas as pd
 import pytest
 
 import selreport as sr
 from selreport.audit.schema import results_schema
 
-FIXTURES = Path(__file__).with_name("fixtures")
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs" / "results.schema.json").read_text())
 
 
@@ -20,8 +17,7 @@ def test_the_published_schema_is_current():
 
 def test_records_meet_the_schema(original):
     validator = jsonschema.Draft202012Validator(SCHEMA)
-    for folder in (original / "defense", FIXTURES / "version-1"):
-        validator.validate(values := json.loads((folder / "results.json").read_text()))
+    validator.validate(values := json.loads((original / "defense" / "results.json").read_text()))
     assert not validator.is_valid(values | {"verdict": "fine"})
 
 
@@ -75,20 +71,11 @@ def test_a_saved_record_loads_from_any_form(home, place):
     assert loaded.save(home / "again" / "a.json").read_bytes() == (home / "full/results.json").read_bytes()
 
 
-def test_the_version_1_record_loads_predicts_and_renders_without_its_data(tmp_path):
-    defense = sr.load(shutil.copy(FIXTURES / "version-1" / "results.json", tmp_path))
-    data = pd.read_csv(FIXTURES / "version-1" / "simulated.csv")
-    beta = defense.coefficients.estimate
-    by_hand = beta["Intercept"] + beta["x"] * data.x + beta["site[T.west]"] * (data.site == "west")
-    np.testing.assert_allclose(defense.predict(data), by_hand)
-    assert isinstance(defense.record.study.candidates["lasso"], sr.Lasso)
-    assert defense.run_id in defense.save(tmp_path / "again.html").read_text()
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda values: values.update(format_version=2), "format 2.*Upgrade"),
+        (lambda values: values.update(format_version=3), "format 3.*Upgrade"),
+        (lambda values: values.update(format_version=1), "damaged .a part is missing"),
         (lambda values: values.pop("format_version"), "not a results record"),
         (lambda values: values.pop("evidence"), "damaged .evidence"),
         (lambda values: values.update(study=[]), "damaged .it has no study"),

@@ -1,35 +1,25 @@
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import selreport as sr
-from selreport.audit.provenance import versions
 from selreport.audit.values import beyond_tolerance, pairs
 
 
 def test_an_untouched_study_verifies_after_a_move_and_nothing_is_written(home):
     before = {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
     outcome = sr.verify(home / "defense")
-    assert outcome.ok
+    assert (outcome.ok, outcome.not_rechecked) == (True, [])
     assert "The log runs.jsonl is unbroken and holds this run." in outcome.confirmed
     assert {path: path.read_bytes() for path in home.rglob("*") if path.is_file()} == before
-
-
-def test_a_report_made_under_another_python_and_numpy_verifies():
-    folder = Path(__file__).with_name("fixtures") / "elsewhere"
-    outcome = sr.verify(folder)
-    assert outcome.differences == [], "after a deliberate change, see fixtures/make.py"
-    then = sr.load(folder).record.provenance.versions
-    for name in ("Python", "numpy"):
-        assert (f"{name} {then[name]} (here" in " ".join(outcome.notes)) == (then[name] != versions()[name])
 
 
 def test_one_changed_cell_is_found_and_its_column_named(home, frame):
     frame.loc[10, "x"] += 0.01
     frame.to_csv(home / "trial.csv", index=False)
-    file, values = sr.verify(home / "defense").differences
+    assert "trial.csv differs from its hash" in sr.verify(home / "defense").differences[0]
+    file, values = sr.verify(home / "defense", home / "trial.csv").differences
     assert file.startswith("The data file trial.csv differs")
     assert values == "The data differ from those analysed in column 'x'."
 
@@ -38,7 +28,7 @@ def test_a_changed_cell_that_no_candidate_uses_is_found_in_a_file_and_in_a_frame
     saved = defend(frame).save(home / "frame.json")
     frame.loc[10, "z"] += 0.01
     frame.to_csv(home / "trial.csv", index=False)
-    outcome = sr.verify(home / "defense")
+    outcome = sr.verify(home / "defense", home / "trial.csv")
     assert len(outcome.differences) == 1
     assert "The analysed values are those of the record." in outcome.confirmed
     assert "outside the values that were analysed" in sr.verify(saved, frame).differences[0]

@@ -1,0 +1,102 @@
+"""Which results each revision of the method changed, and so cannot be rechecked in an earlier record.
+
+A release that changes any result adds a line with the next revision. Rewording a sentence needs none.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from selreport.audit.values import Pair
+from selreport.errors import listing
+from selreport.record.results import Record
+
+
+@dataclass(frozen=True)
+class Change:
+    """`fields` are parts of the record, between spaces. There and in `what`, `{}` is a candidate's name."""
+
+    revision: int
+    what: str
+    fields: str
+    # From the record and its rerun, the candidates that it touches. Without this it touches every record.
+    candidates: Callable[[Record, Record], list[str]] | None = None
+
+
+def _revived(record: Record, rerun: Record) -> list[str]:
+    failed = {row.name for row in rerun.evidence if row.failure}
+    return [row.name for row in record.evidence if row.failure and row.name not in failed]
+
+
+def _separated(record: Record, _: Record) -> list[str]:
+    rows = (row for row in record.evidence if row.family in ("binomial", "poisson", "negbin"))
+    return [row.name for row in rows if "training rows were separated" in " ".join(row.notes)]
+
+
+def _other_errors(record: Record, rerun: Record) -> list[str]:
+    return [record.selected] if record.model.errors != rerun.model.errors else []
+
+
+def _each(part: str, fields: str) -> str:
+    return "".join(f" {part}.{field} " for field in fields.split())
+
+
+_BY_ERROR = _each("evidence", "cv_rank cv_diff cv_diff_se gap gap_se") + _each("paths", "lowest")
+_BY_CRITERIA = _each(
+    "evidence", "delta_aic delta_aicc delta_bic aic_rank aicc_rank bic_rank aic_weight aicc_weight bic_weight"
+)
+
+CHANGES = [
+    Change(2, "the checks and the verdict", "checks verdict grounds paragraphs"),
+    Change(
+        2,
+        "the choice of model, its stability and the run id",
+        "selected choice stability run_id"
+        + _each("evidence", "standing versus_selected")
+        + _each("paths", "one_se inclusion"),
+    ),
+    Change(2, "the expected error, the baseline, the challenger and the test set's scores", "performance"),
+    Change(2, "the operational limits and the points of the charts", "limits charts"),
+    Change(
+        2,
+        "the account of how the data were read and why rows were left out",
+        "source test_source" + _each("data", "excluded heavy_exclusions missing"),
+    ),
+    Change(
+        2,
+        "the failure of {}, and the ranks and gaps of all candidates",
+        "evidence[{}] evidence[{} paths[{}]" + _BY_ERROR + _BY_CRITERIA,  # evidence[{} is each row of a path
+        _revived,
+    ),
+    Change(
+        2,
+        "the cross-validation of {} (separated folds), and the ranks and gaps in cross-validated error",
+        _each("evidence[{}]", "cv_mean cv_sd auc brier") + _BY_ERROR,
+        _separated,
+    ),
+    Change(
+        2,
+        "the standard errors, intervals and p-values of {}",
+        "model.errors" + _each("model.coefficients", "std_error low high p_value"),
+        _other_errors,
+    ),
+]
+METHOD = max(change.revision for change in CHANGES)
+
+
+def chooses_otherwise(record: Record) -> bool:
+    """If so, the rerun is told what to choose, which changes its `choice` and `run_id` too."""
+    later = (change for change in CHANGES if change.revision > record.provenance.method)
+    return any("selected" in change.fields.split() for change in later)
+
+
+def changed_since(record: Record, rerun: Record) -> tuple[list[str], Callable[[Pair], bool]]:
+    """What the method has changed since this record: in words, and as a test of one value."""
+    phrases, parts = [], set[str]()
+    for change in CHANGES:
+        if change.revision <= record.provenance.method:
+            continue
+        if names := change.candidates(record, rerun) if change.candidates else [""]:
+            phrases.append(change.what.format(listing([*map(repr, names)], 10)))
+            parts |= {field.format(name) for field in change.fields.split() for name in names}
+    within = tuple(part + mark for part in parts for mark in ".[")
+    return phrases, lambda pair: any(f"{path}.".startswith(within) for path in (pair.field, pair.place))
