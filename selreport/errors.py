@@ -1,11 +1,18 @@
 """Refusals. Each message names the cause and the way out."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+
+# Controls, marks that reorder text, and bytes that are not text. An indented line continues a message.
+_UNSAFE = re.compile(r"(?!\n    )[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class SelreportError(Exception):
     """The base of every refusal."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(printable(str(message)))
 
 
 class StudyError(SelreportError):
@@ -26,6 +33,11 @@ class FitError(SelreportError):
 
 class OutputError(SelreportError):
     """A report or record cannot be written or read."""
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a name from someone's file cannot steer a terminal."""
+    return _UNSAFE.sub(lambda letter: ascii(letter[0])[1:-1], text)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

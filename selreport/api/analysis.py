@@ -1,13 +1,17 @@
 """`compare` and `defend`."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from selreport.api.results import Comparison, Defense
 from selreport.data import Table, open_table
+from selreport.errors import StudyError
 from selreport.resampling.cluster import open_workers
 from selreport.resampling.workers import Workers, numerics
 from selreport.selection.comparison import run_comparison
@@ -26,7 +30,7 @@ def compare(data: object, models: Models, **options: Any) -> Comparison:
     a dict from name to a formula, `Model`, `Search`, `Lasso`, `Ridge` or `ElasticNet`. For the options, see
     `selreport compare --help`. Bad input raises `SelreportError`.
     """
-    settings, candidates = Options(**options), name_candidates(models)
+    settings, candidates = _checked(models, options)
     table = open_table(data, settings)
     with _workers(settings) as workers:
         summary = run_comparison(table, candidates, settings, workers, defending=False)
@@ -44,12 +48,15 @@ def defend(data: object, models: Models, **options: Any) -> Defense:
     """
     from selreport.audit.history import log_defense
 
-    settings, candidates = Options(**options), name_candidates(models)
-    record, summary, fingerprint = run_study(open_table(data, settings), candidates, settings)
-    if settings.history:
-        record = log_defense(settings.history, record, fingerprint)
+    settings, candidates = _checked(models, options)
     given = {"data": data} | {key: getattr(settings, key) for key in ("test_data", "templates", "history")}
-    inputs = {key: _placed(path) for key, path in given.items() if isinstance(path, str | PathLike)}
+    paths = {key: Path(path) for key, path in given.items() if isinstance(path, str | PathLike)}
+    _require_text(
+        {f"The file name in {key!r}": path.name for key, path in paths.items() if key != "templates"}
+    )
+    record, summary, fingerprint = run_study(open_table(data, settings), candidates, settings)
+    record = log_defense(settings.history, record, fingerprint)
+    inputs = {key: _placed(path) for key, path in paths.items()}
     return Defense(record, summary, inputs)
 
 
@@ -70,6 +77,26 @@ def run_study(
     data = _fingerprint(summary)
     record = make_record(results, write_paragraphs(results), data, summary.contest.splits.folds, templates)
     return record, summary, data
+
+
+def _checked(models: Models, options: dict[str, Any]) -> tuple[Options, dict[str, Candidate]]:
+    """Refuse now what a record could not hold."""
+    settings, candidates = Options(**options), name_candidates(models)
+    _require_text(
+        {f"Option {key!r}": value for key, value in settings if not Options.model_fields[key].exclude}
+    )
+    _require_text({f"Candidate {name!r}": [name, one] for name, one in candidates.items()})
+    if math.isinf(sum(settings.costs.values())):
+        raise StudyError("Option 'costs' adds up to more than a number can hold. Give them in larger units.")
+    return settings, candidates
+
+
+def _require_text(values: Mapping[str, object]) -> None:
+    for what, value in values.items():
+        try:
+            to_json(value)
+        except PydanticSerializationError:
+            raise StudyError(f"{what} holds bytes that are not UTF-8 text. Type it again in UTF-8.") from None
 
 
 def _fingerprint(summary: Summary) -> "Fingerprint":

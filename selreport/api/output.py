@@ -29,14 +29,18 @@ def save_file(record: Record, inputs: Inputs, path: Path) -> Path:
     target = real_path(path)
     if os.path.exists(target) and not (target.is_file() and os.access(target, os.W_OK)):  # noqa: PTH110
         raise OutputError(f"Cannot write {path}: it is read-only or not a file. Choose another name.")
-    content = documents(record, [kind], serialise(record, inputs, target.parent))[kind]
+    content = serialise(record, inputs, target.parent) if kind == "json" else documents(record, [kind])[kind]
     with writing(target) as work:
         replace_file(work, target, content)
     return path
 
 
 def require_room(folder: Path, kinds: Collection[str], force: bool, extras: Mapping[str, bytes]) -> None:
-    """Refuse before the work is done, not after."""
+    """Refuse before the work is done, not after: by then the test set has been scored."""
+    from selreport.report.documents import require_writer
+
+    for kind in kinds:
+        require_writer(kind)
     real = real_path(folder)
     if not os.path.exists(real):  # noqa: PTH110
         require_writable(real)
@@ -59,7 +63,7 @@ def save_folder(
 ) -> list[Path]:
     """`extras` are further files that belong with the report, by name."""
     real = real_path(folder)
-    made = documents(record, kinds, serialise(record, inputs, real))
+    made = documents(record, kinds) | {"json": serialise(record, inputs, real)}
     # The record comes last, so that a folder that has it has everything.
     files = {**extras, **{name: made[kind] for kind, name in FILES.items() if kind in made}}
     paths = [folder / name for name in files]
@@ -73,17 +77,17 @@ def save_folder(
     return paths
 
 
-def documents(record: Record, kinds: Collection[str], results: bytes) -> dict[str, bytes]:
-    """The files' bytes by kind; `results` is among them, and inside the PDF."""
-    made = {}
-    if pages := [kind for kind in kinds if kind != "json"]:
-        from selreport.report.documents import render
+def documents(record: Record, kinds: Collection[str]) -> dict[str, bytes]:
+    """The documents' bytes by kind. They travel, so the record inside the PDF names no folder."""
+    if not (pages := [kind for kind in kinds if kind != "json"]):
+        return {}
+    from selreport.report.documents import render
 
-        require_templates(record)
-        made = render(record, pages, results)  # type: ignore[arg-type]
+    require_templates(record)
+    made = render(record, pages, serialise(record, {}, Path()))  # type: ignore[arg-type]
     return {
         kind: with_checksum(kind, content, record.provenance.record_sha256) for kind, content in made.items()
-    } | {"json": results}
+    }
 
 
 def require_templates(record: Record) -> None:

@@ -1,49 +1,96 @@
 """Checking the documents against their record, by writing them again."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from selreport.api.output import documents
-from selreport.audit.checksum import checksum_holds
+from selreport.audit.checksum import checksum_holds, has_checksum
 from selreport.audit.outcome import Verification
 from selreport.audit.pages import compare_document
-from selreport.audit.provenance import versions
-from selreport.audit.stored import FILES, Stored, attachment, parse_record, read_bytes
+from selreport.audit.pdf_pages import has_other_fonts
+from selreport.audit.stored import FILES, Stored, attachment, open_record, parse_record, read_bytes
 from selreport.audit.values import pairs
 from selreport.errors import OutputError
 from selreport.record.results import Record
+from selreport.report.documents import require_writer
+
+_WITHOUT_RECORD = {".html": "html", ".htm": "html", ".docx": "docx"}
+
+
+def open_report(path: Path) -> tuple[Stored, dict[Path, str]]:
+    """The record, and the documents to check against it, with the kind of each."""
+    if (kind := _WITHOUT_RECORD.get(path.suffix.lower())) and not os.path.isdir(path):  # noqa: PTH112
+        return _record_beside(path), {path: kind}
+    stored = open_record(path)
+    if stored.path == path and read_bytes(path) != stored.content:
+        return stored, {path: "pdf"}
+    found = {}
+    if path.is_dir() or path.name == FILES["json"]:
+        found = {stored.path.with_name(name): kind for kind, name in FILES.items() if kind != "json"}
+    for page in sorted(stored.path.parent.glob("*.htm*")):
+        with suppress(OutputError):
+            if has_checksum(content := read_bytes(page)) and _belongs(content, stored):
+                found[page] = "html"
+    return stored, {one: kind for one, kind in found.items() if os.path.lexists(one)}
+
+
+def _record_beside(document: Path) -> Stored:
+    content, named = read_bytes(document), []
+    usual = [document.with_suffix(".json"), document.with_name(FILES["json"])]
+    usual += [document.with_suffix(".pdf"), document.with_name(FILES["pdf"])]
+    for path in dict.fromkeys([*usual, *sorted(document.parent.glob("*.json"))]):
+        with suppress(OutputError):
+            if _belongs(content, stored := open_record(path)):
+                return stored
+            named += [stored] if path in usual else []
+    if not named:
+        raise OutputError(
+            f"{document.name} does not carry its record. Put its results.json or its PDF in the same folder."
+        )
+    return named[0]
+
+
+def _belongs(content: bytes, stored: Stored) -> bool:
+    """An edited page fails its checksum, but still prints its record's hash."""
+    digest = stored.record.provenance.record_sha256
+    return digest.encode() in content or checksum_holds(content, digest)
 
 
 def check_documents(
-    outcome: Verification, asked: Path, stored: Stored, record: Record, same_templates: bool
+    outcome: Verification, paths: dict[Path, str], stored: Stored, record: Record, same_templates: bool
 ) -> None:
-    if asked.is_dir() or asked.name == FILES["json"]:
-        paths = {kind: stored.path.with_name(name) for kind, name in FILES.items() if kind != "json"}
-    else:
-        paths = {"pdf": stored.path} if read_bytes(stored.path) != stored.content else {}
-    found = {kind: read_bytes(path) for kind, path in paths.items() if os.path.lexists(path)}
-    if not found:
+    if not paths:
         outcome.notes.append("There is no document with the record, so none was checked.")
-        return
-    attached = stored.content
-    if "pdf" in found and paths["pdf"] != stored.path:
-        attached = _check_attachment(outcome, stored, paths["pdf"], found["pdf"])
+    kinds = [kind for kind in dict.fromkeys(paths.values()) if same_templates and _writable(outcome, kind)]
     try:
-        fresh = documents(record, list(found), attached) if same_templates else {}
+        fresh = documents(record, kinds)
     except Exception:
         if outcome.ok:
             raise
         fresh = {}  # an edited record can contradict itself in ways that no report can be written from
-    for kind, content in found.items():
-        _check_document(outcome, record, kind, paths[kind].name, content, fresh.get(kind))
+    for path, kind in paths.items():
+        content = read_bytes(path)
+        if kind == "pdf" and path != stored.path:
+            _check_attachment(outcome, stored, path, content)
+        _check_document(outcome, record, kind, path.name, content, fresh.get(kind))
 
 
-def _check_attachment(outcome: Verification, stored: Stored, path: Path, pdf: bytes) -> bytes:
+def _writable(outcome: Verification, kind: str) -> bool:
+    try:
+        require_writer(kind)
+    except OutputError as error:
+        outcome.notes.append(f"The {kind} cannot be written again here, to compare it. {error}")
+        return False
+    return True
+
+
+def _check_attachment(outcome: Verification, stored: Stored, path: Path, pdf: bytes) -> None:
     try:
         inside = parse_record(path, attachment(path, pdf))
     except OutputError as error:
         outcome.differences.append(str(error))
-        return stored.content
+        return
     outcome.settle(
         [
             pair.told(f"in {stored.path.name}", f"in the copy inside {path.name}")
@@ -52,7 +99,6 @@ def _check_attachment(outcome: Verification, stored: Stored, path: Path, pdf: by
         ],
         f"{path.name} carries the same record.",
     )
-    return inside.content
 
 
 def _check_document(
@@ -61,16 +107,14 @@ def _check_document(
     if content == fresh:
         outcome.confirmed.append(f"{name} is, byte for byte, what the record gives.")
         return
-    drawers = ("selreport", "matplotlib", *["weasyprint"] * (kind == "pdf"))
-    figures = (
-        all(record.provenance.versions.get(one) == versions()[one] for one in drawers) and kind != "docx"
-    )
-    faults = compare_document(kind, content, fresh, figures=figures) if fresh else []
+    if fresh and kind == "pdf" and has_other_fonts(content, fresh):
+        outcome.notes.append(f"{name} was set in other fonts than this machine has for its text.")
+        fresh = None
+    faults = compare_document(kind, content, fresh) if fresh else []
     differences = [f"{name} does not match the record: {fault}." for fault in faults]
     if not checksum_holds(content, record.provenance.record_sha256):
         differences.insert(0, f"{name} was edited, or is another record's: it does not match its checksum.")
-    alike = f", and has the text{' and figures' * figures} that the record gives" if fresh else ""
+    alike = ", and has the text that the record gives" if fresh else ""
     outcome.settle(differences, f"{name} matches its checksum{alike}.")
-    if not (fresh and figures):
-        unseen = "figures were" if fresh else "text and figures were"
-        outcome.notes.append(f"In {name}, the {unseen} checked by the checksum only.")
+    unseen = "figures" if fresh else "text and figures"
+    outcome.notes.append(f"In {name}, the {unseen} were checked by the checksum only.")

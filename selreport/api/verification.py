@@ -5,13 +5,12 @@ from pathlib import Path
 from selreport.api.loading import Functions, Place, as_path, with_options
 from selreport.api.locating import find_files, find_templates
 from selreport.api.output import require_templates
-from selreport.api.proofreading import check_documents
+from selreport.api.proofreading import check_documents, open_report
 from selreport.api.rerun import check_rerun, file_digest
 from selreport.audit.history import check_logs
 from selreport.audit.outcome import Verification
 from selreport.audit.provenance import this_platform, versions
 from selreport.audit.revisions import METHOD
-from selreport.audit.stored import open_record
 from selreport.errors import DataError, OutputError, StudyError, listing
 from selreport.record.results import Record
 from selreport.record.source import Source
@@ -28,12 +27,12 @@ def verify(
     history: Place | None = None,
     jobs: int | None = None,
 ) -> Verification:
-    """Check a report's folder, or its PDF alone: the hashes, a rerun, the documents and the log.
+    """Check a report's folder, or one of its files: the hashes, a rerun, the documents and the log.
 
     The data, test data, templates and log are looked for where they were when the report was written.
     Nothing is written. What makes the check impossible, such as missing data, raises `SelreportError`.
     """
-    stored = open_record(path := as_path(path))
+    stored, documents = open_report(as_path(path))
     record, provenance = stored.record, stored.record.provenance
     if provenance.method > METHOD:
         raise OutputError(
@@ -78,7 +77,7 @@ def verify(
     if all(table is not None for table in inputs.values()):
         tested = with_options(record, test_data=inputs.get("test_data"))
         check_rerun(outcome, tested, inputs["data"], same_templates)
-    check_documents(outcome, path, stored, record, same_templates)
+    check_documents(outcome, documents, stored, record, same_templates)
     return outcome
 
 
@@ -99,16 +98,16 @@ def _input(outcome: Verification, key: str, source: Source, given: object, found
 
 
 def _check_log(outcome: Verification, record: Record, logs: list[Path]) -> None:
-    history = record.provenance.history
+    name = record.provenance.history and record.provenance.history.log
     if logs:
         differences, notes = check_logs(logs, record)
         outcome.notes.extend(notes)
         outcome.settle(
-            differences, f"The log {logs[0].name} is unbroken{' and holds this run' * bool(history)}."
+            differences, f"The log {logs[0].name} is unbroken{' and holds this run' * bool(name)}."
         )
-    elif history:
+    elif name:
         outcome.notes.append(
-            f"The log {history.log} was not found, so the history was not checked. Give it with --history."
+            f"The log {name} was not found, so the history was not checked. Give it with --history."
         )
     else:
         outcome.notes.append("No log was kept, so nothing is known of other runs on this data.")

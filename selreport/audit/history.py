@@ -2,8 +2,9 @@
 
 import json
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,11 @@ class Entry(Run):
     sha256: Digest  # of all the fields above
 
 
+# Every scoring of a test set in this process, logged or not. A notebook's user must be told of them too.
+_SCORINGS: list[Entry] = []
+_SCORING = threading.Lock()
+
+
 def require_log(path: Path) -> None:
     """Refuse before the work is done, not after."""
     if path.suffix != ".jsonl":
@@ -56,17 +62,29 @@ def log_comparison(path: Path, study: Study, data: Fingerprint, selected: str) -
         entries.append(_entry(_run(study, data, selected, None, now()), entries, None))
 
 
-def log_defense(path: Path, record: Record, data: Fingerprint) -> Record:
-    """The record, with what the log knows of earlier runs."""
+def log_defense(path: Path | None, record: Record, data: Fingerprint) -> Record:
+    """The record, with what the log, if there is one, and this process know of earlier runs."""
     run = _run(record.study, data, record.selected, record.verdict, record.provenance.created)
-    with _appending(path) as entries:
-        earlier = list(entries)
-        # Under a fixed clock a repeat must give the same bytes, so it tells the history as the first did.
-        while fixed_clock() and earlier and _repeats(earlier[-1], run):
-            earlier.pop()
-        record = rehashed(amended(record, history=_recall(path.name, earlier, run)))
+    with _SCORING, _appending(path) if path else nullcontext(list[Entry]()) as entries:
+        logged = {entry.sha256 for entry in entries}
+        unlogged = _before(
+            run, [one for one in _SCORINGS if one.test == run.test and one.sha256 not in logged]
+        )
+        if path or unlogged:
+            history = _recall(path.name if path else None, _before(run, entries), unlogged, run)
+            record = rehashed(amended(record, history=history))
         entries.append(_entry(run, entries, record.provenance.record_sha256))
+        if run.test:
+            _SCORINGS.append(entries[-1])
     return record
+
+
+def _before(run: Run, entries: list[Entry]) -> list[Entry]:
+    """Under a fixed clock a repeat must give the same bytes, so it tells the history as the first did."""
+    earlier = list(entries)
+    while fixed_clock() and earlier and _repeats(earlier[-1], run):
+        earlier.pop()
+    return earlier
 
 
 def check_logs(paths: list[Path], record: Record) -> tuple[list[str], list[str]]:
@@ -89,7 +107,7 @@ def check_log(path: Path, record: Record) -> tuple[list[str], list[str]]:
     entries, fault = _parse(_content(path))
     if fault:
         return [f"The log {path.name} is broken: {fault}."], []
-    if (history := record.provenance.history) is None:
+    if (history := record.provenance.history) is None or history.log is None:
         return [], [f"This run was not logged, so only the chain of {path.name} was checked."]
     if len(entries) < history.entry:
         held = counted(len(entries), "line")
@@ -139,9 +157,9 @@ def _share(one: Run, other: Run) -> bool:
     return not set(one.data).isdisjoint(other.data)
 
 
-def _recall(log: str, earlier: list[Entry], run: Run) -> History:
-    runs = [one for one in earlier if _share(one, run)]
-    scorings = [one for one in earlier if run.test and one.test == run.test]
+def _recall(log: str | None, earlier: list[Entry], unlogged: list[Entry], run: Run) -> History:
+    runs = [one for one in earlier + unlogged if _share(one, run)]
+    scorings = [one for one in earlier + unlogged if run.test and one.test == run.test]
     others = {"".join(formula.split()): formula for one in runs for formula in one.candidates}
     for formula in run.candidates:
         others.pop("".join(formula.split()), None)

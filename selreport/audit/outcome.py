@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from selreport.errors import printable
 from selreport.numbers import counted
 
 MOST_LISTED = 20
@@ -31,8 +32,7 @@ class Verification:
         if self.ok and self.not_rechecked:
             outcome = "verified in part: nothing differs, but the notes name results that were not rechecked"
         lines = [f"{kind:<8}{sentence}" for kind, sentences in kinds.items() for sentence in sentences]
-        printable = ("".join(letter if letter.isprintable() else " " for letter in line) for line in lines)
-        return "\n".join([*printable, f"Run {self.run_id} is {outcome}."])
+        return "\n".join(map(printable, [*lines, f"Run {self.run_id} is {outcome}."]))
 
     def skip(self, what: str) -> None:
         self.not_rechecked.append(what)

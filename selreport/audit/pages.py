@@ -1,37 +1,32 @@
 """Comparing a document with a fresh rendering that other libraries may have laid out differently."""
 
-import base64
 import io
 import re
 import zipfile
 from collections.abc import Iterator
 from html import unescape
 
-from selreport.audit.drawing import Drawing, pixels
 from selreport.audit.pdf_pages import compare_pdf
 from selreport.audit.values import excerpts
 
 MOST_UNPACKED_BYTES = 200_000_000
 
-_CHART = re.compile(r'(data-chart="[^<>]*? src=")data:image/svg\+xml;base64,([^"]*)')
-_BITMAP = re.compile(r'data:image/png;base64,([^"]*)')
-_SVG_NAME = re.compile(r'(?<=[#"])[a-z]+[0-9a-f]{10}\b')  # a hash of coordinates, down to their last bit
-_SVG_NUMBER = re.compile(r"(-?\d+(?:\.\d+)?(?:e-?\d+)?)")
+_CHART = re.compile(r'(data-chart="[^<>]*? src=")data:image/svg\+xml;base64,[^"]*')
 _NOT_TEXT = re.compile(r"<(style|script)\b.*?(?:</\1>|\Z)|<!--.*?(?:-->|\Z)|<[^<>]*>", re.S)
 _CHECKSUM = re.compile(r"<!-- selreport checksum \w+ -->")
 
 
-def compare_document(kind: str, found: bytes, fresh: bytes, *, figures: bool) -> list[str]:
+def compare_document(kind: str, found: bytes, fresh: bytes) -> list[str]:
     """How `found` departs from `fresh`, in phrases such as "page 3 reads ... where the record gives ...".
 
-    `figures` says that the same libraries drew both, so that their figures must agree too.
+    Figures are left out: where their labels fall depends on the machine's fonts.
     """
     try:
         if kind == "pdf":
-            return list(compare_pdf(found, fresh, figures))
+            return list(compare_pdf(found, fresh))
         if kind == "docx":
             return list(_compare_text("the text", _word_text(found), _word_text(fresh)))
-        return list(_compare_html(found.decode(), fresh.decode(), figures))
+        return list(_compare_html(found.decode(), fresh.decode()))
     except Exception:  # each library has its own errors for a damaged file
         return ["it is damaged and cannot be read"]
 
@@ -41,7 +36,7 @@ def _compare_text(place: str, found: str, fresh: str) -> Iterator[str]:
         yield "{} reads {} where the record gives {}".format(place, *excerpts(found, fresh))
 
 
-def _compare_html(found: str, fresh: str, figures: bool) -> Iterator[str]:
+def _compare_html(found: str, fresh: str) -> Iterator[str]:
     ones, others = _sections(found), _sections(fresh)
     for name in others | ones:
         if name not in ones or name not in others:
@@ -51,9 +46,6 @@ def _compare_html(found: str, fresh: str, figures: bool) -> Iterator[str]:
         markup = [_CHART.sub(r"\1", part) for part in pair]
         wording = list(_compare_text(name, *(unescape(_NOT_TEXT.sub(" ", part)) for part in markup)))
         yield from wording or _compare_text(f"the markup of {name}", *markup)
-        charts = zip(*(_CHART.findall(part) for part in pair), strict=False)
-        if figures and not all(one == other or _svg(one[1]).matches(_svg(other[1])) for one, other in charts):
-            yield f"a figure in {name} was changed"
 
 
 def _sections(html: str) -> dict[str, str]:
@@ -63,14 +55,6 @@ def _sections(html: str) -> dict[str, str]:
         key = f"section {name!r}"
         sections[key] = sections.get(key, "") + f"<section{markup}"
     return sections
-
-
-def _svg(encoded: str) -> Drawing:
-    svg = base64.b64decode(encoded).decode()
-    bitmaps = [pixels(base64.b64decode(png)) for png in _BITMAP.findall(svg)]
-    parts = _SVG_NUMBER.split(_SVG_NAME.sub("", _BITMAP.sub("", svg)))
-    labels = re.findall(r">([^<>]+)</t", svg)
-    return Drawing(parts[::2] + labels, [float(number) for number in parts[1::2]], bitmaps)
 
 
 def _word_text(content: bytes) -> str:

@@ -12,9 +12,6 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any
 
-import numpy as np
-
-from selreport.audit.drawing import Drawing
 from selreport.audit.stored import open_pdf
 from selreport.audit.values import excerpts
 
@@ -28,18 +25,36 @@ class Reading:
     pages: list[str] = field(default_factory=list)
     words: list[tuple[int, str]] = field(default_factory=list)  # in reading order
     repeats: list[tuple[int, str]] = field(default_factory=list)  # what a page break writes again
-    figures: list[tuple[int, Drawing]] = field(default_factory=list)
 
 
-def compare_pdf(found: bytes, fresh: bytes, figures: bool) -> Iterator[str]:
+def has_other_fonts(found: bytes, fresh: bytes) -> bool:
+    """Whether the text needs more than the bundled fonts, and another machine set it differently.
+
+    It then reads back differently too. Only the fresh copy can say that it needs more, so that an editor
+    cannot escape the comparison by adding a font.
+    """
+    fonts = _fonts(fresh)
+    if all(name.startswith("Report-") and complete for name, complete in fonts):
+        return False
+    try:
+        return _fonts(found) != fonts
+    except Exception:  # a damaged file, as the comparison will say
+        return False
+
+
+def _fonts(pdf: bytes) -> set[tuple[str, bool]]:
+    """Each font's name, and whether it had every letter: WeasyPrint gives it another encoding if not."""
+    with open_pdf(pdf) as reader:
+        fonts = reader.pages[0]["/Resources"]["/Font"]  # all pages share them
+        return {
+            (font.get("/BaseFont", "").partition("+")[2], font.get("/Encoding") == "/Identity-H")
+            for font in (one.get_object() for one in fonts.values())
+        }
+
+
+def compare_pdf(found: bytes, fresh: bytes) -> Iterator[str]:
     one, other = _read(found), _read(fresh)
     faults = list(_reworded(one, other) if one.words else _page_by_page(one, other))
-    if len(one.figures) != len(other.figures):
-        faults.append(f"it has {len(one.figures)} pictures where the record gives {len(other.figures)}")
-    elif figures:
-        both = zip(one.figures, other.figures, strict=True)
-        changed = {page for (page, drawn), (_, due) in both if not drawn.matches(due)}
-        faults += [f"a figure on page {page} was changed" for page in sorted(changed)]
     if faults and len(one.pages) != len(other.pages):
         yield f"it has {len(one.pages)} pages where the record gives {len(other.pages)}"
     yield from faults
@@ -78,9 +93,8 @@ def _read(pdf: bytes) -> Reading:
     marked: dict[tuple[int, int | None], tuple[int, str]] = {}
     with open_pdf(pdf) as reader:
         for number, page in enumerate(reader.pages, start=1):
-            texts, drawings = _page(page)
+            texts = _page(page)
             reading.pages.append(" ".join(texts.values()))
-            reading.figures += [(number, drawing) for drawing in drawings]
             marked |= {(page.indirect_reference.idnum, mark): (number, text) for mark, text in texts.items()}
         for key, tags in _tagged(reader.root_object.get("/StructTreeRoot", {}), 0, (), set()):
             number, text = marked.pop(key, (0, ""))
@@ -108,45 +122,20 @@ def _tagged(
             yield from _tagged(child, page, tags, seen)
 
 
-def _page(page: Any) -> tuple[dict[int | None, str], list[Drawing]]:
-    """The text of each marked piece of content, and the figures."""
+def _page(page: Any) -> dict[int | None, str]:
+    """The text of each marked piece of content, outside figures."""
     texts: defaultdict[int | None, str] = defaultdict(str)
-    drawings: list[Drawing] = []
     marks: list[tuple[str, int | None]] = [("", None)]
-    resources = [page.get("/Resources", {})]
-
-    def drawing() -> Drawing | None:
-        return drawings[-1] if any(tag == "/Figure" for tag, _ in marks) else None
 
     def before(operator: bytes, operands: list[Any], *_: object) -> None:
         if operator in (b"BDC", b"BMC"):
-            if operands[0] == "/Figure":
-                drawings.append(Drawing([], [], []))
             marks.append((operands[0], operands[-1].get("/MCID") if isinstance(operands[-1], dict) else None))
         elif operator == b"EMC" and len(marks) > 1:
             marks.pop()
-        elif operator == b"Do":  # a picture, or a group that pypdf now goes through
-            item = resources[-1].get_object()["/XObject"][operands[0]]
-            resources.append(item.get("/Resources", resources[-1]))
-            if (figure := drawing()) and item["/Subtype"] == "/Image":
-                layers = [item, item["/SMask"]] if "/SMask" in item else [item]
-                figure.bitmaps.extend(np.frombuffer(one.get_data(), np.uint8).astype("f4") for one in layers)
-        elif (figure := drawing()) and operator in (b"m", b"l", b"c", b"re", b"rg", b"RG", b"w"):
-            figure.outline.append(operator.decode())
-            figure.numbers.extend(map(float, operands))
-        elif figure and operator == b"cm" and figure.outline:  # those before place the figure on the page
-            figure.numbers.extend(map(float, operands))
-
-    def after(operator: bytes, *_: object) -> None:
-        if operator == b"Do":
-            resources.pop()
 
     def written(text: str, *_: object) -> None:
-        text = unicodedata.normalize("NFKC", text)
-        if figure := drawing():
-            figure.outline.extend("".join(text.split()))
-        else:
-            texts[marks[-1][1]] += text
+        if all(tag != "/Figure" for tag, _ in marks):
+            texts[marks[-1][1]] += unicodedata.normalize("NFKC", text)
 
-    page.extract_text(visitor_operand_before=before, visitor_operand_after=after, visitor_text=written)
-    return texts, drawings
+    page.extract_text(visitor_operand_before=before, visitor_text=written)
+    return texts

@@ -10,6 +10,7 @@ import typer
 
 import selreport
 from selreport.audit.atomic import real_path
+from selreport.cli.flags import remark
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 NoHistory = Annotated[bool, typer.Option("--no-history", help="Leave this run out of the log.")]
@@ -17,7 +18,7 @@ _SAVED = "A report's folder, its results.json or its PDF."
 
 
 def verify(
-    path: Annotated[Path, typer.Argument(help=_SAVED)],
+    path: Annotated[Path, typer.Argument(help="A report's folder, or one of its files.")],
     data: Annotated[Path | None, typer.Option(help="The data, if they have moved.")] = None,
     test_data: Annotated[Path | None, typer.Option(help="The test table, if it has moved.")] = None,
     templates: Annotated[
@@ -49,7 +50,7 @@ def diff(
     both = open_record(first), open_record(second)
     for stored in both:
         if not stored.intact:
-            typer.echo(f"Warning: {stored.path} was edited after it was written.", err=True)
+            remark(f"Warning: {stored.path} was edited after it was written.")
     changes = explain(both[0].record, both[1].record)
     if as_json:
         print(json.dumps(changes, indent=2))
@@ -71,5 +72,5 @@ def choose_log(source: Path, out: Path | None, named: str | Path | None, refused
         log = (out.parent if beside else out) / name
     if has_study:
         instead = f"the log is {log}" if log else "this run is not logged"
-        typer.echo(f"The folder of {source} is read-only, so {instead}.", err=True)
+        remark(f"The folder of {source} is read-only, so {instead}.")
     return log

@@ -10,7 +10,7 @@ import typer
 
 import selreport
 from selreport.cli.audit import AsJson, NoHistory, choose_log, diff, verify
-from selreport.cli.flags import given, study_from, with_flags
+from selreport.cli.flags import given, remark, study_from, with_flags
 from selreport.errors import OutputError, StudyError, did_you_mean
 from selreport.study import Options, Reading
 
@@ -93,7 +93,7 @@ def defend(
     show_defense(defense.record, save_folder(defense.record, defense.inputs, out, kinds, force, {}))
     verdict = defense.verdict
     if require and verdict not in (Required.DEFENSIBLE, require):
-        typer.echo(f"The verdict is {verdict!r}, which falls short of {require.value!r}.", err=True)
+        remark(f"The verdict is {verdict!r}, which falls short of {require.value!r}.")
         raise typer.Exit(1)
 
 
@@ -162,9 +162,8 @@ def init(
         out.write_text(text, encoding="utf-8")
     except OSError as error:
         raise OutputError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
-    typer.echo(
-        f"Wrote {out}. {'Run' if response else 'Name the response in it, then run'}: selreport defend {out}",
-        err=True,
+    remark(
+        f"Wrote {out}. {'Run' if response else 'Name the response in it, then run'}: selreport defend {out}"
     )
 
 

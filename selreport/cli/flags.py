@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
-from selreport.errors import StudyError
+from selreport.errors import StudyError, printable
 from selreport.study import Models, Options, Reading
 from selreport.study.schema import choices
 
@@ -49,6 +49,10 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     )
 
 
+def remark(text: str) -> None:
+    typer.echo(printable(text), err=True)
+
+
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were set, as option values."""
     options = {name: value for name, value in flags.items() if value is not None}
@@ -74,6 +78,8 @@ def study_from(
     from selreport.study.file import load_study
 
     study = load_study(source)
+    for note in study.notes:
+        remark(note)
     added = name_candidates(formulas) if formulas else {}
     if twice := added.keys() & study.models.keys():
         raise StudyError(

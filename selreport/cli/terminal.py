@@ -115,7 +115,8 @@ def show_defense(record: "Record", paths: list[Path]) -> None:
             _say(f"This data has been run before with {counted(others, 'other candidate')}.")
         if history.test_scorings:
             _say(f"The test set has been scored {counted(history.test_scorings, 'time')} before.")
-        _say(f"Logged run {record.run_id} in {history.log}")
+        if history.log:
+            _say(f"Logged run {record.run_id} in {history.log}")
     for path in paths:
         _say(f"Wrote {path}")
 

@@ -16,10 +16,10 @@ def _moment(text: str) -> str:
 
 
 class History(Part):
-    """What the log said when this run was added to it. The counts are of earlier runs only."""
+    """What was known of earlier runs: those in the log, and this process's scorings of the same test set."""
 
-    log: str  # the log's file name
-    entry: int = Field(ge=1)  # this run's place in it
+    log: str | None  # the log's file name, if one was kept
+    entry: int = Field(ge=1)  # this run's place in it; 1 without a log
     previous: Digest | None  # of the entry before it, and through the chain of all before that
     runs: int  # on the same data: the same file, or the same values of the response
     other_studies: int  # distinct run ids among them, apart from this one
@@ -58,6 +58,6 @@ class Provenance(Part):
     own_templates: bool  # a `templates` folder was given; `verify` needs it again
     own_templates_sha256: Digest | None  # of that folder alone; records of 0.1.0 lack it
     functions: list[str]  # names of the caller's own functions; `verify` needs them again
-    history: History | None  # None when no log was kept, so that nothing is known of earlier runs
+    history: History | None  # None when there is no log, and this process had not scored the test set
     record_sha256: Digest  # of the whole record but this field and `locations`: the value to keep elsewhere
     locations: Locations = Field(default_factory=Locations)

@@ -1,9 +1,11 @@
 """The report in each format. PDF and Word are made from the HTML, so the wording exists once."""
 
 import gc
+import threading
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Literal
 
 from selreport.audit.revisions import METHOD
@@ -13,20 +15,36 @@ from selreport.report.environment import data_address, logo_address, render_temp
 
 Format = Literal["html", "pdf", "docx"]
 
+_RENDERING = threading.Lock()
+
+
+def require_writer(kind: str) -> None:
+    """Refuse if a library that this format needs is missing."""
+    if kind == "pdf":
+        from selreport.report.pdf import import_weasyprint
+
+        import_weasyprint()
+    elif kind == "docx":
+        import_module("selreport.report.word")
+
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Layout makes many objects that stay alive; searching them for garbage took a quarter of its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+def _undisturbed() -> Iterator[None]:
+    """One thread at a time, since the libraries keep global state; and without the garbage collector.
+
+    Layout makes many objects that stay alive, and searching them for garbage took a quarter of its time.
+    """
+    with _RENDERING:
+        enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if enabled:
+                gc.enable()
 
 
-@_collector_paused()
+@_undisturbed()
 def render(record: Record, formats: Collection[Format], attachment: bytes) -> dict[str, bytes]:
     """The documents by format; the same record always gives the same bytes. The PDF embeds `attachment`."""
     from selreport.report.figures import draw_figures

@@ -16,7 +16,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from selreport import numbers
 from selreport.errors import OutputError, did_you_mean, listing
 
-BUILT_IN = Path(__file__).parents[1] / "templates"
+# Inside the package once installed, and beside it in a checkout.
+BUILT_IN = next(filter(Path.is_dir, (folder / "templates" for folder in Path(__file__).parents[1:3])))
 LOGOS = {
     "logo.svg": ("image/svg+xml", b"<svg"),
     "logo.png": ("image/png", b"\x89PNG"),
@@ -74,13 +75,15 @@ def render_template(name: str, folder: Path | None, context: dict[str, Any]) -> 
 
 def _read(folder: Path) -> dict[str, bytes]:
     files = {}
-    for path in sorted({path for pattern in _PATTERNS for path in folder.glob(pattern)}):
+    for path in sorted({path for pattern in _PATTERNS for path in folder.glob(pattern)}, key=Path.as_posix):
         name = path.relative_to(folder).as_posix()
         if folder != BUILT_IN and not path.resolve().is_relative_to(folder.resolve()):
             raise OutputError(f"{name!r} is a link that leads out of {str(folder)!r}. Copy the file in.")
         if path.stat().st_size > MOST_BYTES:
             raise OutputError(f"{str(path)!r} is over the limit of {MOST_BYTES:,} bytes. Use a smaller file.")
-        files[name] = path.read_bytes()
+        content = path.read_bytes()
+        # git and editors change line endings, which mean nothing here.
+        files[name] = content if path.suffix in (".png", ".jpg") else re.sub(rb"\r\n?", b"\n", content)
     return files
 
 

@@ -1,9 +1,8 @@
 """The HTML report as a tagged PDF/A-3 file with the record embedded."""
 
 import io
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+import sys
+from contextlib import redirect_stdout
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -18,11 +17,19 @@ _FACES = (
     ("Report Serif", "STIXGeneralItalic.ttf", "normal", "italic"),
     ("Report Mono", "DejaVuSansMono.ttf", "normal", "normal"),
 )
+_INSTALLING = {
+    "linux": "On Debian, run 'sudo apt install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0'",
+    "darwin": "Run 'brew install pango'",
+    "win32": (
+        "Install MSYS2 (msys2.org) in C:\\msys64 and run 'pacman -S mingw-w64-ucrt-x86_64-pango' in it "
+        "(for another folder, set WEASYPRINT_DLL_DIRECTORIES to its ucrt64\\bin)"
+    ),
+}
 _TYPE_SIZES = (None, 10.0, 9.4, 8.8, 8.2, 7.6, 7.0)  # points, for page one; None is the style sheet's own
 
 
 def write_pdf(html: str, record: Record, attachment: bytes) -> bytes:
-    weasyprint = _import_weasyprint()
+    weasyprint = import_weasyprint()
     created = datetime.fromisoformat(record.provenance.created)
     results = weasyprint.Attachment(
         file_obj=io.BytesIO(attachment),
@@ -34,9 +41,7 @@ def write_pdf(html: str, record: Record, attachment: bytes) -> bytes:
     )
     options = {"pdf_variant": "pdf/a-3a", "pdf_tags": True, "output_intent": "srgb", "attachments": [results]}
     try:
-        document = _lay_out(weasyprint, html, options)
-        with _fonts_dated(created):
-            return document.write_pdf(finisher=_unsmooth, **options)
+        return _lay_out(weasyprint, html, options).write_pdf(finisher=_finish, **options)
     except weasyprint.urls.FatalURLFetchingError as error:
         raise OutputError(
             f"A template asks for something outside the report ({error!s:.200}). A report fetches "
@@ -44,15 +49,15 @@ def write_pdf(html: str, record: Record, attachment: bytes) -> bytes:
         ) from None
 
 
-def _import_weasyprint() -> Any:
+def import_weasyprint() -> Any:
     try:
         with redirect_stdout(io.StringIO()):  # it prints its own advice when Pango is missing
             import weasyprint
     except (ImportError, OSError):
+        advice = _INSTALLING.get(sys.platform, _INSTALLING["linux"])
         raise OutputError(
-            "Writing a PDF needs WeasyPrint and its system library, Pango. Install Pango with "
-            "'sudo apt install libpango-1.0-0 libpangoft2-1.0-0 libharfbuzz-subset0' (Debian, Ubuntu) "
-            "or 'brew install pango' (macOS), or ask for HTML alone with --format html."
+            "Writing a PDF needs WeasyPrint and its system library, Pango. "
+            f"{advice}, or ask for HTML alone with --format html."
         ) from None
     return weasyprint
 
@@ -75,25 +80,26 @@ def _lay_out(weasyprint: Any, html: str, options: dict[str, Any]) -> Any:
     return pages(html, next(fitting, _TYPE_SIZES[-1]))
 
 
-def _unsmooth(document: Any, pdf: Any) -> None:
-    """PDF/A forbids asking the viewer to smooth pictures, which WeasyPrint does for those inside an SVG."""
+def _finish(document: Any, pdf: Any) -> None:
     for item in pdf.objects:
-        if "Interpolate" in getattr(item, "extra", {}):
-            item.extra["Interpolate"] = "false"
+        extra = getattr(item, "extra", {})
+        # PDF/A forbids asking the viewer to smooth pictures, which WeasyPrint does for those inside an SVG.
+        if "Interpolate" in extra:
+            extra["Interpolate"] = "false"
+        if "Length1" in extra or extra.get("Subtype") == "/OpenType":
+            item.stream = [_undated(item.stream[0])]
+        if "Length1" in extra:
+            extra["Length1"] = len(item.stream[0])
 
 
-@contextmanager
-def _fonts_dated(created: datetime) -> Iterator[None]:
-    """fontTools, which WeasyPrint uses for some fonts, stamps them with the clock unless this is set."""
-    name = "SOURCE_DATE_EPOCH"
-    before, os.environ[name] = os.environ.get(name), str(int(created.timestamp()))
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[name]
-        else:
-            os.environ[name] = before
+def _undated(content: bytes) -> bytes:
+    """A font without the time at which it was cut down, which WeasyPrint leaves in some."""
+    from fontTools.ttLib import TTFont
+
+    font, buffer = TTFont(io.BytesIO(content), fontNumber=0, recalcTimestamp=False), io.BytesIO()
+    font["head"].modified = font["head"].created
+    font.save(buffer)
+    return buffer.getvalue()
 
 
 def _font_faces() -> str:

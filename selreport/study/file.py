@@ -24,6 +24,10 @@ _STRING_OR_COMMENT = re.compile(
     r'"""(?:\\.|[^\\])*?(?:"{3,5}|\\?\Z)|"(?:\\.|[^"\\\n])*"?' r"|'''.*?(?:'{3,5}|\Z)|'[^'\n]*'?|#[^\n]*",
     re.S,
 )
+_NO_SCHEDULER = (
+    "The study file's 'scheduler' is ignored, because a cluster is sent the data and can run code here. "
+    "To use one that you trust, give --scheduler."
+)
 _R_WORDS = {"TRUE", "FALSE", "NA", "NULL", "NaN", "Inf", "T", "F"}
 
 
@@ -32,6 +36,7 @@ class StudyFile:
     data: Path
     models: dict[str, Candidate]
     options: dict[str, Any]  # only those that the file sets
+    notes: list[str]  # for the user
 
 
 def backticked(name: str) -> str:
@@ -114,6 +119,8 @@ def _study(values: dict[str, Any], folder: Path) -> StudyFile:
         key: _resolve(key, value, folder) if key in _PATHS else value for key, value in values.items()
     }
     data, response, models = options.pop("data"), options.pop("response", ""), options.pop("models", None)
+    # A cluster is sent the table and its reply is run, so only the caller may name one.
+    notes = [_NO_SCHEDULER] if options.pop("scheduler", None) else []
     checked = Options(**options)
     options = {key: getattr(checked, key) for key in options}
     if not models:
@@ -121,7 +128,8 @@ def _study(values: dict[str, Any], folder: Path) -> StudyFile:
     if not isinstance(response, str):
         raise StudyError(f"'response' cannot be {response!r:.60}. Give a column's name, in quotes.")
     named = name_candidates(models)
-    return StudyFile(data, {name: _with_response(name, named[name], response) for name in named}, options)
+    candidates = {name: _with_response(name, named[name], response) for name in named}
+    return StudyFile(data, candidates, options, notes)
 
 
 def _refuse_misplaced(models: dict[str, Any]) -> None:

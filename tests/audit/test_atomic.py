@@ -32,9 +32,8 @@ def record(original):
 def save(record, monkeypatch):
     """Write a folder whose every file says which run it is from. Only the rendering is left out."""
 
-    def documents(record, kinds, results):
-        pages = {kind: with_checksum("html", record.run_id.encode(), "") for kind in kinds}
-        return pages | {"json": results}
+    def documents(record, kinds):
+        return {kind: with_checksum("html", record.run_id.encode(), "") for kind in kinds if kind != "json"}
 
     def save(folder, run, kinds=("html", "pdf"), force=True):
         output.require_room(folder, kinds, force, {})

@@ -1,15 +1,19 @@
-import base64
 import io
+import os
 import re
+import shutil
+import subprocess
+import sys
 import zipfile
 
 import pypdf
 import pytest
 
 import selreport as sr
-from selreport.api.output import documents
+from selreport.api.output import documents, save_folder
 from selreport.audit.checksum import checksum_holds, with_checksum
 from selreport.audit.pages import compare_document
+from selreport.audit.pdf_pages import has_other_fonts
 
 
 @pytest.fixture
@@ -33,19 +37,29 @@ def test_an_edited_number_in_the_html_is_placed(html):
     assert re.search(r"section 'coefficients' reads .*77\.7", place)
 
 
-def test_a_recomputed_checksum_hides_neither_a_figure_nor_a_style(html):
+def test_a_recomputed_checksum_hides_no_style_and_figures_are_not_vouched_for(html):
     text = re.sub(r"<!-- selreport checksum \w+ -->", "", html.read_text())
-    encoded = re.search(r"svg\+xml;base64,([^\"]*)", text)[1]
-    moved = re.sub(rb'(<use [^>]* x=")', rb"\g<1>1", base64.b64decode(encoded), count=1)
-    text = text.replace(encoded, base64.b64encode(moved).decode()).replace(
-        "<style>", "<style>p{opacity:0}", 1
-    )
+    text = text.replace("<style>", "<style>p{opacity:0}", 1)
     html.write_bytes(
         with_checksum("html", text.encode(), sr.load(html.parent).record.provenance.record_sha256)
     )
-    style, figure = sr.verify(html.parent).differences
+    outcome = sr.verify(html.parent)
+    (style,) = outcome.differences
     assert "the markup of the summary" in style
-    assert "a figure in section" in figure
+    assert "In report.html, the figures were checked by the checksum only." in outcome.notes
+
+
+def test_an_html_file_of_any_name_is_checked(html):
+    signed = html.rename(html.with_name("signed copy.HTML"))
+    record = signed.with_name("results.json").rename(signed.with_name("run 7.json"))
+    assert "signed copy.HTML is, byte for byte, what the record gives." in sr.verify(signed).confirmed
+    signed = signed.rename(signed.with_name("signed.html"))
+    signed.write_text(signed.read_text().replace("short", "brief"))
+    for asked in (signed, record):
+        assert "signed.html was edited" in sr.verify(asked).differences[0]
+    record.unlink()
+    with pytest.raises(sr.OutputError, match=r"Put its results\.json or its PDF in the same folder"):
+        sr.verify(signed)
 
 
 def test_after_an_upgrade_the_checksum_still_finds_an_edit(html, monkeypatch):
@@ -68,28 +82,54 @@ def test_the_pdf_alone_names_its_edited_pages(home, tmp_path):
     lines = [operands[0] for operands, operator in first.operations if operator == b"TJ"]
     del max(lines, key=len)[:4]
     writer.pages[0].replace_contents(first)
-    drawn = next(page for page in writer.pages if b"/Figure" in page.get_contents().get_data())
-    content = drawn.get_contents()
-    start = next(place for place, (operands, _) in enumerate(content.operations) if "/Figure" in operands)
-    line = next(operands for operands, operator in content.operations[start:] if operator == b"l")
-    line[0] = pypdf.generic.FloatObject(line[0] + 3)
-    drawn.replace_contents(content)
     writer.write(tmp_path / "sent.pdf")
 
     outcome = sr.verify(tmp_path / "sent.pdf", home / "trial.csv")
-    checksum, words, figure = outcome.differences
+    assert "The log runs.jsonl was not found" in " ".join(outcome.notes)
+    checksum, words = outcome.differences
     assert "does not match its checksum" in checksum
     assert words.startswith("sent.pdf does not match the record: page 1 reads ")
-    assert figure.endswith(f"a figure on page {drawn.page_number + 1} was changed.")
-    assert "The log runs.jsonl was not found" in outcome.notes[0]
 
 
 def test_a_pdf_laid_out_anew_is_no_difference(home, tmp_path):
     (tmp_path / "custom.css").write_text("@page { size: 186mm 231mm } td, th { padding-block: 4pt }")
     record = sr.load(home / "full", templates=tmp_path).record
-    original, other = (home / "full" / "report.pdf").read_bytes(), documents(record, ["pdf"], b"{}")["pdf"]
+    original, other = (home / "full" / "report.pdf").read_bytes(), documents(record, ["pdf"])["pdf"]
     assert len(pypdf.PdfReader(io.BytesIO(other)).pages) > len(pypdf.PdfReader(io.BytesIO(original)).pages)
-    assert compare_document("pdf", other, original, figures=True) == []
+    assert compare_document("pdf", other, original) == []
+
+
+@pytest.mark.skipif(not shutil.which("fc-list"), reason="needs fontconfig")
+def test_an_untouched_report_verifies_on_a_machine_without_its_fonts(home, defend):
+    if not subprocess.check_output(["fc-list", ":lang=ja"]):
+        pytest.skip("no Japanese font is installed")
+    defense = defend(home / "trial.csv", title="東京の試験", labels={"x": "用量", "y": "血圧"})
+    save_folder(defense.record, defense.inputs, home / "tokyo", ["html", "pdf"], False, {})
+    (home / "fonts.conf").write_text(f"<fontconfig><cachedir>{home}</cachedir></fontconfig>")
+    bare = os.environ | {"FONTCONFIG_FILE": str(home / "fonts.conf")}
+    command = [sys.executable, "-m", "selreport", "verify", home / "tokyo"]
+    done = subprocess.run(command, env=bare, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    assert "report.pdf was set in other fonts" in done.stdout
+    assert "In report.pdf, the text and figures were checked by the checksum only." in done.stdout
+
+
+def test_an_editor_cannot_plead_other_fonts_for_a_report_that_needs_none(home):
+    original = (home / "full" / "report.pdf").read_bytes()
+    writer, edited = pypdf.PdfWriter(clone_from=io.BytesIO(original)), io.BytesIO()
+    font = next(iter(writer.pages[0]["/Resources"]["/Font"].values())).get_object()
+    font[pypdf.generic.NameObject("/BaseFont")] = pypdf.generic.NameObject("/ABCDEF+Other")
+    writer.write(edited)
+    assert has_other_fonts(original, edited.getvalue())
+    assert not has_other_fonts(edited.getvalue(), original)
+
+
+def test_without_pango_a_pdf_is_still_held_to_its_checksum(home, monkeypatch):
+    monkeypatch.setitem(sys.modules, "weasyprint", None)
+    outcome = sr.verify(home / "full" / "report.pdf")
+    assert outcome.ok
+    assert "report.pdf matches its checksum." in outcome.confirmed
+    assert any("Pango" in note for note in outcome.notes)
 
 
 def test_an_edited_or_broken_word_file_is_found(home):
@@ -102,7 +142,5 @@ def test_an_edited_or_broken_word_file_is_found(home):
     assert checksum_holds(original, record_sha256)
     assert not checksum_holds(original, "another record")
     assert not checksum_holds(edited.getvalue(), record_sha256)
-    assert "brief" in compare_document("docx", edited.getvalue(), original, figures=False)[0]
-    assert compare_document("docx", original[:999], original, figures=False) == [
-        "it is damaged and cannot be read"
-    ]
+    assert "brief" in compare_document("docx", edited.getvalue(), original)[0]
+    assert compare_document("docx", original[:999], original) == ["it is damaged and cannot be read"]

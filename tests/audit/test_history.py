@@ -37,6 +37,19 @@ def test_the_library_writes_nothing_unless_asked(home, defend, monkeypatch):
     assert set(home.rglob("*")) == before
 
 
+def test_a_python_caller_who_rescores_a_test_set_is_told_so(tmp_path, frame, defend):
+    assert defend(frame, ["y ~ x"], test_size=12).record.provenance.history is None
+    second = defend(frame, test_size=12)
+    text = " ".join(second.save(tmp_path / "second.html").read_text().split())
+    assert "scored once before, under 1 different study" in text
+    assert "the same Python process had scored this test set once before" in text
+    assert sr.verify(second.save(tmp_path / "second.json"), frame).ok  # which is no scoring
+    assert defend(frame, test_size=12, seed=2).record.provenance.history is None
+    for earlier in (2, 3):  # each counts once, in the log or not
+        history = defend(frame, test_size=12, history=tmp_path / "log.jsonl").record.provenance.history
+        assert history.test_scorings == earlier
+
+
 def rewritten(lines):
     """A chain that is sound in itself, without its first entry."""
     entry = json.loads(lines[1]) | {"entry": 1, "previous": None}

@@ -114,6 +114,13 @@ def test_a_required_verdict_sets_the_exit_status(formula, status, command, folde
         (["rows.csv", "-m", "y ~ x", "--costs", "x"], "KEY=VALUE"),
         (["rows.csv", "-m", "y ~ x", "--format", "pfd"], "Did you mean 'pdf'?"),
         (["rows.csv", "-m", "y ~ x", "--out", "rows.csv/inside"], "rows.csv"),
+        (
+            ["rows.csv", "-m", "y ~ x", "--title", "caf\udce9"],
+            "Option 'title' holds bytes that are not UTF-8",
+        ),
+        (["rows.csv", "-m", "caf\udce9: y ~ x"], "not UTF-8"),
+        (["caf\udce9.csv", "-m", "y ~ x"], "The file name in 'data' holds bytes"),
+        (["rows.csv", "-m", "y ~ x + z", "--costs", "x=1e308", "--costs", "z=1e308"], "larger units"),
         (["rows.csv"], "no candidates"),
         (["row.csv", "-m", "y ~ x"], "row.csv"),
     ],
@@ -124,6 +131,29 @@ def test_bad_input_gets_one_message_and_leaves_no_file(arguments, words, command
     assert words in err
     assert err.count("Error") == 1
     assert [path.name for path in folder.iterdir()] == ["rows.csv"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "library", "words"), [("pdf", "weasyprint", "Pango"), ("docx", "docx", "python-docx")]
+)
+def test_a_missing_library_is_found_before_the_test_set_is_scored(
+    kind, library, words, command, folder, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.delitem(sys.modules, "selreport.report.word", raising=False)
+    monkeypatch.setattr("selreport.defend", lambda *_, **__: pytest.fail("the work began"))
+    status, _, err = command("defend", "rows.csv", "-m", "y ~ x", "--test-size", 20, "--format", kind)
+    assert (status, words in err) == (2, True)
+    assert [path.name for path in folder.iterdir()] == ["rows.csv"]
+
+
+def test_an_unexpected_error_is_not_taken_for_a_finding(command, monkeypatch):
+    def broken(*_, **__):
+        raise RuntimeError("a\x1b[2Jb")
+
+    monkeypatch.setattr("selreport.compare", broken)
+    status, _, err = command("compare", "rows.csv", "-m", "y ~ x")
+    assert (status, "RuntimeError: a\\x1b[2Jb" in err) == (3, True)
 
 
 def test_init_writes_a_study_that_runs_once_the_response_is_named(command, folder):

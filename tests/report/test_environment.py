@@ -1,3 +1,8 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from selreport.errors import OutputError
@@ -73,6 +78,24 @@ def test_a_link_out_of_the_folder_is_refused(tmp_path):
     (tmp_path / "ours" / "logo.png").symlink_to(tmp_path / "private.txt")
     with pytest.raises(OutputError, match="leads out of"):
         templates_digest(tmp_path / "ours")
+
+
+def test_a_checkout_with_windows_line_endings_and_no_links_has_the_same_templates(tmp_path):
+    root = Path(__file__).parents[2]
+    assert not [path for path in (root / "selreport").rglob("*") if path.is_symlink()]
+    for name in ("selreport", "templates"):
+        shutil.copytree(root / name, tmp_path / name)
+    for path in (tmp_path / "templates").rglob("*.*"):
+        path.write_bytes(b"".join(line + b"\r\n" for line in path.read_bytes().splitlines()))
+    script = "from selreport.report.environment import *; print(BUILT_IN, templates_digest(None))"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.strip() == f"{tmp_path / 'templates'} {templates_digest(None)}"
+
+
+def test_line_endings_count_in_a_picture_only(tmp_path):
+    folder_of(tmp_path, {"a/custom.css": b"p\n", "b/custom.css": b"p\r\n", "c/logo.png": b"\x89PNG\r\n"})
+    assert templates_digest(tmp_path / "a") == templates_digest(tmp_path / "b")
+    assert logo_address(tmp_path / "c").endswith("iVBORw0K")
 
 
 def test_the_digest_follows_content_and_not_location(tmp_path):

@@ -6,13 +6,18 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from types import SimpleNamespace
 
+import matplotlib
 import pypdf
 import pytest
 
 import selreport as sr
 from selreport.errors import OutputError
 from selreport.report.documents import render
+from selreport.report.figures import draw_figures
+from selreport.report.pdf import write_pdf
 
 STUDIES = pytest.mark.parametrize("study", ["clear", "crowded"])
 
@@ -114,6 +119,30 @@ for form, content in render(sr.load("results.json").record, ["html", "pdf", "doc
         assert (tmp_path / form).read_bytes() == reports.document("clear", form)
 
 
+def test_fonts_cut_by_fonttools_do_not_carry_the_clock(reports, monkeypatch):
+    monkeypatch.setattr("weasyprint.pdf.fonts.harfbuzz_subset", None)
+    written = set()
+    for seconds in ("1000000000", "1100000000"):
+        monkeypatch.setenv("SOURCE_DATE_EPOCH", seconds)  # the clock, to fontTools
+        written.add(write_pdf("<title>A</title><p>Text</p>", reports.record("curved"), b"{}"))
+    assert len(written) == 1
+
+
+def test_saving_from_several_threads_leaves_global_settings_alone(reports, monkeypatch):
+    record = reports.record("curved")
+    monkeypatch.delenv("SOURCE_DATE_EPOCH", raising=False)
+    jobs = [
+        lambda: render(record, ["pdf"], reports.attachment("curved"))["pdf"],
+        lambda: draw_figures(record),
+    ]
+    with matplotlib.rc_context({"font.size": 31}), ThreadPoolExecutor(4) as pool:
+        before, running = dict(dict.items(matplotlib.rcParams)), [pool.submit(job) for job in jobs * 2]
+        while wait(running, timeout=0.005).not_done:  # another thread's study would take it for its date
+            assert "SOURCE_DATE_EPOCH" not in os.environ
+        assert dict(dict.items(matplotlib.rcParams)) == before
+    assert running[0].result() == running[2].result() == reports.document("curved", "pdf")
+
+
 def test_a_template_cannot_pull_a_file_into_the_pdf(reports, tmp_path):
     secret = tmp_path / "private.txt"
     secret.write_text("not for the report")
@@ -133,8 +162,10 @@ def test_without_pango_html_works_and_pdf_says_what_to_install(reports, monkeypa
 
     monkeypatch.setattr(builtins, "__import__", without_pango)
     assert render(reports.record("curved"), ["html"], b"")["html"].strip().startswith(b"<!DOCTYPE html>")
-    with pytest.raises(OutputError, match="apt install libpango"):
-        render(reports.record("curved"), ["pdf"], b"")
+    for system, advice in {"linux": "apt install libpango", "darwin": "brew", "win32": "MSYS2"}.items():
+        monkeypatch.setattr("selreport.report.pdf.sys", SimpleNamespace(platform=system))
+        with pytest.raises(OutputError, match=advice):
+            render(reports.record("curved"), ["pdf"], b"")
     assert capsys.readouterr().out == ""
 
 

@@ -1,6 +1,7 @@
 """One look for every chart. Positions are fixed, because automatic layout costs more than the drawing."""
 
 import math
+import threading
 import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,6 +29,9 @@ _LEFT, _RIGHT, _BOTTOM, _TOP = 0.56, 0.14, 0.37, 0.22
 _LETTER = 0.053  # inches taken by an average letter of a label
 
 Charts = Iterator[tuple[str, Axes]]
+
+# matplotlib's settings are global: a second thread would take ours for the user's, and restore them.
+_STYLING = threading.RLock()
 
 
 @cache
@@ -57,7 +61,7 @@ def _settings() -> dict[Any, Any]:
 @contextmanager
 def house_style() -> Iterator[None]:
     """Our settings in place of the user's, for the length of the block."""
-    with matplotlib.rc_context(_settings()), warnings.catch_warnings():
+    with _STYLING, matplotlib.rc_context(_settings()), warnings.catch_warnings():
         # Labels stay text in SVG, where the viewer finds a font for a script that matplotlib's lack.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
