@@ -1,4 +1,8 @@
-"""The points behind the figures."""
+"""The points behind the figures.
+
+With the coefficients, an exact fitted value and residual give a row back. So points lie on a grid as coarse
+as the dots that show them, and are sorted, so that those of one chart cannot be matched to another's.
+"""
 
 import numpy as np
 import pandas as pd
@@ -16,6 +20,8 @@ from selreport.resampling.units import Units, stream
 
 MOST_POINTS = 600
 MOST_EFFECTS = 6
+# Steps of the grid. A chart is 190 points wide and 100 high; a dot takes 2, and a line 1.
+ACROSS, UP, LINE = 100, 50, 200
 
 
 def chart_points(case: Case, shortlist: list[int], errors: Uncertainty | None) -> Charts:
@@ -38,16 +44,15 @@ def chart_points(case: Case, shortlist: list[int], errors: Uncertainty | None) -
         name = "standardised residual" if values is residuals.standardised else "quantile residual"
     values, binary = np.nan_to_num(values).clip(-1e6, 1e6), target.kind == "binary"
     shown, bins = _shown(np.abs(values)), _bins(fitted)
-    means = _binned(fitted, values, np.ones_like(values), bins, residual_units, least_sd=binary)
+    means = _binned(fitted, values, np.ones_like(values), bins, residual_units, least_sd=binary, logit=binary)
     spread = np.sqrt(np.bincount(bins, values**2) / np.bincount(bins))
-    folds = contest.fold_losses[:, thinned(contest.fold_losses.shape[1], MOST_POINTS // 3)]
     has_pairs = target.binomial and not contest.splits.single_rows
     return Charts(
-        fold_losses={contest.name(index): _short(folds[index]) for index in shortlist[:12]},
+        fold_losses=_fold_losses(case, shortlist[:8]),
         residual_name=name,
-        residuals=None if binary else _points(fitted[shown], values[shown]),
+        residuals=None if binary else _cloud(fitted[shown], values[shown]),
         residual_means=means,
-        residual_spread=None if binary else _points(np.array(means.x), spread),
+        residual_spread=None if binary else Points(x=means.x, y=_coarse(spread, LINE, np.append(spread, 0))),
         quantiles=None if binary else _quantiles(values),
         errors=None if binary else _histogram(y - predicted),
         calibration=_binned(predicted, y, weights, _bins(predicted), units, proportion=binary),
@@ -58,12 +63,49 @@ def chart_points(case: Case, shortlist: list[int], errors: Uncertainty | None) -
 
 
 def _short(values: Floats) -> list[float]:
-    """Six digits are more than a figure can show, and keep the record small."""
+    """For what the text quotes or the coefficients give anyway. Six digits keep the record small."""
     return [float(f"{value:.6g}") for value in values.tolist()]
 
 
-def _points(x: Floats, y: Floats) -> Points:
-    return Points(x=_short(x), y=_short(y))
+def _step(span: Floats, steps: int) -> float:
+    """Round, so that it does not tell the exact range. The nudge settles ties alike on every machine."""
+    width = max(np.ptp(span), 1e-9 * np.abs(span).max()) or 1
+    return float(f"{width / steps * (1 + 1e-6):.2g}")
+
+
+def _coarse(values: Floats, steps: int, span: Floats | None = None) -> list[float]:
+    """On a grid of about this many steps over `span`, which is the values' own unless given."""
+    step = _step(values if span is None else span, steps)
+    return [float(f"{value:.14g}") for value in (np.floor(values / step + 0.500001) * step).tolist()]
+
+
+def _cloud(x: Floats, y: Floats) -> Points:
+    across, up = zip(*sorted(zip(_coarse(x, ACROSS), _coarse(y, UP), strict=True)), strict=True)
+    return Points(x=list(across), y=list(up))
+
+
+def _band(x: list[float], y: Floats, low: Floats, high: Floats, *, shares: bool = False) -> Band:
+    bounds = (0, 1) if shares else (-np.inf, np.inf)
+    lines = (np.clip(_coarse(one, LINE, np.append(low, high)), *bounds).tolist() for one in (y, low, high))
+    return Band(x=x, **dict(zip(("y", "low", "high"), lines, strict=True)))
+
+
+def _fold_losses(case: Case, shown: list[int]) -> dict[str, list[float]]:
+    contest = case.contest
+    if contest.splits.single_rows:  # each would be one row's error, and none is drawn
+        return {}
+    power = 2 if contest.target.loss.name == "mse" else 1  # which is drawn as its root
+    drawn = contest.fold_losses[shown][:, thinned(contest.fold_losses.shape[1], MOST_POINTS // 3)] ** (
+        1 / power
+    )
+    folds = {}
+    for index, exact in zip(shown, drawn, strict=True):
+        losses = np.array(_coarse(exact, ACROSS, drawn))
+        if index == case.index:  # the text quotes its least and greatest
+            losses = losses.clip(exact.min(), exact.max())
+            losses[[exact.argmin(), exact.argmax()]] = exact.min(), exact.max()
+        folds[contest.name(index)] = _short(losses**power)
+    return folds
 
 
 def _shown(importance: Floats) -> Ints:
@@ -92,6 +134,7 @@ def _binned(
     *,
     proportion: bool = False,
     least_sd: float = 0,
+    logit: bool = False,
 ) -> Band:
     totals = np.bincount(bins, weights)
     centres, means = (np.bincount(bins, weights * values) / totals for values in (x, y))
@@ -105,7 +148,11 @@ def _binned(
         pull = 1.96**2 / trials
         reach = np.sqrt(pull * means * (1 - means) + pull**2 / 4)
         low, high = (((means + pull / 2 + sign * reach) / (1 + pull)).clip(0, 1) for sign in (-1, 1))
-    return Band(x=_short(centres), y=_short(means), low=_short(low), high=_short(high))
+    if logit:  # the scale on which they are drawn
+        odds = np.log(centres.clip(1e-5, 1 - 1e-5) / (1 - centres).clip(1e-5, 1 - 1e-5))
+        return _band((1 / (1 + np.exp(-np.array(_coarse(odds, LINE))))).tolist(), means, low, high)
+    at = np.clip(_coarse(centres, LINE), 0, 1).tolist() if proportion else _coarse(centres, LINE)
+    return _band(at, means, low, high, shares=proportion)
 
 
 def _quantiles(values: Floats) -> Points:
@@ -116,12 +163,14 @@ def _quantiles(values: Floats) -> Points:
     if count > MOST_POINTS // 3:  # even steps along the normal axis keep the tails
         grid = np.linspace(-1, 1, MOST_POINTS // 3) * ndtri(1 - 0.5 / count)
         places = np.unique((ndtr(grid) * count).astype(np.intp).clip(0, count - 1))
-    return _points(ndtri((places + 0.5) / count), np.sort(values)[places])
+    return _cloud(ndtri((places + 0.5) / count), np.sort(values)[places])
 
 
 def _histogram(errors: Floats) -> Points:
-    counts, edges = np.histogram(errors, int(np.clip(np.sqrt(len(errors)), 5, 40)))
-    return _points((edges[1:] + edges[:-1]) / 2, counts / len(errors))
+    step = _step(errors, ACROSS)
+    ends = step * np.floor(errors.min() / step - 1e-6), step * np.ceil(errors.max() / step + 1e-6)
+    counts, edges = np.histogram(errors, int(np.clip(np.sqrt(len(errors)), 5, 40)), ends)
+    return Points(x=((edges[1:] + edges[:-1]) / 2).tolist(), y=(counts / len(errors)).tolist())
 
 
 def _roc(y: Floats, predicted: Floats, weights: Floats) -> Points | None:
@@ -131,16 +180,16 @@ def _roc(y: Floats, predicted: Floats, weights: Floats) -> Points | None:
     places = np.unique(
         np.searchsorted(false + true, np.linspace(0, 2, MOST_POINTS // 3)).clip(0, len(true) - 1)
     )
-    return _points(false[places], true[places])
+    return Points(x=_coarse(false[places], LINE), y=_coarse(true[places], LINE))
 
 
 def _influence(case: Case, residuals: Residuals) -> Influence:
     shown = _shown(residuals.cooks)
-    return Influence(
-        leverage=_short(residuals.leverage[shown]),
-        cooks=_short(residuals.cooks[shown]),
-        named=case.contest.sample.names(shown[:3]),
-    )
+    (largest,) = _short(residuals.cooks[shown[:1]])  # the text quotes it
+    cooks = [largest, *(min(one, largest) for one in _coarse(residuals.cooks[shown], UP)[1:])]
+    points = list(zip(_coarse(residuals.leverage[shown], ACROSS), cooks, strict=True))
+    across, up = zip(*points[:3], *sorted(points[3:]), strict=True)
+    return Influence(leverage=list(across), cooks=list(up), named=case.contest.sample.names(shown[:3]))
 
 
 def _effects(case: Case, errors: Uncertainty) -> list[Effect]:
@@ -178,15 +227,9 @@ def _effects(case: Case, errors: Uncertainty) -> list[Effect]:
             np.isfinite(effect + reach).all()
             and np.abs(np.diff(effect, 2)).max() > 1e-7 * np.abs(effect).max()
         ):
-            effects.append(
-                Effect(
-                    variable=variable,
-                    x=_short(grid[:-1]),
-                    y=_short(effect),
-                    low=_short(effect - reach),
-                    high=_short(effect + reach),
-                )
-            )
+            curves = grid[:-1], effect, effect - reach, effect + reach
+            x, y, low, high = map(_short, curves)
+            effects.append(Effect(variable=variable, x=x, y=y, low=low, high=high))
     return effects
 
 

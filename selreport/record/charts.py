@@ -1,4 +1,4 @@
-"""The points behind the figures: binned or thinned, so that a million rows still give a small record."""
+"""The points behind the figures: binned or thinned, and no finer than a reader can see them."""
 
 from selreport.record.base import Part
 from selreport.record.setting import Row
@@ -29,7 +29,7 @@ class Effect(Band):
 
 
 class Charts(Part):
-    fold_losses: dict[str, list[float]]  # shortlisted candidates; the same folds in the same order
+    fold_losses: dict[str, list[float]]  # shortlisted candidates, by fold; none if folds are single rows
     residual_name: str  # "standardised residual", "quantile residual"
     residuals: Points | None  # against the fitted value; None for a binary response
     residual_means: Band  # in bins of the fitted value
