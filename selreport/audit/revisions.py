@@ -24,7 +24,8 @@ class Change:
 
 def _revived(record: Record, rerun: Record) -> list[str]:
     failed = {row.name for row in rerun.evidence if row.failure}
-    return [row.name for row in record.evidence if row.failure and row.name not in failed]
+    revived = (row for row in record.evidence if row.failure and row.name not in failed)
+    return list(dict.fromkeys(row.path or row.name for row in revived))  # a search ended at its failure
 
 
 def _separated(record: Record, _: Record) -> list[str]:
@@ -63,7 +64,7 @@ CHANGES = [
     ),
     Change(
         2,
-        "the failure of {}, and the ranks and gaps of all candidates",
+        "the results of {} (failed before), and the ranks and gaps of all candidates",
         "evidence[{}] evidence[{} paths[{}]" + _BY_ERROR + _BY_CRITERIA,  # evidence[{} is each row of a path
         _revived,
     ),

@@ -26,6 +26,7 @@ class Pair:
     field: str  # "evidence.cv_mean"
     first: Any
     second: Any
+    aspect: str = ""  # "the length of ", where it is not the values that are compared
 
     @property
     def numeric(self) -> bool:
@@ -34,7 +35,7 @@ class Pair:
     def told(self, first: str, second: str) -> str:
         values = self.first, self.second
         one, other = excerpts(*values) if all(isinstance(v, str) for v in values) else map(_shown, values)
-        return f"{self.place} is {one} {first} and {other} {second}."
+        return f"{self.aspect}{self.place} is {one} {first} and {other} {second}."
 
 
 def pairs(first: Any, second: Any, place: str = "", field: str = "") -> Iterator[Pair]:
@@ -46,11 +47,11 @@ def pairs(first: Any, second: Any, place: str = "", field: str = "") -> Iterator
     elif isinstance(first, list) and isinstance(second, list):
         if (one := _by_name(first)) and (other := _by_name(second)):
             if one.keys() == other.keys():
-                yield Pair(f"the order of {place}", field, list(one), list(other))
+                yield Pair(place, field, list(one), list(other), "the order of ")
             for name in one | other:
                 yield from pairs(one.get(name, ABSENT), other.get(name, ABSENT), f"{place}[{name}]", field)
         elif len(first) != len(second):
-            yield Pair(f"the length of {place}", field, len(first), len(second))
+            yield Pair(place, field, len(first), len(second), "the length of ")
         elif first != second or any(isinstance(item, float | dict | list) for item in first[:1]):
             for index, items in enumerate(zip(first, second, strict=True)):
                 yield from pairs(*items, f"{place}[{index}]", field)

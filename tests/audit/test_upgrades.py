@@ -168,7 +168,18 @@ def test_a_candidate_that_failed_may_now_have_numbers(bare, revise):
     revise(revive)
     outcome = sr.verify(bare("binary"))
     assert outcome.ok
-    assert "the failure of 'flagged', and the ranks and gaps of all candidates" in outcome.not_rechecked
+    assert any("'flagged' (failed before)" in phrase for phrase in outcome.not_rechecked)
+
+
+def test_a_search_that_ended_at_a_failure_may_now_go_on(bare, edit):
+    def cut_short(values):
+        values["evidence"][3].update(failure="it is separated", loglik=None)
+        del values["evidence"][4], values["paths"][0]["rows"][-1]
+
+    edit(path := bare("linear"), cut_short, rehash=True)
+    outcome = sr.verify(path)
+    assert outcome.differences == []
+    assert any("'best' (failed before)" in phrase for phrase in outcome.not_rechecked)
 
 
 def refuse(record):
