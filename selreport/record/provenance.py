@@ -16,10 +16,10 @@ def _moment(text: str) -> str:
 
 
 class History(Part):
-    """What the log said when this run was added to it. The counts are of earlier runs only."""
+    """What was known of earlier runs: those in the log, and this process's scorings of the same test set."""
 
-    log: str  # the log's file name
-    entry: int = Field(ge=1)  # this run's place in it
+    log: str | None  # the log's file name, if one was kept
+    entry: int = Field(ge=1)  # this run's place in it; 1 without a log
     previous: Digest | None  # of the entry before it, and through the chain of all before that
     runs: int  # on the same data: the same file, or the same values of the response
     other_studies: int  # distinct run ids among them, apart from this one
@@ -30,7 +30,7 @@ class History(Part):
 
 
 class Locations(Part):
-    """Where the inputs were, relative to the saved record. A hint for `verify`: never hashed, never shown."""
+    """Where the inputs were, relative to the saved record. Never hashed, and never in a document."""
 
     data: str | None = None
     test_data: str | None = None
@@ -46,6 +46,7 @@ class Provenance(Part):
     user: str | None  # the login name; who signs is the option `author`
     platform: str  # "Linux x86_64"
     versions: dict[str, str]  # selreport, Python, then the libraries that compute and that draw
+    method: int = Field(ge=1)  # the revision of the statistical method; see audit/revisions.py
     table_sha256: Digest  # of the analysed values, whatever the file's format, with rows sealed by test_size
     column_digests: dict[str, str]  # a short hash of each analysed column, to say which one changed
     frame_sha256: Digest | None  # of every column of a table in memory, which has no file to hash
@@ -55,7 +56,8 @@ class Provenance(Part):
     templates_sha256: Digest  # of the built-in templates and any that override them
     built_in_templates_sha256: Digest
     own_templates: bool  # a `templates` folder was given; `verify` needs it again
+    own_templates_sha256: Digest | None  # of that folder alone; records of 0.1.0 lack it
     functions: list[str]  # names of the caller's own functions; `verify` needs them again
-    history: History | None  # None when no log was kept, so that nothing is known of earlier runs
+    history: History | None  # None when there is no log, and this process had not scored the test set
     record_sha256: Digest  # of the whole record but this field and `locations`: the value to keep elsewhere
     locations: Locations = Field(default_factory=Locations)

@@ -16,7 +16,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from selreport import numbers
 from selreport.errors import OutputError, did_you_mean, listing
 
-BUILT_IN = Path(__file__).parents[1] / "templates"
+# Inside the package once installed, and beside it in a checkout.
+BUILT_IN = next(filter(Path.is_dir, (folder / "templates" for folder in Path(__file__).parents[1:3])))
 LOGOS = {
     "logo.svg": ("image/svg+xml", b"<svg"),
     "logo.png": ("image/png", b"\x89PNG"),
@@ -30,11 +31,19 @@ _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\
 
 def templates_digest(folder: Path | None) -> str:
     """The SHA-256 of the built-in templates and of those that override them."""
-    digest = hashlib.sha256()
-    for prefix, files in (("builtin/", _read(BUILT_IN)), ("", _overrides(folder))):
-        for name, content in files.items():
-            digest.update(f"{prefix}{name}\0{len(content)}\0".encode() + content)
-    return digest.hexdigest()
+    return _digest(
+        {f"builtin/{name}": content for name, content in _read(BUILT_IN).items()} | _overrides(folder)
+    )
+
+
+def own_templates_digest(folder: Path | None) -> str | None:
+    """Of the folder alone, so that it is still known once the built-in templates have changed."""
+    return _digest(_overrides(folder)) if folder else None
+
+
+def _digest(files: dict[str, bytes]) -> str:
+    parts = (f"{name}\0{len(content)}\0".encode() + content for name, content in files.items())
+    return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
 def logo_address(folder: Path | None) -> str | None:
@@ -66,13 +75,15 @@ def render_template(name: str, folder: Path | None, context: dict[str, Any]) -> 
 
 def _read(folder: Path) -> dict[str, bytes]:
     files = {}
-    for path in sorted({path for pattern in _PATTERNS for path in folder.glob(pattern)}):
+    for path in sorted({path for pattern in _PATTERNS for path in folder.glob(pattern)}, key=Path.as_posix):
         name = path.relative_to(folder).as_posix()
         if folder != BUILT_IN and not path.resolve().is_relative_to(folder.resolve()):
             raise OutputError(f"{name!r} is a link that leads out of {str(folder)!r}. Copy the file in.")
         if path.stat().st_size > MOST_BYTES:
             raise OutputError(f"{str(path)!r} is over the limit of {MOST_BYTES:,} bytes. Use a smaller file.")
-        files[name] = path.read_bytes()
+        content = path.read_bytes()
+        # git and editors change line endings, which mean nothing here.
+        files[name] = content if path.suffix in (".png", ".jpg") else re.sub(rb"\r\n?", b"\n", content)
     return files
 
 
