@@ -16,9 +16,10 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from selreport.data.binary import read_arrow, read_statistical
+from selreport.data.arrow import read_arrow
 from selreport.data.delimited import read_delimited
 from selreport.data.grid import Grid, check_size
+from selreport.data.statistical import read_statistical
 from selreport.data.workbook import MOST_SHEET_CELLS, read_workbook
 from selreport.errors import DataError, SelreportError, did_you_mean, listing
 from selreport.numbers import counted
@@ -123,7 +124,7 @@ def _read(path: Path, raw: bytes, reading: Reading) -> Grid:
     if suffix in _UNSUPPORTED or inner in (*_UNSUPPORTED, *_FORMATS):
         raise DataError(f"Files of type {inner}{suffix} are not supported. Save it as CSV, Parquet or Excel.")
     if suffix in _ARROW:
-        return read_arrow(path, _ARROW[suffix])
+        return read_arrow(raw, _ARROW[suffix])
     if suffix in _STATISTICAL:
         return read_statistical(path, _STATISTICAL[suffix], reading)
     if suffix in _WORKBOOKS:

@@ -21,31 +21,35 @@ def read_memory(data: object) -> Grid:
         elif isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
             frame = pd.DataFrame(data, copy=False)
         elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
-            frame = _from_arrow(pa.table(data))
+            frame = from_arrow(pa.table(data))
         else:
             advice = "Call its collect() first." if hasattr(data, "collect") else "Put it in a DataFrame."
             raise DataError(
                 "The data must be a file's path, a pandas, polars or Arrow table, or a dict of columns, "
                 f"not an object of type {type(data).__name__}. {advice}"
             )
-        return frame_grid(frame, "DataFrame", frame.index)
+        rows = frame.index
+        if rows.dtype.kind == "u" and (rows >= 2**63 - 1).any():  # pandas cannot count on from such labels
+            rows = rows.astype(object)
+        return frame_grid(frame, "DataFrame", rows)
     except (ValueError, TypeError, ArithmeticError, pa.ArrowException) as error:
         raise DataError(f"The data do not form a table of equally long, plain columns: {error}.") from None
 
 
-def _from_arrow(table: pa.Table) -> pd.DataFrame:
+def from_arrow(table: pa.Table) -> pd.DataFrame:
     # Integers with gaps would become floats, and long identifiers would lose digits.
     frame = table.to_pandas(
         types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
     )
-    if table.schema.pandas_metadata is None:
-        for place, field in enumerate(table.schema):
-            # An unordered dictionary lists its levels as they happened to appear.
-            if pa.types.is_dictionary(field.type) and not field.type.ordered:
-                column = frame.iloc[:, place].array
-                if column.categories.inferred_type == "string":
-                    order = alphabetical(pa.array(column.categories.tolist(), pa.large_string()))
-                    frame.isetitem(place, column.reorder_categories(column.categories[order]))
+    described = (table.schema.pandas_metadata or {}).get("columns", [])
+    arranged = {str(column["name"]) for column in described if column["pandas_type"] == "categorical"}
+    for place, (name, dtype) in enumerate(frame.dtypes.items()):
+        # Unless pandas made it, an unordered dictionary lists its levels as they happened to appear.
+        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered and str(name) not in arranged:
+            levels = dtype.categories
+            words = levels.inferred_type == "string"
+            order = alphabetical(pa.array(levels.tolist(), pa.large_string())) if words else levels.argsort()
+            frame.isetitem(place, frame.iloc[:, place].array.reorder_categories(levels[order]))
     return frame
 
 

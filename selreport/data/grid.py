@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from selreport.arrays import Floats
 from selreport.errors import DataError
+from selreport.numbers import counted
 
 MOST_COLUMNS = 200_000
 MOST_CELLS = 250_000_000
@@ -43,3 +44,7 @@ def check_size(rows: int, columns: int, most_cells: int = MOST_CELLS) -> None:
 def quoted(value: str) -> str:
     """A user's value for a message: on one line, and short."""
     return repr(value if len(value) <= 60 else value[:57] + "...")
+
+
+def stated_note(name: str, count: int) -> str:
+    return f"Column {name!r} has {counted(count, 'cell')} that option 'missing' made missing."

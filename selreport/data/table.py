@@ -15,11 +15,10 @@ import pyarrow as pa
 from selreport.data import numbers, typed
 from selreport.data.dates import Times
 from selreport.data.frames import read_memory
-from selreport.data.grid import Cells, Grid
+from selreport.data.grid import Cells, Grid, stated_note
 from selreport.data.text import Column, Context, TextColumn
 from selreport.data.words import loosely
 from selreport.errors import DataError, did_you_mean, listing
-from selreport.numbers import counted
 from selreport.record.source import Source
 from selreport.study.reading import Reading
 
@@ -204,8 +203,7 @@ class Table:
         return labels.set_categories(labels.categories.drop(stated))
 
     def _note_stated(self, name: str, count: int) -> None:
-        note = f"Column {name!r} has {counted(count, 'cell')} that option 'missing' made missing."
-        self._column_notes.add((self._places[name], note))
+        self._column_notes.add((self._places[name], stated_note(name, count)))
 
     def _record(self, column: TextColumn) -> None:
         self._column_notes.update((self._places[column.name], note) for note in column.notes)

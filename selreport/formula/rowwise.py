@@ -35,7 +35,9 @@ def log(base: object = None) -> Operation:
     size = options.number("base", base)
     if size <= 0 or size == 1:
         raise Misuse(f"base must be positive and other than 1, not {size:g}.")
-    return on_numbers(lambda x: np.log(x) / np.log(size))
+    # As in R: log(1000) / log(10) falls just short of 3.
+    exact: dict[float, Callable[..., Value]] = {10: np.log10, 2: np.log2}
+    return on_numbers(exact.get(size, lambda x: np.log(x) / np.log(size)))
 
 
 def rounded(digits: object = 0.0) -> Operation:
