@@ -82,7 +82,7 @@ class Comparison:
     def predict(self, new: object) -> pd.Series:
         """The chosen model's mean for each new row, on the response's scale; NaN if an input is missing."""
         options = self.parts.study.options
-        table = open_table(new, options, partial=True)
+        table = open_table(new, options, self.parts.data.source)
         with numerics():
             predicted = predict(self.parts.model, table, options.functions)
         return pd.Series(predicted, index=table.rows, name="predicted")

@@ -27,7 +27,9 @@ def read_arrow(raw: bytes, format: str) -> Grid:
                 table = table.set_column(place, field.name, _sorted_categories(table[place]))
                 restored.append(repr(field.name))
     grid = frame_grid(from_arrow(table), format, pd.RangeIndex(1, len(table) + 1))
-    note = f"Parquet keeps the order only of levels that are text, so those of {listing(restored)} are sorted."
+    note = (
+        f"Parquet keeps the order only of levels that are text, so those of {listing(restored)} are sorted."
+    )
     return replace(grid, notes=[note] if restored else [])
 
 

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from selreport.arrays import Floats, Mask
 from selreport.data.words import matches
+from selreport.data.zones import Dates, Zoned
 from selreport.errors import StudyError
-
-Dates: TypeAlias = NDArray[np.datetime64]
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
@@ -23,6 +20,7 @@ FULL_DATE = (
     rf"|\d\d?(?:st|nd|rd|th)?[-/. ]*{_MONTH}[a-z]*[-/., ]*\d\d(?:\d\d)?|\d{{4}}[-/ ]{_MONTH}[a-z]*[-/ ]\d\d?"
     rf"|{_MONTH}[a-z]*[-/. ]+\d\d?(?:st|nd|rd|th)?[-/., ]+\d\d(?:\d\d)?)(?:$|[ T,:]+\d\d?:)"
 )
+_OFFSET = r"(?:\d:|T|\d{4})\d\d[\d:.,]* ?(?:[AP]M ?)?(?:Z|(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)"
 
 # Each rewrites a spelling towards "4 mar 2020 13:05", so that a few formats read them all.
 _SIMPLER = [
@@ -45,10 +43,12 @@ class Times:
     numeric: bool = False  # the values are the column's own numbers
 
 
-def utc(values: pd.Series | pd.Index) -> Dates:
+def from_stamps(values: pd.Series | pd.Index) -> Dates:
     stamps = pd.DatetimeIndex(values)
-    dates = (stamps if stamps.tz is None else stamps.tz_convert(None)).to_numpy()
-    return dates if stamps.unit in ("us", "ns") else dates.astype("M8[us]")
+    stamps = stamps if stamps.unit in ("us", "ns") else stamps.as_unit("us")
+    if stamps.tz is None:
+        return stamps.to_numpy()
+    return Zoned.of(stamps.tz_convert(None).to_numpy(), stamps.tz_localize(None).to_numpy())
 
 
 def formatted(text: pa.Array, spelling: str) -> Dates:
@@ -57,7 +57,17 @@ def formatted(text: pa.Array, spelling: str) -> Dates:
         stamps = pd.to_datetime(text.to_pandas(), format=spelling, errors="coerce", utc=True)
     except Exception as error:  # pandas lets through whatever the regular expression module raises
         raise StudyError(f"Option 'date_format' cannot be {spelling!r}: {error}.") from None
-    return utc(stamps).astype("M8[us]")
+    instants = stamps.dt.tz_convert(None).to_numpy().astype("M8[us]")
+    if spelling != "ISO8601" and "%z" not in spelling:
+        return instants
+    # pandas keeps no offsets that differ, as those of summer and winter do.
+    parts = pc.extract_regex(text, _OFFSET)
+    if parts.null_count == len(parts):
+        return instants
+    sign, hours, minutes = (part.fill_null("") for part in parts.flatten())
+    hours, minutes = (pc.utf8_lpad(part, 1, "0").cast(pa.int64()).to_numpy() for part in (hours, minutes))
+    offsets = np.where(matches(sign, "-"), -1, 1) * (60 * hours + minutes)
+    return Zoned.of(instants, instants + offsets.astype("m8[m]"))
 
 
 def iso(text: pa.Array | pa.ChunkedArray) -> Dates | None:
@@ -69,7 +79,7 @@ def iso(text: pa.Array | pa.ChunkedArray) -> Dates | None:
         return None
 
 
-def readings(text: pa.Array, order: str | None) -> dict[str, Dates]:
+def readings(text: pa.Array, order: str | None, learned: str | None) -> dict[str, Dates]:
     """The dates under each order of day, month and year that reads the most of them. The key is empty
     for a spelling that leaves no doubt about the order."""
     if matches(text[:1], r"^\d{4}-\d\d-\d\d").all():
@@ -81,6 +91,7 @@ def readings(text: pa.Array, order: str | None) -> dict[str, Dates]:
     # Nobody writes the month first with dots.
     dotted = matches(text, r"^\d\d?\. ?\d\d?\.").all()
     orders = [order] if order else ["dmy", "ymd"] if dotted else list(_ORDERS)
+    orders = [learned] if learned and learned in orders else orders
     found = {"": _first_fit(simple, _NAMED)} | {key: _first_fit(simple, _ORDERS[key]) for key in orders}
     unread = {key: int(np.isnat(dates).sum()) for key, dates in found.items()}
     found = {key: dates for key, dates in found.items() if unread[key] == min(unread.values())}

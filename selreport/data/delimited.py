@@ -16,12 +16,13 @@ import pyarrow.csv
 
 from selreport.data import layout
 from selreport.data.grid import Grid, check_size, quoted
-from selreport.data.words import holds, is_word
+from selreport.data.words import holds, is_figure, is_word
 from selreport.errors import DataError
 from selreport.numbers import counted
 from selreport.study.reading import SEPARATORS, Reading, decode
 
 _QUOTED = r'"[^"]*"'
+_ONE_COLUMN = re.compile(r"[^\t;|,\r\n]+(?:[\r\n]+(?:NA|-?[\d.]+(?:,\d+)?))+\s*")
 _SAMPLE_LINES, _SAMPLE_BYTES, _MOST_LINES = 200, 200_000, 11_000
 
 
@@ -52,7 +53,7 @@ def read_delimited(raw: bytes, reading: Reading) -> Grid:
     lines = _first_lines(data, reading.header_row or 0)
     declared = re.fullmatch(r'"?sep=([^\w\s"]|\t)"?[,;\s]*', lines[0], re.A | re.I) if lines else None
     separator = reading.separator or (
-        declared[1] if declared and declared[1].isascii() else _separator(lines, reading.header_row)
+        declared[1] if declared and declared[1].isascii() else _separator(lines, reading)
     )
     if separator == " " or any(f'{separator} "' in line for line in lines):
         data = _unpadded(data, separator)
@@ -60,10 +61,16 @@ def read_delimited(raw: bytes, reading: Reading) -> Grid:
     head = _Head.of(["\n", *lines[1:]] if declared else lines, separator)
     if head.rows:
         check_size(0, max(map(len, head.rows)))
-    place = _header_place(head, reading.header_row)
-    start, end = ([0, *head.ends][place], head.ends[place])
-    from_r = _quotes_all_text(lines[start:], separator)
-    names = _names(head, place, from_r and "".join(lines[end : end + 1]).startswith('"'))
+    if reading.header_row == 0:
+        place = start = end = int(bool(declared))
+        names, from_r = layout.numbered_names(head.usual_width()[0]), False
+        if not names:
+            raise DataError("It is empty. Check that the export finished.")
+    else:
+        place = _header_place(head, reading.header_row)
+        start, end = ([0, *head.ends][place], head.ends[place])
+        from_r = _quotes_all_text(lines[start:], separator)
+        names = _names(head, place, from_r and "".join(lines[end : end + 1]).startswith('"'))
     headed = len(names) if names[-1] else len(head.rows[place])
 
     offset = sum(len(line.encode()) for line in lines[:end])
@@ -81,9 +88,8 @@ def read_delimited(raw: bytes, reading: Reading) -> Grid:
                 f"no name. Put quotes around any value that holds {separator!r}, or complete the header."
             )
 
-    notes = layout.title_notes(head.rows[:place]) + body.notes
-    if cut:
-        notes.append(layout.footer_note(len(cut), cut[-1]))
+    notes = layout.skipped("above the header", head.rows[:place]) + body.notes
+    notes += layout.skipped("at the end", [[line] for line in cut])
     if from_r and any(column.null_count for column in columns):
         notes.append("Text is quoted as R writes it, so NA without quotes was read as missing.")
     called = {character: name for name, character in SEPARATORS.items()}.get(separator, separator)
@@ -139,9 +145,11 @@ def _is_content(line: str) -> bool:
     return not (line.isspace() or layout.COMMENT.match(line))
 
 
-def _separator(lines: list[str], header_row: int | None) -> str:
+def _separator(lines: list[str], reading: Reading) -> str:
     """The one that gives most rows the same number of fields. Commas, being common in values, lose ties."""
-    lines, agreeing = [line for line in lines[(header_row or 1) - 1 :] if _is_content(line)], {}
+    lines, agreeing = [line for line in lines[(reading.header_row or 1) - 1 :] if _is_content(line)], {}
+    if reading.decimal == "," and _ONE_COLUMN.fullmatch("".join(lines)):
+        return ";"  # one column, whose commas are decimal marks
     for separator in "\t;|,":
         widths = Counter(len(row) for row in _Head.of(lines, separator).rows if len(row) > 1)
         agreeing[separator] = max(widths.values(), default=0)
@@ -202,20 +210,27 @@ def _names(head: _Head, place: int, quoted_row_names: bool) -> list[str]:
 def _cut_footer(
     data: bytes, offset: int, separator: str, width: int, count: int | None
 ) -> tuple[int, list[str]]:
-    """Where the data stop, and the lines beyond, last first: those asked for, or notes that are not rows."""
-    stop, cut = len(data), list[str]()
-    for line in reversed(data[max(offset, len(data) - 4_000_000) :].splitlines(keepends=True)):
+    """Where the data stop, and the lines beyond: those asked for, or notes that are too short for rows."""
+    lines, texts, filled = data[max(offset, len(data) - 4_000_000) :].splitlines(keepends=True), [], 0
+    for line in reversed(lines):
         if text := line.decode(errors="replace").strip(separator + " \t\r\n\x1a"):
             if count is None:
                 fields = line.count(separator.encode()) + 1
-                is_note = fields == 1 or layout.FOOTNOTE.match(text)
-                if fields >= width or not (is_note and is_word(text)) or text.count('"') % 2 or len(cut) > 50:
+                is_note = layout.may_be_note(text) or (fields == 1 and is_word(text))
+                if fields >= width or not is_note or text.count('"') % 2 or filled > 50:
                     break
-            elif len(cut) == count:
+            elif filled == count:
                 break
-            cut.append(text)
-        stop -= len(line)
-    return stop, cut
+            filled += 1
+        texts.append(text)
+    texts.reverse()
+    if count is None:
+        figures = is_figure(data[offset : offset + 200].decode(errors="replace").split(separator)[0])
+        kept = layout.first_note(texts, figures)
+        while kept and not texts[kept - 1]:
+            kept -= 1
+        texts = texts[kept:]
+    return len(data) - sum(map(len, lines[len(lines) - len(texts) :])), texts
 
 
 def _split(
@@ -238,6 +253,7 @@ def _split(
             pyarrow.csv.ReadOptions(column_names=keys, use_threads=not careful, block_size=block),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
+                ignore_empty_lines=width > 1,  # in one column, an empty line is a missing value
                 newlines_in_values=data.find(b'"', offset) >= 0,
                 invalid_row_handler=judge if careful else None,
             ),

@@ -18,9 +18,10 @@ import pyarrow as pa
 
 from selreport.data.arrow import read_arrow
 from selreport.data.delimited import read_delimited
-from selreport.data.grid import Grid, check_size
+from selreport.data.grid import NO_HEADER, Grid, check_size
 from selreport.data.statistical import read_statistical
 from selreport.data.workbook import MOST_SHEET_CELLS, read_workbook
+from selreport.data.xlsx import column_number
 from selreport.errors import DataError, SelreportError, did_you_mean, listing
 from selreport.numbers import counted
 from selreport.study.reading import Reading
@@ -45,7 +46,6 @@ _UNSUPPORTED = (
     ".tar",
     ".toml",
 )
-_UNCALCULATED = re.compile(rb'(?<!t="str")><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 _LIBRARIES = {"python_calamine": "python-calamine", "pyreadstat": "pyreadstat"}
 
 
@@ -99,7 +99,10 @@ def read_file(path: Path, reading: Reading) -> tuple[Grid, str]:
             raise DataError("It is empty. Check that the export finished.")
         with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(1) as aside:
             sha256 = aside.submit(hashlib.sha256, raw)
-            return _read(path, raw, reading), sha256.result().hexdigest()
+            grid = _read(path, raw, reading)
+            if reading.header_row == 0 and suffix not in _ARROW | _STATISTICAL:
+                grid = replace(grid, reading={**grid.reading, NO_HEADER: counted(len(grid.names), "column")})
+            return grid, sha256.result().hexdigest()
     except DataError as error:
         raise DataError(f"Cannot read {path.name!r}. {error}") from None
     except ModuleNotFoundError as error:
@@ -128,9 +131,9 @@ def _read(path: Path, raw: bytes, reading: Reading) -> Grid:
     if suffix in _STATISTICAL:
         return read_statistical(path, _STATISTICAL[suffix], reading)
     if suffix in _WORKBOOKS:
-        notes = _check_workbook(raw) if raw.startswith(b"PK") else []
-        grid = read_workbook(raw, _WORKBOOKS[suffix], reading)
-        return replace(grid, notes=grid.notes + notes)
+        if raw.startswith(b"PK"):
+            _check_workbook(raw)
+        return read_workbook(raw, _WORKBOOKS[suffix], reading)
     if suffix not in _UNPACKERS:
         return read_delimited(raw, reading)
     # A first pass only counts, so that a file past the limit never takes the memory.
@@ -154,20 +157,15 @@ def _check_unpacked(size: int) -> None:
         )
 
 
-def _check_workbook(raw: bytes) -> list[str]:
-    """A sheet is held as a full rectangle, so one stray value in a far corner would exhaust the memory.
-    Returns a note on formulas without a stored result, which the library takes for empty cells."""
-    uncalculated = 0
+def _check_workbook(raw: bytes) -> None:
+    """A sheet is held as a full rectangle, so one stray value in a far corner would exhaust the memory."""
     archive = zipfile.ZipFile(io.BytesIO(raw))
     _check_unpacked(sum(member.file_size for member in archive.infolist()))
     for member in archive.infolist():
         rows = columns = 0
         for block in _blocks(archive.open(member)):  # this also fails on a size that was understated
-            uncalculated += len(_UNCALCULATED.findall(block)) if b"</f>" in block else 0
             if cells := re.findall(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', block):
                 last = max({letters for letters, _ in cells}, key=lambda letters: (len(letters), letters))
                 rows = max(rows, int(cells[-1][1]))
-                columns = max(columns, sum((byte - 64) * 26**power for power, byte in enumerate(last[::-1])))
+                columns = max(columns, column_number(last))
         check_size(rows, columns, MOST_SHEET_CELLS)
-    note = f"The workbook has {counted(uncalculated, 'formula')} never calculated, read as missing."
-    return [note] if uncalculated else []

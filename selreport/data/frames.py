@@ -39,7 +39,8 @@ def read_memory(data: object) -> Grid:
 def from_arrow(table: pa.Table) -> pd.DataFrame:
     # Integers with gaps would become floats, and long identifiers would lose digits.
     frame = table.to_pandas(
-        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None,
+        date_as_object=False,
     )
     described = (table.schema.pandas_metadata or {}).get("columns", [])
     arranged = {str(column["name"]) for column in described if column["pandas_type"] == "categorical"}

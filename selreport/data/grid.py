@@ -13,6 +13,7 @@ from selreport.numbers import counted
 
 MOST_COLUMNS = 200_000
 MOST_CELLS = 250_000_000
+NO_HEADER = "Without a header"  # the entry of `reading` that counts such a file's columns
 
 Cells: TypeAlias = pa.ChunkedArray | pd.Series  # a text file's strings, or values of any dtype
 

@@ -1,6 +1,7 @@
 """Finding the table in a text file or a sheet: the header below any title, the data above any totals."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from statistics import median_low
 
@@ -12,15 +13,24 @@ from selreport.arrays import Ints
 from selreport.data import numbers
 from selreport.data.grid import quoted
 from selreport.data.words import ABSENT, ERRORS, among, clean, has_value, initials, is_figure, is_word
-from selreport.errors import DataError
+from selreport.errors import DataError, listing
 from selreport.numbers import counted
 
 COMMENT = re.compile("# |##")
-FOOTNOTE = re.compile(r"[#*`†]|(?i:source|notes?)\b|\D.*?: |(\S+ ){3}|\(\d+ rows?")
+_NOTE = re.compile(r"# |[*†]|`+$|(?i:sources?|notes?) ?:|\(\d+ rows?")
+_PHRASE = re.compile(r"(?i:source|notes?)\b|[#`]|\D.*?: |(\S+ ){3}")  # a note, or a value such as a long name
+_MEASURE = (
+    r"(?:[kcdmµμun]?(?:g|m|l|s|mol|Pa|J|W|Wh|V|Hz)|mmHg|min|h|ha|t|lbs?|oz|ft|in|mph|bpm|pp[mb]|I?U|k?cal"
+    r"|(?:sec|second|minute|hour|hr|day|week|month|year|yr|unit|count)s?|percent|%|°[CF]?|USD|EUR|GBP|[$€£¥])"
+    r"\^?[23²³]?"
+)
+_UNIT = re.compile(rf"(?i)[(\[]?{_MEASURE}(?:[/·]{_MEASURE})*[)\]]?")
+_DATED = re.compile(r"(\d\d?[-/.]\d\d?[-/.])?(19|20)\d\d($|[-/ ]|\.\d\d?\.)")
 _SUMMARY = re.compile(
     r"(?i)(grand |sub-?)?(totals?|sum|mean|average|summe|gesamt\w*|totaa?le?|somme|合计|合計)\W*( \(.*\))?"
 )
 _MOST_TITLE_ROWS = 50
+_MOST_LISTED = 50
 _MOST_FOOTER_ROWS = 50
 _MOST_HAND_MADE_ROWS = 100_000  # only people leave a total without a label
 
@@ -50,26 +60,45 @@ def find_header(rows: list[list[str]]) -> int:
     above = header - 1
     if any(map(is_figure, rows[header])) and above not in uncommented and filled.get(above) == used:
         return above
-    names = [cell for cell in rows[header] if cell]
-    if (
-        any(map(is_figure, names))
-        and not any(map(is_word, names))
-        and names != [*map(str, range(len(names)))]
-    ):
+    if _could_be_data(rows[header], rows[header + 1 :]):
         raise DataError(
-            f"It has no column names: row {header + 1} begins with {quoted(rows[header][0])} and holds "
-            f"only numbers. Add a row of names, or set header_row={header + 1} if these are the names."
+            f"It has no column names: row {header + 1}, {quoted(_joined(rows[header]))}, looks like data. "
+            f"Set header_row=0 to call the columns V1, V2 and so on, or header_row={header + 1} if these "
+            "are the names."
         )
     return header
+
+
+def _could_be_data(header: list[str], below: list[list[str]]) -> bool:
+    """Whether the row is like those below it: figures above figures, or values that come again."""
+    rows = [row for row in below if len(row) == len(header) and row != header]
+    values = [{row[place].strip() for row in rows} for place in range(len(header))]
+    pairs = [(name.strip(), cells) for name, cells in zip(header, values, strict=True) if has_value(name)]
+    figures = [(name, cells) for name, cells in pairs if is_figure(name)]
+    recurring = sum(name in cells for name, cells in pairs if is_word(name))
+    titled = any(is_word(name) and _numeric(cells) for name, cells in pairs)
+    if not figures:  # one name may also be a level, as "smoker" is
+        return not titled and len(header) > 1 and recurring >= (1 if len(pairs) < 2 else 2)
+    # Figures that are names: pandas' 0, 1, 2, and the years or dates of a wide table.
+    counting = all(name == str(place) for place, (name, _) in enumerate(figures))
+    numbered = counting and not all(name in cells for name, cells in figures)
+    dated = all(_DATED.match(name) and not any(map(_DATED.match, cells)) for name, cells in figures)
+    return recurring > 0 or not (titled or numbered or dated)
 
 
 def column_names(header: list[str]) -> list[str]:
     return [" ".join(clean(cell).split()) for cell in header]
 
 
-def title_notes(above: list[list[str]]) -> list[str]:
-    count = sum(any(cell.strip() for cell in row) for row in above)
-    return [f"{counted(count, 'line')} above the header {_was(count)} skipped."] if count else []
+def numbered_names(count: int) -> list[str]:
+    """For a file without a header, as in R."""
+    return [f"V{place}" for place in range(1, count + 1)]
+
+
+def skipped(where: str, rows: list[list[str]]) -> list[str]:
+    """The note that lists these rows, if any holds something."""
+    texts = [quoted(text) for text in map(_joined, rows) if text]
+    return [f"Skipped {counted(len(texts), 'row')} {where}: {listing(texts, _MOST_LISTED)}."] if texts else []
 
 
 @dataclass(frozen=True)
@@ -88,18 +117,29 @@ def find_body(columns: list[pa.ChunkedArray], footer_rows: int | None) -> Body:
     rows, notes = np.arange(len(first)), []
     rows = np.delete(rows, blank) if len(blank) else rows
     if len(rows) > 2 and _holds_units(columns, rows):
+        notes += skipped("of units below the header", [_row(columns, rows[0])])
         rows = rows[1:]
-        notes.append("The row below the header holds units, not data, and was skipped.")
-    footer = _count_footer(columns, rows) if footer_rows is None else min(footer_rows, len(rows))
-    if footer:
-        notes.append(footer_note(footer, next(filter(None, _row(columns, rows[-footer])), "")))
-    return Body(rows[: len(rows) - footer], notes)
+    count = _count_footer(columns, rows) if footer_rows is None else min(footer_rows, len(rows))
+    rows, footer = np.split(rows, [len(rows) - count])
+    if len(rows) and len(columns) == 1:  # nothing else tells its missing values from empty rows
+        rows = np.arange(rows[-1] + 1)
+    elif len(rows) and len(inner := blank[(rows[0] < blank) & (blank < rows[-1])]):
+        after = listing(np.unique(np.searchsorted(rows, inner)).tolist(), _MOST_LISTED)
+        notes.append(f"Skipped {counted(len(inner), 'empty row')}, after data row {after}.")
+    return Body(rows, notes + skipped("at the end", [_row(columns, place) for place in footer]))
 
 
-def footer_note(count: int, first: str) -> str:
-    return (
-        f"{counted(count, 'row')} of totals or notes at the end, from {quoted(first)}, {_was(count)} skipped."
-    )
+def may_be_note(text: str) -> bool:
+    return is_word(text) and bool(_NOTE.match(text) or _PHRASE.match(text))
+
+
+def first_note(lines: list[str], below_figures: bool) -> int:
+    """Where the notes begin among the last lines, which fill no row. A phrase could be a row's first value,
+    unless an empty line sets it apart or the first column holds figures."""
+    for place, text in enumerate(lines):
+        if _NOTE.match(text) or (may_be_note(text) and (below_figures or "" in lines[:place][-1:])):
+            return place
+    return len(lines)
 
 
 def is_empty(column: pa.ChunkedArray) -> bool:
@@ -110,8 +150,12 @@ def is_empty(column: pa.ChunkedArray) -> bool:
     return bool(among(pc.ascii_lower(distinct), ["", *ABSENT, *map(str.lower, ERRORS)]).all())
 
 
-def _was(count: int) -> str:
-    return "was" if count == 1 else "were"
+def _joined(row: list[str]) -> str:
+    return ", ".join(filter(None, map(str.strip, row)))
+
+
+def _numeric(cells: Collection[str]) -> bool:
+    return any(map(has_value, cells)) and not any(map(is_word, cells))
 
 
 def _row(columns: list[pa.ChunkedArray], place: int) -> list[str]:
@@ -119,39 +163,51 @@ def _row(columns: list[pa.ChunkedArray], place: int) -> list[str]:
 
 
 def _holds_units(columns: list[pa.ChunkedArray], rows: Ints) -> bool:
-    columns = columns[:200]
+    """Only units that we know count: ND, BDL and single letters can be a row's own values."""
     first = _row(columns, rows[0])
-    if any((has_value(cell) and not is_word(cell)) or cell.startswith(("<", ">")) for cell in first):
-        return False
-    below = zip(*(_row(columns, place) for place in rows[1:20]), strict=True)
-    numeric = [any(map(has_value, cells)) and not any(map(is_word, cells)) for cells in below]
-    units = {cell for cell, number in zip(first, numeric, strict=True) if number and is_word(cell)} - {"-"}
-    beside = {cell for cell, number in zip(first, numeric, strict=True) if not number} - {"", "-"}
-    # One word in an otherwise ordinary row is a bad value, for the column's own refusal to name.
-    return len(units) > 1 or (len(units) == 1 and not beside and sum(numeric) > 1)
+    units = {place: cell for place, cell in enumerate(first) if cell not in ("", "-")}
+    return (
+        all(map(_UNIT.fullmatch, units.values()))
+        and any(len(cell) > 1 or not cell.isalpha() for cell in units.values())
+        and all(
+            _numeric([cell or "" for cell in columns[place].take(rows[1:20]).to_pylist()]) for place in units
+        )
+    )
 
 
 def _count_footer(columns: list[pa.ChunkedArray], rows: Ints) -> int:
-    """Notes and labelled summaries count only from the last row up; a total must also add up."""
-    count, summaries = 0, []
-    while count < min(len(rows) - 1, _MOST_FOOTER_ROWS) and len(columns) > 1:
-        cells = _row(columns, rows[-1 - count])
-        words = [(place, cell) for place, cell in enumerate(cells) if is_word(cell)]
-        if words and sum(map(bool, cells)) == 1 and words[0][0] == 0 and FOOTNOTE.match(cells[0]):
-            count += 1
-        elif words and _SUMMARY.fullmatch(words[0][1]) and _occurs_once(columns[words[0][0]], words[0][1]):
-            count += 1
-            summaries.append((cells, words[0][1]))
-        else:
-            unlabelled = not words and "" in cells and len(rows) <= _MOST_HAND_MADE_ROWS
-            if unlabelled and _adds_up(columns, rows[: -1 - count], cells, labelled=False):
-                return count + 1
+    """Notes, and above them labelled totals that add up. What may or may not be a total is refused."""
+    if len(columns) < 2 or len(rows) < 2:
+        return 0
+    lines: list[str] = []
+    for place in range(rows[-1], max(rows[0], rows[-1] - _MOST_FOOTER_ROWS), -1):
+        text, *rest = _row(columns, place)
+        if any(rest) or (text and not is_word(text)):
             break
+        lines.insert(0, text)
+    count = sum(map(bool, lines[first_note(lines, is_figure(_row(columns[:1], rows[0])[0])) :]))
+
+    summaries = []
+    while count < min(len(rows) - 1, _MOST_FOOTER_ROWS):
+        cells = _row(columns, rows[-1 - count])
+        place, word = next(((place, cell) for place, cell in enumerate(cells) if is_word(cell)), (0, ""))
+        if not (_SUMMARY.fullmatch(word) and _occurs_once(columns[place], word)):
+            break
+        count += 1
+        summaries.append((cells, word))
     data = rows[: len(rows) - count]
-    if summaries and not any(_adds_up(columns, data, cells, labelled=True) for cells, _ in summaries):
+    for number, (cells, word) in enumerate(reversed(summaries), start=len(data) + 1):
+        if not _adds_up(columns, data, cells, labelled=True):
+            raise DataError(
+                f"Row {number} is labelled {quoted(word)}, but is not the sum or mean of the rows above. "
+                f"Set footer_rows={count} to leave it out, or footer_rows=0 if it is data."
+            )
+    last = _row(columns, data[-1])
+    unlabelled = "" in last and not any(map(is_word, last)) and len(rows) <= _MOST_HAND_MADE_ROWS
+    if unlabelled and _adds_up(columns, data[:-1], last, labelled=False):
         raise DataError(
-            f"Row {len(data) + 1} is labelled {quoted(summaries[-1][1])}, but is not the sum or mean of the "
-            f"rows above. Set footer_rows={count} to leave it out, or footer_rows=0 if it is data."
+            f"Row {len(data)} has no label, but is the sum of the rows above. "
+            f"Set footer_rows={count + 1} to leave it out, or footer_rows={count} if it is data."
         )
     return count
 
@@ -162,7 +218,7 @@ def _occurs_once(column: pa.ChunkedArray, word: str) -> bool:
 
 
 def _adds_up(columns: list[pa.ChunkedArray], data: Ints, cells: list[str], *, labelled: bool) -> bool:
-    """Whether the row is the data's sum (or mean): in one column if it says so, else in all it fills."""
+    """Whether the row is the data's sum (or mean): in every column that it fills."""
     agreeing = 0
     for column, cell in [pair for pair in zip(columns, cells, strict=True) if has_value(pair[1])][:20]:
         if is_word(cell):
@@ -171,16 +227,15 @@ def _adds_up(columns: list[pa.ChunkedArray], data: Ints, cells: list[str], *, la
         bare = numbers.undress(pc.utf8_trim_whitespace(pa.concat_arrays(text).fill_null(""))).text
         point, comma = (numbers.parse(bare, mark) for mark in numbers.MARKS)
         either = np.where(np.isnan(point), comma, point)  # a sheet can mix true numbers with 2,5 as text
-        agrees = any(_is_summary(values, labelled) for values in (either, comma))
-        if agrees == labelled:
-            return agrees
-        agreeing += agrees
-    return agreeing > 1
+        if not any(_is_summary(values, labelled) for values in (either, comma)):
+            return False
+        agreeing += 1
+    return agreeing >= (1 if labelled else 2)
 
 
 def _is_summary(values: np.ndarray, labelled: bool) -> bool:
     stated, above = values[0], values[1:][np.isfinite(values[1:])]
-    if not np.isfinite(stated) or np.count_nonzero(above) < (2 if labelled else 5):
+    if not np.isfinite(stated) or (len(above) < 2 if labelled else np.count_nonzero(above) < 5):
         return False
     with np.errstate(all="ignore"):
         summaries = [above.sum(), above.mean()] if labelled else [above.sum()]

@@ -106,3 +106,8 @@ def spell(number: float, mark: str = ".") -> str:
     """The shortest text that reads back as this number under this mark, and under no other as another."""
     text = repr(float(number)).removesuffix(".0")
     return (text + "0" if re.match(TWO_WAYS, text) else text).replace(".", mark)
+
+
+def level_name(number: float) -> str:
+    """Numbers that agree to 15 digits are one level, as in R; whole numbers are codes, and keep all."""
+    return str(int(number)) if number.is_integer() and abs(number) < 2**64 else f"{number:.15g}"

@@ -97,7 +97,9 @@ def _categories(column: pd.Series, codes: list[Any], labels: dict[Any, str]) -> 
 
 def _unit(program: str, display: str) -> str | None:
     name = display if program == "Stata" else display.upper().rstrip("0123456789.")  # without its width
-    return next((unit for formats, unit in _CALENDARS[program][1].items() if re.fullmatch(formats, name)), None)
+    return next(
+        (unit for formats, unit in _CALENDARS[program][1].items() if re.fullmatch(formats, name)), None
+    )
 
 
 def _dates(counts: pd.Series, program: str, unit: str) -> pd.Series:

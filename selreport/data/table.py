@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,7 @@ import pyarrow as pa
 from selreport.data import numbers, typed
 from selreport.data.dates import Times
 from selreport.data.frames import read_memory
-from selreport.data.grid import Cells, Grid, stated_note
+from selreport.data.grid import NO_HEADER, Cells, Grid, quoted, stated_note
 from selreport.data.text import Column, Context, TextColumn
 from selreport.data.words import loosely
 from selreport.errors import DataError, did_you_mean, listing
@@ -30,15 +30,17 @@ _MOST_NOTES = 40
 _LONG = 50_000  # rows from which a file's columns are interpreted side by side
 
 
-def open_table(data: object, reading: Reading, *, partial: bool = False) -> "Table":
-    """`partial` is for new rows to predict, which need not have every column that the options name."""
+def open_table(data: object, reading: Reading, training: Source | None = None) -> "Table":
+    """`training` marks new rows for a model fitted on that source. They are read as it was, and need not
+    have every column that the options name."""
     if isinstance(data, str | os.PathLike):
         from selreport.data.files import locate, read_file
 
         path = locate(Path(data) if not isinstance(data, str) else data)
-        grid, sha256 = read_file(path, reading)
-        return Table(grid, reading, partial=partial, file=path.name, sha256=sha256)
-    return Table(read_memory(data), reading, partial=partial)
+        commas = training and training.decimal_marks == [","]  # which then do not separate fields
+        grid, sha256 = read_file(path, reading.model_copy(update={"decimal": ","}) if commas else reading)
+        return Table(grid, reading, training, file=path.name, sha256=sha256)
+    return Table(read_memory(data), reading, training)
 
 
 class Table:
@@ -49,8 +51,8 @@ class Table:
         self,
         grid: Grid,
         reading: Reading,
+        training: Source | None,
         *,
-        partial: bool,
         file: str | None = None,
         sha256: str | None = None,
     ) -> None:
@@ -67,15 +69,25 @@ class Table:
         self.names: tuple[str, ...] = self._name_columns()
 
         self._categories, self._numbers = (
-            {self.require(name, f"Option {key!r}") for name in names if not partial or self.find(name)}
+            {self.require(name, f"Option {key!r}") for name in names if not training or self.find(name)}
             for key, names in (("categories", reading.categories), ("numbers", reading.numbers))
         )
         if both := sorted(self._categories & self._numbers):
             raise DataError(f"Column {both[0]!r} is under both 'categories' and 'numbers'. Choose one.")
         self._missing_codes = numbers.among_words(reading.missing, reading.decimal or ".")
+        self._levels: set[str] = set()
         self._marks_used: set[str] = set()
-        comma_separated = grid.reading.get("Separator") == "comma"
-        self._context = Context(reading, grid.rows, cache(self._marks_shown), comma_separated)
+        self._date_orders: dict[str, str] = {}
+        marks = frozenset(training.decimal_marks if training else ())
+        orders = {loosely(name): order for name, order in training.date_orders.items()} if training else {}
+        point_is_usual = grid.reading.get("Separator") == "comma" and not marks
+        self._context = Context(reading, grid.rows, cache(self._marks_shown), point_is_usual, marks, orders)
+        then, now = training and training.reading.get(NO_HEADER), grid.reading.get(NO_HEADER)
+        if then and now and then != now:
+            raise DataError(
+                f"The file {file!r} has {now}, and the model's data had {then}. Without a header only their "
+                "places tell them apart, so give it the same columns; the response may be empty."
+            )
 
     @property
     def source(self) -> Source:
@@ -95,11 +107,13 @@ class Table:
             sha256=self._sha256,
             reading=reading,
             notes=notes,
+            decimal_marks=sorted(self._marks_used or ("." if self._context.point_is_usual else "")),
+            date_orders=dict(sorted(self._date_orders.items())),
         )
 
     def open_new_rows(self, data: object) -> "Table":
         """More rows of the same kind, such as a test set."""
-        return open_table(data, self.reading, partial=True)
+        return open_table(data, self.reading, self.source)
 
     def find(self, name: str) -> str | None:
         """The exact name, else the only one that differs in letter case or spaces alone."""
@@ -115,13 +129,21 @@ class Table:
             raise DataError(
                 f"{role} names {name!r}, which could be {listing([*map(repr, alike)])}. Spell it exactly."
             )
-        known = f" The columns are {listing([repr(name) for name in self.names], 8)}.{self._grid.advice}"
-        raise DataError(
-            f"{role} names {name!r}, which is not a column.{did_you_mean(name, self._places) or known}"
-        )
+        raise DataError(f"{role} names {name!r}, which is not a column.{self.hint(name)}")
+
+    def hint(self, name: str) -> str:
+        """Sentences, each with a leading space, on why there may be no such column."""
+        known = f" The columns are {listing([quoted(name) for name in self.names], 8)}."
+        if near := did_you_mean(name, self._places):
+            return near + (self._grid.advice if "Sheet" in self._grid.reading else "")
+        return known + self._grid.advice
+
+    def take_as_levels(self, names: Iterable[str]) -> None:
+        """A formula makes levels of these columns, so their numbers are codes and not measurements."""
+        self._levels.update(names)
 
     def columns(self, names: Sequence[str]) -> Columns:
-        special = self._categories | set(self._repeats)
+        special = self._categories | self._levels | set(self._repeats)
         ready = {} if self._missing_codes else self._grid.floats
         found = {name: None if name in special else ready.get(self._places.get(name, -1)) for name in names}
         left = {name: self.require(name, "The study") for name, floats in found.items() if floats is None}
@@ -176,7 +198,19 @@ class Table:
             self._record(column)
         if isinstance(values, pd.Categorical):
             return self._without_missing_levels(name, values)
-        return self._without_missing_codes(name, values)
+        values = self._without_missing_codes(name, values)
+        return self._as_levels(name, values) if name in self._levels and values.dtype.kind == "f" else values
+
+    def _as_levels(self, name: str, values: np.ndarray) -> Column:
+        """Still numbers, as other terms may need them, unless they are codes too long for a float."""
+        codes, distinct = pd.factorize(values)
+        if np.isfinite(distinct).all() and (np.abs(distinct) >= 1e15).any() and not (distinct % 1).any():
+            note = f"Column {name!r} was read as categories in every term, to keep its long codes exact."
+            self._column_notes.add((self._places[name], note))
+            return self.labels(name)
+        first: dict[str, float] = {}
+        alike = [first.setdefault(numbers.level_name(value), value) for value in distinct.tolist()]
+        return np.array([*alike, np.nan])[codes]
 
     def _cells(self, name: str) -> Cells:
         cells = self._grid.cells(self._places[name])
@@ -197,7 +231,8 @@ class Table:
         return np.where(coded, np.nan, values)
 
     def _without_missing_levels(self, name: str, labels: pd.Categorical) -> pd.Categorical:
-        if not (stated := [word for word in set(self.reading.missing) if word in labels.categories]):
+        words = {*self.reading.missing, *map(numbers.level_name, self._missing_codes)}
+        if not (stated := [word for word in words if word in labels.categories]):
             return labels
         self._note_stated(name, int(labels.isin(stated).sum()))
         return labels.set_categories(labels.categories.drop(stated))
@@ -209,6 +244,8 @@ class Table:
         self._column_notes.update((self._places[column.name], note) for note in column.notes)
         if column.mark:
             self._marks_used.add(column.mark)
+        if column.date_order:
+            self._date_orders[column.name] = column.date_order
 
     def _name_columns(self) -> tuple[str, ...]:
         grid = self._grid
@@ -262,4 +299,5 @@ class Table:
 
     def _mark(self) -> str:
         """The decimal mark with which to write true numbers that share a column with text."""
-        return self.reading.decimal or ("," if self._context.marks() == {","} else ".")
+        marks = self._context.marks() or self._context.learned_marks
+        return self.reading.decimal or ("," if marks == {","} else ".")

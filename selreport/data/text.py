@@ -1,6 +1,6 @@
 """What a column of text means: numbers, booleans, dates or categories. Where it could mean two, refuse."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.data import dates, numbers
-from selreport.data.dates import Dates, Times
+from selreport.data.dates import Times
 from selreport.data.grid import quoted
 from selreport.data.words import (
     ABSENT,
@@ -25,8 +25,10 @@ from selreport.data.words import (
     holds,
     initials,
     is_word,
+    loosely,
     matches,
 )
+from selreport.data.zones import Dates
 from selreport.errors import DataError, listing
 from selreport.numbers import counted
 from selreport.study.reading import Reading
@@ -44,7 +46,9 @@ class Context:
     reading: Reading
     rows: pd.Index
     marks: Callable[[], set[str]]  # the decimal marks that the table shows; worked out when first needed
-    comma_separated: bool
+    point_is_usual: bool  # as in a comma-separated file
+    learned_marks: frozenset[str]  # of new rows: the decimal marks of the training data
+    learned_orders: Mapping[str, str]  # and the order of their dates, by the column's loose name
 
 
 class TextColumn:
@@ -52,6 +56,7 @@ class TextColumn:
         self.name, self.cells, self.context, self.reading = name, cells, context, context.reading
         self.notes: list[str] = []
         self.mark: str | None = None  # the decimal mark, once one was used
+        self.date_order: str | None = None  # once the dates proved one
 
     def values(self, *, as_numbers: bool) -> Column:
         values = self._quick_numbers()
@@ -72,7 +77,11 @@ class TextColumn:
         text = self._present.distinct
         if len(text) and numbers.plain_numbers(text) is not None:
             self._note_gaps(self._absent)
-            words = self._present.renamed(pc.replace_substring_regex(text, r"^([+-]?\d+)\.0*$", r"\1"))
+            names = pc.replace_substring_regex(text, r"^([+-]?\d+)\.0*$", r"\1")
+            if (noisy := matches(names, r"^-?[\d.]{17}") & matches(names, r"\.")).any():  # 0.1 + 0.2
+                rounded = [numbers.level_name(float(name)) for name in names.filter(noisy).to_pylist()]
+                names = pc.replace_with_mask(names, noisy, pa.array(rounded, names.type))
+            words = self._present.renamed(names)
             # Long identifiers can round to one float, so their text breaks the tie.
             keys = pa.table({"value": words.distinct.cast(pa.float64()), "text": words.distinct})
             order = pc.sort_indices(keys, [("value", "ascending"), ("text", "ascending")])
@@ -126,9 +135,9 @@ class TextColumn:
         if any(map(is_word, self.cells[:5].to_pylist())):
             return None
         stated = self.reading.decimal
-        shown = {stated} if stated else self.context.marks()
+        shown = {stated} if stated else self.context.marks() | self.context.learned_marks
         cells, mark = self.cells, "," if shown == {","} else "."
-        point_is_sure = mark == "." and (shown == {"."} or self.context.comma_separated)
+        point_is_sure = mark == "." and (shown == {"."} or self.context.point_is_usual)
         if not point_is_sure and holds(cells, b"."):
             return None
         if mark == "," and holds(cells, b","):
@@ -195,14 +204,17 @@ class TextColumn:
         if list(parsed) == [","] and "." in shown:
             why = "while other columns have a decimal point"
             self._refuse_any(commas, why, f"Write all numbers one way, or set categories={self.name!r}.")
+        shown = shown | self.context.learned_marks
         if len(parsed) == 1 or len(shown) == 1:
             self.mark = next(iter(parsed if len(parsed) == 1 else shown))
-        elif self.context.comma_separated and not commas.any():
+        elif self.context.point_is_usual and not commas.any():
             self.mark = "."
         else:
             place = np.argmax(parsed["."] != parsed[","])
             point, comma = (f"{parsed[mark][place]:.15g}" for mark in ".,")
             advice = f"Set decimal='.' to read it as {point}, or decimal=',' to read it as {comma}."
+            if self.context.learned_marks:
+                advice = "Use the training data's decimal mark in every column of the new rows."
             raise self._refusal(self._present, place, "which can be read two ways", advice)
         return self.mark
 
@@ -243,10 +255,15 @@ class TextColumn:
             return None
         if (quick := dates.iso(text)) is not None:
             return self._accept(quick, "NaT")
-        (order, found), *rivals = dates.readings(text, self.reading.date_order).items()
+        learned = self.context.learned_orders.get(loosely(self.name))
+        (order, found), *rivals = dates.readings(text, self.reading.date_order, learned).items()
         if np.isnat(found).mean() > 0.5 and not matches(text, r"\d{4}").any():  # versions, such as 1.14.20
             return None
-        self._refuse_any(np.isnat(found), "which is not a date like the column's others", advice)
+        why = "which is not a date like the column's others"
+        if learned:
+            why = f"which is not a date with the {_ORDER_NAMES[learned]}, as in the training data"
+            advice = "Write it that way, or write all dates like 2020-03-04."
+        self._refuse_any(np.isnat(found), why, advice)
         for rival, other in rivals:
             choice = (
                 f"Set date_order={order!r} ({_ORDER_NAMES.get(order)}) or {rival!r} ({_ORDER_NAMES[rival]})."
@@ -257,6 +274,7 @@ class TextColumn:
         self._refuse_any(unsure, "whose century is not clear", "Write the years with four digits.")
         if order:
             self._note(f"holds dates, read with the {_ORDER_NAMES[order]}")
+            self.date_order = None if rivals else order
         return self._accept(found, "NaT")
 
     def _settle_case(self, words: Words) -> Words:

@@ -45,8 +45,9 @@ def _settle_objects(name: str, series: pd.Series, mark: Callable[[], str]) -> Ce
         return pd.Series(values, dtype="boolean")
     if kind in ("floating", "mixed-integer-float"):
         return pd.Series(values.astype(np.float64))
-    if kind in ("date", "datetime", "datetime64"):
-        return pd.Series(pd.to_datetime(values, utc=True))
+    # Times with a zone go on as text, where each can have its own offset.
+    if kind in ("date", "datetime", "datetime64") and not any(getattr(one, "tzinfo", None) for one in values):
+        return pd.Series(pd.to_datetime(values))
     if kind in ("period", "timedelta"):
         return pd.Series(pd.array(values))
     for value in values:
@@ -82,7 +83,7 @@ def spell(value: object, mark: str = ".") -> str:
 def values(name: str, series: pd.Series) -> Column:
     dtype = series.dtype
     if isinstance(dtype, pd.PeriodDtype):
-        return dates.utc(series.dt.to_timestamp())
+        return dates.from_stamps(series.dt.to_timestamp())
     if isinstance(dtype, pd.CategoricalDtype):
         if dtype.categories.inferred_type != "boolean":
             return labels(series)
@@ -90,7 +91,7 @@ def values(name: str, series: pd.Series) -> Column:
     if series.dtype.kind == "b":
         return booleans(np.where(series.isna(), -1, series.to_numpy(bool, na_value=False)))
     if dtype.kind == "M":
-        return dates.utc(series)
+        return dates.from_stamps(series)
     if dtype.kind == "m":
         raise DataError(
             f"Column {name!r} holds durations, which have no unit as numbers. "
@@ -114,7 +115,7 @@ def labels(series: pd.Series) -> pd.Categorical:
 
 def _label(level: object) -> str:
     if isinstance(level, float | np.floating):
-        return str(level + 0).removesuffix(".0")
+        return numbers.level_name(float(str(level)))  # through text, so that a 32-bit 0.1 stays 0.1
     return str(level).removesuffix(" 00:00:00") if isinstance(level, datetime) else str(level)
 
 
@@ -129,5 +130,5 @@ def times(series: pd.Series) -> Times:
     if dtype.kind == "m":
         return Times(series.dt.total_seconds().to_numpy(), lambda value: str(pd.Timedelta(seconds=value)))
     if dtype.kind == "M":
-        return dates.date_times(dates.utc(series))
+        return dates.date_times(dates.from_stamps(series))
     return dates.number_times(series.to_numpy(np.float64, na_value=np.nan))

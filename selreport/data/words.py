@@ -13,7 +13,19 @@ from numpy.typing import NDArray
 from selreport.arrays import Ints, Mask
 
 # Missing in any column.
-ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!")
+ERRORS = (
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#BUSY!"),
+    *(
+        "#FIELD!",
+        "#BLOCKED!",
+        "#CONNECT!",
+        "#UNKNOWN!",
+        "#PYTHON!",
+        "#EXTERNAL!",
+        "#TIMEOUT!",
+        "#GETTING_DATA",
+    ),
+)
 # Missing among numbers, dates and booleans, in any letter case; among words, "NA" may be North America.
 # A dash is not here: accountants write it for zero.
 ABSENT = ("na", "n/a", "n.a.", "nan", "nat", "<na>", "none", "null", "missing", ".", "?", "\\n")
@@ -91,7 +103,7 @@ class Words:
 
     def spread(self, values: np.ndarray, missing: object) -> np.ndarray:
         """One value for each distinct word becomes one for each row."""
-        return np.append(values, np.array([missing], values.dtype))[self.codes]
+        return np.concatenate([values, np.array([missing], values.dtype)])[self.codes]
 
     def count(self, chosen: Mask) -> int:
         return int(self.spread(chosen, False).sum())

@@ -1,6 +1,7 @@
 """One sheet of an Excel or OpenDocument workbook."""
 
 import io
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ import pyarrow as pa
 from selreport.data import layout
 from selreport.data.grid import Grid, check_size
 from selreport.data.typed import spell
-from selreport.data.words import loosely
+from selreport.data.words import ERRORS, loosely
+from selreport.data.xlsx import uncalculated
 from selreport.errors import DataError, did_you_mean, listing
+from selreport.numbers import counted
 from selreport.study.reading import Reading
 
 MOST_SHEET_CELLS = 50_000_000
@@ -30,36 +33,50 @@ def read_workbook(raw: bytes, format: str, reading: Reading) -> Grid:
     bottom, right = sheet.end or (0, 0)
     check_size(bottom + 1, right + 1, MOST_SHEET_CELLS)
     rows = [
-        [cell.value if isinstance(cell, calamine.CellError) else cell for cell in row]
+        [_error(cell.value) if isinstance(cell, calamine.CellError) else cell for cell in row]
         for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
     ]
+    cells, notes = np.array(rows, object, ndmin=2), []
+    if formulas := list(uncalculated(raw, sheet.name) if raw.startswith(b"PK") else ()):
+        for area in formulas:
+            cells[area] = ""
+        notes.append(f"The sheet has {counted(len(formulas), 'formula')} never calculated, read as missing.")
+
+    advice = f" Sheet {sheet.name!r} was read."
+    if others := [repr(name) for name in visible if name != sheet.name]:
+        notes.append(f"Only sheet {sheet.name!r} was read, not {listing(others)}.")
+        advice += f" Set sheet to read another: {listing(others, 20)}."
     top, left = sheet.start or (0, 0)
-    head = [[spell(cell) for cell in row[left:]] for row in rows[: (reading.header_row or top) + 200]]
+    try:
+        grid = _table(cells[:, left:], top, format, reading)
+    except DataError as error:
+        raise DataError(f"{error}{advice}") from None
+    return replace(grid, reading={"Sheet": sheet.name}, notes=grid.notes + notes, advice=advice)
+
+
+def _table(rows: np.ndarray, top: int, format: str, reading: Reading) -> Grid:
+    head = [[spell(cell) for cell in row] for row in rows[: (reading.header_row or top) + 200]]
     place = layout.find_header(head) if reading.header_row is None else reading.header_row - 1
     if place >= len(rows) - 1:
-        raise DataError(
-            f"Sheet {sheet.name!r} has no data below row {place + 1}. Check sheet and header_row."
-        )
+        raise DataError(f"It has no data below row {place + 1}. Check sheet and header_row.")
 
-    cells = np.array(rows[place + 1 :], object)[:, left:].T
+    cells = rows[place + 1 :].T
     text = [pa.chunked_array([[spell(cell) for cell in column]], pa.string()) for column in cells]
     body = layout.find_body(text, reading.footer_rows)
     cells[cells == ""] = None
-
-    notes, advice = layout.title_notes(head[:place]) + body.notes, ""
-    if others := [repr(name) for name in visible if name != sheet.name]:
-        notes.append(f"Only sheet {sheet.name!r} was read, not {listing(others)}.")
-        advice = f" They are those of sheet {sheet.name!r}; set sheet to read {listing(others)} instead."
+    names = layout.column_names(head[place]) if place >= 0 else layout.numbered_names(len(cells))
     return Grid(
         format,
-        layout.column_names(head[place]),
+        names,
         pd.RangeIndex(1, len(body.rows) + 1),
         lambda place: pd.Series(cells[place, body.rows], dtype=object),
         empty={place for place, column in enumerate(text) if layout.is_empty(column.take(body.rows))},
-        reading={"Sheet": sheet.name},
-        notes=notes,
-        advice=advice,
+        notes=layout.skipped("above the header", head[: max(place, 0)]) + body.notes,
     )
+
+
+def _error(value: str) -> str:
+    return value if value in ERRORS else "#UNKNOWN!"  # Excel keeps adding to them
 
 
 def _first_table(book: Any, visible: list[str]) -> Any:

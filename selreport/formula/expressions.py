@@ -29,6 +29,7 @@ class Scope:
     names: Collection[str]
     find: Callable[[str], str | None]
     functions: Mapping[str, Callable[..., Any]]
+    hint: Callable[[str], str] = lambda name: ""  # on a name that is no column
     constants: int = 0  # how many its lists have held so far
 
     def expression(self, node: Node) -> Expression:
@@ -61,7 +62,7 @@ class Scope:
     def _column(self, name: str, node: Node) -> Expression:
         found = self.find(name)
         if found is None:
-            raise Misuse(f"{name[:80]!r} is not a column.{did_you_mean(name[:80], self.names)}")
+            raise Misuse(f"{name[:80]!r} is not a column.{self.hint(name[:80])}")
         return column(found, node)
 
     def require_unambiguous(self, chain: Node) -> None:

@@ -53,7 +53,7 @@ def parse_formula(
     functions: Mapping[str, Callable[..., Any]] = NO_FUNCTIONS,
 ) -> Formula:
     """`.` stands for every column that is not `reserved` and not in the response or an offset."""
-    scope = Scope(table.names, table.find, functions)
+    scope = Scope(table.names, table.find, functions, table.hint)
     try:
         left, right = parse_sides(text)
         response = read_response(left, scope)
@@ -63,7 +63,16 @@ def parse_formula(
     formula = Formula(text, response, side.intercept, side.terms, side.offsets)
     if shared := [name for name in response.variables if name in formula.variables]:
         _refuse_leak(formula, shared[0])
+    table.take_as_levels(_factored(formula))
     return formula
+
+
+def _factored(formula: Formula) -> set[str]:
+    """The columns that factor() and its relatives take as they are."""
+    used = [*formula.response.parts, *(factor for term in formula.terms for factor in term.factors)]
+    calls = (part for one in used if one.args for part in one.walk() if part.kind == "call")
+    inputs = (call.args[0] for call in calls if call.value in ("factor", "ordered", "C", "relevel"))
+    return {one.value for one in inputs if one.kind == "column"}
 
 
 def _refuse_leak(formula: Formula, name: str) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Ints
+from selreport.data import clock
 from selreport.formula.values import (
     Categories,
     Misuse,
@@ -71,7 +72,7 @@ def _series(value: Value) -> pd.Series:
         return pd.Series(to_column(value)).astype("str")
     if isinstance(value, Categories):
         return pd.Series(value.codes == 1)
-    return pd.Series(value if is_date(value) else numbers(value))
+    return pd.Series(clock(value) if is_date(value) else numbers(value))
 
 
 def _probes(inputs: list[pd.Series], rows: Ints) -> list[Ints]:

@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from selreport.arrays import Floats
+from selreport.data import Zoned, clock
 from selreport.formula import options
 from selreport.formula.values import (
     Categories,
@@ -78,13 +79,26 @@ def as_date(x: Value) -> np.ndarray:
     if not (isinstance(x, Categories) and x.origin == "literal"):
         raise Misuse('This needs a column of dates, or a date such as "2020-01-31".')
     try:
-        return np.full(len(x.codes), np.datetime64(datetime.fromisoformat(x.levels[0]).replace(tzinfo=None)))
+        moment = datetime.fromisoformat(x.levels[0])
     except ValueError:
         raise Misuse(f'{x.levels[0]!r} is not a date. Write it like "2020-01-31".') from None
+    dates = np.full(len(x.codes), np.datetime64(moment.replace(tzinfo=None)))
+    if (offset := moment.utcoffset()) is None:
+        return dates
+    dates -= np.timedelta64(offset)
+    return Zoned.of(dates, dates)  # beside dates without a zone, it is in UTC
+
+
+def _on_one_clock(left: Value, right: Value) -> tuple[np.ndarray, np.ndarray]:
+    """Instants if both have a zone. A date without one is a reading of the other's clock."""
+    one, other = as_date(left), as_date(right)
+    if isinstance(one, Zoned) and isinstance(other, Zoned):
+        return np.asarray(one), np.asarray(other)
+    return clock(one), clock(other)
 
 
 def _months_since_1970(x: Value) -> Floats:
-    return np.where(missing(x), np.nan, as_date(x).astype("datetime64[M]").astype(np.int64))
+    return np.where(missing(x), np.nan, clock(as_date(x)).astype("datetime64[M]").astype(np.int64))
 
 
 def year(x: Value) -> Floats:
@@ -93,6 +107,15 @@ def year(x: Value) -> Floats:
 
 def month(x: Value) -> Floats:
     return _months_since_1970(x) % 12 + 1
+
+
+def _require_exact(*sides: Value) -> None:
+    floats = [side for side in sides if isinstance(side, np.ndarray) and not is_date(side)]
+    if floats and all((np.isfinite(side) & (np.abs(side) >= 2**53)).any() for side in floats):
+        raise Misuse(
+            "Numbers this long lose their last digits, so different codes would be equal. "
+            "List the column under the option categories, and put the code in quotes."
+        )
 
 
 def member(choices: object) -> Operation:
@@ -106,6 +129,7 @@ def member(choices: object) -> Operation:
         return logical(np.isin(numbers(x), np.array(wanted, dtype=float)), missing(x))
 
     def check(x: Value) -> None:
+        _require_exact(np.array([choice for choice in wanted if isinstance(choice, float)]))
         if is_text(x) or any(isinstance(choice, str) for choice in wanted):
             levels = categories(x).levels
             for level in sorted({label(choice) for choice in wanted}.difference(levels)):
@@ -116,14 +140,14 @@ def member(choices: object) -> Operation:
 
 def _subtract(left: Value, right: Value) -> Floats:
     if is_date(left) and is_date(right):
-        return as_numeric(left) - as_numeric(right)
+        return np.subtract(*map(as_numeric, _on_one_clock(left, right)))
     return numbers(left) - numbers(right)
 
 
 def _comparison(compare: np.ufunc) -> Operation:
     def apply(left: Value, right: Value) -> Categories:
         if is_date(left) or is_date(right):
-            truth = compare(as_date(left), as_date(right))
+            truth = compare(*_on_one_clock(left, right))
         elif compare in (np.equal, np.not_equal) and (is_text(left) or is_text(right)):
             first = categories(left)
             truth = compare(first.codes, categories(right).recoded(first.levels).codes)
@@ -132,6 +156,8 @@ def _comparison(compare: np.ufunc) -> Operation:
         return logical(truth, missing(left) | missing(right))
 
     def check(left: Value, right: Value) -> None:
+        if compare in (np.equal, np.not_equal):
+            _require_exact(left, right)
         # A misspelt level would be false in every row.
         for typed, other in (left, right), (right, left):
             if isinstance(typed, Categories) and typed.origin == "literal" and not is_date(other):

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from selreport.arrays import Floats, Ints, Mask
-from selreport.data import Column
+from selreport.data import Column, clock, level_name
 from selreport.errors import did_you_mean, listing
 from selreport.record.blueprint import Kind
 
@@ -128,14 +128,14 @@ def basis(value: Value) -> Floats:
 
 
 def label(constant: object) -> str:
-    """The level that a constant stands for. Numbers that agree to 15 digits are one level, as in R."""
-    return f"{constant + 0.0:.15g}" if isinstance(constant, float) else str(constant)
+    """The level that a constant stands for."""
+    return level_name(constant) if isinstance(constant, float) else str(constant)
 
 
 def categories(value: Value) -> Categories:
     if isinstance(value, Categories):
         return value
-    distinct, codes = np.unique(value if is_date(value) else numbers(value), return_inverse=True)
+    distinct, codes = np.unique(clock(value) if is_date(value) else numbers(value), return_inverse=True)
     distinct = distinct[~np.isnan(distinct)]
     if is_date(value):
         levels = np.datetime_as_string(distinct.astype("datetime64[us]"), unit="auto").tolist()

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from selreport.study.schema import Columns, Schema
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 def _word(value: Any) -> Any:
@@ -27,7 +28,10 @@ class Reading(Schema):
         None, description="What separates fields: one character, or comma, semicolon, tab, pipe or space."
     )
     header_row: int | None = Field(
-        None, ge=1, le=10_000, description="The line or sheet row that holds the column names, from 1."
+        None,
+        ge=0,
+        le=10_000,
+        description="The line or sheet row that holds the column names, from 1; 0 if there is none.",
     )
     footer_rows: int | None = Field(
         None, ge=0, le=10_000, description="How many rows at the end are totals or notes, not data."
@@ -36,7 +40,7 @@ class Reading(Schema):
         "refuse", description="Whether columns that share a name are refused, or numbered x, x_2, x_3."
     )
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of numbers held as text.")
-    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+    date_order: DateOrder | None = Field(
         None, description="The order of day, month and year in dates such as 03/04/2020."
     )
     date_format: str | None = Field(None, description="The spelling of unusual dates, such as %d%m%Y.")

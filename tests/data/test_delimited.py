@@ -68,7 +68,7 @@ def test_source_says_how_the_file_was_read(read, contents):
         "Separator": "semicolon",
         "Decimal mark": "comma",
     }
-    assert table.source.notes[0] == "1 line above the header was skipped."
+    assert table.source.notes[0] == "Skipped 1 row above the header: 'Title'."
     assert "'NA' and 'None' counted as a category" in table.source.notes[1]
 
 
@@ -114,10 +114,6 @@ def test_line_breaks_inside_quotes_are_text(read, contents):
 
 def test_a_level_called_total_is_data(read):
     assert len(read("sex,y\nMale,1\nTotal,3\nMale,2\nTotal,5\n").rows) == 4
-
-
-def test_unlabelled_total_is_left_out(read):
-    assert len(read("g,x,y\n" + "".join(f"a,{n},{n * n}\n" for n in range(1, 7)) + ",21,91\n").rows) == 6
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import io
 import lzma
+import re
 import sys
 import zipfile
 from datetime import datetime
@@ -13,7 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet
 import pyreadstat
 import pytest
+from openpyxl.worksheet.formula import ArrayFormula
 
+import selreport as sr
 from selreport.data import files, open_table
 from selreport.errors import DataError
 from selreport.study import Reading
@@ -165,3 +168,47 @@ def test_paths_that_lead_to_no_file(tmp_path, read):
             open_table(path, Reading())
     with pytest.raises(DataError, match="not one CSV file"):
         read(zipped(a=TEXT, b=TEXT), "t.zip")
+
+
+def edited(book, old, new):
+    archive = zipfile.ZipFile(io.BytesIO(book))
+    return zipped(**{name: re.sub(old, new, archive.read(name)) for name in archive.namelist()})
+
+
+@pytest.mark.parametrize("error", ["#BUSY!", "#FIELD!", "#BLOCKED!", "#PYTHON!", "#GETTING_DATA"])
+def test_newer_spreadsheet_errors_are_missing(read, contents, error):
+    book = edited(workbook(Data=[["g", "x"], ["a", 1], ["#N/A", "#N/A"]]), b"#N/A", error.encode())
+    expected = {"g": ["a", None], "x": [1, None]}
+    assert contents(read(book, "t.xlsx")) == contents(read(f"g,x\na,1\n{error},{error}\n")) == expected
+
+
+def test_formulas_never_calculated_are_not_zeros(read, contents):
+    rows = [
+        ["typed", "pending", "known", "array"],
+        [0, "=1", "=0", ArrayFormula("D2:D3", "=A2:A3")],
+        [1, "=2", "=5", 0],
+    ]
+    book = edited(workbook(Other=[], Data=rows), rb"<f>5</f><v ?/?>(</v>)?", b"<f>5</f><v>5</v>")
+    book = edited(book, rb"<v ?/>|<v></v>", b"<v>0</v>")  # as XlsxWriter stores them
+    table = read(book, "t.xlsx")
+    assert contents(table) == {"typed": [0, 1], "known": [0, 5]}
+    assert "The sheet has 3 formulas never calculated, read as missing." in table.source.notes
+    saved_by_excel = edited(book, b' fullCalcOnLoad="1"', b"")
+    assert contents(read(saved_by_excel, "t.xlsx"))["pending"] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"), [("y ~ x", {}), ("fields ~ meaning", {}), ("field ~ meaning", {"group": "id"})]
+)
+def test_an_unknown_column_names_the_sheet_read_and_the_others(tmp_path, formula, options):
+    book = workbook(About=[["field", "meaning"], ["x", "dose"]], Rows=[["x", "y"], [1, 2]], Old=[])
+    (tmp_path / "t.xlsx").write_bytes(book)
+    with pytest.raises(sr.SelreportError, match=r"not a column.*Sheet 'About' was read.*'Rows' and 'Old'"):
+        sr.compare(tmp_path / "t.xlsx", [formula], **options)
+
+
+def test_a_sheet_without_a_header(read, contents):
+    book = workbook(Data=[[], [None, "a", 1.5], [None, "b", 2]])
+    with pytest.raises(DataError, match=r"no column names.*Sheet 'Data' was read"):
+        read(book, "t.xlsx")
+    assert contents(read(book, "t.xlsx", header_row=0)) == {"V1": ["a", "b"], "V2": [1.5, 2]}

@@ -175,7 +175,8 @@ def test_duplicate_names(read, contents):
 
 
 def test_new_rows_need_not_have_every_column_named_in_the_options():
-    table = open_table({"zone": [3.0]}, Reading(categories=("zone", "outcome")), partial=True)
+    training = opened({"zone": [3], "outcome": [1]}, categories=("zone", "outcome"))
+    table = training.open_new_rows({"zone": [3.0]})
     assert list(table.columns(["zone"])["zone"]) == ["3"]
 
 

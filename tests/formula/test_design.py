@@ -185,3 +185,9 @@ def test_an_own_function_must_be_row_wise(function, message):
         build("y ~ f(x)", functions={"f": function})
     with pytest.raises(FormulaError, match=message):
         parse("f(y) ~ x", functions={"f": function}).response.evaluate(columns_of(FRAME))
+
+
+@pytest.mark.parametrize("base", [2, 10])
+def test_the_log_of_a_power_is_whole_as_in_r(base):
+    frame = pd.DataFrame({"y": 1.0, "x": [float(base**power) for power in range(23)]})
+    assert build(f"y ~ floor(log(x, {base}))", frame).matrix()[:, 1].tolist() == list(range(23))
