@@ -1,5 +1,6 @@
 """Dates as people write them, and the order in time of a column's rows."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -20,7 +21,7 @@ FULL_DATE = (
     rf"|\d\d?(?:st|nd|rd|th)?[-/. ]*{_MONTH}[a-z]*[-/., ]*\d\d(?:\d\d)?|\d{{4}}[-/ ]{_MONTH}[a-z]*[-/ ]\d\d?"
     rf"|{_MONTH}[a-z]*[-/. ]+\d\d?(?:st|nd|rd|th)?[-/., ]+\d\d(?:\d\d)?)(?:$|[ T,:]+\d\d?:)"
 )
-_OFFSET = r"(?:\d:|T|\d{4})\d\d[\d:.,]* ?(?:[AP]M ?)?(?:Z|(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)"
+_OFFSET = r"((?:\d:|T|\d{4})\d\d[\d:.,]*(?: ?[AP]M)?) ?(?:Z|[+-]\d\d?(?::?\d\d)?)( |$)"  # after a time
 
 # Each rewrites a spelling towards "4 mar 2020 13:05", so that a few formats read them all.
 _SIMPLER = [
@@ -61,20 +62,23 @@ def formatted(text: pa.Array, spelling: str) -> Dates:
     if spelling != "ISO8601" and "%z" not in spelling:
         return instants
     # pandas keeps no offsets that differ, as those of summer and winter do.
-    parts = pc.extract_regex(text, _OFFSET)
-    if parts.null_count == len(parts):
+    local = pc.replace_substring_regex(text, _OFFSET, r"\1\2")
+    if local.equals(text):
         return instants
-    sign, hours, minutes = (part.fill_null("") for part in parts.flatten())
-    hours, minutes = (pc.utf8_lpad(part, 1, "0").cast(pa.int64()).to_numpy() for part in (hours, minutes))
-    offsets = np.where(matches(sign, "-"), -1, 1) * (60 * hours + minutes)
-    return Zoned.of(instants, instants + offsets.astype("m8[m]"))
+    return Zoned.of(instants, formatted(local, re.sub(" ?%z", "", spelling)))
 
 
-def iso(text: pa.Array | pa.ChunkedArray) -> Dates | None:
-    """The dates, if every value is an ISO date or time without a zone."""
+def iso(text: pa.Array) -> Dates | None:
+    """The dates, if every value is an ISO date or time, and all or none have an offset."""
+    zoned = matches(text[:1], _OFFSET).all()
+    kind = pa.timestamp("us", "UTC" if zoned else None)
     try:
-        pc.cast(text[:100], pa.timestamp("us"))
-        return pc.cast(text, pa.timestamp("us")).to_numpy(zero_copy_only=False)
+        pc.cast(text[:100], kind)
+        instants = pc.cast(text, kind).to_numpy(zero_copy_only=False)
+        if not zoned:
+            return instants
+        local = pc.replace_substring_regex(text, r"(?:Z|[+-]\d\d:?\d?\d?)$", "").cast(pa.timestamp("us"))
+        return Zoned.of(instants, local.to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         return None
 

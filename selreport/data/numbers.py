@@ -12,7 +12,7 @@ from selreport.arrays import Floats
 from selreport.data.words import as_mask, has_value, matches, translated
 
 MARKS = {".": "point", ",": "comma"}
-TWO_WAYS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1.250 is 1.25 in London and 1250 in Berlin
+_TWO_WAYS = re.compile(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")  # 1.250 is 1.25 in London and 1250 in Berlin
 
 _COMMA_TO_POINT = bytes.maketrans(b",", b".")
 _SIGNS = "$€£¥₹%"
@@ -105,7 +105,7 @@ def marks_shown(samples: Iterable[list[str]]) -> set[str]:
 def spell(number: float, mark: str = ".") -> str:
     """The shortest text that reads back as this number under this mark, and under no other as another."""
     text = repr(float(number)).removesuffix(".0")
-    return (text + "0" if re.match(TWO_WAYS, text) else text).replace(".", mark)
+    return (text + "0" if _TWO_WAYS.match(text) else text).replace(".", mark)
 
 
 def level_name(number: float) -> str:

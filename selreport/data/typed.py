@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from selreport.data import dates, numbers
 from selreport.data.dates import Times
+from selreport.data.frames import from_arrow
 from selreport.data.grid import Cells
 from selreport.data.text import Column, booleans
 from selreport.errors import DataError
@@ -22,7 +23,7 @@ def settle(name: str, series: pd.Series, mark: Callable[[], str]) -> Cells:
     if isinstance(dtype, pd.SparseDtype):
         return settle(name, series.sparse.to_dense(), mark)
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf":
-        return settle(name, pa.array(series.array).to_pandas(), mark)
+        return settle(name, from_arrow(pa.table({name: pa.array(series.array)}))[name], mark)
     if isinstance(dtype, pd.CategoricalDtype | pd.PeriodDtype) or dtype.kind in "biufMm":
         return series
     if isinstance(dtype, pd.IntervalDtype):

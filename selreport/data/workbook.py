@@ -57,7 +57,7 @@ def read_workbook(raw: bytes, format: str, reading: Reading) -> Grid:
 def _table(rows: np.ndarray, top: int, format: str, reading: Reading) -> Grid:
     head = [[spell(cell) for cell in row] for row in rows[: (reading.header_row or top) + 200]]
     place = layout.find_header(head) if reading.header_row is None else reading.header_row - 1
-    if place >= len(rows) - 1:
+    if place >= len(rows) - 1 or not rows.size:
         raise DataError(f"It has no data below row {place + 1}. Check sheet and header_row.")
 
     cells = rows[place + 1 :].T

@@ -115,7 +115,8 @@ def test_the_first_row_does_not_decide_the_event(tmp_path, line, write, values):
     table = pa.Table.from_pandas(line(40).assign(y=values * 20))
     path = tmp_path / ("t.parquet" if write is pyarrow.parquet.write_table else "t.feather")
     write(table := table.set_column(3, "y", table["y"].dictionary_encode()), path)
-    assert {sr.compare(data, ["y ~ a"], **QUICK).event for data in (table, path)} == {str(values[0])}
+    carriers = (table, path, table.to_pandas(types_mapper=pd.ArrowDtype))
+    assert {sr.compare(data, ["y ~ a"], **QUICK).event for data in carriers} == {str(values[0])}
 
 
 @pytest.mark.parametrize("first", [4_111_111_111_111_110, 900_100_200_300_400_500, 2**64 - 5])

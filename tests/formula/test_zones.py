@@ -16,6 +16,7 @@ FORMS = {
     "pandas": BERLIN,
     "objects": BERLIN.astype(object),
     "text": BERLIN.astype(str),
+    "text with a space": BERLIN.dt.strftime("%Y-%m-%d %H:%M:%S %z"),
     "compact text": BERLIN.dt.strftime("%Y-%m-%dT%H:%M%z"),
 }
 
