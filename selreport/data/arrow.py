@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selreport.data.frames import frame_grid, from_arrow
+from selreport.data.frames import frame_grid, from_arrow, unarranged
 from selreport.data.grid import Grid, check_size
 from selreport.errors import listing
 
@@ -25,12 +25,11 @@ def read_arrow(raw: bytes, format: str) -> Grid:
         for place, field in enumerate(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))):
             if pa.types.is_dictionary(field.type) and not pa.types.is_dictionary(table[place].type):
                 table = table.set_column(place, field.name, _sorted_categories(table[place]))
-                restored.append(repr(field.name))
+                restored.append(field.name)
     grid = frame_grid(from_arrow(table), format, pd.RangeIndex(1, len(table) + 1))
-    note = (
-        f"Parquet keeps the order only of levels that are text, so those of {listing(restored)} are sorted."
-    )
-    return replace(grid, notes=[note] if restored else [])
+    names = [*map(repr, dict.fromkeys([*restored, *unarranged(table)]))]
+    note = f"The file does not fix the order of the levels of {listing(names)}, so they were sorted."
+    return replace(grid, notes=[note] if names else [])
 
 
 def _sorted_categories(column: pa.ChunkedArray) -> pa.DictionaryArray:

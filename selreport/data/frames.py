@@ -42,16 +42,28 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
         types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None,
         date_as_object=False,
     )
+    names = set(unarranged(table))
+    for place, name in enumerate(frame.columns):
+        if str(name) in names and isinstance(column := frame.iloc[:, place].array, pd.Categorical):
+            frame.isetitem(place, column.reorder_categories(_sorted(column.categories)))
+    return frame
+
+
+def unarranged(table: pa.Table) -> list[str]:
+    """The dictionaries whose levels may be listed as they happened to appear: unordered, and not known to
+    come from pandas or R."""
+    if b"r" in (table.schema.metadata or {}):
+        return []
     described = (table.schema.pandas_metadata or {}).get("columns", [])
     arranged = {str(column["name"]) for column in described if column["pandas_type"] == "categorical"}
-    for place, (name, dtype) in enumerate(frame.dtypes.items()):
-        # Unless pandas made it, an unordered dictionary lists its levels as they happened to appear.
-        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered and str(name) not in arranged:
-            levels = dtype.categories
-            words = levels.inferred_type == "string"
-            order = alphabetical(pa.array(levels.tolist(), pa.large_string())) if words else levels.argsort()
-            frame.isetitem(place, frame.iloc[:, place].array.reorder_categories(levels[order]))
-    return frame
+    dictionaries = (field for field in table.schema if pa.types.is_dictionary(field.type))
+    return [field.name for field in dictionaries if not field.type.ordered and field.name not in arranged]
+
+
+def _sorted(levels: pd.Index) -> pd.Index:
+    if levels.inferred_type != "string":
+        return levels.sort_values()
+    return levels[alphabetical(pa.array(levels.tolist(), pa.large_string()))]
 
 
 def frame_grid(frame: pd.DataFrame, format: str, rows: pd.Index) -> Grid:

@@ -119,6 +119,17 @@ def test_the_first_row_does_not_decide_the_event(tmp_path, line, write, values):
     assert {sr.compare(data, ["y ~ a"], **QUICK).event for data in carriers} == {str(values[0])}
 
 
+@pytest.mark.parametrize(
+    ("metadata", "levels"), [({"r": "..."}, ["control", "case"]), ({}, ["case", "control"])]
+)
+def test_levels_keep_the_order_that_r_gave_them_or_are_sorted_with_a_note(tmp_path, metadata, levels):
+    factor = pa.array(["control", "case"]).dictionary_encode()
+    pyarrow.parquet.write_table(pa.table({"y": factor}, metadata=metadata), tmp_path / "t.parquet")
+    table = open_table(tmp_path / "t.parquet", Reading())
+    assert list(table.columns(["y"])["y"].categories) == levels
+    assert len(table.source.notes) == (not metadata)
+
+
 @pytest.mark.parametrize("first", [4_111_111_111_111_110, 900_100_200_300_400_500, 2**64 - 5])
 def test_long_codes_stay_exact_in_factor(line, first):
     data = line(60).assign(code=np.array([first, first + 1, first + 2] * 20, np.uint64))
