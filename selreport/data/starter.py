@@ -12,6 +12,7 @@ import pandas as pd
 from selreport.data.grid import quoted
 from selreport.data.table import Table
 from selreport.data.text import Column
+from selreport.data.zones import clock
 from selreport.errors import DataError, listing
 from selreport.numbers import counted
 from selreport.study.file import backticked
@@ -59,10 +60,8 @@ def _summarise(name: str, column: Column) -> ColumnSummary:
         if distinct > min(_MOST_LEVELS, max(2, len(present) // 3)):
             kind = "identifier"
     elif present.dtype.kind == "M":
-        kind, example = (
-            "date",
-            " to ".join(str(end.astype("M8[D]")) for end in (present.min(), present.max())),
-        )
+        days = clock(present).astype("M8[D]")
+        kind, example = "date", f"{days.min()} to {days.max()}"
     elif np.isinf(present).any():
         return ColumnSummary(name, "unreadable", missing, "", f"Column {name!r} has infinite values.")
     else:
