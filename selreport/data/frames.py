@@ -21,32 +21,49 @@ def read_memory(data: object) -> Grid:
         elif isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
             frame = pd.DataFrame(data, copy=False)
         elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
-            frame = _from_arrow(pa.table(data))
+            frame = from_arrow(pa.table(data))
         else:
             advice = "Call its collect() first." if hasattr(data, "collect") else "Put it in a DataFrame."
             raise DataError(
                 "The data must be a file's path, a pandas, polars or Arrow table, or a dict of columns, "
                 f"not an object of type {type(data).__name__}. {advice}"
             )
-        return frame_grid(frame, "DataFrame", frame.index)
+        rows = frame.index
+        if rows.dtype.kind == "u" and (rows >= 2**63 - 1).any():  # pandas cannot count on from such labels
+            rows = rows.astype(object)
+        return frame_grid(frame, "DataFrame", rows)
     except (ValueError, TypeError, ArithmeticError, pa.ArrowException) as error:
         raise DataError(f"The data do not form a table of equally long, plain columns: {error}.") from None
 
 
-def _from_arrow(table: pa.Table) -> pd.DataFrame:
+def from_arrow(table: pa.Table) -> pd.DataFrame:
     # Integers with gaps would become floats, and long identifiers would lose digits.
     frame = table.to_pandas(
-        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
+        types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None,
+        date_as_object=False,
     )
-    if table.schema.pandas_metadata is None:
-        for place, field in enumerate(table.schema):
-            # An unordered dictionary lists its levels as they happened to appear.
-            if pa.types.is_dictionary(field.type) and not field.type.ordered:
-                column = frame.iloc[:, place].array
-                if column.categories.inferred_type == "string":
-                    order = alphabetical(pa.array(column.categories.tolist(), pa.large_string()))
-                    frame.isetitem(place, column.reorder_categories(column.categories[order]))
+    names = set(unarranged(table))
+    for place, name in enumerate(frame.columns):
+        if str(name) in names and isinstance(column := frame.iloc[:, place].array, pd.Categorical):
+            frame.isetitem(place, column.reorder_categories(_sorted(column.categories)))
     return frame
+
+
+def unarranged(table: pa.Table) -> list[str]:
+    """The dictionaries whose levels may be listed as they happened to appear: unordered, and not known to
+    come from pandas or R."""
+    if b"r" in (table.schema.metadata or {}):
+        return []
+    described = (table.schema.pandas_metadata or {}).get("columns", [])
+    arranged = {str(column["name"]) for column in described if column["pandas_type"] == "categorical"}
+    dictionaries = (field for field in table.schema if pa.types.is_dictionary(field.type))
+    return [field.name for field in dictionaries if not field.type.ordered and field.name not in arranged]
+
+
+def _sorted(levels: pd.Index) -> pd.Index:
+    if levels.inferred_type != "string":
+        return levels.sort_values()
+    return levels[alphabetical(pa.array(levels.tolist(), pa.large_string()))]
 
 
 def frame_grid(frame: pd.DataFrame, format: str, rows: pd.Index) -> Grid:
