@@ -20,15 +20,15 @@ from selreport.diagnostics import examination, perturbation
 FRESH_ROWS = 40_000
 
 
-def true_error(family, defense, fresh):
+def losses(family, defense, fresh):
     y, mean = fresh.y.to_numpy(), defense.predict(fresh).to_numpy()
     if family == "gaussian":
-        return np.mean((y - mean) ** 2)
+        return (y - mean) ** 2
     if family == "binomial":
-        return -np.mean(np.log(np.where(y == 1, mean, 1 - mean).clip(1e-16)))
+        return -xlogy(y, mean.clip(2e-16)) - xlogy(1 - y, (1 - mean).clip(2e-16))
     if family == "gamma":
-        return 2 * np.mean(y / mean - 1 - np.log(y / mean))
-    return 2 * np.mean(xlogy(y, y / mean) - (y - mean))
+        return 2 * (y / mean - 1 - np.log(y / mean))
+    return 2 * (xlogy(y, y / mean) - (y - mean))
 
 
 def defend(data, family, design, models=MODELS, **options):
@@ -46,7 +46,7 @@ def correct(family, design, rows, number):
     rng = generator(family, design, rows, number)
     goal = ("prediction", "explanation")[number % 2]
     defense = defend(study(rng, family, design, rows), family, design, goal=goal)
-    truth = true_error(family, defense, study(rng, family, design, max(FRESH_ROWS, 10 * rows)))
+    truth = losses(family, defense, study(rng, family, design, max(FRESH_ROWS, 10 * rows))).mean()
     expected, statuses = defense.expected_error, defense.checks.status
     return {
         "family": family,

@@ -7,12 +7,18 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
+from selreport.audit import history
 from selreport.cli import main
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
 REFERENCE = Path(__file__).parent / "reference"
+
+
+@pytest.fixture(autouse=True)
+def as_a_new_process(monkeypatch):
+    monkeypatch.setattr(history, "_SCORINGS", [])
 
 
 @pytest.fixture

@@ -9,13 +9,12 @@ import pandas as pd
 from selreport.api.analysis import run_study
 from selreport.api.loading import with_options
 from selreport.audit.diff import changed_columns, differing, result_pairs
-from selreport.audit.fingerprint import _read
-from selreport.audit.hashes import column_digest, table_digest
+from selreport.audit.fingerprint import whole_digest
 from selreport.audit.outcome import Verification
 from selreport.audit.provenance import amended, versions
 from selreport.audit.revisions import METHOD, changed_since, chooses_otherwise
 from selreport.audit.values import ABSENT, Pair, is_wording, pairs
-from selreport.data import Table, open_table
+from selreport.data import open_table
 from selreport.data.files import locate
 from selreport.errors import DataError, SelreportError, listing
 from selreport.numbers import counted
@@ -43,7 +42,7 @@ def check_rerun(outcome: Verification, record: Record, data: object, same_templa
             raise
         refusal = error
     if table and then.frame_sha256 and (earlier or refusal):
-        same_data = _frame_digest(table) == then.frame_sha256
+        same_data = whole_digest(table) == then.frame_sha256
     known = same_data and same_test
     # Where the data are known to be the recorded ones, only the method can have made them come out otherwise.
     excused = earlier and known
@@ -67,10 +66,6 @@ def file_digest(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise DataError(f"Cannot open {path.name!r}: {error.strerror}. Check the path.") from None
-
-
-def _frame_digest(table: Table) -> str:
-    return table_digest({name: column_digest(one) for name, one in _read(table, table.names).items()})
 
 
 def _check_values(outcome: Verification, record: Record, rerun: Record, excused: bool) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.data import open_table
-from selreport.errors import SelreportError
+from selreport.errors import SelreportError, printable
 from selreport.fitting.prediction import predict
 from selreport.record.findings import ExpectedError, Verdict
 from selreport.record.selection import EvidenceRow
@@ -89,7 +89,7 @@ class Comparison:
 
     def __repr__(self) -> str:
         columns = ["k", "aic_rank", "bic_rank", "cv_mean", "cv_sd", "cv_diff", "cv_diff_se"]
-        matrix = self.evidence.loc[self.parts.choice.shortlist[:20], columns]
+        matrix = self.evidence.loc[self.parts.choice.shortlist[:20], columns].rename(index=printable)
         return f"{type(self).__name__}: {self.selected!r} is selected\n{matrix}"
 
     def _repr_html_(self) -> str:

@@ -39,7 +39,7 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
     asides = [name for name in (*options.segments, *options.coordinates) if name not in complete.columns]
     columns |= {name: column_digest(one[complete.origins]) for name, one in _read(table, asides).items()}
 
-    file, whole = table.source.sha256, _whole(table)
+    file, whole = table.source.sha256, whole_digest(table)
     frame = whole if file is None else None
     responses = next(iter(field.formulas.values())).response.variables
     outcomes, test_key = _outcomes(table, responses), None
@@ -72,7 +72,7 @@ def _digests(sample: Sample, options: Options) -> dict[str, str]:
     return {name: column_digest(column) for name, column in (sample.columns | roles).items()}
 
 
-def _whole(table: Table) -> str:
+def whole_digest(table: Table) -> str:
     return table_digest({name: column_digest(one) for name, one in _read(table, table.names).items()})
 
 

@@ -4,11 +4,16 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
+from selreport.data.numbers import MARKS
+
 
 def _to_format_2(values: dict[str, Any]) -> None:
     values["provenance"] |= {"method": 1, "own_templates_sha256": None}
     if influence := values["charts"]["influence"]:
         del influence["residual"]
+    source = values["data"]["source"]  # new rows are read with the decimal mark that the table showed
+    shown = source["reading"].get("Decimal mark", "")
+    source["decimal_marks"] = [mark for mark, name in sorted(MARKS.items()) if name in shown]
 
 
 _STEPS: list[Callable[[dict[str, Any]], None]] = [_to_format_2]

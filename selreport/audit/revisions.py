@@ -55,7 +55,12 @@ CHANGES = [
         + _each("evidence", "standing versus_selected")
         + _each("paths", "one_se inclusion"),
     ),
-    Change(2, "the expected error, the baseline, the challenger and the test set's scores", "performance"),
+    Change(
+        2,
+        "the expected error, the gain over the baseline, the challenger and the learning curve",
+        _each("performance", "expected optimism improvement challenger learning_curve doubling_gain variance")
+        + _each("performance", "baseline.gap baseline.gap_se baseline.versus_selected test.versus_expected"),
+    ),
     Change(2, "the operational limits and the points of the charts", "limits charts"),
     Change(
         2,
@@ -71,7 +76,7 @@ CHANGES = [
     Change(
         2,
         "the cross-validation of {} (separated folds), and the ranks and gaps in cross-validated error",
-        _each("evidence[{}]", "cv_mean cv_sd auc brier") + _BY_ERROR,
+        _each("evidence[{}]", "cv_mean cv_sd auc brier") + "performance.absolute_errors" + _BY_ERROR,
         _separated,
     ),
     Change(

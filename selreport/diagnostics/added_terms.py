@@ -91,7 +91,7 @@ class AddedTerms:
         return Gain(float(max(robust, chdtrc(df, explained / noise / residuals.design_effect))), float(gain))
 
     def refit(self, column: Floats) -> Gain | None:
-        """A GLM's score test is an approximation, so the term is really fitted, and must pass an F test too."""
+        """A GLM's score test is an approximation, so the term is really fitted and must pass an F test."""
         residuals = self.residuals
         fit, family, outcome = residuals.fit, residuals.family, residuals.outcome
         new = residuals.beyond_model(column[None] * residuals.root)[0]

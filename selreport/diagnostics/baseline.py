@@ -3,7 +3,7 @@
 import numpy as np
 
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.finding import finding
+from selreport.diagnostics.finding import SIGNIFICANT, finding
 from selreport.fitting.inference import critical, one_sided
 from selreport.fitting.learner import PathLearner
 from selreport.numbers import counted, p_value, percent
@@ -28,7 +28,8 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark, Short
     gap, margin = error - max(expected, pair.means[0]), gap_se * max(1, critical(df) / 2)
     standing, gain = versus(gap, margin, error), case.reduction(expected, error)
     nothing = "no predictors" if case.fit.design.offset is None else "the offset alone"
-    errors = f"expected {case.error_name} of {case.error(expected, error)} against {case.error(error, expected)} with {nothing}"
+    errors = f"{case.error(expected, error)} against {case.error(error, expected)} with {nothing}"
+    errors = f"expected {case.error_name} of {errors}"
 
     status: Status = "fail"
     shortfall: Shortfall | None = None
@@ -49,7 +50,9 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark, Short
         shortfall, message, remedy = _shortfall(case, related, gap, margin, error, errors)
         # An explanation needs a real association, which a small sample can show before it shows a gain.
         if contest.options.goal == "explanation" and related < SIGNAL and gap > 0:
-            status, remedy = "caution", "Report the associations, but do not use the model to predict."
+            status, remedy = "caution", "Report the associations as tentative, and do not predict with them."
+            if related < SIGNIFICANT:
+                status, message = "pass", f"t{message[1:]} An explanation does not need one."
     effect = f"share of {case.error_name} removed", gain
     check = finding("baseline", status, message, remedy, p=one_sided(gap / gap_se, df), effect=effect)
     formula = case.null.design.formula.text
@@ -94,7 +97,7 @@ def _shortfall(
         if related < SIGNAL:
             return "poor predictions", message, "Use fewer or stiffer terms, and compare again."
     if related < SIGNAL and target.loss.name in ("error_rate", "mae"):
-        message = f"{signal}the {case.error_name} does not show it: the model has an {errors}."
+        message = f"{signal}the {case.error_name} shows no gain: the model has an {errors}."
         return "poor predictions", message, "Remove 'loss', so that the predicted means are what is scored."
     if related < SIGNAL or gap > margin:
         opening = signal if related < SIGNAL else "The model may help, but "

@@ -95,7 +95,8 @@ def _level(case: Case, totals: Totals, place: int, where: str, remedy: str) -> _
         float(totals.p[place]),
         "observed over expected",
         ratio,
-        f"{where}, {what} {plain(observed)} against {plain(expected)} predicted, a ratio of {fixed(ratio, 2)}",
+        f"{where}, {what} {plain(observed)} against {plain(expected)} predicted, a ratio of "
+        f"{fixed(ratio, 2)}",
         f"The predictions are too {'low' if (ratio > 1) == totals.of_event[place] else 'high'}",
         remedy,
     )

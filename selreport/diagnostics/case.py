@@ -26,7 +26,7 @@ EXPLAINABLE = 5  # see yardstick
 def yardstick(unexplained: float, explained: float) -> float:
     """What an effect is a share of: the loss that is left, but at most five times what can be explained.
 
-    A sound model of rare events removes 1 to 3% of the loss, and beside the rest every fault would look small.
+    A sound model of rare events removes 1 to 3% of the loss, and beside the rest any fault looks small.
     """
     return min(unexplained, EXPLAINABLE * explained) if explained > 0 else unexplained
 
@@ -151,7 +151,7 @@ class Case:
         return f"“{self.contest.name(self.index if index is None else index)}”"
 
     def error(self, loss: float, beside: float | None = None) -> str:
-        """A loss as its reader thinks of it: squared error as its root. It gets the digits to differ from another."""
+        """A loss as its reader thinks of it: squared error as its root, in digits that tell two apart."""
         power = 0.5 if self.contest.target.loss.name == "mse" else 1
         value, other = (max(one, 0) ** power for one in (loss, loss if beside is None else beside))
         return sig(

@@ -42,7 +42,9 @@ def check_challenger(case: Case) -> tuple[Check, Benchmark | None]:
     if case.residuals is None:
         why = "The penalised model has too many columns for its rows to support a larger one."
     elif (challengers := challengers_of(case, case.residuals)) is None:
-        return not_assessed("challenger", "There is no curve, interaction or variable to add."), None
+        return not_assessed(
+            "challenger", "There is no curve, interaction or variable to add that these rows could estimate."
+        ), None
     elif challengers and (bouts := _bouts(case, challengers)):
         return _judge(case, min(bouts, key=lambda bout: (not bout.p < SIGNIFICANT, bout.ratio)))
     else:

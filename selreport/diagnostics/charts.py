@@ -37,15 +37,17 @@ def chart_points(case: Case, shortlist: list[int], errors: Uncertainty | None) -
     if residuals is None:
         name, fitted = "out-of-fold residual, standardised", predicted
         values = (y - predicted) / np.sqrt(case.variance_at(case.held_out)[scored])
-        values, residual_units = values / (values.std() or 1), units
+        values, residual_units, shares = values / (values.std() or 1), units, case.fit.outcome.shares[scored]
     else:
-        fitted, residual_units = residuals.mean, case.units
-        values = residuals.standardised if case.normal_residuals is None else case.normal_residuals
-        name = "standardised residual" if values is residuals.standardised else "quantile residual"
+        fitted, residual_units, shares = residuals.mean, case.units, residuals.outcome.shares
+        normal = case.normal_residuals
+        values = residuals.standardised / np.sqrt(shares) if normal is None else normal
+        quantile = normal is not None and residuals.family.name != "gaussian"
+        name = "quantile residual" if quantile else "standardised residual"
     values, binary = np.nan_to_num(values).clip(-1e6, 1e6), target.kind == "binary"
     shown, bins = _shown(np.abs(values)), _bins(fitted)
-    means = _binned(fitted, values, np.ones_like(values), bins, residual_units, least_sd=binary, logit=binary)
-    spread = np.sqrt(np.bincount(bins, values**2) / np.bincount(bins))
+    means = _binned(fitted, values, shares, bins, residual_units, least_sd=binary, logit=binary)
+    spread = np.sqrt(np.bincount(bins, shares * values**2) / np.bincount(bins, shares))
     has_pairs = target.binomial and not contest.splits.single_rows
     return Charts(
         fold_losses=_fold_losses(case, shortlist[:8]),

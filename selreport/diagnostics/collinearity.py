@@ -57,12 +57,16 @@ def _aliased(case: Case) -> Check:
     terms = list(dict.fromkeys(owners[alias.term] for alias in found))
     others = (owners.get(column) for alias in found for column in alias.equals)
     causes = [name for name in dict.fromkeys(others) if name and name not in terms]
+    whole = len(found) == sum(owner in terms for owner in owners.values())
     why = f"it follows exactly from {listing(causes)}" if causes else "these rows do not vary enough"
     message = (
         f"The effect of {listing(terms)} cannot be estimated in full, since {why}: "
         f"{counted(len(found), 'column')} had to be dropped."
     )
-    remedy = f"Remove {listing(terms)}, or merge its sparse levels; the coefficients beside it now carry its effect."
+    remedy = (
+        f"{'Remove' if whole else 'Simplify or merge the sparse levels of'} {listing(terms)}; the "
+        "coefficients beside it now carry its effect."
+    )
     return finding("collinearity", "caution", message, remedy, effect=("aliased columns", len(found)))
 
 

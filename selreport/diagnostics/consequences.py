@@ -56,7 +56,7 @@ def consequence(case: Case, suspect: Suspect) -> Consequence | None:
         changes.append(f"the rule picks {case.called(now)}")
     if suspect.dependent and (widening := _widening(case, again)) >= WIDENING:
         changes.append(f"standard errors are {fixed(widening)} times as large")
-    if changes[1:] and status == "pass":
+    if (changes[1:] or suspect.certain) and status == "pass":
         status = "caution"
     return Consequence(status, f"with {suspect.allowing}, {' and '.join(changes)}", rise / own if own else 0)
 
@@ -70,7 +70,7 @@ def _refolded(contest: Contest, sample: Sample) -> Contest | None:
 
 
 def _rise(case: Case, again: Contest) -> tuple[float, float, float]:
-    """The study's loss on the rows that both score, how much higher the other's is, and its standard error."""
+    """On the rows that both score: the study's loss, the other's excess, and its standard error."""
     pair = again.paired(
         case.contest.row_losses[case.index], again.row_losses[case.index], case.contest.splits.scored
     )

@@ -170,7 +170,8 @@ def _without_a_disaster(summary: Summary) -> Summary:
     case = Case(contest, pick)
     reason = (
         f"On held-out rows {case.called()} has {case.error_name} {case.error(losses[pick])}, against "
-        f"{case.error(losses[other])} for {case.called(other)}, which is too high a price for a better criterion."
+        f"{case.error(losses[other])} for {case.called(other)}, which is too high a price for a better "
+        "criterion."
     )
     return (
         summary

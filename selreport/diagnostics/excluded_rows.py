@@ -29,9 +29,7 @@ def check_excluded_rows(case: Case, rows: TableRows) -> Check:
     comparison, p, shift = _compare(case, rows, np.where(known, y, 0), kept, lost & known)
     unknown = rows.counts @ (lost & ~known) / total
     if unknown >= UNKNOWN:
-        comparison += (
-            f" For {counted(unknown * total, 'row')} the outcome is unknown, so they may differ unseen."
-        )
+        comparison += f" In {unknown * total:,.0f} the outcome is unknown, so they may differ unseen."
     status: Status = "pass"
     if share >= CAUTION or unknown >= UNKNOWN or (p is not None and p < SIGNIFICANT and shift >= SHIFT):
         status = "fail" if share >= FAIL else "caution"
@@ -53,7 +51,10 @@ def check_excluded_rows(case: Case, rows: TableRows) -> Check:
         f"“{name}”" for name, formula in formulas.items() if (spare & ~rows.usable([formula])).any()
     ]:
         message += f" Only {listing(rivals, 3)} cannot use {rows.counts @ spare:,.0f} of them."
-        remedy = f"Refit without {listing(rivals, 3)} to get {counted(int(rows.counts @ spare), 'row')} back. {remedy}"
+        remedy = (
+            f"Refit without {listing(rivals, 3)} to get {counted(int(rows.counts @ spare), 'row')} back. "
+            f"{remedy}"
+        )
     return finding(
         "excluded-rows", status, message + comparison, remedy, p=p, effect=("share of rows lost", share)
     )
@@ -77,7 +78,8 @@ def _compare(
     if target.binomial or target.kind == "count":
         scale = min(scale, overall, 1 - overall if target.binomial else np.inf)
     show, what = (percent, "event rate") if target.binomial else (sig, f"mean {case.label(target.name)}")
-    sentence = (
-        f" The {what} is {show(without)} in the lost rows and {show(within)} in the rest ({p_value(p)})."
-    )
+    where = f"the {counted(float(rows.counts @ lost), 'lost row')}"
+    if ((rows.counts > 0) & ~both).any():
+        where += " with an outcome"
+    sentence = f" The {what} is {show(without)} in {where} and {show(within)} in the rest ({p_value(p)})."
     return sentence, p, abs(overall - within) / scale

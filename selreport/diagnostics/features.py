@@ -38,10 +38,7 @@ class Feature:
 
 
 def main_effects(case: Case, variables: Iterable[str]) -> tuple[list[Feature], Design]:
-    """Each variable as the model writes it or, where it has several columns or no main effect, as it is.
-
-    They are sorted by name, so that the order of the table's columns decides nothing.
-    """
+    """Each variable as the model writes it or, where it has several columns or no main effect, as it is."""
     contest, design = case.contest, case.fit.design
     written: dict[str, list[DesignTerm]] = defaultdict(list)
     for term, parsed in zip(design.terms, design.formula.terms, strict=True):
@@ -49,8 +46,14 @@ def main_effects(case: Case, variables: Iterable[str]) -> tuple[list[Feature], D
             for variable in term.variables:
                 written[variable].append(term)
     in_terms = {variable for term in design.terms for variable in term.variables}
-    texts = []
-    for variable in sorted(set(variables) - (set(design.formula.variables) - in_terms)):  # not the offsets
+    coded = {  # a number that a rival treats as a factor is one
+        term.variables: term.name
+        for learner in contest.bench.learners.values()
+        for term, parsed in zip(learner.design.terms, learner.design.formula.terms, strict=True)
+        if term.categorical and len(parsed.factors) == 1 and in_terms.isdisjoint(term.variables)
+    }
+    offsets, texts = set(design.formula.variables) - in_terms, []
+    for variable in [name for name in variables if name not in offsets]:
         column, terms = contest.sample.columns[variable], written[variable]
         width = terms[0].columns.stop - terms[0].columns.start if len(terms) == 1 else 0
         if width == 1 or (width and terms[0].categorical):
@@ -59,7 +62,7 @@ def main_effects(case: Case, variables: Iterable[str]) -> tuple[list[Feature], D
             if len(column.unique()) <= min(len(column) / 2, limits.LEVELS):  # or no formula could hold it
                 texts.append(quote(variable))
         elif column.dtype.kind == "f":
-            texts.append(quote(variable))
+            texts.append(coded.get((variable,), quote(variable)))
     text = f"{design.formula.response.typed} ~ {' + '.join(['1', *texts])}"
     own = contest.designs.build(parse_formula(text, contest.field.table, (), contest.options.functions))
     features = [

@@ -46,7 +46,7 @@ def used_terms(case: Case) -> list[Term]:
 
 
 def challengers_of(case: Case, residuals: Residuals) -> list[Challenger] | None:
-    """Fixed in advance where the rows can bear them, else chosen on one half. None if nothing can be added."""
+    """Fixed in advance where the rows can bear them, else chosen on one half; None if there is none."""
     contest, rows = case.contest, len(case.contest.sample)
     room = min(min(information(case)[1], rows) / ROWS_PER_COLUMN, np.sqrt(_MOST_WORK / rows))
     # A variable whose effect is all curve loses as a straight line, and one may have gone down with its
@@ -57,7 +57,7 @@ def challengers_of(case: Case, residuals: Residuals) -> list[Challenger] | None:
         for term in formula.terms
         for name in term.variables
     }
-    features, design = main_effects(case, offered & set(contest.sample.columns))
+    features, design = main_effects(case, (name for name in contest.sample.columns if name in offered))
     own = [one for one in features if set(one.factor.variables) <= set(case.variables)]
     curves, products = [(one, one) for one in own], list(combinations(own, 2))
     additions = [curves, products, curves + products, [(one, one) for one in features]]
@@ -68,17 +68,20 @@ def challengers_of(case: Case, residuals: Residuals) -> list[Challenger] | None:
     if len(challengers) < len(tried):
         half = contest.splits.pools.draw(0.5, 1, stream(contest.options.seed, "challenger"))[0]
         pull = residuals.root * residuals.working * half
-        pairs = _screened(case, features, own, promising_singles(features, Standardised(design), pull), pull)
-        found = _extend(case, residuals, pairs, max(room, _LEAST_ROOM))
+        singles, added = promising_singles(features, Standardised(design), pull), max(room, _LEAST_ROOM)
+        pairs = _screened(case, features, own, singles, pull, added)
+        if not pairs:
+            return challengers or None
+        found = _extend(case, residuals, pairs, added)
         if found and 2 * found.columns <= rows and (~half & contest.splits.scored).any():
             challengers.append(Challenger(found.formula, found.columns, ~half))
     return list({challenger.formula: challenger for challenger in challengers}.values())
 
 
 def _screened(
-    case: Case, features: list[Feature], own: list[Feature], singles: Floats, pull: Floats
+    case: Case, features: list[Feature], own: list[Feature], singles: Floats, pull: Floats, room: float
 ) -> list[Pair]:
-    """The additions that stand out from chance, the strongest first; at least one."""
+    """The additions that stand out from chance, the strongest first; at least one, if any has room."""
     inside = {one.text for one in own}
     alone = {one.text: score for one, score in zip(features, singles, strict=True) if one.text not in inside}
     others = sorted((one for one in features if one.text in alone), key=lambda one: -alone[one.text])
@@ -86,6 +89,9 @@ def _screened(
         case, (name for one in own + others[:_MOST_PAIRED] for name in one.factor.variables)
     )
     scores = promising_products(paired, Standardised(design), pull)
+    # The main effect of a variable from outside shows in each of its products too.
+    main = np.array([max(alone.get(one.text, 0), 0) for one in paired])
+    scores -= np.maximum.outer(main, main)
     np.fill_diagonal(
         scores,
         [
@@ -94,6 +100,10 @@ def _screened(
         ],
     )
     pairs = np.transpose(np.triu_indices(len(paired)))
+    # An addition that is too wide for the rows is left to the nonlinearity check, which tests it whole.
+    widths = np.array([len(one.columns) for one in paired])
+    fits = np.where(pairs[:, 0] == pairs[:, 1], widths[pairs[:, 0]], widths[pairs].prod(axis=1)) <= room
+    pairs = pairs[fits & np.isfinite(scores[*pairs.T])]
     strength = scores[*pairs.T]
     # Among this many terms, chance alone reaches about sqrt(2 log m) - 1/2.
     beyond_chance = int((strength > np.sqrt(2 * np.log(len(pairs) + len(others) + 1)) - 0.5).sum())

@@ -23,7 +23,8 @@ CLUSTERING = 0.02  # the correlation of errors within groups
 SUBJECT_SIZE = 50  # larger groups are more often categories than subjects
 _ID_NAME = re.compile(
     r"(^|[\W_])id$|^id[\W_]|(?-i:[a-z](Id|ID))$"
-    r"|(subject|patient|participant|respondent|customer)[\W_]?(id|no|nr|number|code)?$",
+    r"|(subject|patient|participant|respondent|customer|site|cent(re|er)|clinic|hospital|school)"
+    r"[\W_]?(id|no|nr|number|code)?$",
     re.I,
 )
 
@@ -35,6 +36,7 @@ class Suspect(NamedTuple):
     sample: Sample  # with the groups or times that allow for it
     dependent: bool  # so that wider standard errors are a consequence too
     strength: float  # the strongest are tried first
+    certain: bool = False  # a mistake, whatever it changes
 
 
 def copied_rows(case: Case) -> Iterator[Suspect]:
@@ -71,13 +73,23 @@ def counted_copies(case: Case) -> Iterator[Suspect]:
             and bool(np.ptp(times))
             and all(np.ptp(times[y == value]) == 0 for value in (0, 1))
         )
-        found = f"{name} puts copies of one row, with one outcome, into different folds"
+        found = (
+            f"{name} {'depends on the outcome alone and ' * by_outcome}puts copies of one row into "
+            "different folds, "
+            "which 'sampling_weights' would not"
+        )
         remedy = (
-            f"If {name} says how many units a sampled row stands for, as in an undersampled table, give it as "
-            "'sampling_weights' and not as 'frequency'."
+            f"If {name} says how many units a sampled row stands for, as in an undersampled table, give it "
+            "as 'sampling_weights' and not as 'frequency'."
         )
         yield Suspect(
-            found, "copies kept in one fold", remedy, _grouped(sample, sample.origins), by_outcome, np.inf
+            found,
+            "copies kept in one fold",
+            remedy,
+            _grouped(sample, sample.origins),
+            by_outcome,
+            np.inf,
+            by_outcome,
         )
 
 
@@ -113,7 +125,7 @@ def undeclared_columns(case: Case) -> Iterator[Suspect]:
         except DataError:  # only the columns that the study uses may cause a refusal
             continue
         if column.dtype.kind == "M":
-            yield from _date(case, name, np.asarray(column), errors) if options.time is None else ()
+            yield from _date(case, name, np.array(column), errors) if options.time is None else ()
         # Under `y ~ .` a numbered ID becomes a predictor, which does nothing to keep its rows together.
         elif name not in sample.columns or (_ID_NAME.search(name) and name not in factors):
             yield from (
@@ -161,27 +173,24 @@ def _repeated_id(case: Case, name: str, column: Column, errors: Floats) -> Itera
     if not FEWEST_GROUPS <= levels <= rows / 1.2:
         return
     named, first = bool(_ID_NAME.search(name)), np.unique(groups, return_index=True)[1][groups]
-    # A model can learn a subject by heart from what is constant in it, and then leaves no error to share.
-    predictors = (
-        np.asarray(getattr(one, "codes", one))[known] for one in map(sample.columns.get, case.variables)
-    )
-    nested = 2 * sum((one == one[first]).all() for one in predictors) > len(case.variables)
+    numbers = (sample.columns[one][known] for one in case.variables if sample.columns[one].dtype.kind == "f")
+    nested = sum(bool((one == one[first]).all()) for one in numbers)  # measurements of the group, not the row
     # Whole numbers such as ages repeat too, but an ID's rows stand together.
     together = np.count_nonzero(np.diff(groups)) < levels
+    subjects = named or (rows <= SUBJECT_SIZE * levels and bool(text or together or nested))
     correlation, p = _intraclass(errors[known], groups)
     clustered = correlation >= CLUSTERING and p < SIGNIFICANT / 10
-    subjects = named or rows <= SUBJECT_SIZE * levels
-    if (
-        named
-        or (clustered and (text or together or nested))
-        or (nested and subjects and len(case.variables) > levels / 10)
-    ):
+    # With enough such measurements a model learns each group by heart, and leaves no error to share.
+    if named or (clustered and (subjects or nested)) or 10 * nested > max(levels, 10):
         found = f"{case.label(name)} repeats {counted(levels, 'value')} over {counted(rows, 'row')}"
         if clustered:
             found += f", and rows that share one have similar errors (correlation {fixed(correlation, 2)})"
         codes = pd.factorize(values)[0]
         labels = np.where(pd.isna(column), codes.max() + 1 + sample.origins, codes)
-        remedy = f"If {case.label(name)} identifies a subject or site, and the model is for new ones, set group = {name!r}."
+        remedy = (
+            f"If it identifies a subject or site and the model is for new ones, set group = {name!r}; "
+            "otherwise it may be a missing predictor."
+        )
         allowing = f"each value of {case.label(name)} kept in one fold"
         yield Suspect(
             found,
@@ -189,7 +198,7 @@ def _repeated_id(case: Case, name: str, column: Column, errors: Floats) -> Itera
             remedy,
             _grouped(sample, labels),
             clustered and subjects,
-            correlation + named + nested,
+            correlation + named + bool(nested),
         )
 
 

@@ -42,8 +42,8 @@ def check_impossible_predictions(case: Case) -> Check:
     extreme = f"as low as {sig(fitted.min())}" if below else f"as high as {sig(fitted.max())}"
     message = (
         f"{'of' if status == 'pass' else 'Of'} the {len(y):,} fitted values, {below + above:,} "
-        f"({percent(share)}) {'is' if below + above == 1 else 'are'} {where}, {extreme}, though {name} never is. "
-        f"Cutting predictions off at the bound would lower the {case.error_name} by "
+        f"({percent(share)}) {'is' if below + above == 1 else 'are'} {where}, {extreme}, though {name} "
+        f"never is. Cutting predictions off at the bound would lower the {case.error_name} by "
         f"{percent(max(case.reduction(after, before), 1e-9))}."
     )
     remedy = "Cut the predictions off at the bound in use"

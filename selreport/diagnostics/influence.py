@@ -2,28 +2,32 @@
 
 import numpy as np
 
+from selreport.arrays import Floats, Mask
 from selreport.diagnostics.case import Case
+from selreport.diagnostics.features import levels_of
 from selreport.diagnostics.finding import PENALISED, SIGNIFICANT, finding, grade, not_assessed
 from selreport.fitting.inference import two_sided
+from selreport.fitting.residuals import Residuals
+from selreport.fitting.sample import row_keys
 from selreport.numbers import fixed, p_value, sig
 from selreport.record.findings import Check
 
 CAUTION, FAIL = 0.5, 1.0
+RARE_LEVEL = 10  # rows
 
 
 def check_influence(case: Case) -> Check:
     if (residuals := case.residuals) is None:
         return not_assessed("influence", PENALISED)
     # Where counts vary more than the family allows, every row looks extreme by the family's own scale.
-    inflation = residuals.overdispersion
-    cooks = residuals.cooks / inflation / residuals.design_effect
-    top = int(cooks.astype(np.float32).argmax())
-    if inflation > 1:  # the row's own part in that is left out, or it would excuse itself
-        inflation = max(1, (inflation * residuals.df - residuals.pearson[top] ** 2) / (residuals.df - 1))
-    studentised = residuals.studentised[top] / np.sqrt(inflation * residuals.outcome.shares[top])
-    distance, studentised = cooks[top], float(np.clip(studentised, -999, 999))
-    df = np.inf if residuals.family.discrete and inflation == 1 else residuals.df - 1
-    p = min(1, float(two_sided(studentised, df)) * residuals.rows)
+    cooks = residuals.cooks / residuals.overdispersion / residuals.design_effect
+    top, studentised, p = _largest(residuals, cooks)
+    scope = ", allowing for overdispersion," if residuals.overdispersion >= 1.2 else ""
+    if cooks[top] >= FAIL and not p < SIGNIFICANT and (rare := _in_rare_levels(case))[top]:
+        # Any row of a rare level moves that level's coefficient, and nothing else.
+        cooks, scope = cooks * ~rare, f" outside levels of under {RARE_LEVEL} rows{scope}"
+        top, studentised, p = _largest(residuals, cooks)
+    distance = cooks[top]
     status = "caution" if distance >= FAIL and not p < SIGNIFICANT else grade(p, distance, CAUTION, FAIL)
     row = case.contest.sample.names(np.array([top]))[0]
     message = (
@@ -31,7 +35,29 @@ def check_influence(case: Case) -> Check:
         f"residual {fixed(studentised)} ({p_value(p)})."
     )
     if status == "pass":
-        allowing = ", allowing for overdispersion," if residuals.overdispersion >= 1.2 else ""
-        message = f"the largest Cook's distance{allowing} is {sig(distance, 2)}, in row {row}."
+        message = f"the largest Cook's distance{scope} is {sig(distance, 2)}, in row {row}."
     remedy = f"Check row {row} against its source. If it is right, report the fit with and without it."
     return finding("influence", status, message, remedy, p=p, effect=("Cook's distance", distance))
+
+
+def _largest(residuals: Residuals, cooks: Floats) -> tuple[int, float, float]:
+    """The row with the largest distance, its studentised residual, and that one's p-value among all rows."""
+    top, inflation = int(cooks.astype(np.float32).argmax()), residuals.overdispersion
+    if inflation > 1:  # the row's own part in that is left out, or it would excuse itself
+        inflation = max(1, (inflation * residuals.df - residuals.pearson[top] ** 2) / (residuals.df - 1))
+    studentised = residuals.studentised[top] / np.sqrt(inflation * residuals.outcome.shares[top])
+    studentised = float(np.clip(studentised, -999, 999))
+    df = np.inf if residuals.family.discrete and inflation == 1 else residuals.df - 1
+    return top, studentised, min(1, float(two_sided(studentised, df)) * residuals.rows)
+
+
+def _in_rare_levels(case: Case) -> Mask:
+    design = case.fit.design
+    rare = np.zeros(design.n_rows, dtype=bool)
+    for term in design.formula.terms:
+        if factors := [one for one in term.factors if one.key in design.blueprint.levels]:
+            cells = row_keys(
+                (levels_of(case.contest.designs, design.formula, one) for one in factors), len(rare)
+            )
+            rare |= np.bincount(cells)[cells] < RARE_LEVEL
+    return rare

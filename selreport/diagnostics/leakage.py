@@ -34,7 +34,10 @@ def check_leakage(case: Case) -> Check:
     effect = f"{measure} of the strongest single predictor", strength
     leaks = list(_dependence(case))
     if strength >= CAUTION:
-        message = f"By itself, {case.label(name)} nearly reproduces the response ({measure} = {fixed(strength, 3)})."
+        message = (
+            f"By itself, {case.label(name)} nearly reproduces the response ({measure} = "
+            f"{fixed(strength, 3)})."
+        )
         remedy = f"Confirm that {case.label(name)} is known before the outcome is; if not, remove it."
         leaks.insert(0, _Leak("fail" if strength >= FAIL else "caution", message, remedy, effect))
     elif case.fit.separated == len(case.contest.sample):
@@ -60,7 +63,8 @@ def _dependence(case: Case) -> Iterator[_Leak]:
     suspects = [*copied_rows(case), *counted_copies(case), *undeclared_columns(case)]
     if len(suspects) > MOST_TRIED:
         case.approximate(
-            f"Of {len(suspects):,} possible IDs and dates, the {MOST_TRIED} most closely tied to the errors were tried."
+            f"Of {len(suspects):,} possible IDs and dates, the {MOST_TRIED} most closely tied to the errors "
+            "were tried."
         )
     for suspect in sorted(suspects, key=lambda suspect: -suspect.strength)[:MOST_TRIED]:
         if found := consequence(case, suspect):

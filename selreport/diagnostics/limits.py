@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats
+from selreport.data import clock
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.sample_size import CUSTOMARY, coefficients, information
 from selreport.record.findings import Limits, Monitoring, Performance, Segment, Variable
@@ -62,6 +63,7 @@ def _variable(case: Case, name: str) -> Variable:
             cost=cost,
         )
     if column.dtype.kind == "M":
+        column = clock(np.asanyarray(column))
         span = " to ".join(str(end.astype("datetime64[D]")) for end in (column.min(), column.max()))
         return Variable(name=name, low=None, high=None, usual=None, levels=[span], level_count=1, cost=cost)
     low, *usual, high = np.quantile(column.astype(float, copy=False), [0, 0.01, 0.99, 1]).tolist()

@@ -20,7 +20,10 @@ def check_lost_candidate(case: Case, challenger: Check) -> Check:
             )
         return finding("lost-candidate", "pass", message, effect=effect)
     names = listing([f"“{name}”" for name in open_], 3)
-    message = f"The comparison lacks {names}, which might have won. “{open_[0]}” was set aside because {failures[open_[0]]}."
+    message = (
+        f"The comparison lacks {names}, which might have won. “{open_[0]}” was set aside because "
+        f"{failures[open_[0]]}."
+    )
     remedy = f"Mend {names} and compare again, or withdraw {'them' if open_[1:] else 'it'} and say why."
     return finding("lost-candidate", "caution", message, remedy, effect=effect)
 

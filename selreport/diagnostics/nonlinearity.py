@@ -1,6 +1,7 @@
 """Would a power of the fitted value, a curve or an interaction improve the fit?"""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -21,6 +22,9 @@ from selreport.diagnostics.finding import (
     not_assessed,
 )
 from selreport.diagnostics.remedies import UNTESTED_FORM, skewed_scale
+from selreport.errors import FitError
+from selreport.fitting.families import make_family
+from selreport.fitting.regression import Regression
 from selreport.numbers import counted, p_value, percent
 from selreport.record.findings import Check
 
@@ -79,23 +83,29 @@ def check_nonlinearity(case: Case) -> Check:
     tried = counted(tests, "curve or interaction", "curves and interactions")
     message = f"of {tried} tried, the strongest would remove {removes}."
     if status in RAISED:
-        message = f"The residuals show a pattern that the model misses: {strongest.described} would remove {removes}."
+        message = (
+            f"The residuals show a pattern that the model misses: {strongest.described} would remove "
+            f"{removes}."
+        )
     elif status == "not assessed" and p < SUSPICIOUS:
         status = "caution"
         message = f"The data are too few to be sure, but {strongest.described} would remove {removes}."
     # A power of the fitted value names no term, so the remedy comes from the best one that does.
-    remedy = next((one.remedy for one in [strongest, *significant()] if one.remedy), None) or _other_scale(
-        case
-    )
+    remedy = next((one.remedy for one in [strongest, *significant()] if one.remedy), None)
+    if status in RAISED and not remedy:
+        remedy = _other_scale(case, drop)
     return finding("nonlinearity", status, message, remedy, p=p, effect=effect)
 
 
-def _other_scale(case: Case) -> str:
+def _other_scale(case: Case, drop: float) -> str:
+    fit, family = case.fit, case.fit.outcome.family
     if scale := skewed_scale(case):
         return f"The effects do not simply add up. Try {scale}."
-    links = [name for name in case.fit.outcome.family.links if name != case.fit.outcome.family.link.name]
-    if links and not case.fit.outcome.family.linear and case.fit.origin != "penalty":
-        return f"Try link = '{links[-1]}', or curves in the strongest variables."
+    for link in family.links if fit.origin != "penalty" and not family.linear else ():
+        with suppress(FitError):
+            other = Regression(fit.design, replace(fit.outcome, family=make_family(family.name, link)))
+            if 2 * (case.contest.step(case.index).deviance - other.solution.deviance) >= drop > 0:
+                return f"Use link = '{link}', which removes most of that pattern."
     return "Add curves in the strongest variables, and interactions among them."
 
 
@@ -156,7 +166,7 @@ def _curves(case: Case, features: list[Feature], columns: Standardised) -> Itera
         if feature.curve_df > 3:
             remedy = f"Give {name} a freer curve, such as {feature.curve}, and compare again."
         yield Addition(f"the square of {name}", remedy, partial(columns.product, place, place))
-        # The square of a long-tailed variable speaks for its few largest values, and its rank for all the rest.
+        # The square of a long-tailed variable speaks for its largest values, and its rank for the rest.
         values = columns.design.column(place)
         grid = np.sort(values[thinned(len(values), 2_000)])
         if np.mean((grid - grid.mean()) ** 4) > 5 * grid.var() ** 2:

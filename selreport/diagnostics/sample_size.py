@@ -10,7 +10,8 @@ from selreport.numbers import percent, plain
 from selreport.record.findings import Check
 from selreport.record.selection import Status
 
-CUSTOMARY, FEW, TOO_FEW = 10, 5, 2  # for each coefficient
+CUSTOMARY, TOO_FEW = 10, 2  # for each coefficient
+FEW = {"events": 5, "rows": 4}  # a caution however little the effects shrink
 SHRINKAGE = 0.1  # that a sample below the customary size may be expected to need
 
 
@@ -36,7 +37,7 @@ def check_sample_size(case: Case) -> Check:
     # The out-of-fold slope is the factor by which the effects hold on new rows, after any search.
     shrinkage = min(1.0, max(0.0, 1 - measured[0])) if measured else None
     status: Status = "pass"
-    if each < FEW or (each < CUSTOMARY and (shrinkage or 0) >= SHRINKAGE):
+    if each < FEW[counted] or (each < CUSTOMARY and (shrinkage or 0) >= SHRINKAGE):
         status = "fail" if each < TOO_FEW else "caution"
     rarer = counted == "events" and case.contest.target.binomial and case.contest.target.y.mean() > 0.5
     noun = "non-events" if rarer else counted

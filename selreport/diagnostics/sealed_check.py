@@ -67,7 +67,10 @@ def _gain(case: Case, scored: Scored) -> _Test:
     (own, baseline), df = scored.losses.means, len(scored.losses.weights) - 1
     z = (baseline - own) / scored.losses.tie_errors(0)[1] if own != baseline else 0
     status: Status = "pass" if own < baseline else "fail" if z < -critical(df) else "not assessed"
-    found = f"the {case.error_name} is {case.error(own, baseline)} against {case.error(baseline, own)} for the baseline"
+    found = (
+        f"the {case.error_name} is {case.error(own, baseline)} against {case.error(baseline, own)} for the "
+        "baseline"
+    )
     if scored.result.auc is not None:
         found += f", and the AUC is {fixed(scored.result.auc, 2)}"
     effect = f"share of {case.error_name} removed on the test set", case.reduction(own, baseline)
@@ -96,7 +99,8 @@ def _calibration(case: Case, scored: Scored, gain_shown: bool) -> Iterator[_Test
             f"the {what} is {show(scored.result.observed)} against {show(scored.result.predicted)} predicted"
         )
         remedy = (
-            "Recalibrate the model's level before use. If either table was undersampled, give 'sampling_weights'."
+            "Recalibrate the model's level before use. If either table was undersampled, give "
+            "'sampling_weights'."
             if target.binomial and target.sampling is None
             else "Recalibrate the model's level before use."
         )
@@ -126,7 +130,10 @@ def _levels(case: Case, scored: Scored) -> Iterator[_Test]:
         named = listing(
             [f"{case.label(name)}: {listing(levels, 3)}" for name, levels in result.new_levels.items()], 3
         )
-        found = f"a level that the model never saw ({named}) got the average effect in {counted(result.new_level_rows, 'row')}"
+        found = (
+            f"a level that the model never saw ({named}) got the average effect in "
+            f"{counted(result.new_level_rows, 'row')}"
+        )
         remedy = "Check the spelling of those levels; if they are new, refit with rows that have them."
         yield _Test(
             "caution" if share >= NEW_LEVELS else "pass",

@@ -94,10 +94,10 @@ def _new_levels(case: Case, designs: Designs, test: Mask) -> tuple[dict[str, lis
                 rows |= new
             if 2 * new.sum() > test.sum():
                 raise DataError(
-                    f"In {new.sum():,} of the {test.sum():,} test rows, {factor.name} has a level that the model "
-                    f"never saw ({listing(found[factor.name])}); it was fitted to "
-                    f"{listing(design.blueprint.levels[key])}. Spell the levels the same way in both, or leave "
-                    "the term out."
+                    f"In {new.sum():,} of the {test.sum():,} test rows, {factor.name} has a level that the "
+                    f"model never saw ({listing(found[factor.name])}); it was fitted to "
+                    f"{listing(design.blueprint.levels[key])}. Spell the levels the same way in both, or "
+                    "leave the term out."
                 )
     return found, int(rows.sum())
 

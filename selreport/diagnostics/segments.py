@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Ints, thinned
-from selreport.data import Column
+from selreport.data import Column, clock
 from selreport.diagnostics.case import Case
 from selreport.errors import DataError
 from selreport.numbers import span
@@ -42,6 +42,7 @@ def _cut(column: Column) -> tuple[list[str], Ints]:
             rare = np.argsort(-np.bincount(codes[~missing], minlength=len(names)))[MOST_LEVELS:]
             codes[np.isin(codes, rare)] = len(names)
     else:
+        column = clock(column)
         present = np.sort(column[~missing])
         values = np.unique(present[thinned(len(present), 2_000)])
         starts = (

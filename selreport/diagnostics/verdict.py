@@ -26,9 +26,10 @@ BEARS_ON: dict[str, set[CheckCode]] = {
     "explanation": _EITHER_GOAL
     | {"unequal-variance", "dispersion", "zeros", "collinearity", "criteria-conflict"},
 }
-# Findings that another, if it is raised too, is likely to have caused. The first cause listed is named.
+# Findings that another, if it is at least as grave, is likely to have caused. The first listed is named.
 _FORM: tuple[CheckCode, ...] = ("nonlinearity", "challenger")
 CAUSES: dict[CheckCode, tuple[CheckCode, ...]] = {
+    "baseline": _FORM,
     "calibration": ("baseline", *_FORM, "sample-size"),
     "unequal-variance": ("dispersion", *_FORM),
     "zeros": ("dispersion",),
@@ -45,18 +46,23 @@ CAUSES: dict[CheckCode, tuple[CheckCode, ...]] = {
 def arrange(checks: Iterable[Check], options: Options) -> list[Check]:
     """Failures, then cautions, then the rest. An accepted finding keeps its status and gains the reason."""
     checks = list(checks)
-    conditions = {
-        check.code for check in checks if _is_condition(check, options.goal) and check.effect is not None
-    }
+    found = {check.code: check.status for check in checks if _is_condition(check, options.goal)}
 
     def in_context(check: Check) -> Check:
-        cause = next((code for code in CAUSES.get(check.code, ()) if code in conditions), None)
-        return check.model_copy(update={"accepted": options.accept.get(check.code), "follows": cause})
+        grave_enough = (
+            code for code in CAUSES.get(check.code, ()) if found.get(code) in ("fail", check.status)
+        )
+        follows = next(grave_enough, None)
+        return check.model_copy(update={"accepted": options.accept.get(check.code), "follows": follows})
 
-    def place(check: Check) -> tuple[int, int]:
+    def place(check: Check) -> tuple[int, bool, int]:
         if check.remedy:
-            return ["fail", "caution", "not assessed"].index(check.status), _GRAVITY.index(check.code)
-        return 3 + (check.status != "pass"), get_args(CheckCode).index(check.code)
+            return (
+                ["fail", "caution", "not assessed"].index(check.status),
+                bool(check.follows),
+                _GRAVITY.index(check.code),
+            )
+        return 3 + (check.status != "pass"), False, get_args(CheckCode).index(check.code)
 
     return sorted((in_context(check) if check.remedy else check for check in checks), key=place)
 

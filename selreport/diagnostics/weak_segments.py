@@ -69,14 +69,13 @@ def check_weak_segments(case: Case) -> tuple[Check, list[Segment]]:
         # A segment that the analyst named matters to them; one that the search turned up is only a lead.
         named = segment.column in declared
         status = grade(p * len(tested), segment.ratio, caution, fail if named else NEVER)
-        graded.append(
-            (status, min(1, p * len(tested)), segment.model_copy(update={"weak": status in RAISED}))
-        )
+        graded.append((status, p, segment.model_copy(update={"weak": status in RAISED})))
     graded.sort(key=lambda found: (GRAVITY.index(found[0]), -found[2].ratio))
 
     status, p, worst = graded[0]
-    if status == "pass" and worst.ratio >= fail:
-        status = "not assessed"
+    if status not in RAISED:  # among many segments, one with a few large errors is to be expected
+        status = "not assessed" if worst.ratio >= fail and p < 0.05 else "pass"
+    p = min(1, p * len(tested))
     where = f"{'the prediction' if worst.column is None else case.label(worst.column)} is {worst.level}"
     even = case.fit.outcome.family.linear and case.fit.outcome.scale is None
     size = f"{fixed(np.sqrt(worst.ratio))} times as large as elsewhere"

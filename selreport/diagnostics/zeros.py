@@ -38,7 +38,10 @@ def check_zeros(case: Case) -> Check:
     )
     p = one_sided(surplus.sum() / np.sqrt(variance * case.units.design_effect(parts, np.ones(len(parts)))))
     status, zeros = grade(p, surplus.mean(), CAUTION, FAIL), shares @ (outcome.y == 0)
-    message = f"the outcome is zero in {counted(round(zeros), 'row')}, where the model expects {shares @ chance:,.0f} ({p_value(p)})."
+    message = (
+        f"the outcome is zero in {counted(round(zeros), 'row')}, where the model expects "
+        f"{shares @ chance:,.0f} ({p_value(p)})."
+    )
     remedy = _TWO_PARTS
     if status in RAISED:
         message = f"There are too many zeros: {message}"

@@ -48,14 +48,13 @@ def critical(df: float = np.inf, level: float = 0.975) -> float:
 
 
 def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -> Uncertainty:
-    """Cluster-robust with groups, HAC with time; else HC3 if `robust` or sampled, or classical.
+    """Cluster-robust with groups, HAC with time, HC1 with sampling weights; else HC3 if `robust`.
 
     The basis is orthonormal, so the sandwich's bread is the identity and only its filling is needed.
     """
     kind: Errors
     filling: Floats
     df = np.inf if residuals.family.discrete else float(residuals.df)
-    shares = residuals.outcome.shares
     small_sample = residuals.rows / residuals.df
     if sample.groups is not None:
         scores = _summed_scores(residuals, sample.groups.codes)
@@ -68,9 +67,12 @@ def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -
         kind, df = "HAC", min(residuals.df, 1.5 * len(scores) / (lags + 1))
         filling = _newey_west(scores, lags) * small_sample
         filling += _unseen(residuals, np.unique(sample.times.values, return_inverse=True)[1] // (lags + 1))
-    elif robust or sample.sampling is not None:
+    elif sample.sampling is not None:
+        kind, filling = "robust", gram(residuals.matrix, residuals.pearson**2) * small_sample
+        filling += _unseen(residuals, np.arange(residuals.rows))
+    elif robust:
         kind, filling = "robust", gram(residuals.matrix, (residuals.pearson / residuals.slack) ** 2)
-        filling += gram(residuals.matrix, np.isinf(residuals.slack) * residuals.dispersion * shares)
+        filling += gram(residuals.matrix, np.isinf(residuals.slack) * residuals.dispersion)
     else:
         kind, filling = "classical", np.eye(residuals.rank) * residuals.dispersion
     return Uncertainty(kind, df, residuals.basis.kept, residuals.basis.transform, filling)

@@ -60,7 +60,14 @@ def _costly(field: Field, rows: TableRows) -> str | None:
     lost = {name: int(rows.counts @ (gaps & own)) for name, gaps in rows.gaps_of(formulas.values()).items()}
     columns = [f"{name} ({lost[name]:,})" for name in sorted(lost, key=lambda n: -lost[n]) if lost[name]]
     rivals = [repr(name) for name in sorted(counts, key=counts.__getitem__) if counts[name] < counts[fullest]]
-    cause = f"values are missing in {listing(columns)}" if columns else "a transform is undefined in the rest"
+    cause = f"values are missing in {listing(columns)}"
+    if 2 * sum(lost.values()) < counts[fullest] - shared:
+        worst = formulas[min(counts, key=counts.__getitem__)]
+        parts = [*(factor for term in worst.terms for factor in term.factors), *worst.offsets]
+        cause = (
+            f"one of its transforms ({listing([part.name for part in parts if part.args])}) has no value in "
+            "the rest"
+        )
     return (
         f"Candidate {fullest!r} could use {counts[fullest]:,} rows, but only {shared:,} are also complete "
         f"for {listing(rivals or ['its rivals'])}, and all must share their rows: {cause}. Fill those gaps "

@@ -9,16 +9,10 @@ import pytest
 
 import selreport as sr
 from selreport.api.output import save_folder
-from selreport.audit import history
 from selreport.audit.hashes import record_digest
 
 MODELS = {"line": "y ~ x + site", "short": "y ~ x"}
 QUICK = {"folds": 3, "repeats": 1, "subsamples": 20}
-
-
-@pytest.fixture(autouse=True)
-def as_a_new_process(monkeypatch):
-    monkeypatch.setattr(history, "_SCORINGS", [])
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and POSIX signals"),
     pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
 ]
-DATA = Fingerprint("0" * 64, {}, None, None, None, ["0" * 64], None)
+DATA = Fingerprint("0" * 64, {}, None, None, None, "", ["0" * 64], None)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -99,3 +100,20 @@ def test_a_file_that_is_no_record_is_refused_quietly(tmp_path, content, capsys):
     with pytest.raises(sr.OutputError, match=r"not a results record|no results\.json attached"):
         sr.load(tmp_path / "file")
     assert capsys.readouterr() == ("", "")
+
+
+def test_the_first_record_of_format_1_loads_and_predicts():
+    folder = Path(__file__).with_name("fixtures") / "version-1"
+    data = pd.read_csv(folder / "simulated.csv")
+    assert (sr.load(folder).predict(data) - data.y).std() < 1.5
+
+
+def test_the_run_id_covers_unused_columns_rows_left_out_and_own_functions(frame):
+    def run_id(data, power=1):
+        functions = {"bend": lambda x: x * np.abs(x) ** power}
+        return sr.defend(data, ["y ~ bend(x)"], functions=functions, repeats=1).run_id
+
+    frame.loc[0, "x"] = np.nan
+    left_out = frame.assign(y=frame.y.mask(frame.index == 0, 99))
+    assert run_id(frame) == run_id(frame.copy())
+    assert len({run_id(frame), run_id(frame.assign(z=-frame.z)), run_id(left_out), run_id(frame, 0.5)}) == 4

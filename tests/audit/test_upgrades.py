@@ -20,7 +20,7 @@ from selreport.audit.schema import results_schema
 FIXTURES = Path(__file__).with_name("fixtures")
 # A release is frozen once. If one of these no longer holds, restore the files: users cannot rewrite theirs.
 FROZEN = {"0.1.0": "c87826b049b95aebd941953be5cb61b967c71bc37e39cb76e7d17a7528809b5f"}
-RECORDS = sorted(FIXTURES.rglob("results.json"))
+RECORDS = sorted(FIXTURES.glob("*.*.*/**/results.json"))
 EVERY_RECORD = pytest.mark.parametrize("path", RECORDS, ids=lambda path: "-".join(path.parts[-4:-1]))
 
 
@@ -156,7 +156,7 @@ def test_the_recorded_model_is_rechecked_though_the_rule_now_picks_another(bare,
     monkeypatch.setattr("selreport.selection.contest.Contest.pick", lambda *_: 1)
     outcome = sr.verify(bare("linear"))
     assert outcome.ok
-    assert any("model and statistics" in sentence for sentence in outcome.confirmed)
+    assert any("model, performance and statistics" in sentence for sentence in outcome.confirmed)
 
 
 def test_a_candidate_that_failed_may_now_have_numbers(bare, revise):

@@ -29,7 +29,10 @@ def test_a_changed_cell_that_no_candidate_uses_is_found_in_a_file_and_in_a_frame
     frame.loc[10, "z"] += 0.01
     frame.to_csv(home / "trial.csv", index=False)
     outcome = sr.verify(home / "defense", home / "trial.csv")
-    assert len(outcome.differences) == 1
+    assert [sentence[:13] for sentence in outcome.differences] == [
+        "The data file",
+        "run_id is '" + outcome.run_id[:2],
+    ]
     assert "The analysed values are those of the record." in outcome.confirmed
     assert "outside the values that were analysed" in sr.verify(saved, frame).differences[0]
 

@@ -110,13 +110,15 @@ def test_categoricals_survive_a_file(tmp_path, name, levels):
 
 
 @pytest.mark.parametrize("write", [pyarrow.parquet.write_table, pyarrow.feather.write_feather])
-@pytest.mark.parametrize("values", [["relapse", "cured"], [2, 1]])
-def test_the_first_row_does_not_decide_the_event(tmp_path, line, write, values):
+@pytest.mark.parametrize(
+    ("values", "event"), [(["relapse", "cured"], "relapse"), ([2, 1], "1"), ([3, 2], "3")]
+)
+def test_the_first_row_does_not_decide_the_event(tmp_path, line, write, values, event):
     table = pa.Table.from_pandas(line(40).assign(y=values * 20))
     path = tmp_path / ("t.parquet" if write is pyarrow.parquet.write_table else "t.feather")
     write(table := table.set_column(3, "y", table["y"].dictionary_encode()), path)
     carriers = (table, path, table.to_pandas(types_mapper=pd.ArrowDtype))
-    assert {sr.compare(data, ["y ~ a"], **QUICK).event for data in carriers} == {str(values[0])}
+    assert {sr.compare(data, ["y ~ a"], **QUICK).event for data in carriers} == {event}
 
 
 @pytest.mark.parametrize(

@@ -27,34 +27,30 @@ def test_copied_rows_are_found_unless_grouped_counted_or_coarse(line, defend):
 @pytest.mark.parametrize(
     ("name", "shared", "status"),
     [
-        ("clinic", 1, "caution"),
-        ("clinic", 0, "pass"),
-        ("patient_id", 0, "caution"),
+        ("ward", 1, "caution"),
+        ("ward", 0, "pass"),
+        ("patient_id", 0, "pass"),
+        ("patient_id", 1, "caution"),
         ("patient_age", 0, "pass"),
     ],
 )
-def test_an_undeclared_repeated_id_is_found_by_its_errors_or_its_name(
+def test_an_undeclared_repeated_id_matters_when_its_rows_share_their_errors(
     name, shared, status, line, rng, defend
 ):
     data = line().assign(**{name: np.arange(300) // 5})
     data["y"] += shared * rng.normal(size=60).repeat(5)
     assert defend(data).checks.status["leakage"] == status
-    assert defend(data, ["y ~ ."]).checks.status["leakage"] == ("caution" if name == "patient_id" else "pass")
+    assert defend(data, ["y ~ ."]).checks.status["leakage"] == ("pass" if name == "ward" else status)
     assert defend(data, group=name).checks.status["leakage"] == "pass"
 
 
-def test_an_undeclared_date_is_found(line, defend):
+@pytest.mark.parametrize("drift", ["y + t / 100", "y + a * t / 150"])
+def test_an_undeclared_date_matters_when_the_future_differs(drift, line, defend):
     data = line().assign(seen=pd.date_range("2021-01-01", periods=300).strftime("%Y-%m-%d"))
+    assert defend(data).checks.status["leakage"] == "pass"
+    data["y"] = data.assign(t=range(300)).eval(drift)
     assert "time = 'seen'" in defend(data).checks.remedy["leakage"]
     assert defend(data, time="seen").checks.status["leakage"] == "pass"
-
-
-def test_a_sealed_test_that_does_much_worse_makes_the_verdict_conditional(line, defend):
-    data = line().assign(day=range(300))
-    assert defend(data, time="day", test_size=0.2).verdict == "defensible"
-    defense = defend(data.eval("y = y + 3 * (day >= 240)"), time="day", test_size=0.2)
-    assert (defense.verdict, defense.record.grounds) == ("conditional", ["leakage"])
-    assert "sealed test set" in defense.checks.message["leakage"]
 
 
 def test_negative_predictions_of_a_quantity_that_is_never_negative_are_counted(line, defend):

@@ -25,6 +25,9 @@ def test_a_column_with_gaps_cannot_win_by_shrinking_its_sample(simulated, rng):
 
 
 def test_rows_where_a_transform_is_undefined_are_dropped_for_all(simulated):
+    with pytest.raises(sr.SelreportError, match=r"only 54 are also complete for 'm2'.*log\(x\)"):
+        sr.compare(simulated, ["y ~ z", "y ~ log(x)"])
+    simulated["x"] += 1
     found = sr.compare(simulated, ["y ~ z", "y ~ log(x)"])
     assert set(found.evidence.n) == {(simulated.x > 0).sum()}
     assert list(found.excluded.row) == list(simulated.index[simulated.x < 0])

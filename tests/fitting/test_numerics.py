@@ -61,25 +61,25 @@ def test_a_difference_of_large_columns_is_recognised_as_aliased(simulated, rng):
 @pytest.mark.parametrize(
     ("formula", "family", "words"),
     [
-        ("answer ~ x + sign", "binomial", "complete separation: the outcome of 120 rows"),
+        ("answer ~ x + sign", "binomial", "Complete separation: the outcome of 120 rows"),
         (
             "answer ~ x + rare",
             "binomial",
-            "quasi-complete separation: the outcome of 6 rows is predicted perfectly by rare",
+            "Quasi-complete separation: the outcome of 6 rows is predicted perfectly by rare",
         ),
-        ("count ~ x + rare", "poisson", "quasi-complete separation: the outcome of 6 rows"),
+        ("count ~ x + rare", "poisson", "Quasi-complete separation: the outcome of 6 rows"),
     ],
 )
-def test_a_separated_candidate_stays_in_the_matrix_and_cannot_win(formula, family, words, simulated):
+def test_a_separated_candidate_stays_in_the_running(formula, family, words, simulated):
     simulated["rare"] = np.where(simulated.index < 6, "rare", "usual")
     simulated.loc[:5, ["answer", "count"]] = "no", 0
     simulated["sign"] = np.where(simulated.answer == "yes", simulated.z, -simulated.z)
     found = sr.compare(
         simulated, {"bad": formula, "null": formula[: formula.index("~")] + "~ 1"}, family=family
     )
-    assert found.selected == "null"
-    assert found.evidence.failure["bad"].startswith(words)
-    assert found.evidence.loc["bad", ["aic", "aic_rank", "cv_mean"]].isna().all()
+    assert found.selected == "bad"
+    assert found.evidence.notes["bad"].startswith(words)
+    assert found.coefficients.std_error.max() < 10
 
 
 def test_a_saturated_poisson_table_is_not_called_separated():

@@ -1,5 +1,6 @@
 # Simulates simulated.csv and writes R's answers on it to answers.json. Run in this folder: Rscript answers.R
-suppressMessages({library(MASS); library(splines); library(lmtest); library(car); library(sandwich); library(jsonlite)})
+suppressMessages({library(MASS); library(splines); library(lmtest); library(car); library(sandwich); library(jsonlite);
+  library(logistf); library(survey)})
 set.seed(11)
 n <- 120
 d <- data.frame(
@@ -76,6 +77,9 @@ answers <- lapply(cases, function(case) suppressWarnings({
 linear <- fit(cases$linear, d)
 logit <- fit(cases$logit, d)
 errors <- function(v) unname(sqrt(diag(v)))
+apart <- transform(d, event = answer == "yes" & day > 6, rare = day <= 6)
+drawn <- svydesign(~1, weights = ~exposure, data = d)
+surveyed <- function(model) list(estimates = unname(coef(model)), std_errors = errors(vcov(model)))
 tests <- list(
   adj_r2 = summary(linear)$adj.r.squared, p_values = unname(coef(summary(linear))[, 4]),
   intervals = unname(confint(linear)), hc3 = errors(vcovHC(linear, "HC3")),
@@ -88,5 +92,10 @@ tests <- list(
   reset = unname(resettest(linear)$statistic), reset_p = resettest(linear)$p.value,
   durbin_watson = unname(dwtest(linear)$statistic),
   breusch_godfrey_1 = unname(bgtest(linear)$statistic), breusch_godfrey_1_p = bgtest(linear)$p.value,
+  firth = unname(coef(logistf(event ~ x + g + rare, apart, pl = FALSE, control = logistf.control(xconv = 1e-10, gconv = 1e-10)))),
+  separated_loglik = as.numeric(logLik(suppressWarnings(glm(event ~ x + g + rare, binomial, apart, control = tight)))),
+  survey_linear = surveyed(svyglm(y ~ x + z, drawn)),
+  survey_logit = surveyed(svyglm(answer ~ x + z, drawn, family = quasibinomial, control = tight)),
+  survey_poisson = surveyed(svyglm(count ~ x + z, drawn, family = quasipoisson, control = tight)),
   studentised = unname(rstudent(linear)), studentised_poisson = unname(rstudent(fit(cases$poisson, d))))
 write_json(list(r = R.version.string, cases = answers, tests = tests), "answers.json", digits = 12, auto_unbox = TRUE, na = "null")

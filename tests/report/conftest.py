@@ -40,6 +40,7 @@ def overridden():
     frame = simulated().assign(y=lambda frame: frame.y + 9 * frame.x0**2)
     models = {"line": "y ~ x0 + x1", "square": "y ~ x0 + I(x0^2) + x1", "cube": "y ~ poly(x0, 3) + x1"}
     accept = {"nonlinearity": "Only the middle of the range is used", "challenger": "It must fit on a card"}
+    accept["baseline"] = "The gain is known from earlier seasons"
     return sr.defend(
         frame, models, choose="line", reason="The field kit has no squares", accept=accept, **QUICK
     )

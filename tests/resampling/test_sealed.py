@@ -25,8 +25,12 @@ def test_a_penalised_model_is_scored_at_its_chosen_penalty(line):
 
 
 def test_a_level_seen_only_in_the_test_set_does_not_stop_the_report(line):
-    data, test = line(60).assign(g=["u", "v"] * 30), line(20).assign(g="new")
-    assert sr.defend(data, ["y ~ a + b + g"], test_data=test).record.performance.test.loss.estimate < 3
+    data, test = line(60).assign(g=["u", "v"] * 30), line(20).assign(g=["new", "u", "v", "u"] * 5)
+    defense = sr.defend(data, ["y ~ a + b + g"], test_data=test)
+    found = defense.record.performance.test
+    assert found.loss.estimate < 3
+    assert (found.new_levels, found.new_level_rows) == ({"g": ["new"]}, 5)
+    assert "g: new" in defense.checks.message["test-set"]
 
 
 @pytest.mark.parametrize("roles", [{}, {"group": "unit"}, {"time": "day"}, {"group": "unit", "time": "day"}])

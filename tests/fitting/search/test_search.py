@@ -163,13 +163,13 @@ def test_a_separated_training_set_is_treated_as_in_a_plain_formula():
     assert run.remarks == {"separated": 1}
 
 
-def test_a_separated_step_fails_alone_and_ends_the_path():
+def test_a_separated_step_stays_on_the_path_until_nothing_is_left_to_explain():
     frame = mixed("binomial", signal=1)
     frame["rare"] = np.where(frame.index == 0, "yes", "no")
     search = learner(frame, Search("y ~ x0 + x1 + x2 + rare", method="forward"), "binomial")
-    assert [step.failure is None for step in search.steps] == [True, True, True, False]
-    with pytest.raises(FitError, match="separation"):
-        search.fit(3)
+    assert [search.fit(step).separated for step in range(4)] == [0, 0, 0, 1]
+    leaked = learner(frame.assign(x1=frame.y), Search("y ~ x0 + x1 + x2", method="forward"), "binomial")
+    assert [step.variables for step in leaked.steps] == [("x1",)]
     assert np.isfinite(refit(search, frame.index != 0)[0]).all()
 
 

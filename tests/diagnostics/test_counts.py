@@ -1,0 +1,88 @@
+"""Dispersion, zeros and sample size."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from scipy import stats
+
+
+@pytest.fixture
+def counts(line):
+    return lambda rows=500: line(rows).assign(
+        mean=lambda d: np.exp(1.2 + d.a / 2), unit=lambda d: d.index % 15
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"group": "unit"}, {"time": "unit"}])
+def test_overdispersion_is_one_finding_with_a_remedy_that_was_tried(options, counts, rng, defend):
+    data = counts().assign(y=lambda d: rng.negative_binomial(1, 1 / (1 + d["mean"])))
+    defense = defend(data, ["y ~ a"], family="poisson", **options)
+    mended = defend(data, ["y ~ a"], family="negbin", **options)
+    assert (defense.record.grounds, mended.verdict) == (["dispersion"], "defensible")
+    assert f"ratio to {mended.checks.effect['dispersion']:.2f}" in defense.checks.remedy["dispersion"]
+    assert defense.checks.follows["zeros"] == "dispersion"
+
+
+@pytest.mark.parametrize("family", ["poisson", "negbin"])
+def test_underdispersion_is_a_condition_for_explanation(family, counts, rng, defend):
+    data = counts().assign(y=lambda d: np.floor(d["mean"] + 2 * rng.random(500)))
+    defense = defend(data, ["y ~ a"], family=family, goal="explanation")
+    assert "underdispersed" in defense.checks.message["dispersion"]
+    assert "dispersion" in defense.record.grounds
+
+
+def test_influence_is_measured_on_the_quasi_poisson_scale(counts, rng, defend):
+    data = counts(80).assign(y=lambda d: 12 * rng.poisson(d["mean"]))
+    fit = smf.glm("y ~ a", data, family=sm.families.Poisson()).fit(scale="X2")
+    check = defend(data, ["y ~ a"], family="poisson").checks.loc["influence"]
+    assert (check.status, check.effect) == (
+        "pass",
+        pytest.approx(fit.get_influence().cooks_distance[0].max(), rel=1e-5),
+    )
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"), [("y ~ a", "poisson"), ("y ~ a", "negbin"), ("cbind(y, 60 - y) ~ a", "binomial")]
+)
+def test_structural_zeros_are_found(formula, family, counts, rng, defend):
+    data = counts(1_000).assign(y=lambda d: rng.binomial(60, 1 / (1 + np.exp(1.5 - d.a / 2))))
+    assert defend(data, [formula], family=family).checks.status["zeros"] == "pass"
+    data["y"] *= rng.random(1_000) < 0.75
+    checks = defend(data, [formula], family=family).checks
+    assert checks.status["zeros"] in ("caution", "fail")
+    assert "above zero" in checks.remedy["zeros"]
+
+
+def test_excess_zeros_are_those_beyond_the_fitted_poissons(counts, rng, defend):
+    data = counts().assign(y=lambda d: rng.poisson(d["mean"] / 2) * (rng.random(500) < 0.97))
+    zero = np.exp(-smf.poisson("y ~ a", data).fit(disp=0).predict())
+    check = defend(data, ["y ~ a"], family="poisson").checks.loc["zeros"]
+    assert check.effect == pytest.approx(np.mean((data.y == 0) - zero))
+
+
+def test_a_pile_of_zeros_under_a_continuous_family_is_noted(line, defend):
+    assert defend(line().assign(y=lambda d: d.y.clip(0))).checks.status["zeros"] == "caution"
+    assert defend(line().assign(y=lambda d: d.y - d.y.min())).checks.status["zeros"] == "pass"
+
+
+def test_the_gamma_is_checked_at_the_dispersion_of_its_likelihood(counts, rng, defend):
+    data = counts().assign(y=lambda d: d["mean"] * rng.lognormal(0, 1.3, 500))
+    fit = smf.glm("y ~ a", data, family=sm.families.Gamma(sm.families.links.Log())).fit(tol=1e-12)
+    shape = 500 / fit.deviance
+    distance = stats.kstest(stats.gamma.cdf(data.y, shape, scale=fit.mu / shape), "uniform").statistic
+    assert defend(data, ["y ~ a"], family="gamma").checks.effect["normality"] == pytest.approx(
+        distance, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("family", "rows", "status"),
+    [("binomial", 500, "caution"), ("poisson", 500, "caution"), ("binomial", 4_000, "pass")],
+)
+def test_rare_events_are_counted_for_each_coefficient(family, rows, status, line, rng, defend):
+    data = line(rows).assign(**{f"x{j}": rng.normal(size=rows) for j in range(6)})
+    data["y"] = 1 * (rng.logistic(size=rows) < 1.5 * data.a - 3.4)
+    check = defend(data, ["y ~ ."], family=family).checks.loc["sample-size"]
+    assert (check.status, check.effect) == (status, pytest.approx(data.y.sum() / 10))
+    assert "shrink by" in check.message
