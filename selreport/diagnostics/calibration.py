@@ -13,7 +13,7 @@ from selreport.diagnostics.segments import FEWEST_ROWS, divisions
 from selreport.numbers import fixed, p_value, plain
 from selreport.record.findings import Check
 
-CAUTION, LARGE = 1.25, 2.0  # a slope, or observed over expected, this many times from 1
+CAUTION = 1.25  # a slope, or observed over expected, this many times from 1
 FEWEST_EVENTS = 5  # observed or expected, in a segment
 MATERIAL = 0.01  # a segment's excess, as a share of the whole table's total
 
@@ -40,7 +40,7 @@ def check_calibration(case: Case) -> Check:
     # The segments share one allowance, so that their number costs the two main tests no power.
     tests = [test._replace(p=3 * test.p) for test in whole]
     tests += [test._replace(p=3 * len(parts) * test.p) for test in parts]
-    graded = [(grade(test.p, times_apart(test.ratio), CAUTION, large=LARGE), test) for test in tests]
+    graded = [(grade(test.p, times_apart(test.ratio), CAUTION, large=CAUTION), test) for test in tests]
     shown = [pair for pair in graded if pair[0] in RAISED] or graded[: len(whole)]
     status, test = min(
         shown, key=lambda pair: (GRAVITY.index(pair[0]), pair[1].p if pair[0] in RAISED else 0)
@@ -49,7 +49,7 @@ def check_calibration(case: Case) -> Check:
     if status in RAISED:
         message = f"{test.fault}: {message}"
     elif parts:
-        message += f" None of {len(parts):,} segments is clearly over- or under-predicted."
+        message += f" No segment, of {len(parts):,} tested, is clearly over- or under-predicted."
     return finding("calibration", status, message, test.remedy, p=test.p, effect=(test.name, test.ratio))
 
 

@@ -100,7 +100,7 @@ def _remedy(case: Case, column: int) -> str:
                 contest.side_contest({"rest": case.model(rest.text)}).losses.means[0],
                 contest.losses.means[case.index],
             )
-            if error <= 1.02 * own:
+            if error <= 1.01 * own:
                 change = f"the {case.error_name} is then {case.error(error)} against {case.error(own)}"
                 return f"Unless {name} belongs in the model on other grounds, drop it: {change}. Else {keep}."
     return f"Keep {name} if you need it, but {keep}."

@@ -58,15 +58,19 @@ def _aliased(case: Case) -> Check:
     others = (owners.get(column) for alias in found for column in alias.equals)
     causes = [name for name in dict.fromkeys(others) if name and name not in terms]
     whole = len(found) == sum(owner in terms for owner in owners.values())
-    why = f"it follows exactly from {listing(causes)}" if causes else "these rows do not vary enough"
+    names, dropped = listing(terms), counted(len(found), "column")
     message = (
-        f"The effect of {listing(terms)} cannot be estimated in full, since {why}: "
-        f"{counted(len(found), 'column')} had to be dropped."
+        f"The effect of {names} cannot be estimated in full: in these rows, {dropped} of it had nothing to "
+        "add."
     )
     remedy = (
-        f"{'Remove' if whole else 'Simplify or merge the sparse levels of'} {listing(terms)}; the "
-        "coefficients beside it now carry its effect."
+        f"Simplify {names} or merge its sparse levels, and do not read the remaining coefficients singly."
     )
+    if whole and causes:
+        message = (
+            f"The effect of {names} cannot be estimated, since it follows exactly from {listing(causes)}."
+        )
+        remedy = f"Remove {names}; the coefficients beside it now carry its effect."
     return finding("collinearity", "caution", message, remedy, effect=("aliased columns", len(found)))
 
 

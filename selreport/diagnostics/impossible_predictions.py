@@ -9,12 +9,14 @@ from selreport.record.findings import Check
 from selreport.record.selection import Status
 
 CAUTION, FAIL = 0.02, 0.05  # of the loss, that cutting the predictions off at the bound removes
-MANY = 0.05  # of the rows; a caution at any cost
+COMMON, MANY = 0.05, 0.1  # of the rows: needed for a failure; a caution at any cost, from ten rows
 
 
 def check_impossible_predictions(case: Case) -> Check:
     contest, target = case.contest, case.contest.target
     y, fitted, name = target.y, contest.step(case.index).fitted, case.label(target.name)
+    if target.kind == "proportion":
+        name = "the observed share"
     if target.name not in contest.sample.columns and case.fit.outcome.family.linear and not target.binomial:
         why = f"The response, {name}, is a transform with no evident bound."
         return not_assessed("impossible-predictions", why)
@@ -35,8 +37,8 @@ def check_impossible_predictions(case: Case) -> Check:
     clipped = np.nan_to_num(target.losses(contest.predicted(case.index).clip(0, ceiling))).mean(axis=0)
     before, after = contest.paired(contest.row_losses[case.index], clipped).means
     cost = 1 - after / before if before > 0 else 0
-    status: Status = "caution" if cost >= CAUTION or share >= MANY else "pass"
-    if cost >= FAIL and share >= MANY:
+    status: Status = "caution" if cost >= CAUTION or (share >= MANY and below + above >= 10) else "pass"
+    if cost >= FAIL and share >= COMMON:
         status = "fail"
     where = " or ".join(["negative"] * bool(below) + [f"above {ceiling:g}"] * bool(above))
     extreme = f"as low as {sig(fitted.min())}" if below else f"as high as {sig(fitted.max())}"

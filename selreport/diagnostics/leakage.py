@@ -70,6 +70,8 @@ def _dependence(case: Case) -> Iterator[_Leak]:
         if found := consequence(case, suspect):
             message = f"In this table {suspect.found}; {found.change}."
             yield _Leak(found.status, message, suspect.remedy, ("rise in the loss", found.rise))
+            if found.status != "pass":  # the other suspects would show the same leak again
+                return
         elif suspect.dependent:
             message = (
                 f"In this table {suspect.found}, and the model cannot be scored with {suspect.allowing}."

@@ -47,7 +47,8 @@ def check_sample_size(case: Case) -> Check:
     )
     if shrinkage is not None:
         by = f"about {percent(round(shrinkage, 2))}" if shrinkage >= 0.01 else "under 1%"
-        message += f"; on new rows, expect the fitted effects to shrink by {by}"
+        fate = f"shrink by {by}" if shrinkage < 0.95 else "vanish"
+        message += f"; on new rows, expect the fitted effects to {fate}"
     message = (
         f"there are {message}."
         if status == "pass"

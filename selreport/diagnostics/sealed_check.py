@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from selreport.diagnostics.agreement import times_apart
-from selreport.diagnostics.calibration import CAUTION, LARGE
+from selreport.diagnostics.calibration import CAUTION
 from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import GRAVITY, NEVER, finding, grade, not_assessed
 from selreport.diagnostics.sealed_test import Scored
@@ -16,8 +16,9 @@ from selreport.numbers import counted, fixed, percent, sig
 from selreport.record.findings import Check, ExpectedError
 from selreport.record.selection import Status
 
+FAIL = 2.0  # a slope, observed over expected, or the loss, this many times from what it should be
 SHORTFALL = 1.1  # the test set's loss over the expected one
-NEW_LEVELS = 0.1  # of its rows
+NEW_LEVELS, FEWEST_NEW = 0.1, 5  # a share of its rows, and a count
 _TESTS = 4
 _DIFFER = "Find how the test rows differ: by drift, another population, or a leak in the fitted rows."
 
@@ -81,7 +82,7 @@ def _calibration(case: Case, scored: Scored, gain_shown: bool) -> Iterator[_Test
     agreement, target = scored.agreement, case.contest.target
     if agreement.slope:
         # Below a slope of one half, the test set's own mean would predict it better than the model does.
-        (slope, p), fail = agreement.slope, LARGE if agreement.slope[0] < 1 else NEVER
+        (slope, p), fail = agreement.slope, FAIL if agreement.slope[0] < 1 else NEVER
         status = grade(_TESTS * p, times_apart(slope), CAUTION, fail, large=NEVER if gain_shown else fail)
         found = f"the calibration slope is {fixed(slope, 2)}, where 1 is ideal"
         yield _Test(
@@ -105,7 +106,7 @@ def _calibration(case: Case, scored: Scored, gain_shown: bool) -> Iterator[_Test
             else "Recalibrate the model's level before use."
         )
         yield _Test(
-            grade(p, times_apart(ratio), CAUTION, LARGE), found, remedy, p, ("observed over expected", ratio)
+            grade(p, times_apart(ratio), CAUTION, FAIL), found, remedy, p, ("observed over expected", ratio)
         )
 
 
@@ -115,7 +116,7 @@ def _error(case: Case, scored: Scored, expected: ExpectedError) -> _Test:
     ratio = loss / expected.estimate if expected.estimate > 0 else 1.0
     p = one_sided((loss - expected.estimate) / scored.spread)
     if scored.result.versus_expected == "worse" and ratio >= SHORTFALL:
-        status = "fail" if grade(_TESTS * p, ratio, SHORTFALL, LARGE) == "fail" else "caution"
+        status = "fail" if grade(_TESTS * p, ratio, SHORTFALL, FAIL) == "fail" else "caution"
     found = f"the {case.error_name} is {case.error(loss)} where {case.error(expected.estimate)} was expected"
     effect = "test loss over expected loss", ratio
     return _Test(
@@ -136,7 +137,7 @@ def _levels(case: Case, scored: Scored) -> Iterator[_Test]:
         )
         remedy = "Check the spelling of those levels; if they are new, refit with rows that have them."
         yield _Test(
-            "caution" if share >= NEW_LEVELS else "pass",
+            "caution" if share >= NEW_LEVELS and result.new_level_rows >= FEWEST_NEW else "pass",
             found,
             remedy,
             None,

@@ -42,7 +42,7 @@ def _cut(column: Column) -> tuple[list[str], Ints]:
             rare = np.argsort(-np.bincount(codes[~missing], minlength=len(names)))[MOST_LEVELS:]
             codes[np.isin(codes, rare)] = len(names)
     else:
-        column = clock(column)
+        column = clock(np.asanyarray(column))
         present = np.sort(column[~missing])
         values = np.unique(present[thinned(len(present), 2_000)])
         starts = (

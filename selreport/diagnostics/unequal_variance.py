@@ -50,7 +50,7 @@ def check_unequal_variance(case: Case) -> Check:
     significant = [test for test in tests if test[0] * len(tests) < SIGNIFICANT]
     p, ratio, wide, narrow = max(significant, key=lambda test: test[1]) if significant else min(tests)
     p = min(1, p * len(tests))
-    status = grade(p, ratio, CAUTION, FAIL)
+    status = grade(p, ratio, CAUTION, FAIL, large=CAUTION)
     spread = f"{fixed(min(ratio, 999))} times as widely {wide} as {narrow} ({p_value(p)})."
     message = (
         f"at the clearest contrast, residuals spread {spread}"

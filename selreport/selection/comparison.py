@@ -1,5 +1,6 @@
 """From a table and its candidates to the choice among them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -88,6 +89,7 @@ def _why_unfit(field: Field, name: str, rows: TableRows, workers: Workers) -> st
         if 2 * count >= total:  # so its gaps are not to blame
             raise
         why = str(error).removeprefix(f"Candidate {name!r}: ").rstrip(".")
+        why = re.sub("^(The|No|One|Only) ", lambda word: word[0].lower(), why)
     if why is None or 2 * count >= total:
         return why
     gaps = rows.gaps_of([formula])

@@ -34,11 +34,12 @@ def test_a_curve_that_is_too_stiff_is_given_more_freedom(line, defend):
 
 
 def test_only_one_of_two_twins_is_dropped(line, defend):
-    defense = defend(line(100).eval("c = a + c / 300"), ["y ~ a + b + c"], goal="explanation")
-    assert [one.advice for one in defense.record.stability.coefficients].count("drop") <= 1
-    assert (
-        defense.record.grounds == ["collinearity"] or defense.checks.status["coefficient-stability"] == "fail"
-    )
+    data = line(100).eval("c = a + c / 300")
+    data["y"] -= sr.compare(data, ["y ~ a + b + c"]).coefficients.estimate["c"] * (data.c - data.a)
+    defense = defend(data, ["y ~ a + b + c"], goal="explanation")
+    spreads = defense.record.stability.coefficients
+    assert [one.sign_flips > 0.1 for one in spreads] == [True, False, True]
+    assert [one.advice for one in spreads].count("drop") == 1
     assert defense.checks.remedy["coefficient-stability"].startswith(("Unless a belongs", "Unless c belongs"))
 
 

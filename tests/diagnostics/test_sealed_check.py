@@ -44,7 +44,7 @@ def test_its_figures_equal_a_recalibration_and_stand_on_page_one(draw, defend, t
 
 
 def test_a_small_test_set_without_a_gain_confirms_nothing(draw, defend):
-    test = pd.DataFrame({"a": [0.5, 0.6, 0.9, 1, 0.3, 0.1], "b": 0.0, "y": [1, 0, 0, 1, 0, 0]})
+    test = pd.DataFrame({"a": [-0.5, 0.6, 0.9, 1.5, 0.3, 0.1], "b": 0.0, "y": [1, 0, 1, 0, 0, 1]})
     defense = defend(draw("binomial"), test_data=test)
     assert (defense.verdict, defense.record.grounds) == ("conditional", ["test-set"])
     assert "too few to tell" in defense.checks.message["test-set"]
