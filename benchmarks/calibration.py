@@ -41,6 +41,18 @@ def generator(*case):
     return np.random.default_rng(zlib.crc32(repr(case).encode()))
 
 
+def outcome_of(defense):
+    """A correct model that is not shown to beat the baseline had too few rows, which is no false alarm."""
+    statuses = defense.checks.status
+    failed = set(statuses.index[statuses == "fail"])
+    thin = defense.record.performance.shortfall in ("too few rows", "no signal")
+    return {
+        "false alarm": bool(failed - ({"baseline", "sample-size"} if thin else set())),
+        "too few rows": thin and "baseline" in failed,
+        "defensible": defense.verdict == "defensible",
+    }
+
+
 def correct(family, design, rows, number):
     """The true model is among the candidates. The goal alternates."""
     rng = generator(family, design, rows, number)
@@ -52,7 +64,7 @@ def correct(family, design, rows, number):
         "family": family,
         "design": design,
         "rows": rows,
-        "any fail": (statuses == "fail").any(),
+        **outcome_of(defense),
         "covered": np.nan if expected.rough else float(expected.low <= truth <= expected.high),
         **statuses,
     }
@@ -102,7 +114,11 @@ def leaked(data, rng, family):
 
 
 def copied(data, rng, family):
-    return pd.concat([data[:850], data[:150]], ignore_index=True)
+    return pd.concat([data[:500], data[:500]], ignore_index=True)
+
+
+def gaps_by_outcome(data, rng, family):
+    return data.assign(x1=data.x1.mask((data.y > data.y.mean()) & (rng.random(len(data)) < 0.3)))
 
 
 def undeclared_groups(rng, family, design):
@@ -155,10 +171,16 @@ FAULTS = {
         NOT_BINARY,
     ),
     "a predictor copies the response": (changed(edit=leaked), ["leakage"], ALL),
-    "15% of rows copied": (changed(edit=copied), ["leakage"], [c for c in ALL if c[1] == "independent"]),
+    "every row entered twice": (changed(edit=copied), ["leakage"], [c for c in ALL if c[1] == "independent"]),
     "groups not declared": (undeclared_groups, ["leakage"], [c for c in ALL if c[1] == "grouped"]),
     "one site in five differs": (changed(noisy_site, segments="site"), ["weak-segments"], ALL),
     "no signal": (changed(lambda d, s, e: (0 * s, e)), ["baseline"], ALL),
+    "a fifth of the counts set to zero": (
+        changed(edit=lambda data, rng, _: data.assign(y=data.y * (rng.random(len(data)) > 0.2))),
+        ["zeros"],
+        [c for c in ALL if c[0] in ("poisson", "negbin")],
+    ),
+    "gaps that follow the outcome": (changed(edit=gaps_by_outcome), ["excluded-rows"], ALL),
     "the list stops too early": (
         changed(lambda d, s, e: (s + 0.7 * (d.x4 + d.x5), e)),
         ["complexity-edge"],
@@ -214,9 +236,10 @@ def main():
             f"Data sets for each family and design, by rows: {sets}; {results.covered.count():,} intervals "
             "are not rough."
         )
-        show("A correct model fails any check", by_each(results, "any fail"))
+        for measure in ("false alarm", "too few rows", "defensible"):
+            show(f"A correct model: {measure}", by_each(results, measure))
         show("The 95% interval covers the chosen fit's true error", by_each(results, "covered"))
-        statuses = results.iloc[:, 5:].sort_index(axis=1)
+        statuses = results.iloc[:, 7:].sort_index(axis=1)
         flagged = statuses.isin(["caution", "fail"]).where(statuses != "not assessed").astype(float)
         failed = (statuses == "fail").groupby(results.rows).mean().T.add_prefix("fail, ")
         show(

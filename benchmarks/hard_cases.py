@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from calibration import FRESH_ROWS, defend, generator, losses, show
+from calibration import FRESH_ROWS, defend, generator, losses, outcome_of, show
 from joblib import Parallel, delayed
 from scipy import special, stats
 from simulated import FAMILIES, MODELS, outcome
@@ -135,19 +135,12 @@ def run(name, rows, number, strength):
         defense = defend(data, family, "independent", setting.models, goal=goal, **setting.options)
     except sr.DataError:  # one event, or none
         return case | {"refused": True}
-    checks, errors, expected = defense.checks, defense.evidence.cv_mean, defense.expected_error
-    thin = (
-        defense.record.performance.shortfall is not None
-        and defense.record.performance.shortfall != "poor predictions"
-    )
-    failed = set(checks.index[checks.status == "fail"]) - ({"baseline", "sample-size"} if thin else set())
+    errors, expected = defense.evidence.cv_mean, defense.expected_error
     fresh = setting.draw(rng, family, FRESH_ROWS, strength, population=True)
     fresh = fresh[fresh.g.isin(data.g)] if "g" in data else fresh
     truth = np.average(losses(family, defense, fresh), weights=fresh.get("w"))
     return case | {
-        "false alarm": bool(failed),
-        "too few rows": thin and checks.status["baseline"] == "fail",
-        "defensible": defense.verdict == "defensible",
+        **outcome_of(defense),
         "not defensible": defense.verdict == "not defensible",
         "covered": np.nan if expected.rough else float(expected.low <= truth <= expected.high),
         "regret": errors[defense.selected] / errors.min(),
