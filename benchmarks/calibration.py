@@ -11,7 +11,7 @@ import zlib
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import xlogy
+from scipy import special
 from simulated import DESIGNS, FAMILIES, MODELS, study
 
 import selreport as sr
@@ -25,10 +25,10 @@ def losses(family, defense, fresh):
     if family == "gaussian":
         return (y - mean) ** 2
     if family == "binomial":
-        return -xlogy(y, mean.clip(2e-16)) - xlogy(1 - y, (1 - mean).clip(2e-16))
+        return -special.xlogy(y, mean.clip(2e-16)) - special.xlogy(1 - y, (1 - mean).clip(2e-16))
     if family == "gamma":
         return 2 * (y / mean - 1 - np.log(y / mean))
-    return 2 * (xlogy(y, y / mean) - (y - mean))
+    return 2 * (special.xlogy(y, y / mean) - (y - mean))
 
 
 def defend(data, family, design, models=MODELS, **options):
