@@ -60,12 +60,9 @@ def _aliased(case: Case) -> Check:
     whole = len(found) == sum(owner in terms for owner in owners.values())
     names, dropped = listing(terms), counted(len(found), "column")
     message = (
-        f"The effect of {names} cannot be estimated in full: in these rows, {dropped} of it had nothing to "
-        "add."
+        f"The effect of {names} cannot be estimated in full: in these rows, {dropped} had nothing to add."
     )
-    remedy = (
-        f"Simplify {names} or merge its sparse levels, and do not read the remaining coefficients singly."
-    )
+    remedy = f"Simplify {names} or merge sparse levels, and do not read the remaining coefficients singly."
     if whole and causes:
         message = (
             f"The effect of {names} cannot be estimated, since it follows exactly from {listing(causes)}."

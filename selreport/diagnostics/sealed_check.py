@@ -8,6 +8,7 @@ import numpy as np
 from selreport.diagnostics.agreement import times_apart
 from selreport.diagnostics.calibration import CAUTION
 from selreport.diagnostics.case import Case
+from selreport.diagnostics.excluded_rows import CAUTION as LOST
 from selreport.diagnostics.finding import GRAVITY, NEVER, finding, grade, not_assessed
 from selreport.diagnostics.sealed_test import Scored
 from selreport.errors import listing
@@ -36,7 +37,12 @@ def check_test_set(case: Case, scored: Scored | None, expected: ExpectedError) -
         return not_assessed("test-set", "No test set was sealed; set 'test_size' or 'test_data' for one.")
     result, gain = scored.result, _gain(case, scored)
     shown = gain.status == "pass" and gain.p is not None and gain.p < 0.025
-    tests = [gain, *_calibration(case, scored, shown), _error(case, scored, expected), *_levels(case, scored)]
+    tests = [
+        gain,
+        *_calibration(case, scored, shown),
+        _error(case, scored, expected),
+        *_coverage(case, scored),
+    ]
     worst, *others = sorted(tests, key=lambda test: GRAVITY.index(test.status))
     rows = counted(result.rows, "test row")
     if worst.status == "pass":
@@ -52,7 +58,7 @@ def check_test_set(case: Case, scored: Scored | None, expected: ExpectedError) -
     opening = (
         "The sealed test set contradicts the model"
         if worst.status == "fail"
-        else "The sealed test set disappoints"
+        else "The sealed test set raises a doubt"
     )
     return finding(
         "test-set",
@@ -100,10 +106,9 @@ def _calibration(case: Case, scored: Scored, gain_shown: bool) -> Iterator[_Test
             f"the {what} is {show(scored.result.observed)} against {show(scored.result.predicted)} predicted"
         )
         remedy = (
-            "Recalibrate the model's level before use. If either table was undersampled, give "
-            "'sampling_weights'."
+            "Recalibrate the intercept before use. If either table was undersampled, give 'sampling_weights'."
             if target.binomial and target.sampling is None
-            else "Recalibrate the model's level before use."
+            else "Recalibrate the intercept before use."
         )
         yield _Test(
             grade(p, times_apart(ratio), CAUTION, FAIL), found, remedy, p, ("observed over expected", ratio)
@@ -124,8 +129,13 @@ def _error(case: Case, scored: Scored, expected: ExpectedError) -> _Test:
     )
 
 
-def _levels(case: Case, scored: Scored) -> Iterator[_Test]:
+def _coverage(case: Case, scored: Scored) -> Iterator[_Test]:
+    """Rows that the model could not score, or could score only in part."""
     result = scored.result
+    if (share := scored.dropped / (scored.dropped + result.rows)) >= LOST:
+        found = f"the results leave out {scored.dropped:,} more ({percent(share)}) that have gaps"
+        remedy = "Find out why those test rows have gaps, and whether the model could be used on them."
+        yield _Test("caution", found, remedy, None, ("share of test rows lost", share))
     if result.new_level_rows:
         share = result.new_level_rows / result.rows
         named = listing(

@@ -30,6 +30,7 @@ class Scored:
     losses: UnitLosses  # the model's, then the baseline's
     agreement: Agreement
     spread: float  # the standard error of its loss less the expected one
+    dropped: int  # incomplete rows
 
 
 def score_sealed(case: Case, sealed: Sealed, expected: ExpectedError) -> Scored:
@@ -79,7 +80,7 @@ def score_sealed(case: Case, sealed: Sealed, expected: ExpectedError) -> Scored:
         new_levels=new_levels,
         new_level_rows=new_rows,
     )
-    return Scored(result, summed, agreement, spread)
+    return Scored(result, summed, agreement, spread, sealed.dropped)
 
 
 def _new_levels(case: Case, designs: Designs, test: Mask) -> tuple[dict[str, list[str]], int]:

@@ -18,6 +18,7 @@ from selreport.errors import OutputError, did_you_mean, listing
 
 # Inside the package once installed, and beside it in a checkout.
 BUILT_IN = next(filter(Path.is_dir, (folder / "templates" for folder in Path(__file__).parents[1:3])))
+_PHRASES = "wording/phrases.html"
 LOGOS = {
     "logo.svg": ("image/svg+xml", b"<svg"),
     "logo.png": ("image/png", b"\x89PNG"),
@@ -67,10 +68,19 @@ def render_template(name: str, folder: Path | None, context: dict[str, Any]) -> 
     overrides = _overrides(folder)
     with _blaming(folder, overrides):
         environment = _environment(tuple(item for item in overrides.items() if item[0] not in LOGOS))
-        say = environment.get_template("wording/phrases.html").make_module(context)
+        say = environment.get_template(_PHRASES).make_module(context)
+        if _PHRASES in overrides:
+            _complete(say, environment.get_template(f"builtin/{_PHRASES}").make_module(context))
         text = environment.get_template(name).render(context, say=say)
     # No document format can hold a control character, and a column name may.
     return _CONTROLS.sub("\ufffd", re.sub(r"\n\s+", "\n", text))
+
+
+def _complete(own: object, built_in: object) -> None:
+    """A house file need hold only the phrases that it changes."""
+    for name, phrase in vars(built_in).items():
+        if isinstance(kept := vars(own).setdefault(name, phrase), dict):
+            kept |= phrase | kept
 
 
 def _read(folder: Path) -> dict[str, bytes]:

@@ -72,3 +72,9 @@ def test_a_test_table_of_other_levels_is_refused(term, old, new, line, defend):
     data, test = line().assign(g=np.resize(old, 300)), line(50).assign(g=np.resize(new, 50))
     with pytest.raises(sr.SelreportError, match=rf"never saw \({new[0]} and {new[1]}\)"):
         defend(data, [f"y ~ a + {term}"], test_data=test)
+
+
+def test_a_test_table_with_many_gaps_is_a_condition(line, defend):
+    defense = defend(line(), test_data=line(200).assign(b=lambda d: d.b.where(d.index < 60)))
+    assert defense.record.grounds == ["test-set"]
+    assert "140 more (70%)" in defense.checks.message["test-set"]

@@ -103,3 +103,11 @@ def test_the_digest_follows_content_and_not_location(tmp_path):
     first, second, third = (templates_digest(tmp_path / name) for name in "abc")
     assert first == second
     assert len({first, third, templates_digest(None)}) == 3
+
+
+def test_a_house_file_of_phrases_need_hold_only_what_it_changes(reports, tmp_path):
+    (tmp_path / "wording").mkdir()
+    (tmp_path / "wording/phrases.html").write_text('{% set checks = {"leakage": "look-ahead bias"} %}')
+    page = render(reports.with_options("clear", templates=tmp_path), ["html"], b"")["html"].decode()
+    assert "Look-ahead bias" in page
+    assert "Sealed test set" in page
