@@ -52,7 +52,16 @@ OPTIONS = [
     *({"family": family} for family in ("binomial", "poisson", "negbin", "gamma")),
     *(
         {role: "c"}
-        for role in ("group", "time", "weights", "frequency", "fold_column", "segments", "coordinates")
+        for role in (
+            "group",
+            "time",
+            "weights",
+            "sampling_weights",
+            "frequency",
+            "fold_column",
+            "segments",
+            "coordinates",
+        )
     ),
     *({"folds": folds} for folds in (2, "loo", "holdout")),
     *({"loss": loss} for loss in ("mae", "error_rate")),

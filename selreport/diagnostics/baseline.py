@@ -33,17 +33,12 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark, Short
 
     status: Status = "fail"
     shortfall: Shortfall | None = None
+    remedy = None
     if standing == "worse" and not _slight(case, gap / error):
-        status, message, remedy = (
-            "pass",
-            f"the model predicts better than the baseline, with an {errors}.",
-            "",
-        )
+        status, message = "pass", f"the model predicts better than the baseline, with an {errors}."
     elif standing == "worse":
-        status, message = (
-            "caution",
-            f"The model beats the baseline by only {percent(gain)}, with an {errors}.",
-        )
+        status = "caution"
+        message = f"The model beats the baseline by only {percent(gain)}, with an {errors}."
         remedy = "Use it only where so small a gain is worth having, and look for stronger predictors."
     else:
         related = _likelihood_ratio(case)
@@ -81,19 +76,13 @@ def _shortfall(
         held += f" ({target.events(scored):,.0f} with the rarer outcome)"
     signal = f"The predictors are related to the outcome ({p_value(related)}), but "
     if versus(gap, margin, error) == "better" or gap < -0.1 * error:
-        excess = (
-            np.maximum(contest.row_losses[case.index] - case.baseline.row_losses[0], 0)
-            * contest.scored_weights
-        )
+        excess = (contest.row_losses[case.index] - case.baseline.row_losses[0]).clip(0)
+        excess *= contest.scored_weights
         message = f"The model predicts worse than the baseline, with an {errors}."
         if excess.max() > excess.sum() / 2:
             worst = contest.sample.mention(excess == excess.max())
-            message += f" Most of the excess is in {worst}."
-            return (
-                "poor predictions",
-                message,
-                f"Check {worst}. If it is right, use terms that extrapolate less.",
-            )
+            remedy = f"Check {worst}. If it is right, use terms that extrapolate less."
+            return "poor predictions", f"{message} Most of the excess is in {worst}.", remedy
         if related < SIGNAL:
             return "poor predictions", message, "Use fewer or stiffer terms, and compare again."
     if related < SIGNAL and target.loss.name in ("error_rate", "mae"):

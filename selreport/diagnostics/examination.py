@@ -34,6 +34,7 @@ from selreport.diagnostics.lost_candidate import check_lost_candidate
 from selreport.diagnostics.nonlinearity import check_nonlinearity
 from selreport.diagnostics.normality import check_normality
 from selreport.diagnostics.one_percent import RUNS, check_one_percent
+from selreport.diagnostics.overrides import override_by_checks, override_by_error
 from selreport.diagnostics.paths import describe_paths
 from selreport.diagnostics.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
 from selreport.diagnostics.sample_size import check_sample_size
@@ -44,22 +45,16 @@ from selreport.diagnostics.unequal_variance import check_unequal_variance
 from selreport.diagnostics.verdict import arrange, judge
 from selreport.diagnostics.weak_segments import check_weak_segments
 from selreport.diagnostics.zeros import check_zeros
-from selreport.errors import listing
 from selreport.fitting.chosen import describe_fit
 from selreport.fitting.inference import Uncertainty, uncertainty
 from selreport.fitting.second_opinion import statsmodels_gap
 from selreport.record.findings import Check, CoefficientSpread, Performance, Stability
 from selreport.record.results import Results
-from selreport.record.selection import Override
-from selreport.selection.choice import contenders, shortlist, standing_of
-from selreport.selection.contest import Contest
+from selreport.selection.choice import contenders, shortlist
 from selreport.selection.expected import expected_error
-from selreport.selection.rules import CRITERIA
 from selreport.selection.summary import Summary
 
 GROWING = (0.05, 0.1, 0.2)  # shares removed, between the 1% change and the subsamples
-CLOSE_CRITERION = 6  # a smaller lead in AIC or BIC does not tell two models apart
-DISASTER = 2  # times the lowest loss
 MOST_VARIANCE_POINTS = 24
 _RESIDUAL_CHECKS = (
     check_nonlinearity,
@@ -82,14 +77,10 @@ class Diagnosis:
     checks: list[Check]
     coefficients: list[CoefficientSpread]
 
-    @property
-    def failures(self) -> list[str]:
-        return [check.code for check in self.checks if check.status == "fail"]
-
 
 def examine(summary: Summary) -> tuple[Summary, Results]:
     """The results, and the summary that they rest on: the checks may have overridden the rule."""
-    contest, summary = summary.contest, _without_a_disaster(summary)
+    contest, summary = summary.contest, override_by_error(summary)
     case = Case(contest, summary.index)
     subsamples = picks_without(case, SUBSAMPLE, contest.options.subsamples, 20)
     ladder = [
@@ -98,9 +89,11 @@ def examine(summary: Summary) -> tuple[Summary, Results]:
         subsamples,
     ]
     # Each diagnosis gets a case of its own, so that its matrices are let go before more are made.
-    diagnosed = dict.fromkeys([*(contenders(contest) or ()), case.index])
+    pair = contenders(contest) or ()
+    diagnosed = dict.fromkeys([*pair, case.index])
     diagnoses = {index: _diagnose(replace(case, index=index), subsamples) for index in diagnosed}
-    summary = _settle(summary, diagnoses)
+    statuses = {index: {check.code: check.status for check in diagnoses[index].checks} for index in pair}
+    summary = override_by_checks(summary, statuses)
     case = replace(case, index=summary.index)
     diagnosis = diagnoses[case.index]
 
@@ -155,54 +148,6 @@ def _diagnose(case: Case, subsamples: Picks | None) -> Diagnosis:
             "Residuals of a penalised model are checked on its columns refitted without the penalty."
         )
     return Diagnosis([*checks, steadiness, check_selection_stability(case, subsamples)], coefficients)
-
-
-def _without_a_disaster(summary: Summary) -> Summary:
-    """A criterion sees only the fitted rows, so its pick can be far off for a row that it has not seen."""
-    contest, pick = summary.contest, summary.index
-    other, losses = contest.pick("paired-one-se"), contest.losses.means
-    if (
-        contest.options.choose is not None
-        or contest.rule not in CRITERIA
-        or losses[pick] < DISASTER * np.nanmin(losses)
-    ):
-        return summary
-    case = Case(contest, pick)
-    reason = (
-        f"On held-out rows {case.called()} has {case.error_name} {case.error(losses[pick])}, against "
-        f"{case.error(losses[other])} for {case.called(other)}, which is too high a price for a better "
-        "criterion."
-    )
-    return (
-        summary
-        if other == pick
-        else replace(summary, index=other, override=Override(by="error", reason=reason))
-    )
-
-
-def _settle(summary: Summary, diagnoses: dict[int, Diagnosis]) -> Summary:
-    """Where the rule cannot tell the contenders apart and only its pick fails a check, take the other."""
-    contest, pick = summary.contest, summary.index
-    if (pair := contenders(contest)) is None:
-        return summary
-    statuses = {index: {check.code: check.status for check in diagnoses[index].checks} for index in pair}
-    summary = replace(summary, contender_checks=statuses)
-    if contest.options.choose is not None or summary.override or pick not in pair:
-        return summary
-    other = sum(pair) - pick
-    if _told_apart(contest, pick, other) or diagnoses[other].failures or not diagnoses[pick].failures:
-        return summary
-    failures = diagnoses[pick].failures
-    picked, taken = f"“{contest.name(pick)}”", f"“{contest.name(other)}”"
-    checks = f"{listing(failures)} check{'s' * (len(failures) > 1)}"
-    reason = f"The rule cannot tell {picked} from {taken}, and only {picked} fails the {checks}."
-    return replace(summary, index=other, override=Override(by="checks", reason=reason))
-
-
-def _told_apart(contest: Contest, pick: int, other: int) -> bool:
-    if contest.rule in CRITERIA and contest.merit[other] - contest.merit[pick] >= CLOSE_CRITERION:
-        return True
-    return standing_of(contest, other, pick) != "indistinguishable"
 
 
 def _choice(case: Case, diagnosis: Diagnosis, ladder: list[Picks | None]) -> tuple[list[Check], Stability]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -59,7 +59,9 @@ def challengers_of(case: Case, residuals: Residuals) -> list[Challenger] | None:
     }
     features, design = main_effects(case, (name for name in contest.sample.columns if name in offered))
     own = [one for one in features if set(one.factor.variables) <= set(case.variables)]
-    curves, products = [(one, one) for one in own], list(combinations(own, 2))
+    curves = [(one, one) for one in own]
+    # One more than there is room for shows that they do not fit, without listing millions.
+    products = list(islice(combinations(own, 2), int(room) + len(case.fit.design.terms) + 1))
     additions = [curves, products, curves + products, [(one, one) for one in features]]
     tried = [one for pairs in additions if (one := _extend(case, residuals, pairs))]
     if not tried:

@@ -14,6 +14,7 @@ from selreport.diagnostics.case import Case
 from selreport.diagnostics.finding import SIGNIFICANT
 from selreport.errors import DataError
 from selreport.fitting.sample import Sample, row_keys
+from selreport.fitting.target import follow_outcome
 from selreport.numbers import counted, fixed, percent
 from selreport.resampling.units import stream
 
@@ -67,30 +68,15 @@ def counted_copies(case: Case) -> Iterator[Suspect]:
         (column[rows] for key, column in sample.columns.items() if key not in outcomes), len(rows)
     )
     if times @ (np.bincount(cells)[cells] > 1) < len(sample) / 2:
-        y = contest.target.y[rows]
-        by_outcome = (
-            contest.target.kind == "binary"
-            and bool(np.ptp(times))
-            and all(np.ptp(times[y == value]) == 0 for value in (0, 1))
-        )
-        found = (
-            f"{name} {'depends on the outcome alone and ' * by_outcome}puts copies of one row into "
-            "different folds, "
-            "which 'sampling_weights' would not"
-        )
+        certain = contest.target.kind == "binary" and follow_outcome(times, contest.target.y[rows])
+        subject = f"{name} depends on the outcome alone and" if certain else name
+        found = f"{subject} puts copies of one row into different folds, which 'sampling_weights' would not"
         remedy = (
             f"If {name} says how many units a sampled row stands for, as in an undersampled table, give it "
             "as 'sampling_weights' and not as 'frequency'."
         )
-        yield Suspect(
-            found,
-            "copies kept in one fold",
-            remedy,
-            _grouped(sample, sample.origins),
-            by_outcome,
-            np.inf,
-            by_outcome,
-        )
+        grouped = _grouped(sample, sample.origins)
+        yield Suspect(found, "copies kept in one fold", remedy, grouped, certain, np.inf, certain)
 
 
 def _copies(keys: Ints, units: Ints) -> int:
@@ -124,15 +110,13 @@ def undeclared_columns(case: Case) -> Iterator[Suspect]:
             )
         except DataError:  # only the columns that the study uses may cause a refusal
             continue
-        if column.dtype.kind == "M":
-            yield from _date(case, name, np.array(column), errors) if options.time is None else ()
         # Under `y ~ .` a numbered ID becomes a predictor, which does nothing to keep its rows together.
-        elif name not in sample.columns or (_ID_NAME.search(name) and name not in factors):
-            yield from (
-                _repeated_id(case, name, column, errors)
-                if options.group is None and name not in options.segments
-                else ()
-            )
+        modelled = name in factors or (name in case.variables and not _ID_NAME.search(name))
+        if column.dtype.kind == "M":
+            if options.time is None:
+                yield from _date(case, name, np.array(column), errors)
+        elif options.group is None and name not in options.segments and not modelled:
+            yield from _repeated_id(case, name, column, errors)
 
 
 def _standardised_errors(case: Case) -> Floats:
@@ -165,9 +149,8 @@ def _repeated_id(case: Case, name: str, column: Column, errors: Floats) -> Itera
     values, text = np.asarray(getattr(column, "codes", column)), isinstance(column, pd.Categorical)
     if not text and (values[thinned(len(values), 100)] % 1 > 0).any():
         return
-    known = (
-        ~pd.isna(column) & np.isfinite(errors) & (np.diff(sample.origins, prepend=-1) > 0)
-    )  # no counted copy
+    once = np.diff(sample.origins, prepend=-1) > 0  # a frequency repeats rows on purpose
+    known = ~pd.isna(column) & np.isfinite(errors) & once
     groups = pd.factorize(values[known])[0]
     rows, levels = len(groups), int(groups.max(initial=-1)) + 1
     if not FEWEST_GROUPS <= levels <= rows / 1.2:
@@ -192,14 +175,8 @@ def _repeated_id(case: Case, name: str, column: Column, errors: Floats) -> Itera
             "otherwise it may be a missing predictor."
         )
         allowing = f"each value of {case.label(name)} kept in one fold"
-        yield Suspect(
-            found,
-            allowing,
-            remedy,
-            _grouped(sample, labels),
-            clustered and subjects,
-            correlation + named + bool(nested),
-        )
+        strength = correlation + named + bool(nested)
+        yield Suspect(found, allowing, remedy, _grouped(sample, labels), clustered and subjects, strength)
 
 
 def _intraclass(errors: Floats, groups: Ints) -> tuple[float, float]:

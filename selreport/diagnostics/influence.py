@@ -23,7 +23,8 @@ def check_influence(case: Case) -> Check:
     cooks = residuals.cooks / residuals.overdispersion / residuals.design_effect
     top, studentised, p = _largest(residuals, cooks)
     scope = ", allowing for overdispersion," if residuals.overdispersion >= 1.2 else ""
-    if cooks[top] >= FAIL and not p < SIGNIFICANT and (rare := _in_rare_levels(case))[top]:
+    gross = p < SIGNIFICANT and residuals.family.linear  # a GLM's residual overshoots at such leverage
+    if cooks[top] >= CAUTION and not gross and (rare := _in_rare_levels(case))[top]:
         # Any row of a rare level moves that level's coefficient, and nothing else.
         cooks, scope = cooks * ~rare, f" outside levels of under {RARE_LEVEL} rows{scope}"
         top, studentised, p = _largest(residuals, cooks)

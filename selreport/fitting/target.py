@@ -226,10 +226,14 @@ def _whole_successes(y: Floats, trials: Floats) -> Floats:
     return np.where((trials % 1 == 0) & (np.abs(y - exact) <= 0.00050001), exact, y)
 
 
+def follow_outcome(weights: Floats | Ints, y: Floats) -> bool:
+    """Whether the weights of a 0/1 response differ, and by the outcome alone, as after undersampling."""
+    return bool(np.ptp(weights)) and not any(np.ptp(weights[y == value]) for value in (0, 1))
+
+
 def _refuse_population_weights(y: Floats, weights: Floats, name: str) -> None:
     """A 0/1 row of weight 3,000 counts as 3,000 like outcomes, which makes any noise significant."""
-    by_outcome = all(np.ptp(weights[y == value]) == 0 for value in (0, 1))
-    few_trials = not (weights % 1).any() and weights.mean() < 3 and not by_outcome
+    few_trials = not (weights % 1).any() and weights.mean() < 3 and not follow_outcome(weights, y)
     if weights.mean() > 1.1 and not few_trials:
         raise StudyError(
             f"As 'weights', {name!r} would make {len(y):,} yes-or-no outcomes count as {weights.sum():,.0f}, "

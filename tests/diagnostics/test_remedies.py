@@ -84,3 +84,12 @@ def test_an_unused_category_that_matters_is_not_called_a_leak(line, rng, defend)
     data = line(2_400).assign(kind=lambda d: (d.index % 12).astype(str) + "k")
     data["y"] += rng.normal(size=12)[data.index % 12]
     assert defend(data).checks.status["leakage"] == "pass"
+
+
+def test_a_row_that_moves_only_its_own_rare_level_is_not_influential(line, rng, defend):
+    data = line(600).assign(g=lambda d: np.where(d.index < 3, "rare", "usual"))
+    data["y"] = 1 * (rng.logistic(size=600) < 2 * data.a)
+    data.loc[:2, ["a", "y"]] = [[-0.5, 1], [1, 0], [-4, 0]]
+    defense = defend(data, ["y ~ a + g"])
+    assert defense.statistics["max_cooks"] > 1
+    assert defense.checks.status["influence"] == "pass"
