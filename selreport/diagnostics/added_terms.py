@@ -75,7 +75,8 @@ class AddedTerms:
         used = sizes > 1e-12 * sizes.max()
         if (df := int(used.sum()) - shared) < 1 or residuals.df - df < 3:
             return None
-        parts = column / np.sqrt(np.where(used, sizes, np.inf))[cells] * errors
+        axis = column / np.sqrt(np.where(used, sizes, np.inf))[cells]
+        parts = axis * errors
         totals, owners = self.case.units.totals_within(cells, parts)
         explained, chance, part = (
             np.sum(sums_by(cells, parts) ** 2),
@@ -88,6 +89,8 @@ class AddedTerms:
         freedom = min(df, 2 * (part * chance.sum()) ** 2 / variance)
         robust = chdtrc(freedom, freedom + gain * np.sqrt(2 * freedom / variance))
         noise = 1 if residuals.family.discrete else (errors @ errors - explained) / (residuals.df - df)
+        if self.capped:  # a few huge counts make the score overstate what a refit would remove
+            gain = min(gain, np.sum(sums_by(cells, axis * self.errors) ** 2))
         return Gain(float(max(robust, chdtrc(df, explained / noise / residuals.design_effect))), float(gain))
 
     def refit(self, column: Floats) -> Gain | None:

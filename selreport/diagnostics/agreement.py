@@ -22,6 +22,7 @@ class Totals(NamedTuple):
 
     observed: Floats
     expected: Floats
+    weight: Floats
     p: Floats
     of_event: np.ndarray
 
@@ -80,7 +81,7 @@ class Agreement:
         p = 2 * stdtr(count - 1, -np.abs(observed - expected) / np.sqrt(self.inflation * variance))
         of_event = (2 * expected <= whole) | (self.family.name != "binomial")
         observed, expected = (np.where(of_event, total, whole - total) for total in (observed, expected))
-        return Totals(observed, expected, np.nan_to_num(p, nan=1), of_event)
+        return Totals(observed, expected, whole, np.nan_to_num(p, nan=1), of_event)
 
 
 def calibrating_family(case: Case) -> Family:
@@ -98,10 +99,7 @@ def out_of_fold(case: Case) -> Agreement:
     offset = case.fit.offset * (case.fit.outcome.scale is None)
     columns = target.y, case.held_out, offset, target.weights, np.abs(case.variance_at(case.held_out))
     y, predicted, offset, weights, variance = (column[scored] for column in columns)
-    family, units = calibrating_family(case), case.units.take(scored)
+    # Between periods, a drift is the very thing to be found, and must not be taken for their scatter.
+    units = Units.rows(len(y)) if case.units.kind == "time block" else case.units.take(scored)
+    family = calibrating_family(case)
     return Agreement(family, y, predicted, offset, weights, variance, units, inflation)
-
-
-def times_apart(ratio: float) -> float:
-    """A ratio or its inverse, whichever is above 1."""
-    return max(ratio, 1 / max(ratio, 1e-9))

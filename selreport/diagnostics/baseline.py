@@ -9,18 +9,30 @@ from selreport.fitting.learner import PathLearner
 from selreport.numbers import counted, p_value, percent
 from selreport.record.findings import Benchmark, Check, Shortfall
 from selreport.record.selection import Status
+from selreport.resampling.units import UnitLosses, Units
 from selreport.selection.evidence import versus
 
 SIGNAL = 0.025  # the p-value below which the predictors are taken to be related to the outcome
+FEWEST_DF = 9
 SLIGHT = 0.01  # of the baseline's loss
 SLIGHT_SPREAD = 0.05  # of a rate's predictions, relative to the baseline's
 
 
-def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark, Shortfall | None]:
-    """Judged on the expected error, since the best of many useless models beats the baseline by luck."""
+def check_baseline(
+    case: Case, expected: float, tested: bool = False
+) -> tuple[Check, Benchmark, Shortfall | None]:
+    """Judged on the expected error, since the best of many useless models beats the baseline by luck.
+
+    `tested` says that a sealed test set has shown a gain.
+    """
     contest = case.contest
     pair = contest.paired(contest.row_losses[case.index], case.baseline.row_losses[0])
     error, gap_se, df = pair.means[1], pair.tie_errors(0)[1], len(pair.weights) - 1
+    if case.units.kind != "row" and df < FEWEST_DF:
+        # A few groups or periods say next to nothing of their own scatter, so the rows' error is its floor.
+        losses = np.array([contest.row_losses[case.index], case.baseline.row_losses[0]])
+        by_row = UnitLosses.of(losses, contest.scored_weights, Units.rows(len(contest.sample)))
+        gap_se, df = max(gap_se, by_row.tie_errors(0)[1]), FEWEST_DF
     if isinstance(learner := contest.learner(case.index), PathLearner) and learner.criteria_withheld:
         # Among so many columns a chance pattern is learned from the other rows and "confirmed" by each row in
         # turn. Every pair of rows then counts twice, and the gap's variance is up to double what it seems.
@@ -40,6 +52,9 @@ def check_baseline(case: Case, expected: float) -> tuple[Check, Benchmark, Short
         status = "caution"
         message = f"The model beats the baseline by only {percent(gain)}, with an {errors}."
         remedy = "Use it only where so small a gain is worth having, and look for stronger predictors."
+    elif tested and gap > 0:
+        status = "pass"
+        message = f"cross-validation leaves the gain uncertain, with an {errors}, but the test set shows it."
     else:
         related = _likelihood_ratio(case)
         shortfall, message, remedy = _shortfall(case, related, gap, margin, error, errors)

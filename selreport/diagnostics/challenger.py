@@ -94,7 +94,7 @@ def _judge(case: Case, bout: Bout) -> tuple[Check, Benchmark]:
     if size > gain * 1.001 and size >= CAUTION:
         errors += f", which is {percent((own - error) / explainable)} of all that it gains on the baseline"
     status: Status = "pass"
-    message = f"adding curves and interactions brings no material gain, with {errors}."
+    message = f"adding gentle curves and interactions brings no material gain, with {errors}."
     if standing == "better" and size >= CAUTION:
         status = "caution" if size < FAIL else "fail"
         message = f"A more flexible model in the candidates’ variables predicts better, with {errors}."

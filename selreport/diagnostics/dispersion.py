@@ -73,6 +73,11 @@ def _score(residuals: Residuals) -> tuple[Floats, float]:
 def _remedy(case: Case, ratio: float) -> str:
     contest = case.contest
     robust = "" if case.fit.origin == "penalty" else " The intervals reported here are robust to it."
+    if ratio < 1 and np.isin(contest.target.y, (0, 1)).all():
+        return (
+            "That is to be expected of a yes-or-no outcome; for probabilities, use family = "
+            f"'binomial'.{robust}"
+        )
     if ratio < 1:
         capped = "If the counts have a ceiling, model them as cbind(successes, failures). " * (
             contest.target.kind == "count"

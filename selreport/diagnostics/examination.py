@@ -38,7 +38,7 @@ from selreport.diagnostics.overrides import override_by_checks, override_by_erro
 from selreport.diagnostics.paths import describe_paths
 from selreport.diagnostics.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
 from selreport.diagnostics.sample_size import check_sample_size
-from selreport.diagnostics.sealed_check import check_test_set
+from selreport.diagnostics.sealed_check import check_test_set, shows_gain
 from selreport.diagnostics.sealed_test import score_sealed
 from selreport.diagnostics.selection_stability import check_selection_stability
 from selreport.diagnostics.unequal_variance import check_unequal_variance
@@ -104,7 +104,7 @@ def examine(summary: Summary) -> tuple[Summary, Results]:
         segments_check,
         check_leakage(case),
         check_impossible_predictions(case),
-        check_excluded_rows(case, summary.rows),
+        check_excluded_rows(case, summary.rows, summary.sealed),
     ]
     checks = arrange([*diagnosis.checks, *choice_checks, *yardsticks, *others], contest.options)
     verdict, grounds = judge(checks, contest.options.goal)
@@ -178,12 +178,12 @@ def _choice(case: Case, diagnosis: Diagnosis, ladder: list[Picks | None]) -> tup
 def _performance(case: Case, summary: Summary) -> tuple[list[Check], Performance]:
     contest, target = case.contest, case.contest.target
     expected = expected_error(contest, case.index)
-    baseline_check, baseline, shortfall = check_baseline(case, expected.estimate)
+    scored = score_sealed(case, summary.sealed, expected) if summary.sealed else None
+    baseline_check, baseline, shortfall = check_baseline(case, expected.estimate, shows_gain(scored))
     challenger_check, challenger = check_challenger(case)
     curve = learning_curve(case)
     by_size = sorted(contest.fitted, key=lambda index: contest.k[index])
     shown = {case.index, *(by_size[place] for place in thinned(len(by_size), MOST_VARIANCE_POINTS))}
-    scored = score_sealed(case, summary.sealed, expected) if summary.sealed else None
     checks = [baseline_check, challenger_check, check_lost_candidate(case, challenger_check)]
     return [*checks, check_test_set(case, scored, expected)], Performance(
         expected=expected,

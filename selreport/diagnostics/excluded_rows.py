@@ -4,20 +4,32 @@ import numpy as np
 
 from selreport.arrays import Mask
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.finding import SIGNIFICANT, finding
+from selreport.diagnostics.finding import GRAVITY, SIGNIFICANT, finding
 from selreport.errors import listing
 from selreport.fitting.exclusions import TableRows
 from selreport.fitting.inference import two_sided
 from selreport.numbers import counted, p_value, percent, sig
 from selreport.record.findings import Check
 from selreport.record.selection import Status
+from selreport.resampling.sealed import Sealed
 
 CAUTION, FAIL = 0.2, 0.5  # of the rows
 UNKNOWN = 0.1  # of the rows, lost without an outcome to compare
 SHIFT = 0.05  # in the mean outcome: relative for a rate, else in standard deviations
 
 
-def check_excluded_rows(case: Case, rows: TableRows) -> Check:
+def check_excluded_rows(case: Case, rows: TableRows, sealed: Sealed | None) -> Check:
+    check = _lost(case, rows, "row")
+    if not (sealed and sealed.rows and sealed.dropped):
+        return check
+    tested = _lost(case, sealed.rows, "test row")
+    if GRAVITY.index(tested.status) < GRAVITY.index(check.status) or not check.effect:
+        return tested
+    also = f" Of the test rows, {percent(tested.effect)} were lost."
+    return check.model_copy(update={"message": check.message + also})
+
+
+def _lost(case: Case, rows: TableRows, noun: str) -> Check:
     formulas = case.contest.field.standing
     kept = rows.usable(formulas.values())
     lost, total = (rows.counts > 0) & ~kept, rows.counts.sum()
@@ -42,7 +54,7 @@ def check_excluded_rows(case: Case, rows: TableRows) -> Check:
     ]
     cause = f"gaps in {listing(columns, 4)}" if columns else "a transform that is undefined there"
     message = (
-        f"{share * total:,.0f} of {counted(total, 'row')} ({percent(share)}) went unused because of {cause}."
+        f"{share * total:,.0f} of {counted(total, noun)} ({percent(share)}) went unused because of {cause}."
     )
     remedy = "Find out why the values are missing, and state that the findings hold for complete rows only."
     own = case.contest.entries[case.index].candidate

@@ -160,7 +160,9 @@ def _criterion_without_each(contest: Contest, index: int) -> Floats:
 def _driven_by_outliers(pick: Case, rival: int, flip: Flip) -> Flip | None:
     """Any near-tie flips. It is an alarm only if outliers hold back a materially different model."""
     contest = pick.contest
-    surprise = np.fmax(*(_surprise(contest, index, ~flip.dropped) for index in (pick.index, rival)))
+    # On the wrong scale or in the wrong family, ordinary rows look like outliers. So then both must agree.
+    either = np.fmax if pick.same_outcome(rival) else np.fmin
+    surprise = either(*(_surprise(contest, index, ~flip.dropped) for index in (pick.index, rival)))
     if not (surprise[flip.dropped] > 1).all():
         return None
     origins, spare = contest.sample.origins, MOST_ROWS - len(contest.sample.names(flip.dropped))

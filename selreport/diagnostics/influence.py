@@ -9,10 +9,11 @@ from selreport.diagnostics.finding import PENALISED, SIGNIFICANT, finding, grade
 from selreport.fitting.inference import two_sided
 from selreport.fitting.residuals import Residuals
 from selreport.fitting.sample import row_keys
-from selreport.numbers import fixed, p_value, sig
+from selreport.numbers import fixed, p_value, percent, sig
 from selreport.record.findings import Check
 
 CAUTION, FAIL = 0.5, 1.0
+DOMINANT = 0.5  # of the deviance
 RARE_LEVEL = 10  # rows
 
 
@@ -35,15 +36,25 @@ def check_influence(case: Case) -> Check:
         f"Row {row} moves the fit by itself: its Cook's distance is {sig(distance, 2)} and its studentised "
         f"residual {fixed(studentised)} ({p_value(p)})."
     )
+    # A code such as 999 barely moves a fit to many rows, yet every error in the report is then its doing.
+    shares = residuals.deviances / residuals.deviances.sum()
+    if status == "pass" and shares.max() >= DOMINANT:
+        top, studentised, alone = _largest(residuals, shares)
+        if alone < SIGNIFICANT:
+            status, p, row = "caution", alone, case.contest.sample.names(np.array([top]))[0]
+            message = (
+                f"Row {row} holds {percent(shares[top])} of the model's whole misfit: its studentised "
+                f"residual is {fixed(studentised)} ({p_value(p)})."
+            )
     if status == "pass":
         message = f"the largest Cook's distance{scope} is {sig(distance, 2)}, in row {row}."
     remedy = f"Check row {row} against its source. If it is right, report the fit with and without it."
     return finding("influence", status, message, remedy, p=p, effect=("Cook's distance", distance))
 
 
-def _largest(residuals: Residuals, cooks: Floats) -> tuple[int, float, float]:
-    """The row with the largest distance, its studentised residual, and that one's p-value among all rows."""
-    top, inflation = int(cooks.astype(np.float32).argmax()), residuals.overdispersion
+def _largest(residuals: Residuals, sizes: Floats) -> tuple[int, float, float]:
+    """The row with the largest size, its studentised residual, and that one's p-value among all rows."""
+    top, inflation = int(sizes.astype(np.float32).argmax()), residuals.overdispersion
     if inflation > 1:  # the row's own part in that is left out, or it would excuse itself
         inflation = max(1, (inflation * residuals.df - residuals.pearson[top] ** 2) / (residuals.df - 1))
     studentised = residuals.studentised[top] / np.sqrt(inflation * residuals.outcome.shares[top])

@@ -13,11 +13,12 @@ from selreport.diagnostics.consequences import consequence
 from selreport.diagnostics.finding import finding
 from selreport.diagnostics.hidden_structure import copied_rows, counted_copies, undeclared_columns
 from selreport.fitting.losses import auc
-from selreport.numbers import fixed
+from selreport.numbers import fixed, percent
 from selreport.record.findings import Check
 from selreport.record.selection import Status
 
 CAUTION, FAIL = 0.975, 0.995  # one predictor's R², or its AUC for a binary response
+JOINTLY = 5e-4  # the share of the deviance that all of them leave
 MOST_TRIED = 4  # suspects, each of which costs a cross-validation
 
 
@@ -40,12 +41,9 @@ def check_leakage(case: Case) -> Check:
         )
         remedy = f"Confirm that {case.label(name)} is known before the outcome is; if not, remove it."
         leaks.insert(0, _Leak("fail" if strength >= FAIL else "caution", message, remedy, effect))
-    elif case.fit.separated == len(case.contest.sample):
-        message = "Together, the predictors reproduce the outcome of every row."
-        remedy = (
-            "Confirm that the outcome was not defined by them; if it was not, the rows are too few for them."
-        )
-        leaks.insert(0, _Leak("caution", message, remedy, ("share of rows separated", 1)))
+    elif together := _reproduced(case):
+        remedy = "Confirm that the predictors are known before the outcome, and are not parts of it."
+        leaks.insert(0, _Leak("caution", together, remedy, effect))
     if raised := sorted(
         (leak for leak in leaks if leak.status != "pass"), key=lambda leak: leak.status != "fail"
     )[:3]:
@@ -57,6 +55,24 @@ def check_leakage(case: Case) -> Check:
     if name:
         message = f"the strongest single predictor has an {measure} of {fixed(strength, 2)}, and {message}"
     return finding("leakage", "pass", message, effect=effect)
+
+
+def _reproduced(case: Case) -> str | None:
+    """A leak that no single predictor's strength shows."""
+    target, step = case.contest.target, case.contest.step(case.index)
+    if case.fit.separated and target.kind == "binary":
+        rarer = target.y == (target.y.mean() < 0.5)
+        if (share := np.mean(np.abs(target.y - step.fitted)[rarer] < 0.05)) >= 0.25:
+            return (
+                f"The predictors separate the outcome, and foretell {percent(share)} of its rarer value "
+                "almost surely."
+            )
+    elif (left := step.deviance / case.null.steps[0].deviance) < JOINTLY:
+        return (
+            f"Together, the predictors nearly reproduce the response: they leave {percent(left)} of its "
+            "variation."
+        )
+    return None
 
 
 def _dependence(case: Case) -> Iterator[_Leak]:

@@ -30,6 +30,7 @@ from selreport.record.findings import Check
 
 MOST_PRODUCTS = 30  # tested in full; beyond that, a quick score of all picks which
 CAUTION, FAIL = 0.01, 0.05  # of the yardstick
+BINS = 20
 _REFITTED = 3
 
 
@@ -41,6 +42,7 @@ class Addition:
     remedy: str
     column: Callable[[], Floats] | None  # made when needed: all at once would be a second design matrix
     gain: Gain | None = None
+    wavy: bool = False
 
 
 def check_nonlinearity(case: Case) -> Check:
@@ -54,6 +56,12 @@ def check_nonlinearity(case: Case) -> Check:
     if residuals.df < 3:
         return not_assessed("nonlinearity", "No rows are left over to test a curve on.", UNTESTED_FORM)
     tests = len(tested) + untested
+    # Steps also follow any plain bend, so they are named only where they surely do far more than one.
+    plainest = max((gain.deviance for addition, gain in tested.items() if not addition.wavy), default=0)
+    clear = {
+        one for one, gain in tested.items() if gain.deviance >= 2 * plainest and gain.p * tests < SIGNIFICANT
+    }
+    tested = {one: gain for one, gain in tested.items() if not one.wavy or one in clear or not plainest}
 
     def significant() -> list[Addition]:
         found = (addition for addition, gain in tested.items() if gain.p * tests < SIGNIFICANT)
@@ -114,10 +122,11 @@ def _additions(case: Case, tester: AddedTerms) -> tuple[list[Addition], int]:
     residuals = tester.residuals
     features, design = main_effects(case, case.variables)
     columns = Standardised(design)
-    singles, whole = (
-        [*_powers(residuals.fit.eta - residuals.fit.offset), *_curves(case, features, columns)],
-        [],
-    )
+    singles = [*_powers(residuals.fit.eta - residuals.fit.offset), *_curves(case, features, columns)]
+    whole = list(_waves(case, tester, features, columns))
+    if not case.fit.design.formula.intercept:
+        ones = partial(np.ones, residuals.rows)
+        singles.insert(0, Addition("an intercept", "Put the intercept back: remove the 0 or -1.", ones))
 
     @cache
     def levels(place: int) -> Ints:
@@ -171,6 +180,19 @@ def _curves(case: Case, features: list[Feature], columns: Standardised) -> Itera
         grid = np.sort(values[thinned(len(values), 2_000)])
         if np.mean((grid - grid.mean()) ** 4) > 5 * grid.var() ** 2:
             yield Addition(f"a curve in {name}", remedy, partial(_ranked, values, grid))
+
+
+def _waves(
+    case: Case, tester: AddedTerms, features: list[Feature], columns: Standardised
+) -> Iterator[Addition]:
+    """A step for each twentieth of a variable finds what no bend does, such as seasons."""
+    for feature in features:
+        if feature.distinct >= BINS and tester.residuals.rows >= 10 * BINS:
+            values = columns.design.column(feature.columns[0])
+            edges = np.quantile(values[thinned(len(values), 2_000)], np.arange(1, BINS) / BINS)
+            gain = tester.within(pd.factorize(np.searchsorted(edges, values))[0], None, 1)
+            remedy = f"Add a curve with many knots, such as ns({feature.text}, 12), or a periodic term."
+            yield Addition(f"a wavy curve in {case.label(feature.text)}", remedy, None, gain, wavy=True)
 
 
 def _ranked(values: Floats, grid: Floats) -> Floats:

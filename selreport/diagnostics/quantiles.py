@@ -14,7 +14,8 @@ def normal_residuals(residuals: Residuals) -> Floats:
     family, outcome, mean, theta = residuals.family, residuals.outcome, residuals.mean, residuals.fit.theta
     if family.name == "gaussian":
         return residuals.standardised / np.sqrt(outcome.shares)
-    y, precision = outcome.y, outcome.precisions / residuals.likelihood_dispersion
+    dispersion = family.likeliest_dispersion(outcome.precisions, residuals.deviances.sum())
+    y, precision = outcome.y, outcome.precisions / dispersion
     uniform = family.cdf(y, mean, precision, theta)
     if family.discrete:
         below = np.where(y > 0, family.cdf(y - family.spacing(precision), mean, precision, theta), 0)

@@ -3,24 +3,21 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
-from selreport.diagnostics.agreement import times_apart
-from selreport.diagnostics.calibration import CAUTION
+from selreport.diagnostics.bias import by_segment, overall, size_of
 from selreport.diagnostics.case import Case
-from selreport.diagnostics.excluded_rows import CAUTION as LOST
-from selreport.diagnostics.finding import GRAVITY, NEVER, finding, grade, not_assessed
+from selreport.diagnostics.finding import GRAVITY, NEVER, SIGNIFICANT, finding, grade, not_assessed
 from selreport.diagnostics.sealed_test import Scored
+from selreport.diagnostics.segments import by_columns
 from selreport.errors import listing
 from selreport.fitting.inference import critical, one_sided
-from selreport.numbers import counted, fixed, percent, sig
+from selreport.numbers import counted, fixed
 from selreport.record.findings import Check, ExpectedError
 from selreport.record.selection import Status
 
 FAIL = 2.0  # a slope, observed over expected, or the loss, this many times from what it should be
 SHORTFALL = 1.1  # the test set's loss over the expected one
 NEW_LEVELS, FEWEST_NEW = 0.1, 5  # a share of its rows, and a count
-_TESTS = 4
+_TESTS = 5
 _DIFFER = "Find how the test rows differ: by drift, another population, or a leak in the fitted rows."
 
 
@@ -36,12 +33,12 @@ def check_test_set(case: Case, scored: Scored | None, expected: ExpectedError) -
     if scored is None:
         return not_assessed("test-set", "No test set was sealed; set 'test_size' or 'test_data' for one.")
     result, gain = scored.result, _gain(case, scored)
-    shown = gain.status == "pass" and gain.p is not None and gain.p < 0.025
+    shown = shows_gain(scored)
     tests = [
         gain,
         *_calibration(case, scored, shown),
         _error(case, scored, expected),
-        *_coverage(case, scored),
+        *_new_levels(case, scored),
     ]
     worst, *others = sorted(tests, key=lambda test: GRAVITY.index(test.status))
     rows = counted(result.rows, "test row")
@@ -70,9 +67,20 @@ def check_test_set(case: Case, scored: Scored | None, expected: ExpectedError) -
     )
 
 
+def shows_gain(scored: Scored | None) -> bool:
+    """Whether the test set by itself shows the model to beat the baseline."""
+    return scored is not None and _lead(scored) > critical(len(scored.losses.weights) - 1)
+
+
+def _lead(scored: Scored) -> float:
+    """Over the baseline, in standard errors."""
+    own, baseline = scored.losses.means
+    return (baseline - own) / scored.losses.tie_errors(0)[1] if own != baseline else 0
+
+
 def _gain(case: Case, scored: Scored) -> _Test:
     (own, baseline), df = scored.losses.means, len(scored.losses.weights) - 1
-    z = (baseline - own) / scored.losses.tie_errors(0)[1] if own != baseline else 0
+    z = _lead(scored)
     status: Status = "pass" if own < baseline else "fail" if z < -critical(df) else "not assessed"
     found = (
         f"the {case.error_name} is {case.error(own, baseline)} against {case.error(baseline, own)} for the "
@@ -85,34 +93,28 @@ def _gain(case: Case, scored: Scored) -> _Test:
 
 
 def _calibration(case: Case, scored: Scored, gain_shown: bool) -> Iterator[_Test]:
-    agreement, target = scored.agreement, case.contest.target
+    agreement, sealed, target = scored.agreement, scored.sealed, case.contest.target
     if agreement.slope:
         # Below a slope of one half, the test set's own mean would predict it better than the model does.
-        (slope, p), fail = agreement.slope, FAIL if agreement.slope[0] < 1 else NEVER
-        status = grade(_TESTS * p, times_apart(slope), CAUTION, fail, large=NEVER if gain_shown else fail)
+        (slope, p), fail = agreement.slope, size_of(FAIL) if agreement.slope[0] < 1 else NEVER
+        status = grade(_TESTS * p, size_of(slope), 1, fail, large=NEVER if gain_shown else fail)
         found = f"the calibration slope is {fixed(slope, 2)}, where 1 is ideal"
-        yield _Test(
-            status,
-            found,
-            f"The model's effects do not carry over as fitted. {_DIFFER}",
-            _TESTS * p,
-            ("calibration slope", slope),
-        )
-    if not agreement.family.linear:
-        totals = agreement.totals(np.zeros(len(agreement.y), dtype=np.intp))
-        ratio, p = float(totals.observed[0] / totals.expected[0]), _TESTS * float(totals.p[0])
-        show, what = (percent, "event rate") if target.binomial else (sig, "mean outcome")
-        found = (
-            f"the {what} is {show(scored.result.observed)} against {show(scored.result.predicted)} predicted"
-        )
-        remedy = (
-            "Recalibrate the intercept before use. If either table was undersampled, give 'sampling_weights'."
-            if target.binomial and target.sampling is None
-            else "Recalibrate the intercept before use."
-        )
-        yield _Test(
-            grade(p, times_apart(ratio), CAUTION, FAIL), found, remedy, p, ("observed over expected", ratio)
-        )
+        remedy = f"The model's effects do not carry over as fitted. {_DIFFER}"
+        yield _Test(status, found, remedy, _TESTS * p, ("calibration slope", slope))
+
+    level, remedy = overall(case, agreement, ""), "Recalibrate the intercept before use."
+    if target.binomial and target.sampling is None:
+        remedy += " If either table was undersampled, give 'sampling_weights'."
+    status = grade(_TESTS * level.p, level.size, 1, size_of(FAIL))
+    yield _Test(status, level.found, remedy, _TESTS * level.p, level.effect)
+
+    parts = list(
+        by_segment(case, agreement, by_columns(case, sealed.table or case.contest.field.table, sealed.sample))
+    )
+    worst = min((part for part in parts if part.size >= 1), key=lambda part: part.p, default=None)
+    if worst and status == "pass" and (p := _TESTS * len(parts) * worst.p) < SIGNIFICANT:
+        remedy = f"Do not rely on the model for that segment. {_DIFFER}"
+        yield _Test("caution", worst.found, remedy, p, worst.effect)
 
 
 def _error(case: Case, scored: Scored, expected: ExpectedError) -> _Test:
@@ -129,13 +131,8 @@ def _error(case: Case, scored: Scored, expected: ExpectedError) -> _Test:
     )
 
 
-def _coverage(case: Case, scored: Scored) -> Iterator[_Test]:
-    """Rows that the model could not score, or could score only in part."""
+def _new_levels(case: Case, scored: Scored) -> Iterator[_Test]:
     result = scored.result
-    if (share := scored.dropped / (scored.dropped + result.rows)) >= LOST:
-        found = f"the results leave out {scored.dropped:,} more ({percent(share)}) that have gaps"
-        remedy = "Find out why those test rows have gaps, and whether the model could be used on them."
-        yield _Test("caution", found, remedy, None, ("share of test rows lost", share))
     if result.new_level_rows:
         share = result.new_level_rows / result.rows
         named = listing(

@@ -17,9 +17,9 @@ from selreport.formula import Designs
 from selreport.record.findings import ExpectedError, SealedTest
 from selreport.resampling.crossvalidation import LARGEST_LOSS
 from selreport.resampling.sealed import Sealed, join
-from selreport.resampling.units import UnitLosses, make_units
+from selreport.resampling.units import UnitLosses, Units, make_units
 from selreport.selection.evidence import versus
-from selreport.selection.expected import interval
+from selreport.selection.expected import FEWEST_UNITS, interval
 
 MOST_NAMED = 12  # new levels of one factor
 
@@ -27,10 +27,10 @@ MOST_NAMED = 12  # new levels of one factor
 @dataclass(frozen=True)
 class Scored:
     result: SealedTest
+    sealed: Sealed
     losses: UnitLosses  # the model's, then the baseline's
     agreement: Agreement
     spread: float  # the standard error of its loss less the expected one
-    dropped: int  # incomplete rows
 
 
 def score_sealed(case: Case, sealed: Sealed, expected: ExpectedError) -> Scored:
@@ -60,6 +60,9 @@ def score_sealed(case: Case, sealed: Sealed, expected: ExpectedError) -> Scored:
     usual = contest.losses.errors()[case.index] * np.sqrt(len(contest.losses.weights) / units.count)
     own = min(summed.errors()[0], max(usual, expected.estimate / 2))
     spread = float(np.hypot(own, (expected.high - expected.low) / 4))
+    # What happened at a few sites or in a few periods is a fact about the model, not their scatter.
+    if units.kind == "time block" or units.count < FEWEST_UNITS:
+        units = Units.rows(len(y))
     precisions = weights if target.sampling is None else weights / target.sampling[test]
     offset = designs.build(case.null.design.formula).offset_or_zeros[test] * (case.fit.outcome.scale is None)
     variance = np.abs(case.variance_at(predicted[0], precisions))
@@ -80,7 +83,7 @@ def score_sealed(case: Case, sealed: Sealed, expected: ExpectedError) -> Scored:
         new_levels=new_levels,
         new_level_rows=new_rows,
     )
-    return Scored(result, summed, agreement, spread, sealed.dropped)
+    return Scored(result, sealed, UnitLosses.of(losses, weights, units), agreement, spread)
 
 
 def _new_levels(case: Case, designs: Designs, test: Mask) -> tuple[dict[str, list[str]], int]:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Ints, thinned
-from selreport.data import Column, clock
+from selreport.arrays import Ints, Mask, thinned
+from selreport.data import Column, Table, clock
 from selreport.diagnostics.case import Case
 from selreport.errors import DataError
+from selreport.fitting.sample import Sample
 from selreport.numbers import span
 
 FEWEST_ROWS = 10
@@ -16,21 +17,44 @@ MOST_VALUES = 12  # of a number, up to which each is a segment
 MOST_LEVELS = 200
 
 
-def divisions(case: Case) -> Iterator[tuple[str | None, list[str], Ints]]:
-    """By prediction, by each declared column and by the model's variables: column, levels and codes."""
-    contest, sample, scored = case.contest, case.contest.sample, case.contest.splits.scored
+Division = tuple[
+    str | None, list[str], Ints
+]  # the column (None for the prediction), its levels, each row's code
+
+
+def divisions(case: Case) -> Iterator[Division]:
+    """Of the held-out rows: by prediction, by each declared column and by the model's variables."""
+    contest, scored = case.contest, case.contest.splits.scored
     if case.variables:
         # Held-out predictions move against their own row's outcome, and a penalised fit's move with it.
         fitted = case.held_out if case.fit.origin == "penalty" else contest.step(case.index).fitted
         yield None, *_cut(fitted[scored].astype(np.float32).astype(float))  # so that equal values tie
-    for name in dict.fromkeys([*contest.options.segments, *sorted(case.variables)]):
+    yield from by_columns(case, contest.field.table, contest.sample, scored)
+
+
+def by_columns(
+    case: Case, table: Table, sample: Sample, rows: Mask | slice = slice(None)
+) -> Iterator[Division]:
+    for name in dict.fromkeys([*case.contest.options.segments, *sorted(case.variables)]):
         column = sample.columns.get(name)
-        if column is None:
+        if column is None and (found := table.find(name)):  # a test table need not have a declared one
             try:
-                column = contest.field.table.columns([name])[name][sample.origins]
+                column = table.columns([found])[found][sample.origins]
             except DataError:
-                column = contest.field.table.labels(name)[sample.origins]
-        yield name, *_cut(column[scored])
+                column = table.labels(found)[sample.origins]
+        if column is not None:
+            yield name, *_cut(column[rows])
+
+
+def by_period(case: Case) -> Iterator[Division]:
+    """The tenths of the held-out times, if there are times."""
+    if times := case.contest.sample.times:
+        values = times.values[case.contest.splits.scored]
+        starts = np.unique(np.quantile(values, np.arange(10) / 10, method="lower"))
+        codes = np.searchsorted(starts, values, side="right") - 1
+        ends = (values[codes == code].max() for code in range(len(starts)))
+        names = [" to ".join(dict.fromkeys(map(times.show, pair))) for pair in zip(starts, ends, strict=True)]
+        yield case.contest.options.time, names, codes
 
 
 def _cut(column: Column) -> tuple[list[str], Ints]:

@@ -30,11 +30,12 @@ BEARS_ON: dict[str, set[CheckCode]] = {
 _FORM: tuple[CheckCode, ...] = ("nonlinearity", "challenger")
 CAUSES: dict[CheckCode, tuple[CheckCode, ...]] = {
     "baseline": _FORM,
-    "calibration": ("baseline", *_FORM, "sample-size"),
+    "calibration": ("baseline", *_FORM, "autocorrelation", "sample-size"),
     "unequal-variance": ("dispersion", *_FORM),
     "zeros": ("dispersion",),
+    "sample-size": ("baseline",),
     "influence": ("few-rows",),
-    "normality": ("dispersion", "zeros", "unequal-variance"),
+    "normality": ("influence", "dispersion", "zeros", "unequal-variance"),
     "coefficient-stability": ("collinearity", "sample-size"),
     "selection-stability": ("baseline",),
     "one-percent": ("few-rows", "baseline", "selection-stability"),
@@ -46,13 +47,15 @@ CAUSES: dict[CheckCode, tuple[CheckCode, ...]] = {
 def arrange(checks: Iterable[Check], options: Options) -> list[Check]:
     """Failures, then cautions, then the rest. An accepted finding keeps its status and gains the reason."""
     checks = list(checks)
-    found = {check.code: check.status for check in checks if _is_condition(check, options.goal)}
+    raised = {check.code: check for check in checks if check.remedy}
+
+    causes = dict(CAUSES)
+    if "dispersion" in raised and (raised["dispersion"].effect or 1) < 1:
+        causes |= {"dispersion": ("zeros",), "zeros": ()}  # only too much spread makes zeros
 
     def in_context(check: Check) -> Check:
-        grave_enough = (
-            code for code in CAUSES.get(check.code, ()) if found.get(code) in ("fail", check.status)
-        )
-        follows = next(grave_enough, None)
+        usual = (raised[code] for code in causes.get(check.code, ()) if code in raised)
+        follows = next((cause.code for cause in usual if _can_stand_for(cause, check, options.goal)), None)
         return check.model_copy(update={"accepted": options.accept.get(check.code), "follows": follows})
 
     def place(check: Check) -> tuple[int, bool, int]:
@@ -74,6 +77,12 @@ def judge(checks: list[Check], goal: str) -> tuple[Verdict, list[CheckCode]]:
         return "not defensible", fatal
     grounds = [check.code for check in checks if _is_condition(check, goal) and not check.follows]
     return "conditional" if grounds else "defensible", grounds
+
+
+def _can_stand_for(cause: Check, symptom: Check, goal: str) -> bool:
+    """A lesser finding must not hide a greater."""
+    as_grave = cause.status in ("fail", symptom.status)
+    return as_grave and _is_condition(cause, goal) >= _is_condition(symptom, goal)
 
 
 def _is_condition(check: Check, goal: str) -> bool:

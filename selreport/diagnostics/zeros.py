@@ -1,4 +1,4 @@
-"""Are there more zeros than the family allows?"""
+"""Are there more zeros than the family allows, or none at all?"""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _TWO_PARTS = "Model whether the outcome is above zero and, separately, its size 
 
 def check_zeros(case: Case) -> Check:
     target, outcome = case.contest.target, case.fit.outcome
-    if target.kind == "binary":
+    if target.kind == "binary" or np.isin(target.y, (0, 1)).all():
         return not_assessed("zeros", "It does not apply to a yes-or-no outcome.")
     if not outcome.family.discrete:
         return _pile_at_zero(case)
@@ -38,19 +38,24 @@ def check_zeros(case: Case) -> Check:
     )
     p = one_sided(surplus.sum() / np.sqrt(variance * case.units.design_effect(parts, np.ones(len(parts)))))
     status, zeros = grade(p, surplus.mean(), CAUTION, FAIL), shares @ (outcome.y == 0)
+    effect = "excess zeros, as a share of rows", surplus.mean()
     message = (
         f"the outcome is zero in {counted(round(zeros), 'row')}, where the model expects "
         f"{shares @ chance:,.0f} ({p_value(p)})."
     )
     remedy = _TWO_PARTS
+    if not zeros and grade(1 - p, -surplus.mean(), CAUTION) in RAISED:
+        message = f"The outcome is never zero, where the model expects {shares @ chance:,.0f} zeros."
+        remedy = "If zeros cannot be observed, model the count less one."
+        return finding("zeros", "caution", message, remedy, p=1 - p, effect=effect)
+    if surplus.sum() < 0:
+        message = f"there is no excess, since {message}"
     if status in RAISED:
         message = f"There are too many zeros: {message}"
         wider = as_negative_binomial(case)
         if wider and zeros - (expected := shares @ _chance_of_zero(wider.fit())) < CAUTION * len(shares):
             remedy = f"Use family = 'negbin', which with the same terms expects {expected:,.0f} zeros."
-    return finding(
-        "zeros", status, message, remedy, p=p, effect=("excess zeros, as a share of rows", surplus.mean())
-    )
+    return finding("zeros", status, message, remedy, p=p, effect=effect)
 
 
 def _chance_of_zero(fit: Fit) -> Floats:

@@ -75,6 +75,10 @@ class Family:
         """The chance of an outcome up to `y`; `precision` is a row's weight over the dispersion."""
         raise NotImplementedError
 
+    def likeliest_dispersion(self, precisions: Floats, deviance: float) -> float:
+        """Pearson's would rest on the few largest values of a skewed outcome."""
+        return 1.0 if self.discrete else deviance / len(precisions)
+
     def spacing(self, precision: Floats) -> Floats | float:
         """The distance between neighbouring values of the outcome."""
         return float(self.discrete)
@@ -143,6 +147,16 @@ class Gamma(Family):
         from scipy.special import gammainc
 
         return gammainc(precision, precision * y / mean)
+
+    def likeliest_dispersion(self, precisions: Floats, deviance: float) -> float:
+        from scipy.special import digamma
+
+        dispersion = deviance / len(precisions)
+        values, counts = np.unique(precisions, return_counts=True)
+        for _ in range(12):  # the expected deviance is nearly proportional to it
+            shape = values / dispersion
+            dispersion *= deviance / (2 * (counts * values) @ (np.log(shape) - digamma(shape)))
+        return dispersion
 
     def remainder(self, y: Floats, weights: Floats, deviance: float, theta: float) -> float:
         # R takes deviance / n for the dispersion here, not its maximum-likelihood estimate.

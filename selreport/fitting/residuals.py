@@ -66,11 +66,6 @@ class Residuals:
         return max(1.0, self.pearson_dispersion) if self.family.discrete and not single_trials else 1.0
 
     @cached_property
-    def likelihood_dispersion(self) -> float:
-        """That of the likelihood. Pearson's rests on the few largest values of a skewed outcome."""
-        return 1.0 if self.family.discrete else float(self.deviances.mean())
-
-    @cached_property
     def design_effect(self) -> float:
         """How many times sampling weights multiply the variance of the average coefficient."""
         if self.outcome.sampling is None or not self.rank:

@@ -83,7 +83,8 @@ class Target:
             # Dropping rows for their outcome would bias every other candidate.
             raise FitError(
                 f"{response.text} cannot be compared with {self.name} in {sample.mention(undefined)}. "
-                f"Add a constant inside it, as in log({self.name} + 1)"
+                "Add a constant inside it, as in "
+                f"{response.scale.function if response.scale else 'log'}({self.name} + 1)"
             )
         return Outcome(family, y, self.weights, response.scale, self.sampling)
 

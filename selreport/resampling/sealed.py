@@ -27,7 +27,8 @@ class Sealed:
     sample: Sample
     drawn: Literal["at random", "by group", "from the latest period", "from a separate table"]
     table: Table | None = None  # `test_data`
-    dropped: int = 0  # incomplete rows of a separate table
+    rows: TableRows | None = None  # all of its rows
+    dropped: int = 0  # those that are incomplete
 
 
 def seal(sample: Sample, account: Account, target: Target, options: Options) -> tuple[Sample, Sealed]:
@@ -102,7 +103,7 @@ def seal_table(table: Table, sample: Sample, formulas: Collection[Formula], opti
         )
     _refuse_copies(sample, test)
     dropped = int(((rows.counts > 0) & ~rows.usable(formulas)).sum())
-    return Sealed(test, "from a separate table", table, dropped)
+    return Sealed(test, "from a separate table", table, rows, dropped)
 
 
 def _refuse_copies(sample: Sample, test: Sample) -> None:

@@ -55,7 +55,7 @@ def test_a_sound_model_of_rare_events_passes_and_a_missed_peak_does_not(family, 
     assert sound.record.performance.improvement < 0.01
     assert sound.verdict == "defensible"
     assert peaked.verdict != "defensible"
-    assert "ns(age, 3)" in peaked.checks.remedy["nonlinearity"]
+    assert "ns(age, " in peaked.checks.remedy["nonlinearity"]
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
@@ -73,3 +73,25 @@ def test_a_rate_that_drifts_is_miscalibrated_overall(line, rng, defend):
     data = line(3_000).assign(day=range(3_000), y=lambda d: rng.poisson(np.exp(d.a / 2 + d.day / 2_000)))
     check = defend(data, ["y ~ a"], family="poisson", time="day").checks.loc["calibration"]
     assert (check.status, check.effect_name) == ("caution", "observed over expected")
+
+
+def test_a_late_jump_is_found_in_its_period(line, rng, defend):
+    data = line(12_000).assign(month=np.arange(12_000) // 400)
+    data["y"] = 1 * (rng.logistic(size=12_000) < data.a - 3 + 1.2 * (data.month >= 28))
+    defense = defend(data, ["y ~ a"], time="month")
+    assert defense.verdict == "conditional"
+    assert "too low: where month is 27 to 29" in defense.checks.message["calibration"]
+
+
+def test_three_years_are_enough_to_show_a_gain(line, rng, defend):
+    data = line(9_000).assign(year=2020 + np.arange(9_000) % 3)
+    data["y"] = 1 * (rng.logistic(size=9_000) < data.a - 2.5)
+    assert defend(data, ["y ~ a"], time="year").verdict == "defensible"
+
+
+def test_a_test_set_can_show_the_gain_that_few_rows_cannot(line, rng, defend):
+    noise = rng.normal(size=100)
+    data = line(100).assign(y=lambda d: noise + (0.33 - np.polyfit(d.a, noise, 1)[0]) * d.a)
+    test = line(2_000).assign(y=lambda d: 0.33 * d.a + rng.normal(size=2_000))
+    assert defend(data, ["y ~ a"]).checks.status["baseline"] == "fail"
+    assert defend(data, ["y ~ a"], test_data=test).checks.status["baseline"] == "pass"

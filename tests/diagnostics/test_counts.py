@@ -69,7 +69,7 @@ def test_a_pile_of_zeros_under_a_continuous_family_is_noted(line, defend):
 def test_the_gamma_is_checked_at_the_dispersion_of_its_likelihood(counts, rng, defend):
     data = counts().assign(y=lambda d: d["mean"] * rng.lognormal(0, 1.3, 500))
     fit = smf.glm("y ~ a", data, family=sm.families.Gamma(sm.families.links.Log())).fit(tol=1e-12)
-    shape = 500 / fit.deviance
+    shape = stats.gamma.fit(data.y / fit.mu, floc=0)[0]
     distance = stats.kstest(stats.gamma.cdf(data.y, shape, scale=fit.mu / shape), "uniform").statistic
     assert defend(data, ["y ~ a"], family="gamma").checks.effect["normality"] == pytest.approx(
         distance, rel=1e-4
@@ -86,3 +86,21 @@ def test_rare_events_are_counted_for_each_coefficient(family, rows, status, line
     check = defend(data, ["y ~ ."], family=family).checks.loc["sample-size"]
     assert (check.status, check.effect) == (status, pytest.approx(data.y.sum() / 10))
     assert "shrink by" in check.message
+
+
+def test_counts_that_cannot_be_zero_are_named(counts, rng, defend):
+    data = counts(1_500).assign(y=lambda d: rng.poisson(d["mean"] / 2)).query("y > 0")
+    assert "never zero" in defend(data, ["y ~ a"], family="poisson").checks.message["zeros"]
+
+
+def test_a_very_skewed_gamma_passes(counts, rng, defend):
+    data = counts(2_000).assign(y=lambda d: rng.gamma(0.3, d["mean"]))
+    assert defend(data, ["y ~ a"], family="gamma").checks.status["normality"] == "pass"
+
+
+def test_the_sample_size_allows_for_sampling_weights_and_groups(line, rng, defend):
+    data = line().assign(w=rng.lognormal(0, 1, 300), unit=np.arange(300) % 8)
+    effective = data.w.sum() ** 2 / (data.w**2).sum()
+    assert defend(data, sampling_weights="w").checks.effect["sample-size"] == pytest.approx(effective / 3)
+    data[["u", "v"]] = rng.normal(size=(8, 2))[data.unit]
+    assert "only 8" in defend(data, ["y ~ a + u + v"], group="unit").checks.message["sample-size"]

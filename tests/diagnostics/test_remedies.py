@@ -93,3 +93,37 @@ def test_a_row_that_moves_only_its_own_rare_level_is_not_influential(line, rng, 
     defense = defend(data, ["y ~ a + g"])
     assert defense.statistics["max_cooks"] > 1
     assert defense.checks.status["influence"] == "pass"
+
+
+def test_the_tail_of_a_lognormal_outcome_holds_no_outliers(defend):
+    for seed in range(8):
+        x, noise = np.random.default_rng(seed).normal(size=(2, 1_000))
+        checks = defend(
+            pd.DataFrame({"x": x, "y": np.exp(x / 2 + noise)}), ["y ~ x", "log(y) ~ x"], repeats=1
+        ).checks
+        assert checks.status["few-rows"] == "pass"
+
+
+def test_a_code_for_missing_in_the_response_is_named(line, defend):
+    data = line(2_000)
+    data.loc[77, ["a", "b", "y"]] = 0, 0, 99
+    defense = defend(data)
+    assert defense.record.grounds == ["influence"]
+    assert defense.checks.message["influence"].startswith("Row 77 holds")
+
+
+def test_seasons_and_a_missing_intercept_are_named(line, defend):
+    data = line(800).assign(day=range(800))
+    assert (
+        "wavy curve in day"
+        in defend(data.eval("y = y + sin(day / 30)"), ["y ~ a + b + day"]).checks.message["nonlinearity"]
+    )
+    assert "intercept back" in defend(data.eval("y = y + 1"), ["y ~ 0 + a + b"]).checks.remedy["nonlinearity"]
+
+
+def test_leaks_that_no_single_predictor_shows_are_found(line, rng, defend):
+    data = line(600)
+    assert defend(data.eval("y = a + b + c / 100")).checks.status["leakage"] == "caution"
+    data["y"] = 1 * (data.y > 2)
+    data["b"] = data.y * (data.c < 1) * rng.uniform(1, 2, 600)
+    assert "separate the outcome" in defend(data).checks.message["leakage"]

@@ -44,7 +44,7 @@ def test_its_figures_equal_a_recalibration_and_stand_on_page_one(draw, defend, t
 
 
 def test_a_small_test_set_without_a_gain_confirms_nothing(draw, defend):
-    test = pd.DataFrame({"a": [-0.5, 0.6, 0.9, 1.5, 0.3, 0.1], "b": 0.0, "y": [1, 0, 1, 0, 0, 1]})
+    test = pd.DataFrame({"a": [2, 2, -1, -1, 2, -1], "b": 0.0, "y": [1, 0, 0, 0, 1, 1]})
     defense = defend(draw("binomial"), test_data=test)
     assert (defense.verdict, defense.record.grounds) == ("conditional", ["test-set"])
     assert "too few to tell" in defense.checks.message["test-set"]
@@ -74,7 +74,40 @@ def test_a_test_table_of_other_levels_is_refused(term, old, new, line, defend):
         defend(data, [f"y ~ a + {term}"], test_data=test)
 
 
-def test_a_test_table_with_many_gaps_is_a_condition(line, defend):
-    defense = defend(line(), test_data=line(200).assign(b=lambda d: d.b.where(d.index < 60)))
+def test_test_rows_lost_to_gaps_are_counted_and_compared(draw, defend):
+    test = draw("binomial", 2_000)
+    defense = defend(
+        draw("binomial"), test_data=test.assign(b=test.b.mask((test.y == 1) & (test.index < 300)))
+    )
+    assert "excluded-rows" in defense.record.grounds
+    assert "of 2,000 test rows" in defense.checks.message["excluded-rows"]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_a_segment_that_the_test_set_contradicts_is_named(family, draw, defend):
+    parts = (
+        draw(family, 1_500, shift=shift).assign(region=name) for name, shift in (("up", 0.9), ("down", -0.9))
+    )
+    defense = defend(
+        draw(family, 3_000).assign(region="any"),
+        family=family,
+        test_data=pd.concat(parts),
+        segments="region",
+        repeats=1,
+    )
+    assert "where region is" in defense.checks.message["test-set"]
+
+
+def test_a_few_test_sites_are_judged_by_their_rows(draw, defend):
+    data, test = draw("binomial").assign(site=np.arange(800) % 20), draw("binomial", shift=-2)
+    assert (
+        defend(data, group="site", test_data=test.assign(site=20 + test.index % 2)).verdict
+        == "not defensible"
+    )
+
+
+def test_a_log_response_that_runs_a_quarter_low_is_found(line, defend):
+    data, test = line(3_000).eval("y = exp(2 * y)"), line(3_000).eval("y = 0.7 * exp(2 * y)")
+    defense = defend(data, ["log(y) ~ a + b"], test_data=test)
     assert defense.record.grounds == ["test-set"]
-    assert "140 more (70%)" in defense.checks.message["test-set"]
+    assert "on the original scale" in defense.checks.message["test-set"]
