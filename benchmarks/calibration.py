@@ -239,7 +239,7 @@ def main():
         for measure in ("false alarm", "too few rows", "defensible"):
             show(f"A correct model: {measure}", by_each(results, measure))
         show("The 95% interval covers the chosen fit's true error", by_each(results, "covered"))
-        statuses = results.iloc[:, 7:].sort_index(axis=1)
+        statuses = results.iloc[:, 7:].drop(columns="test-set").sort_index(axis=1)
         flagged = statuses.isin(["caution", "fail"]).where(statuses != "not assessed").astype(float)
         failed = (statuses == "fail").groupby(results.rows).mean().T.add_prefix("fail, ")
         show(

@@ -55,8 +55,6 @@ def check_influence(case: Case) -> Check:
 def _largest(residuals: Residuals, sizes: Floats) -> tuple[int, float, float]:
     """The row with the largest size, its studentised residual, and that one's p-value among all rows."""
     top, inflation = int(sizes.astype(np.float32).argmax()), residuals.overdispersion
-    if inflation > 1:  # the row's own part in that is left out, or it would excuse itself
-        inflation = max(1, (inflation * residuals.df - residuals.pearson[top] ** 2) / (residuals.df - 1))
     studentised = residuals.studentised[top] / np.sqrt(inflation * residuals.outcome.shares[top])
     studentised = float(np.clip(studentised, -999, 999))
     df = np.inf if residuals.family.discrete and inflation == 1 else residuals.df - 1

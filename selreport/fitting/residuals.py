@@ -61,9 +61,15 @@ class Residuals:
 
     @cached_property
     def overdispersion(self) -> float:
-        """How many times the variance exceeds what a family of fixed dispersion allows; at least 1."""
+        """How many times the variance exceeds what a family of fixed dispersion allows; at least 1.
+
+        The worst row is left out, or one gross error would pass for overdispersion and excuse itself.
+        """
         single_trials = self.family.name == "binomial" and np.isin(self.outcome.y, (0, 1)).all()
-        return max(1.0, self.pearson_dispersion) if self.family.discrete and not single_trials else 1.0
+        if single_trials or not self.family.discrete or self.df < 2:
+            return 1.0
+        squares = self.pearson**2
+        return max(1.0, float(squares.sum() - squares.max()) / (self.df - 1))
 
     @cached_property
     def design_effect(self) -> float:

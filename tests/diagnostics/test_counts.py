@@ -34,12 +34,17 @@ def test_underdispersion_is_a_condition_for_explanation(family, counts, rng, def
 
 def test_influence_is_measured_on_the_quasi_poisson_scale(counts, rng, defend):
     data = counts(80).assign(y=lambda d: 12 * rng.poisson(d["mean"]))
-    fit = smf.glm("y ~ a", data, family=sm.families.Poisson()).fit(scale="X2")
+    fit = smf.glm("y ~ a", data, family=sm.families.Poisson()).fit()
+    scale = np.sort(fit.resid_pearson**2)[:-1].sum() / (fit.df_resid - 1)
     check = defend(data, ["y ~ a"], family="poisson").checks.loc["influence"]
-    assert (check.status, check.effect) == (
-        "pass",
-        pytest.approx(fit.get_influence().cooks_distance[0].max(), rel=1e-5),
-    )
+    assert check.status == "pass"
+    assert check.effect == pytest.approx(fit.get_influence().cooks_distance[0].max() / scale, rel=1e-5)
+
+
+def test_one_gross_count_does_not_excuse_itself_as_overdispersion(counts, rng, defend):
+    data = counts(1_000).assign(y=lambda d: rng.poisson(d["mean"]))
+    data.loc[500, ["a", "y"]] = -40, data.y.max()
+    assert defend(data, ["y ~ a"], family="poisson").checks.message["influence"].startswith("Row 500 ")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Rows lost to gaps, and candidates that could not be fitted."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -23,7 +24,7 @@ def test_a_failed_candidate_costs_no_test_rows(line, defend):
 
 
 def test_the_challenger_draws_on_a_failed_candidates_variables(line, rng, defend):
-    data = line(80).assign(**{f"x{j}": rng.normal(size=80) for j in range(100)})
+    data = line(80).join(pd.DataFrame(rng.normal(size=(80, 100))).add_prefix("x"))
     defense = defend(data.eval("y = y + 4 * x57"), ["y ~ a + b", "y ~ ."])
     assert defense.verdict == "not defensible"
     assert "x57" in defense.record.performance.challenger.formula
