@@ -111,7 +111,7 @@ def _check_results(outcome: Verification, record: Record, rerun: Record, same_te
     ]
     changed = [pair for pair in differing(compared, rerun) if same_templates or pair.field != "paragraphs"]
     reworded = sum(map(is_wording, changed))
-    if reworded and then.versions.get("selreport") != versions()["selreport"]:
+    if reworded and (earlier or then.versions.get("selreport") != versions()["selreport"]):
         outcome.notes.append(f"This version of selreport words {counted(reworded, 'sentence')} differently.")
         changed = [pair for pair in changed if not is_wording(pair)]
     numeric = [pair.field.partition(".")[0] for pair in compared if pair.numeric]

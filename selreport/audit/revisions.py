@@ -47,7 +47,7 @@ _BY_CRITERIA = _each(
 )
 
 CHANGES = [
-    Change(2, "the checks and the verdict", "checks verdict grounds paragraphs"),
+    Change(2, "the checks and the verdict", "checks verdict grounds paragraphs validation.approximations"),
     Change(
         2,
         "the choice of model, its stability and the run id",

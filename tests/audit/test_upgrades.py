@@ -224,3 +224,22 @@ def test_a_later_method_is_refused(home, edit):
     edit(home / "defense" / "results.json", lambda values: values["provenance"].update(method=99), True)
     with pytest.raises(sr.OutputError, match="later method"):
         sr.verify(home / "defense")
+
+
+def test_a_record_of_format_1_learns_its_decimal_mark_from_how_it_was_read(bare, edit):
+    path = bare("linear")
+    edit(
+        path,
+        lambda values: values["data"]["source"]["reading"].update({"Decimal mark": "comma"}),
+        rehash=True,
+    )
+    assert sr.load(path).record.data.source.decimal_marks == [","]
+
+
+def test_todays_checks_may_take_other_shortcuts(bare, revise):
+    def with_a_shortcut(record):
+        validation = record.validation.model_copy(update={"approximations": ["Another shortcut."] * 9})
+        return record.model_copy(update={"validation": validation})
+
+    revise(with_a_shortcut)
+    assert sr.verify(bare("linear")).ok
