@@ -15,7 +15,8 @@ from scipy import special
 from simulated import DESIGNS, FAMILIES, MODELS, study
 
 import selreport as sr
-from selreport.diagnostics import examination, perturbation
+from selreport.checks import examination
+from selreport.findings import perturbation
 
 FRESH_ROWS = 40_000
 

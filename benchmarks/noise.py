@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 import selreport as sr
-from selreport.diagnostics.baseline import check_baseline
-from selreport.diagnostics.case import Case
-from selreport.resampling.workers import numerics
-from selreport.selection.expected import expected_error
+from selreport.checks.fitness.baseline import check_baseline
+from selreport.checks.inputs import Case
+from selreport.validation.expected import expected_error
+from selreport.validation.workers import numerics
 
 CANDIDATES = {
     "lasso": sr.Lasso("y ~ ."),

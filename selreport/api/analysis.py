@@ -12,11 +12,11 @@ from pydantic_core import PydanticSerializationError, to_json
 from selreport.api.results import Comparison, Defense
 from selreport.data import Table, open_table
 from selreport.errors import StudyError
-from selreport.resampling.cluster import open_workers
-from selreport.resampling.workers import Workers, numerics
-from selreport.selection.comparison import run_comparison
-from selreport.selection.summary import Summary
 from selreport.study import Candidate, Models, Options, name_candidates
+from selreport.validation.cluster import open_workers
+from selreport.validation.comparison import run_comparison
+from selreport.validation.summary import Summary
+from selreport.validation.workers import Workers, numerics
 
 if TYPE_CHECKING:
     from selreport.audit.fingerprint import Fingerprint
@@ -64,7 +64,7 @@ def run_study(
     table: Table, candidates: Mapping[str, Candidate], options: Options
 ) -> "tuple[Record, Summary, Fingerprint]":
     from selreport.audit.provenance import Templates, fixed_clock, make_record
-    from selreport.diagnostics.examination import examine
+    from selreport.checks.examination import examine
     from selreport.report.environment import own_templates_digest, templates_digest
     from selreport.report.prose import write_paragraphs
 

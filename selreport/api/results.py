@@ -11,11 +11,11 @@ import pandas as pd
 
 from selreport.data import open_table
 from selreport.errors import SelreportError, printable
-from selreport.fitting.prediction import predict
+from selreport.models.glm.prediction import predict
 from selreport.record.findings import ExpectedError, Verdict
 from selreport.record.selection import EvidenceRow
-from selreport.resampling.workers import numerics
-from selreport.selection.summary import Summary
+from selreport.validation.summary import Summary
+from selreport.validation.workers import numerics
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

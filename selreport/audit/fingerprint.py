@@ -8,12 +8,12 @@ import pandas as pd
 
 from selreport.arrays import thinned
 from selreport.audit.hashes import column_digest, json_digest, table_digest
+from selreport.core.sample import Sample
 from selreport.data import Column, Columns, Table
 from selreport.errors import DataError
-from selreport.fitting.sample import Sample
-from selreport.selection.contest import Contest
-from selreport.selection.summary import Summary
 from selreport.study import Options
+from selreport.validation.results import Contest
+from selreport.validation.summary import Summary
 
 SHORT = 16  # hex digits: enough to point at a column, while the table's digest does the proving
 

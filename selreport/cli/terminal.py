@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from selreport.data.starter import ColumnSummary
     from selreport.record.results import Record
     from selreport.record.source import Source
-    from selreport.selection.summary import Summary
+    from selreport.validation.summary import Summary
 
 MOST_ROWS = 30
 _RULES = {

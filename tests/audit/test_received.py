@@ -21,7 +21,7 @@ def test_a_study_file_cannot_name_a_cluster(home, command, monkeypatch):
         asked.append(address)
         raise sr.StudyError("No cluster in this test.")
 
-    monkeypatch.setattr("selreport.resampling.cluster._connect", connect)
+    monkeypatch.setattr("selreport.validation.cluster._connect", connect)
     (study := home / "study.toml").write_text('data = "trial.csv"\nscheduler = "theirs"\nmodels.a = "y ~ x"')
     status, said = command("compare", study)
     assert (status, asked) == (0, [])

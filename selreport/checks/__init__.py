@@ -1,0 +1,1 @@
+"""The checks, one to a file, and the verdict. They return facts, which templates word."""

@@ -1,0 +1,1 @@
+"""Checks of how firm the choice and the coefficients are."""

@@ -1,0 +1,148 @@
+"""A model's variables as main effects, from which curves and interactions can be tried."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats, Ints, thinned
+from selreport.checks.inputs import Case
+from selreport.core.basis import row_blocks
+from selreport.formula import Design, Designs, DesignTerm, Formula, Term, limits, parse_formula, quote
+from selreport.formula.evaluation import Expression
+from selreport.models.glm.fitted import column_sds
+
+
+@dataclass(frozen=True)
+class Feature:
+    text: str  # as a formula spells it: "log(weight)", "factor(origin)"
+    factor: Expression
+    columns: Ints  # in the features' design
+    distinct: int  # values that it takes; 0 for a factor
+    written: tuple[DesignTerm, ...]  # the model's own main effects of this variable
+
+    @property
+    def curve_df(self) -> int:
+        """For a spline that is freer than what the model has."""
+        return 2 + max(1, sum(term.columns.stop - term.columns.start for term in self.written))
+
+    @property
+    def curve(self) -> str:
+        if self.distinct >= 3 * self.curve_df + 1:
+            return f"ns({self.text}, {self.curve_df})"
+        return f"I({self.text}^2)" if self.curve_df == 3 else f"factor({self.text})"
+
+
+def main_effects(case: Case, variables: Iterable[str]) -> tuple[list[Feature], Design]:
+    """Each variable as the model writes it or, where it has several columns or no main effect, as it is."""
+    contest, design = case.contest, case.fit.design
+    written: dict[str, list[DesignTerm]] = defaultdict(list)
+    for term, parsed in zip(design.terms, design.formula.terms, strict=True):
+        if len(parsed.factors) == 1:
+            for variable in term.variables:
+                written[variable].append(term)
+    in_terms = {variable for term in design.terms for variable in term.variables}
+    coded = {  # a number that a rival treats as a factor is one
+        term.variables: term.name
+        for learner in contest.bench.learners.values()
+        for term, parsed in zip(learner.design.terms, learner.design.formula.terms, strict=True)
+        if term.categorical and len(parsed.factors) == 1 and in_terms.isdisjoint(term.variables)
+    }
+    offsets, texts = set(design.formula.variables) - in_terms, []
+    for variable in [name for name in variables if name not in offsets]:
+        column, terms = contest.sample.columns[variable], written[variable]
+        width = terms[0].columns.stop - terms[0].columns.start if len(terms) == 1 else 0
+        if width == 1 or (width and terms[0].categorical):
+            texts.append(terms[0].name)
+        elif isinstance(column, pd.Categorical):
+            if len(column.unique()) <= min(len(column) / 2, limits.LEVELS):  # or no formula could hold it
+                texts.append(quote(variable))
+        elif column.dtype.kind == "f":
+            texts.append(coded.get((variable,), quote(variable)))
+    text = f"{design.formula.response.typed} ~ {' + '.join(['1', *texts])}"
+    own = contest.designs.build(parse_formula(text, contest.field.table, (), contest.options.functions))
+    features = [
+        Feature(
+            term.name,
+            parsed.factors[0],
+            np.arange(term.columns.start, term.columns.stop),
+            0 if term.categorical else _distinct(own.column(term.columns.start)),
+            tuple(written[term.variables[0]]),
+        )
+        for term, parsed in zip(own.terms, own.formula.terms, strict=True)
+        if term.columns.stop > term.columns.start
+    ]
+    return features, own
+
+
+def _distinct(values: Floats) -> int:
+    """Counted on a few hundred rows, unless those show few."""
+    count = len(np.unique(values[thinned(len(values), 500)]))
+    return count if count > 30 else len(pd.unique(values))
+
+
+def levels_of(designs: Designs, formula: Formula, factor: Expression) -> pd.Categorical:
+    """The level of a categorical factor in each row."""
+    alone = replace(formula, intercept=False, offsets=()).with_terms(
+        [Term(factor.name, factor.variables, (factor,))]
+    )
+    design = designs.build(alone)
+    codes: Any = sum(code * design.column(code) for code in range(len(design.columns)))
+    return pd.Categorical.from_codes(codes.astype(np.intp), design.blueprint.levels[factor.key])
+
+
+class Standardised:
+    """A design's columns, centred and of unit variance so that units cannot matter to their products."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.means = np.array([design.column(place).mean() for place in range(len(design.columns))])
+        self.sds = np.where((sds := column_sds(design)) > 0, sds, 1)
+
+    def product(self, *places: int) -> Floats:
+        return reduce(np.multiply, ((self.design.column(i) - self.means[i]) / self.sds[i] for i in places))
+
+    def block(self, rows: slice) -> Floats:
+        """Columns x rows."""
+        return ((self.design.matrix(rows) - self.means) / self.sds).T
+
+
+def promising_products(features: list[Feature], columns: Standardised, pull: Floats) -> Floats:
+    """Features x features: a z-score for each square and product, the model not projected out.
+
+    `pull` is each row's weighted residual. Each score is scaled by its own terms, so that one row in a rare
+    level cannot make it large.
+    """
+    width = len(columns.means)
+    scores, sizes = np.zeros((2, width, width))
+    for block in row_blocks(len(pull), width):
+        part = columns.block(block)
+        scores += (part * pull[block]) @ part.T
+        squares = part**2 * np.abs(pull[block])
+        sizes += squares @ squares.T
+    starts, widths = np.array([[one.columns[0], len(one.columns)] for one in features]).T
+    sums = np.add.reduceat(np.add.reduceat(np.nan_to_num(scores**2 / sizes), starts), starts, axis=1)
+    return _normal_score(sums, np.outer(widths, widths))
+
+
+def promising_singles(features: list[Feature], columns: Standardised, pull: Floats) -> Floats:
+    """The same for each feature as a main effect, or for its square if that is stronger."""
+    scores, sizes = np.zeros((2, 2, len(columns.means)))
+    for block in row_blocks(len(pull), len(columns.means)):
+        part = columns.block(block)
+        for power, values in enumerate((part, part**2 - 1)):
+            scores[power] += values @ pull[block]
+            sizes[power] += values**2 @ pull[block] ** 2
+    starts, widths = np.array([[one.columns[0], len(one.columns)] for one in features]).T
+    return _normal_score(
+        np.add.reduceat(np.nan_to_num(scores**2 / sizes), starts, axis=1).max(axis=0), widths
+    )
+
+
+def _normal_score(chi_square: Floats, df: Ints) -> Floats:
+    """Wilson and Hilferty's, which puts terms of any width on one scale."""
+    return (np.cbrt(chi_square / df) - 1 + 2 / (9 * df)) / np.sqrt(2 / (9 * df))

@@ -1,0 +1,118 @@
+"""Score tests of one more term in a fitted model."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from selreport.arrays import Floats, Ints, sums_by
+from selreport.checks.inputs import Case
+from selreport.core.inference import two_sided
+from selreport.core.residuals import Residuals
+from selreport.errors import FitError
+from selreport.models.glm.firth import maximise_despite_separation
+
+_CAP = 3  # standard deviations
+
+
+class Gain(NamedTuple):
+    p: float
+    deviance: float  # that the term would remove
+
+
+class AddedTerms:
+    def __init__(self, case: Case, residuals: Residuals) -> None:
+        self.case, self.residuals = case, residuals
+        self.binary = case.contest.target.kind == "binary" and residuals.family.name == "binomial"
+        self.robust = not self.binary or residuals.outcome.sampling is not None
+        # A missed curve in a skewed outcome leaves a few huge Pearson residuals, which inflate the robust
+        # variance and so hide it. Capped deviance residuals do not, and `refit` catches their slight bias.
+        # For rare counts that bias is no longer slight.
+        rare = residuals.family.discrete and np.mean(residuals.outcome.y == 0) > 0.5
+        self.capped = not (
+            residuals.family.linear or self.binary or rare or residuals.outcome.sampling is not None
+        )
+        self.errors = residuals.working
+        if self.capped:
+            sizes = np.sqrt(residuals.deviances)
+            cap = _CAP * max(1.4826 * float(np.median(sizes)), residuals.family.discrete)
+            self.errors = residuals.beyond_model((np.sign(self.errors) * np.minimum(sizes, cap))[None])[0]
+
+    def columns(self, columns: Floats) -> Iterator[Gain | None]:
+        """Each column alone, by the larger of the model's and the robust error; None if the model has it."""
+        residuals, errors, columns = self.residuals, self.errors, columns * self.residuals.root
+        total, df = errors @ errors, residuals.df - 1
+        for whole, new in zip(columns, residuals.beyond_model(columns), strict=True):
+            size = new @ new
+            if not size > 1e-10 * (whole @ whole):
+                yield None
+                continue
+            score = new @ errors
+            gain = score**2 / size
+            variance: float = size * (1 if residuals.family.discrete else max(total - gain, 0) / df)
+            variance *= residuals.design_effect
+            if self.robust:
+                slack = 1 if self.capped else np.maximum(residuals.slack - new**2 / size, 1e-8)
+                robust = new * (errors - new * (score / size)) / slack
+                variance = max(variance, float(robust @ robust))
+            p = float(two_sided(score / np.sqrt(variance), np.inf if residuals.family.discrete else df))
+            yield Gain(self.case.allowing_for_dependence(p, new * errors), gain)
+
+    def within(self, cells: Ints, values: Floats | None, shared: int) -> Gain | None:
+        """A slope on `values`, or else a mean, for each cell; the model has `shared` of them already.
+
+        This tests an interaction with a factor whole, in one pass, whatever the number of levels. Only pairs
+        of units that agree count as evidence, so neither an outlier nor a level of one row can make it.
+        """
+        from scipy.special import chdtrc
+
+        residuals, errors, column = self.residuals, self.residuals.working, self.residuals.root
+        if values is not None:
+            column = column * (
+                values - (sums_by(cells, column**2 * values) / sums_by(cells, column**2))[cells]
+            )
+        sizes = sums_by(cells, column**2)
+        used = sizes > 1e-12 * sizes.max()
+        if (df := int(used.sum()) - shared) < 1 or residuals.df - df < 3:
+            return None
+        axis = column / np.sqrt(np.where(used, sizes, np.inf))[cells]
+        parts = axis * errors
+        totals, owners = self.case.units.totals_within(cells, parts)
+        explained, chance, part = (
+            np.sum(sums_by(cells, parts) ** 2),
+            sums_by(owners, totals**2),
+            df / used.sum(),
+        )
+        gain, variance = explained - part * chance.sum(), 2 * part * (chance @ chance - np.sum(totals**4))
+        if not (gain > 0 and variance > 1e-9 * (chance @ chance)):
+            return Gain(1, 0)
+        freedom = min(df, 2 * (part * chance.sum()) ** 2 / variance)
+        robust = chdtrc(freedom, freedom + gain * np.sqrt(2 * freedom / variance))
+        noise = 1 if residuals.family.discrete else (errors @ errors - explained) / (residuals.df - df)
+        if self.capped:  # a few huge counts make the score overstate what a refit would remove
+            gain = min(gain, np.sum(sums_by(cells, axis * self.errors) ** 2))
+        return Gain(float(max(robust, chdtrc(df, explained / noise / residuals.design_effect))), float(gain))
+
+    def refit(self, column: Floats) -> Gain | None:
+        """A GLM's score test is an approximation, so the term is really fitted and must pass an F test."""
+        residuals = self.residuals
+        fit, family, outcome = residuals.fit, residuals.family, residuals.outcome
+        new = residuals.beyond_model(column[None] * residuals.root)[0]
+        matrix = np.column_stack([residuals.matrix, new / np.linalg.norm(new)]) / residuals.root[:, None]
+        try:
+            eta = maximise_despite_separation(
+                matrix, outcome, fit.eta, np.zeros(matrix.shape[1]), fit.theta
+            ).eta
+        except FitError:
+            return None
+        drop = max(0.0, residuals.deviances.sum() - outcome.deviance(eta, fit.theta).sum())
+        mean = family.link.mean(eta)
+        dispersion = (
+            float(outcome.weights @ ((outcome.y - mean) ** 2 / family.variance(mean, fit.theta)))
+            / residuals.df
+        )
+        if family.discrete:
+            dispersion = 1 if self.binary else max(1, dispersion)
+        return Gain(
+            float(two_sided(np.sqrt(drop / dispersion / residuals.design_effect), residuals.df)), drop
+        )

@@ -1,0 +1,1 @@
+"""The seams between the models and everything that uses them. Nothing here fits."""

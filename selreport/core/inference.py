@@ -1,0 +1,121 @@
+"""Standard errors and intervals for coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from selreport.arrays import Floats, Ints
+from selreport.core.basis import gram
+from selreport.core.residuals import Residuals
+from selreport.core.sample import Sample
+from selreport.record.model import Errors
+
+_MOSTLY_LOST = 0.45  # of an effect's variance; two equal units lose half
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    kind: Errors
+    df: float  # of the t distribution for intervals; infinite for the normal
+    columns: Ints  # of the design: those not aliased
+    transform: Floats  # from the orthonormal basis to those columns
+    covariance: Floats  # in the basis
+
+    def of(self, combinations: Floats) -> Floats:
+        """The standard error of each row's linear combination of the coefficients of `columns`."""
+        loadings = combinations @ self.transform
+        return np.sqrt(np.einsum("ij,ij->i", loadings @ self.covariance, loadings).clip(0))
+
+
+def two_sided(statistic: Floats | float, df: float = np.inf) -> Floats:
+    """The p-value of a t or z statistic."""
+    from scipy.special import ndtr, stdtr
+
+    tail = -np.abs(statistic)
+    return 2 * (ndtr(tail) if np.isinf(df) else stdtr(df, tail))
+
+
+def one_sided(statistic: float, df: float = np.inf) -> float:
+    """The chance of a statistic this high."""
+    half = float(two_sided(statistic, df)) / 2
+    return half if statistic > 0 else 1 - half
+
+
+def critical(df: float = np.inf, level: float = 0.975) -> float:
+    from scipy.special import ndtri, stdtrit
+
+    return float(ndtri(level) if np.isinf(df) else stdtrit(max(df, 1), level))
+
+
+def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -> Uncertainty:
+    """Cluster-robust with groups, HAC with time, HC1 with sampling weights; else HC3 if `robust`.
+
+    The basis is orthonormal, so the sandwich's bread is the identity and only its filling is needed.
+    """
+    kind: Errors
+    filling: Floats
+    df = np.inf if residuals.family.discrete else float(residuals.df)
+    small_sample = residuals.rows / residuals.df
+    if sample.groups is not None:
+        scores = _summed_scores(residuals, sample.groups.codes)
+        kind, df = "cluster-robust", len(scores) - 1
+        filling = scores.T @ scores * len(scores) / df * (residuals.rows - 1) / residuals.df
+        filling += _unseen(residuals, sample.groups.codes)
+    elif sample.times is not None:
+        scores = _summed_scores(residuals, sample.times.values)
+        lags = hac_lags(residuals.working, sample.times.values)
+        kind, df = "HAC", min(residuals.df, 1.5 * len(scores) / (lags + 1))
+        filling = _newey_west(scores, lags) * small_sample
+        filling += _unseen(residuals, np.unique(sample.times.values, return_inverse=True)[1] // (lags + 1))
+    elif sample.sampling is not None:
+        kind, filling = "robust", gram(residuals.matrix, residuals.pearson**2) * small_sample
+        filling += _unseen(residuals, np.arange(residuals.rows))
+    elif robust:
+        kind, filling = "robust", gram(residuals.matrix, (residuals.pearson / residuals.slack) ** 2)
+        filling += gram(residuals.matrix, np.isinf(residuals.slack) * residuals.dispersion)
+    else:
+        kind, filling = "classical", np.eye(residuals.rank) * residuals.dispersion
+    return Uncertainty(kind, df, residuals.basis.kept, residuals.basis.transform, filling)
+
+
+def _unseen(residuals: Residuals, units: Ints) -> Floats:
+    """The model's own variance for effects that live in one or two units, such as a dummy for one group.
+
+    Residuals cancel within such a unit, so the sandwich alone would give a standard error near zero.
+    """
+    lost = np.zeros((residuals.rank, residuals.rank))
+    order, ends = np.argsort(units, kind="stable"), np.cumsum(np.bincount(units))
+    for unit in np.flatnonzero(np.bincount(units, residuals.leverage) > 0.2).tolist():
+        part = residuals.matrix[order[ends[unit - 1] if unit else 0 : ends[unit]]]
+        lost += np.linalg.multi_dot([part.T, part, part.T, part])
+    shares, directions = np.linalg.eigh(lost)
+    return (
+        (directions * (shares * (shares > _MOSTLY_LOST)))
+        @ directions.T
+        * max(residuals.dispersion, residuals.pearson_dispersion)
+    )
+
+
+def hac_lags(residuals: Floats, times: Floats) -> int:
+    """Andrews' bandwidth for an AR(1) in the residuals, and at least Newey and West's rule of thumb."""
+    series = np.bincount(np.unique(times, return_inverse=True)[1], residuals)
+    length = len(series)
+    rho = np.clip(np.nan_to_num(series[1:] @ series[:-1] / (series @ series)), -0.97, 0.97)
+    andrews = 1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * length) ** (1 / 3)
+    return int(min(max(andrews, 4 * (length / 100) ** (2 / 9)), length / 3))
+
+
+def _summed_scores(residuals: Residuals, labels: Ints | Floats) -> Floats:
+    """Labels x columns, in the labels' order."""
+    distinct, place = np.unique(labels, return_inverse=True)
+    sums = np.empty((len(distinct), residuals.rank))
+    for column, values in enumerate(residuals.matrix.T):
+        sums[:, column] = np.bincount(place, values * residuals.working)
+    return sums
+
+
+def _newey_west(scores: Floats, lags: int) -> Floats:
+    """Bartlett's weights are what overlapping window sums give, at a cost that is free of the lag count."""
+    windows = np.cumsum(np.vstack([scores, np.zeros((lags, scores.shape[1]))]), axis=0)
+    windows[lags + 1 :] -= windows[: -lags - 1]
+    return windows.T @ windows / (lags + 1)

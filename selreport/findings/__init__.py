@@ -1,0 +1,1 @@
+"""What the report tells but does not judge."""

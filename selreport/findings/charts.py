@@ -1,0 +1,242 @@
+"""The points behind the figures.
+
+With the coefficients, an exact fitted value and residual give a row back. So points lie on a grid as coarse
+as the dots that show them, and are sorted, so that those of one chart cannot be matched to another's.
+"""
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats, Ints, thinned
+from selreport.checks.inputs import Case
+from selreport.core.inference import Uncertainty, critical
+from selreport.core.metrics import roc_curve
+from selreport.core.residuals import Residuals
+from selreport.data import Columns
+from selreport.errors import SelreportError
+from selreport.formula import apply_blueprint
+from selreport.record.charts import Band, Charts, Effect, Influence, Points
+from selreport.validation.units import Units, stream
+
+MOST_POINTS = 600
+MOST_EFFECTS = 6
+# Steps of the grid. A chart is 190 points wide and 100 high; a dot takes 2, and a line 1.
+ACROSS, UP, LINE = 100, 50, 200
+
+
+def chart_points(case: Case, shortlist: list[int], errors: Uncertainty | None) -> Charts:
+    contest, target, residuals = case.contest, case.contest.target, case.residuals
+    scored = contest.splits.scored
+    y, predicted, weights, units = (
+        target.y[scored],
+        case.held_out[scored],
+        target.weights[scored],
+        case.units.take(scored),
+    )
+    values: Floats
+    if residuals is None:
+        name, fitted = "out-of-fold residual, standardised", predicted
+        values = (y - predicted) / np.sqrt(case.variance_at(case.held_out)[scored])
+        values, residual_units, shares = values / (values.std() or 1), units, case.fit.outcome.shares[scored]
+    else:
+        fitted, residual_units, shares = residuals.mean, case.units, residuals.outcome.shares
+        normal = case.normal_residuals
+        values = residuals.standardised / np.sqrt(shares) if normal is None else normal
+        quantile = normal is not None and residuals.family.name != "gaussian"
+        name = "quantile residual" if quantile else "standardised residual"
+    values, binary = np.nan_to_num(values).clip(-1e6, 1e6), target.kind == "binary"
+    shown, bins = _shown(np.abs(values)), _bins(fitted)
+    means = _binned(fitted, values, shares, bins, residual_units, least_sd=binary, logit=binary)
+    spread = np.sqrt(np.bincount(bins, shares * values**2) / np.bincount(bins, shares))
+    has_pairs = target.binomial and not contest.splits.single_rows
+    return Charts(
+        fold_losses=_fold_losses(case, shortlist[:8]),
+        residual_name=name,
+        residuals=None if binary else _cloud(fitted[shown], values[shown]),
+        residual_means=means,
+        residual_spread=None if binary else Points(x=means.x, y=_coarse(spread, LINE, np.append(spread, 0))),
+        quantiles=None if binary else _quantiles(values),
+        errors=None if binary else _histogram(y - predicted),
+        calibration=_binned(predicted, y, weights, _bins(predicted), units, proportion=binary),
+        roc=_roc(y, contest.predicted(case.index)[0, scored], weights) if has_pairs else None,
+        influence=residuals and _influence(case, residuals),
+        effects=_effects(case, errors) if errors else [],
+    )
+
+
+def _short(values: Floats) -> list[float]:
+    """For what the text quotes or the coefficients give anyway. Six digits keep the record small."""
+    return [float(f"{value:.6g}") for value in values.tolist()]
+
+
+def _step(span: Floats, steps: int) -> float:
+    """Round, so that it does not tell the exact range. The nudge settles ties alike on every machine."""
+    width = max(np.ptp(span), 1e-9 * np.abs(span).max()) or 1
+    return float(f"{width / steps * (1 + 1e-6):.2g}")
+
+
+def _coarse(values: Floats, steps: int, span: Floats | None = None) -> list[float]:
+    """On a grid of about this many steps over `span`, which is the values' own unless given."""
+    step = _step(values if span is None else span, steps)
+    return [float(f"{value:.14g}") for value in (np.floor(values / step + 0.500001) * step).tolist()]
+
+
+def _cloud(x: Floats, y: Floats) -> Points:
+    across, up = zip(*sorted(zip(_coarse(x, ACROSS), _coarse(y, UP), strict=True)), strict=True)
+    return Points(x=list(across), y=list(up))
+
+
+def _band(x: list[float], y: Floats, low: Floats, high: Floats, *, shares: bool = False) -> Band:
+    bounds = (0, 1) if shares else (-np.inf, np.inf)
+    lines = (np.clip(_coarse(one, LINE, np.append(low, high)), *bounds).tolist() for one in (y, low, high))
+    return Band(x=x, **dict(zip(("y", "low", "high"), lines, strict=True)))
+
+
+def _fold_losses(case: Case, shown: list[int]) -> dict[str, list[float]]:
+    contest = case.contest
+    if contest.splits.single_rows:  # each would be one row's error, and none is drawn
+        return {}
+    power = 2 if contest.target.loss.name == "mse" else 1  # which is drawn as its root
+    drawn = contest.fold_losses[shown][:, thinned(contest.fold_losses.shape[1], MOST_POINTS // 3)] ** (
+        1 / power
+    )
+    folds = {}
+    for index, exact in zip(shown, drawn, strict=True):
+        losses = np.array(_coarse(exact, ACROSS, drawn))
+        if index == case.index:  # the text quotes its least and greatest
+            losses = losses.clip(exact.min(), exact.max())
+            losses[[exact.argmin(), exact.argmax()]] = exact.min(), exact.max()
+        folds[contest.name(index)] = _short(losses**power)
+    return folds
+
+
+def _shown(importance: Floats) -> Ints:
+    """The most important rows first, then a random draw of the others."""
+    if len(importance) <= MOST_POINTS:
+        return np.argsort(-importance, kind="stable")
+    top = np.argpartition(-importance, 20)[:20]
+    others = stream(0, "points").choice(len(importance), MOST_POINTS - 20, replace=False)
+    return np.append(top[np.argsort(-importance[top], kind="stable")], np.setdiff1d(others, top))
+
+
+def _bins(values: Floats) -> Ints:
+    """Bins of about equal size, numbered without holes. Values that differ only by rounding stay together."""
+    count = int(np.clip(np.sqrt(len(values)) / 2, 2, 20))
+    edges = np.quantile(values, np.arange(1, count) / count) + 1e-9 * np.abs(values).max()
+    bins = np.searchsorted(edges, values)
+    return (np.cumsum(np.bincount(bins) > 0) - 1)[bins]
+
+
+def _binned(
+    x: Floats,
+    y: Floats,
+    weights: Floats,
+    bins: Ints,
+    units: Units,
+    *,
+    proportion: bool = False,
+    least_sd: float = 0,
+    logit: bool = False,
+) -> Band:
+    totals = np.bincount(bins, weights)
+    centres, means = (np.bincount(bins, weights * values) / totals for values in (x, y))
+    deviations, owners = units.totals_within(bins, weights * (y - means[bins]))
+    sizes = np.bincount(owners)
+    reach = 1.96 * np.sqrt(np.bincount(owners, deviations**2) * sizes / (sizes - 1).clip(1)) / totals
+    reach = np.maximum(reach, 1.96 * least_sd / np.sqrt(totals))  # a bin without events shows no scatter
+    low, high = means - reach, means + reach
+    if proportion:  # Wilson's interval, which a bin without events does not collapse
+        trials = np.where(reach > 0, np.minimum(means * (1 - means) * (1.96 / reach) ** 2, totals), totals)
+        pull = 1.96**2 / trials
+        reach = np.sqrt(pull * means * (1 - means) + pull**2 / 4)
+        low, high = (((means + pull / 2 + sign * reach) / (1 + pull)).clip(0, 1) for sign in (-1, 1))
+    if logit:  # the scale on which they are drawn
+        odds = np.log(centres.clip(1e-5, 1 - 1e-5) / (1 - centres).clip(1e-5, 1 - 1e-5))
+        return _band((1 / (1 + np.exp(-np.array(_coarse(odds, LINE))))).tolist(), means, low, high)
+    at = np.clip(_coarse(centres, LINE), 0, 1).tolist() if proportion else _coarse(centres, LINE)
+    return _band(at, means, low, high, shares=proportion)
+
+
+def _quantiles(values: Floats) -> Points:
+    from scipy.special import ndtr, ndtri
+
+    count = len(values)
+    places = np.arange(count)
+    if count > MOST_POINTS // 3:  # even steps along the normal axis keep the tails
+        grid = np.linspace(-1, 1, MOST_POINTS // 3) * ndtri(1 - 0.5 / count)
+        places = np.unique((ndtr(grid) * count).astype(np.intp).clip(0, count - 1))
+    return _cloud(ndtri((places + 0.5) / count), np.sort(values)[places])
+
+
+def _histogram(errors: Floats) -> Points:
+    step = _step(errors, ACROSS)
+    ends = step * np.floor(errors.min() / step - 1e-6), step * np.ceil(errors.max() / step + 1e-6)
+    counts, edges = np.histogram(errors, int(np.clip(np.sqrt(len(errors)), 5, 40)), ends)
+    return Points(x=((edges[1:] + edges[:-1]) / 2).tolist(), y=(counts / len(errors)).tolist())
+
+
+def _roc(y: Floats, predicted: Floats, weights: Floats) -> Points | None:
+    false, true = roc_curve(y, predicted, weights)
+    if not np.isfinite(false + true).all():
+        return None
+    places = np.unique(
+        np.searchsorted(false + true, np.linspace(0, 2, MOST_POINTS // 3)).clip(0, len(true) - 1)
+    )
+    return Points(x=_coarse(false[places], LINE), y=_coarse(true[places], LINE))
+
+
+def _influence(case: Case, residuals: Residuals) -> Influence:
+    shown = _shown(residuals.cooks)
+    (largest,) = _short(residuals.cooks[shown[:1]])  # the text quotes it
+    cooks = [largest, *(min(one, largest) for one in _coarse(residuals.cooks[shown], UP)[1:])]
+    points = list(zip(_coarse(residuals.leverage[shown], ACROSS), cooks, strict=True))
+    across, up = zip(*points[:3], *sorted(points[3:]), strict=True)
+    return Influence(leverage=list(across), cooks=list(up), named=case.contest.sample.names(shown[:3]))
+
+
+def _effects(case: Case, errors: Uncertainty) -> list[Effect]:
+    """The linear predictor along each curved variable, relative to its value at that variable's median."""
+    design, columns = case.fit.design, case.contest.sample.columns
+    curved = dict.fromkeys(
+        variable
+        for term, parsed in zip(design.terms, design.formula.terms, strict=True)
+        for factor in parsed.factors
+        for variable in factor.variables
+        if factor.args and not term.categorical and columns[variable].dtype.kind == "f"
+    )
+    kept, effects = errors.columns, []
+    for variable in list(curved)[:MOST_EFFECTS]:
+        values = np.asarray(columns[variable])
+        grid = np.append(
+            np.linspace(np.quantile(values, 0.005), np.quantile(values, 0.995), 60),
+            np.quantile(values, 0.5, method="nearest"),
+        )
+        table: Columns = {
+            name: columns[name][np.full(len(grid), _typical(columns[name]))]
+            for name in design.formula.variables
+        }
+        table[variable] = grid
+        try:
+            matrix, _ = apply_blueprint(
+                design.blueprint, table, pd.RangeIndex(len(grid)), case.contest.options.functions
+            )
+        except SelreportError:  # it is also used as a factor, so there is nothing between its values
+            continue
+        change = (matrix[:-1] - matrix[-1])[:, kept]
+        effect = change @ case.fit.coefficients[kept]
+        reach = critical(errors.df) * errors.of(change)
+        if (
+            np.isfinite(effect + reach).all()
+            and np.abs(np.diff(effect, 2)).max() > 1e-7 * np.abs(effect).max()
+        ):
+            curves = grid[:-1], effect, effect - reach, effect + reach
+            x, y, low, high = map(_short, curves)
+            effects.append(Effect(variable=variable, x=x, y=y, low=low, high=high))
+    return effects
+
+
+def _typical(column: Floats | pd.Categorical | np.ndarray) -> int:
+    """A row that holds the column's commonest level or its median."""
+    if isinstance(column, pd.Categorical):
+        return int((column.codes == np.bincount(column.codes).argmax()).argmax())
+    return int(np.argpartition(column, len(column) // 2)[len(column) // 2])

@@ -1,0 +1,84 @@
+"""Ways to cut the held-out rows into segments."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Ints, Mask, thinned
+from selreport.checks.inputs import Case
+from selreport.core.sample import Sample
+from selreport.data import Column, Table, clock
+from selreport.errors import DataError
+from selreport.numbers import span
+
+FEWEST_ROWS = 10
+MOST_VALUES = 12  # of a number, up to which each is a segment
+MOST_LEVELS = 200
+
+
+Division = tuple[
+    str | None, list[str], Ints
+]  # the column (None for the prediction), its levels, each row's code
+
+
+def divisions(case: Case) -> Iterator[Division]:
+    """Of the held-out rows: by prediction, by each declared column and by the model's variables."""
+    contest, scored = case.contest, case.contest.splits.scored
+    if case.variables:
+        # Held-out predictions move against their own row's outcome, and a penalised fit's move with it.
+        fitted = case.held_out if case.fit.origin == "penalty" else contest.step(case.index).fitted
+        yield None, *_cut(fitted[scored].astype(np.float32).astype(float))  # so that equal values tie
+    yield from by_columns(case, contest.field.table, contest.sample, scored)
+
+
+def by_columns(
+    case: Case, table: Table, sample: Sample, rows: Mask | slice = slice(None)
+) -> Iterator[Division]:
+    for name in dict.fromkeys([*case.contest.options.segments, *sorted(case.variables)]):
+        column = sample.columns.get(name)
+        if column is None and (found := table.find(name)):  # a test table need not have a declared one
+            try:
+                column = table.columns([found])[found][sample.origins]
+            except DataError:
+                column = table.labels(found)[sample.origins]
+        if column is not None:
+            yield name, *_cut(column[rows])
+
+
+def by_period(case: Case) -> Iterator[Division]:
+    """The tenths of the held-out times, if there are times."""
+    if times := case.contest.sample.times:
+        values = times.values[case.contest.splits.scored]
+        starts = np.unique(np.quantile(values, np.arange(10) / 10, method="lower"))
+        codes = np.searchsorted(starts, values, side="right") - 1
+        ends = (values[codes == code].max() for code in range(len(starts)))
+        names = [" to ".join(dict.fromkeys(map(times.show, pair))) for pair in zip(starts, ends, strict=True)]
+        yield case.contest.options.time, names, codes
+
+
+def _cut(column: Column) -> tuple[list[str], Ints]:
+    """Levels, or fifths; a missing value is a segment of its own."""
+    missing = pd.isna(column)
+    if isinstance(column, pd.Categorical):
+        codes, names = column.codes.astype(np.intp), [str(level) for level in column.categories]
+        if len(names) > MOST_LEVELS:
+            rare = np.argsort(-np.bincount(codes[~missing], minlength=len(names)))[MOST_LEVELS:]
+            codes[np.isin(codes, rare)] = len(names)
+    else:
+        column = clock(np.asanyarray(column))
+        present = np.sort(column[~missing])
+        values = np.unique(present[thinned(len(present), 2_000)])
+        starts = (
+            values if len(values) <= MOST_VALUES else np.unique(present[np.arange(5) * len(present) // 5])
+        )
+        codes = (np.searchsorted(starts, column, side="right") - 1).clip(0)
+        ends = np.append(present[np.searchsorted(present, starts[1:]) - 1], present[-1:])
+        names = [_show(low, high) for low, high in zip(starts, ends, strict=True)]
+    return [*names, "any rarer level", "missing"], np.where(missing, len(names) + 1, codes)
+
+
+def _show(low: np.floating | np.datetime64, high: np.floating | np.datetime64) -> str:
+    if isinstance(low, np.datetime64) or isinstance(high, np.datetime64):
+        return " to ".join(dict.fromkeys(str(end.astype("datetime64[D]")) for end in (low, high)))
+    return span(float(low), float(high))

@@ -1,1 +1,0 @@
-"""Fitting: families, least squares and GLMs, searches and penalties, and inference."""

@@ -1,5 +1,0 @@
-"""Lasso, ridge and elastic-net paths for linear, logistic and Poisson models."""
-
-from selreport.fitting.penalty.learner import PenaltyPath
-
-__all__ = ["PenaltyPath"]

@@ -1,0 +1,1 @@
+"""Least squares and generalised linear models, refitted in batches."""

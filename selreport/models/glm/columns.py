@@ -1,0 +1,104 @@
+"""The basis as a batch of resamples sees it, with the matrix products that refitting needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from selreport.arrays import Floats, Ints, Mask
+from selreport.core.basis import gram, row_blocks
+from selreport.core.learner import Cells
+
+_SMALL = 250_000  # rows x columns²: up to here, one product over all resamples beats a loop
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Columns that all resamples share, then each one's own (relearned splines)."""
+
+    shared: Floats  # rows x columns
+    own: Floats  # resamples x columns x rows
+
+    def take(self, resamples: Ints | Mask | slice) -> "Columns":
+        return Columns(self.shared, self.own[resamples])
+
+    def matrix(self, resample: int, rows: Mask) -> Floats:
+        return np.hstack([self.shared[rows], self.own[resample][:, rows].T])
+
+    def combine(self, coordinates: Floats, rows: slice = slice(None)) -> Floats:
+        """Resamples x rows: the linear predictors."""
+        width = self.shared.shape[1]
+        eta = coordinates[:, :width] @ self.shared[rows].T
+        if self.own.size:
+            eta += (coordinates[:, None, width:] @ self.own[:, :, rows])[:, 0]
+        return eta
+
+    def correlate(self, values: Floats, rows: slice) -> Floats:
+        """Resamples x columns: the sum of each column times these values."""
+        shared = values @ self.shared[rows]
+        if not self.own.size:
+            return shared
+        return np.hstack([shared, (self.own[:, :, rows] @ values[:, :, None])[:, :, 0]])
+
+    def correlate_by_cell(self, values: Floats, cells: Cells) -> Floats:
+        """The same over each resample's training rows, for values and columns that all share."""
+        from scipy.sparse import csc_array
+
+        by_cell = csc_array((values, cells.of, np.arange(len(values) + 1)), (len(cells.members), len(values)))
+        return cells.trained @ (by_cell @ self.shared)
+
+    def at(self, coordinates: Floats, owners: Ints, rows: Ints) -> Floats:
+        """The linear predictors of just these rows, each under its own resample."""
+        width, ends = self.shared.shape[1], np.searchsorted(owners, np.arange(len(coordinates) + 1))
+        eta = np.empty(len(rows))
+        for resample, own in enumerate(self.own):
+            part = slice(ends[resample], ends[resample + 1])
+            eta[part] = self.shared.take(rows[part], axis=0) @ coordinates[resample, :width]
+            if own.size:
+                eta[part] += coordinates[resample, width:] @ own.take(rows[part], axis=1)
+        return eta
+
+    def hessians(self, weights: Floats, train: Mask, cells: Cells | None = None) -> Floats:
+        """Weighted cross-products of the training rows; `weights` are by row, or by resample and row."""
+        width = self.shared.shape[1]
+        count, extra, rows = self.own.shape
+        hessians = np.zeros((count, width + extra, width + extra))
+        hessians[:, :width, :width] = _training_grams(self.shared, weights, train, cells)
+        for block in row_blocks(rows if extra else 0, count):
+            own = self.own[:, :, block]
+            weighted = own * (train[:, block] * weights[..., block])[:, None]
+            across = weighted.reshape(count * extra, -1) @ self.shared[block]
+            hessians[:, width:, :width] += across.reshape(count, extra, width)
+            hessians[:, width:, width:] += weighted @ own.mT
+        hessians[:, :width, width:] = hessians[:, width:, :width].mT
+        return hessians
+
+
+def _training_grams(matrix: Floats, weights: Floats, train: Mask, cells: Cells | None) -> Floats:
+    rows, width = matrix.shape
+    if rows * width**2 < _SMALL and (cells is None or not width):
+        products = (matrix[:, :, None] * matrix[:, None, :]).reshape(rows, width**2)
+        return ((train * weights) @ products).reshape(len(train), width, width)
+    if weights.ndim == 2:
+        return np.array([gram(matrix, own) for own in train * weights])
+    grams = np.zeros((len(train), width, width))
+    if cells is not None:
+        root = None if (weights == 1).all() else np.sqrt(weights)[:, None]
+        for start in range(0, len(cells.members), size := max(1, min(200, 10**7 // width**2))):
+            some = cells.members[start : start + size]
+            products = np.empty((len(some), width, width))
+            for product, cell in zip(products, some, strict=True):
+                part = matrix.take(cell, axis=0)
+                if root is not None:
+                    part *= root.take(cell, axis=0)
+                np.dot(part.T, part, out=product)
+            grams += np.tensordot(cells.trained[:, start : start + size], products, 1)
+        return grams
+    # Those of all rows, less those of the rows left out.
+    for start in range(0, rows, size := max(400_000 // width, 16 * width)):
+        block = slice(start, start + size)
+        weighted = matrix[block] * np.sqrt(weights[block, None])
+        grams += weighted.T @ weighted
+        for total, left_out in zip(grams, ~train[:, block], strict=True):
+            part = weighted.compress(left_out, axis=0)
+            total -= part.T @ part
+    return grams

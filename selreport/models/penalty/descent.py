@@ -1,0 +1,103 @@
+"""The penalised fit of each resample on a given set of columns, by proximal Newton steps."""
+
+import numpy as np
+
+from selreport.arrays import Floats, Mask
+from selreport.models.penalty.quadratic import Quadratic, minimise, violations
+from selreport.models.penalty.samples import Columns, Samples
+
+_MOST_STEPS = 200
+
+
+class Descent:
+    """Holds the present estimates, from which the next penalty starts."""
+
+    def __init__(self, samples: Samples, columns: Columns, intercept: Floats, slopes: Floats) -> None:
+        self.samples, self.columns, self.intercept, self.slopes = samples, columns, intercept, slopes
+        if samples.family.linear:
+            response = samples.y - samples.offset
+            self.intercept = (samples.weights * response).sum(axis=1)
+            self.target = columns.correlate(samples.weights * (response - self.intercept[:, None]))
+            self.quadratic = columns.quadratic(samples.weights)
+        else:
+            self._eta = self.eta()
+            self.quadratic = self._curvature()
+
+    def eta(self) -> Floats:
+        return self.columns.combine(self.slopes) + (self.intercept[:, None] + self.samples.offset)
+
+    def solve(self, l1: float, l2: Floats) -> Mask:
+        """Move to the minimum, and say which resamples meet its optimality conditions."""
+        samples = self.samples
+        # A lasso never needs more columns than rows.
+        most = np.where(l2 > 0, self.slopes.shape[1], samples.train.sum(axis=1) - 1)
+        if samples.family.linear:
+            self.slopes, converged = minimise(
+                self.quadratic, self.target, self.slopes, l1, l2, 1e-9 * samples.spread, most
+            )
+            return converged
+
+        tolerance = np.clip(1e-5 * (l1 + l2), 1e-10 * samples.spread, 1e-6 * samples.spread)
+        last = np.full(len(l2), np.inf)
+        for _ in range(_MOST_STEPS):
+            residuals = samples.residuals(self._eta)
+            total, gradient = residuals.sum(axis=1), self.columns.correlate(residuals)
+            error = violations(gradient - l2[:, None] * self.slopes, self.slopes, l1).max(axis=1)
+            error = np.maximum(error, np.abs(total))
+            if not (going := error > tolerance).any():
+                break
+            # An old curvature serves for as long as it makes quick progress.
+            if not self._fresh and (self._cheap or (going & (error > last / 8)).any()):
+                self.quadratic = self._curvature()
+            quadratic = self.quadratic
+            target = gradient - total[:, None] * quadratic.centre + quadratic.times(self.slopes)
+            slack = np.where(going, tolerance / 4, np.inf)
+            step = (minimise(quadratic, target, self.slopes, l1, l2, slack, most)[0] - self.slopes) * going[
+                :, None
+            ]
+            shift = (total / quadratic.mass - (step * quadratic.centre).sum(axis=1)) * going
+            self._move(shift, step, l1, l2, careful=bool((going & (error > last)).any()))
+            last = error
+        return error <= tolerance
+
+    def freedom(self, l1: float, l2: Floats, exact: bool) -> Floats:
+        """Effective degrees of freedom, the intercept included. Unless `exact`, an old curvature may do."""
+        active = (self.slopes != 0) | (l1 == 0)
+        if not l2.any():
+            return active.sum(axis=1) + 1.0
+        if not self.samples.family.linear and not self._fresh and (exact or self._cheap):
+            self.quadratic = self._curvature()
+        return self.quadratic.freedom(active, l2) + 1
+
+    @property
+    def _cheap(self) -> bool:
+        return self._eta.shape[1] * min(self.slopes.shape[1], self._eta.shape[1]) < 20_000
+
+    def _curvature(self) -> Quadratic:
+        samples, self._fresh = self.samples, True
+        information = np.maximum(samples.family.information(self._eta, np.inf), 1e-12)
+        return self.columns.quadratic(np.where(samples.train, samples.weights * information, 0))
+
+    def _move(self, shift: Floats, step: Floats, l1: float, l2: Floats, careful: bool) -> None:
+        """Take the step; a long one is halved until it lowers the objective."""
+        change, share = self.columns.combine(step) + shift[:, None], np.ones((len(step), 1))
+        if careful or np.abs(change).max() > 0.5:
+            before = self._objective(self._eta, self.slopes, l1, l2)
+            for _ in range(40):
+                after = self._objective(self._eta + share * change, self.slopes + share * step, l1, l2)
+                if not (worse := ~(after <= before + 1e-12 * (1 + np.abs(before)))).any():
+                    break
+                share[worse] /= 2
+            change *= share
+        self._eta += change
+        self.intercept, self.slopes = self.intercept + share[:, 0] * shift, self.slopes + share * step
+        self._fresh = False
+
+    def _objective(self, eta: Floats, slopes: Floats, l1: float, l2: Floats) -> Floats:
+        samples = self.samples
+        if samples.family.name == "poisson":
+            cumulant = np.exp(eta)
+        else:
+            cumulant = np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
+        loss = (samples.weights * (cumulant - samples.y * eta)).sum(axis=1, where=samples.train)
+        return loss + l1 * np.abs(slopes).sum(axis=1) + l2 * (slopes**2).sum(axis=1) / 2

@@ -1,0 +1,160 @@
+"""A penalty as a path of candidates, from the strongest penalty to the weakest."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+
+from selreport.arrays import Floats
+from selreport.core.learner import Fit, LeaveOneOut, Refits, Resamples, Step
+from selreport.core.outcome import Outcome
+from selreport.errors import FitError, StudyError
+from selreport.formula import Design
+from selreport.models.paths import Trail, as_refits, failed, withhold_criteria
+from selreport.models.penalty.coding import Coding
+from selreport.models.penalty.plan import STEPS, make_ladder, seconds_per_path
+from selreport.models.penalty.samples import Samples, make_samples
+from selreport.models.penalty.solvers import Solved, Solver
+from selreport.study.candidates import ElasticNet, Lasso, Ridge
+
+_UNCONVERGED = "the penalised fit does not converge"
+
+
+class PenaltyPath:
+    """The learner for a `Lasso`, `Ridge` or `ElasticNet`."""
+
+    models_tried: float | None = None
+
+    def __init__(self, design: Design, outcome: Outcome, spec: Lasso | Ridge | ElasticNet) -> None:
+        _require_supported(design, outcome)
+        self.design, self.outcome, rows = design, outcome, design.n_rows
+        self.offset = design.offset_or_zeros
+        self.kind: Literal["lasso", "ridge", "elastic-net"] = spec.kind
+        l1_ratio = spec.l1_ratio if isinstance(spec, ElasticNet) else float(isinstance(spec, Lasso))
+        self.available = len(design.columns) - 1
+        self.criteria_withheld = withhold_criteria(self.available, rows)
+        self.work = seconds_per_path(
+            self.available, rows, outcome.family, l1_ratio, len(spec.penalties) or STEPS
+        )
+        if len(design.relearned):
+            self.work += 2e-2 if l1_ratio or not outcome.family.linear else 1e-3  # such refits go one by one
+
+        self.coding = Coding(design)
+        values = self.coding.values()
+        samples = make_samples(values, outcome, self.offset, np.ones((1, rows), dtype=bool))
+        self._varies = samples.inverse_sd[0] > 0
+        self.ladder = make_ladder(values, outcome, samples, l1_ratio, spec.penalties)
+        (self._solved,) = Solver(values, self.ladder).solve(samples, exact=True)
+        if np.isnan(self._solved.freedom).all():
+            raise FitError(_UNCONVERGED)
+        self.steps = tuple(self._steps(values))
+
+    def fit(self, step: int) -> Fit:
+        if failure := self.steps[step].failure:
+            raise FitError(failure)
+        (coefficients,) = self._coefficients(self._solved, [step])
+        eta = self.design.matrix() @ coefficients + self.offset
+        return Fit(self.design, self.outcome, coefficients, eta, origin="penalty")
+
+    def coefficient_path(self) -> Floats:
+        """Steps x the design's columns; 0 where a column is inactive, or the step has no fit."""
+        return np.nan_to_num(self._coefficients(self._solved, slice(None)))
+
+    def refit(
+        self,
+        resamples: Resamples | LeaveOneOut,
+        *,
+        likelihood: bool = False,
+        coefficients_of: int | None = None,
+    ) -> Iterator[Refits]:
+        rows, columns = self.design.n_rows, len(self._varies)
+        shared = None if len(self.design.relearned) else Solver(self.coding.values(), self.ladder)
+        footprint = 4 * rows + 4 * columns + 3 * min(rows, columns) ** 2
+        size = 1 if shared is None else min(max(2_000_000 // footprint, 1), 256)
+        run = max(1, 1_000_000 // (len(self.steps) * (rows + columns)))
+        for start in range(0, len(resamples), size):
+            batch = resamples[start : start + size]
+            try:
+                solver = shared or Solver(self.coding.values(batch.train[0]), self.ladder)
+            except FitError as error:
+                unknown = None if coefficients_of is None else np.full((1, self.available + 1), np.nan)
+                trail = failed(len(self.steps), rows, str(error))
+                yield as_refits([trail], batch, start, self.outcome, self.offset, likelihood, unknown)
+                continue
+            samples = make_samples(solver.values, self.outcome, self.offset, batch.train)
+            paths = solver.solve(samples, exact=likelihood)
+            for first in range(0, len(batch), run):
+                solved = list(islice(paths, run))
+                trails = [self._trail(solver.values, samples, *one) for one in enumerate(solved, first)]
+                coefficients = None
+                if coefficients_of is not None:
+                    coefficients = np.vstack([self._coefficients(one, [coefficients_of]) for one in solved])
+                part = batch[first : first + run]
+                yield as_refits(
+                    trails, part, start + first, self.outcome, self.offset, likelihood, coefficients
+                )
+
+    def _coefficients(self, solved: Solved, steps: list[int] | slice) -> Floats:
+        return self.coding.to_original(solved.columns, solved.coefficients[steps])
+
+    def _trail(self, values: Floats, samples: Samples, number: int, solved: Solved) -> Trail:
+        columns, mean = solved.columns, samples.mean[number]
+        absent = np.flatnonzero(self._varies & (samples.inverse_sd[number] == 0))
+        used = values if len(columns) == len(values) and not len(absent) else values[columns]
+        trail = Trail(used, solved.coefficients, solved.freedom, np.full(len(solved.freedom), np.inf))
+        # In a row whose level the training set lacks, each term with that factor has its average effect.
+        owners = self.coding.terms
+        for term in filter(self.coding.has_factor, np.unique(owners[absent]).tolist()):
+            lacking = absent[owners[absent] == term]
+            rows = (np.abs(values[lacking] - mean[lacking, None]) > 1e-9).any(axis=0)
+            members = owners[columns] == term
+            used[np.ix_(members, rows)] = mean[columns[members], None]
+        if len(absent):
+            trail.remarks.add("undetermined")
+        if samples.eventless[number]:
+            trail.remarks.add("separated")
+        if np.isnan(solved.freedom).any():
+            trail.failure = _UNCONVERGED
+        return trail
+
+    def _steps(self, values: Floats) -> Iterator[Step]:
+        solved, outcome, design = self._solved, self.outcome, self.design
+        etas = (
+            solved.coefficients @ (values if self.kind == "ridge" else values[solved.columns]) + self.offset
+        )
+        offsets = [name for offset in design.formula.offsets for name in offset.variables]
+        owners, before = self.coding.terms[solved.columns[1:]], None
+        for number, penalty in enumerate(self.ladder.penalties[self.ladder.wanted].tolist()):
+            active = np.abs(solved.coefficients[number, 1:]) > 0
+            if before is None or (active != before).any():
+                terms, before = np.unique(owners[active]).tolist(), active
+                names = (name for term in terms for name in design.terms[term].variables)
+                variables = tuple(dict.fromkeys([*names, *offsets]))
+            deviance = float(outcome.deviance(etas[number]).sum())
+            yield Step(
+                label=str(number + 1),
+                formula=design.formula.text,
+                variables=variables,
+                terms=len(terms),
+                k=float(solved.freedom[number]) + outcome.family.nuisance,
+                loglik=None if self.criteria_withheld else outcome.loglik(deviance),
+                deviance=deviance,
+                fitted=outcome.fitted(etas[number]),
+                penalty=penalty,
+                notes=design.notes,
+                failure=_UNCONVERGED if np.isnan(solved.freedom[number]) else None,
+            )
+
+
+def _require_supported(design: Design, outcome: Outcome) -> None:
+    family = outcome.family
+    if family.link.name != family.canonical:
+        raise StudyError(
+            f"Penalties are for linear, logistic and Poisson models, not for the {family.name} family "
+            f"with the {family.link.name} link. Change its family or link, or use a Search."
+        )
+    if not design.formula.intercept:
+        raise StudyError("A penalty needs an intercept, since it centres the columns. Remove the 0 or -1.")
+    if len(design.columns) == 1:
+        raise StudyError("The formula has no terms to penalise. Add some, or enter it as a plain formula.")

@@ -1,0 +1,123 @@
+"""A batch of training sets, and their columns, standardised within each."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from selreport.arrays import Floats, Ints, Mask
+from selreport.core.basis import gram, row_blocks
+from selreport.core.family import Family
+from selreport.core.outcome import Outcome
+from selreport.models.penalty.quadratic import Quadratic
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The first axis counts resamples, except in `offset`."""
+
+    family: Family
+    offset: Floats
+    train: Mask
+    weights: Floats  # 0 outside the training rows; they sum to 1
+    y: Floats
+    spread: Floats  # the response's standard deviation
+    eventless: Mask  # no intercept fits, so `y` is replaced by the fit to half an event
+    mean: Floats  # of each column, the intercept included
+    inverse_sd: Floats  # 0 for a constant column
+
+    def l2(self, penalty: float) -> Floats:
+        """As in glmnet, a linear model's L2 part is divided by the response's SD, so units do not matter."""
+        return penalty / self.spread if self.family.linear else np.full(len(self.y), penalty)
+
+    def residuals(self, eta: Floats) -> Floats:
+        return np.where(self.train, self.weights * (self.y - self.family.link.mean(eta)), 0)
+
+
+def make_samples(values: Floats, outcome: Outcome, offset: Floats, train: Mask) -> Samples:
+    family, weights = outcome.family, train * outcome.weights
+    total = weights.sum(axis=1, keepdims=True)
+    weights /= total
+    y = np.tile(outcome.y, (len(train), 1))
+    eventless = np.abs(train @ family.boundary(outcome.y)) == train.sum(axis=1)
+    if eventless.any():
+        trials = total + (family.name == "binomial")
+        rate = ((weights * y).sum(axis=1, keepdims=True) * total + 0.5) / trials
+        y[eventless] = family.link.mean(family.link.apply(rate) + offset - weights @ offset[:, None])[
+            eventless
+        ]
+    response = y - offset if family.linear else y
+    spread = np.sqrt(
+        (weights * (response - (weights * response).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
+    )
+    spread = np.where(spread > 1e-13 * np.abs(response).max(axis=1), spread, 1)
+
+    mean, square = np.empty((2, len(train), len(values)))
+    for block in row_blocks(*values.shape):
+        mean[:, block], square[:, block] = weights @ values[block].T, weights @ (values[block] ** 2).T
+    variance = square - mean**2
+    inverse_sd = np.where(variance > 1e-12 * square, variance, np.inf) ** -0.5
+    return Samples(family, offset, train, weights, y, spread, eventless, mean, inverse_sd)
+
+
+class Columns(Protocol):
+    def combine(self, slopes: Floats) -> Floats:
+        """Resamples x rows, from resamples x columns."""
+
+    def correlate(self, residuals: Floats) -> Floats:
+        """Resamples x columns, from resamples x rows."""
+
+    def quadratic(self, curvature: Floats) -> Quadratic: ...
+
+
+@dataclass(frozen=True)
+class Shared:
+    """All the columns. They are standardised on the fly, so that one matrix serves every resample."""
+
+    values: Floats
+    samples: Samples
+
+    def combine(self, slopes: Floats) -> Floats:
+        raw = slopes * self.samples.inverse_sd
+        raw[:, 0] = -(raw * self.samples.mean).sum(axis=1)
+        return raw @ self.values
+
+    def correlate(self, residuals: Floats) -> Floats:
+        raw = residuals @ self.values.T
+        return (raw - raw[:, :1] * self.samples.mean) * self.samples.inverse_sd
+
+    def quadratic(self, curvature: Floats) -> Quadratic:
+        grams = np.array([gram(self.values.T, weights) for weights in curvature])
+        mass, inverse_sd = grams[:, 0, 0].copy(), self.samples.inverse_sd
+        centre = grams[:, 0] / mass[:, None]
+        grams -= grams[:, :, :1] * centre[:, None]
+        grams *= inverse_sd[:, :, None] * inverse_sd[:, None]
+        return Quadratic(mass, (centre - self.samples.mean) * inverse_sd, grams, rooted=False)
+
+
+@dataclass(frozen=True)
+class Own:
+    """Each resample's own few columns."""
+
+    values: Floats  # resamples x columns x rows
+
+    def combine(self, slopes: Floats) -> Floats:
+        return (slopes[:, None] @ self.values)[:, 0]
+
+    def correlate(self, residuals: Floats) -> Floats:
+        return (self.values @ residuals[..., None])[..., 0]
+
+    def quadratic(self, curvature: Floats) -> Quadratic:
+        mass = curvature.sum(axis=1)
+        centre = self.correlate(curvature) / mass[:, None]
+        root = self.values - centre[..., None]
+        root *= np.sqrt(curvature)[:, None]
+        rooted = root.shape[1] > root.shape[2]
+        return Quadratic(mass, centre, root if rooted else root @ root.mT, rooted)
+
+
+def gather(values: Floats, samples: Samples, index: Ints, real: Mask) -> Own:
+    own = values[index]
+    own -= np.take_along_axis(samples.mean, index, axis=1)[..., None]
+    own *= (np.take_along_axis(samples.inverse_sd, index, axis=1) * real)[..., None]
+    return Own(own)

@@ -1,0 +1,180 @@
+"""Whole paths for a batch of training sets. Each penalty starts from the answer to the one before."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from selreport.arrays import Floats, Ints, Mask
+from selreport.core.basis import row_blocks
+from selreport.models.penalty.descent import Descent
+from selreport.models.penalty.quadratic import padded
+from selreport.models.penalty.samples import Columns, Own, Samples, Shared, gather
+
+
+@dataclass(frozen=True)
+class Ladder:
+    penalties: Floats  # descending
+    wanted: Mask  # the others only shorten the jumps between these
+    l1_ratio: float
+    intercept: float  # the null model's
+
+
+@dataclass(frozen=True)
+class Solved:
+    """One resample's path."""
+
+    columns: Ints  # the intercept, and those that are ever active
+    coefficients: Floats  # steps x those columns, on the scale of `values`
+    freedom: Floats  # NaN where the fit did not converge
+
+
+def is_wide(columns: int, rows: int, l1_ratio: float) -> bool:
+    """Whether to avoid the columns' cross-products."""
+    return columns > max(rows, 200 if l1_ratio else 0)
+
+
+class Solver:
+    def __init__(self, values: Floats, ladder: Ladder) -> None:
+        self.values, self.ladder = values, ladder
+
+    def solve(self, samples: Samples, exact: bool) -> Iterator[Solved]:
+        """Unless `exact`, a large GLM's degrees of freedom may come from a nearby penalty's curvature."""
+        if is_wide(len(self.values), len(samples.offset), self.ladder.l1_ratio):
+            return self._screened(samples, exact) if self.ladder.l1_ratio else self._rotated(samples, exact)
+        paths = self._follow(samples, Shared(self.values, samples), len(self.values), exact)
+        every = np.arange(len(self.values))
+        return (_unstandardised(samples, r, every, *path) for r, path in enumerate(zip(*paths, strict=True)))
+
+    def _follow(
+        self, samples: Samples, columns: Columns, width: int, exact: bool
+    ) -> tuple[Floats, Floats, Floats]:
+        """The intercepts, slopes and degrees of freedom, each resamples x steps."""
+        ladder, count = self.ladder, len(samples.y)
+        descent = Descent(samples, columns, np.full(count, ladder.intercept), np.zeros((count, width)))
+        if samples.family.linear and not ladder.l1_ratio:
+            return _linear_ridge(descent, ladder.penalties[ladder.wanted])
+        steps = []
+        for penalty, wanted in zip(ladder.penalties, ladder.wanted, strict=True):
+            l1, l2 = penalty * ladder.l1_ratio, samples.l2(penalty * (1 - ladder.l1_ratio))
+            converged = descent.solve(l1, l2)
+            if wanted:
+                freedom = np.where(converged, descent.freedom(l1, l2, exact), np.nan)
+                steps.append((descent.intercept, descent.slopes, freedom))
+        intercepts, slopes, freedom = (np.stack(part, axis=1) for part in zip(*steps, strict=True))
+        return intercepts, slopes, freedom
+
+    def _rotated(self, samples: Samples, exact: bool) -> Iterator[Solved]:
+        """A ridge does not mind a rotation, and no more principal components than rows reach the data."""
+        features, recipes = zip(
+            *(components(self.values, samples, r) for r in range(len(samples.y))), strict=True
+        )
+        paths = self._follow(samples, Own(np.array(features)), len(features[0]), exact)
+        for resample, (intercepts, slopes, freedom) in enumerate(zip(*paths, strict=True)):
+            slopes = slopes @ recipes[resample] @ self.values.T
+            slopes *= samples.inverse_sd[resample]
+            yield _unstandardised(samples, resample, np.arange(len(self.values)), intercepts, slopes, freedom)
+
+    def _screened(self, samples: Samples, exact: bool) -> Iterator[Solved]:
+        """Fit on the columns that are nearly active, then check every other one against the fit."""
+        ladder, (count, rows) = self.ladder, samples.y.shape
+        inverse_sd = samples.inverse_sd.astype(np.float32)
+
+        def pulls(eta: Floats) -> NDArray[np.float32]:
+            residuals = samples.residuals(eta)
+            residuals -= samples.weights * residuals.sum(axis=1, keepdims=True)
+            found = (residuals / samples.spread[:, None]).astype(np.float32) @ self._rough
+            found *= inverse_sd
+            return np.abs(found, out=found)
+
+        intercept, slopes = np.full(count, ladder.intercept), np.zeros((count, len(self.values)))
+        active = np.zeros(slopes.shape, dtype=bool)
+        pull, everyone = pulls(intercept[:, None] + samples.offset), np.arange(count)[:, None]
+        steps = []
+        for penalty, wanted in zip(ladder.penalties, ladder.wanted, strict=True):
+            l1, l2 = penalty * ladder.l1_ratio, samples.l2(penalty * (1 - ladder.l1_ratio))
+            level = (l1 / samples.spread[:, None]).astype(np.float32)
+            working = active.copy()
+            while True:
+                _admit(working, pull, 0.8 * level, 2 * max(rows, 100))
+                index, real = padded(working)
+                descent = Descent(
+                    samples, gather(self.values, samples, index, real), intercept, slopes[everyone, index]
+                )
+                converged = descent.solve(l1, l2)
+                intercept, slopes[everyone, index] = descent.intercept, descent.slopes
+                pull = pulls(descent.eta())
+                # The margin is far more than single precision can miss by.
+                if not ((pull > 0.99 * level) & ~working).any():
+                    break
+            active[everyone, index] = descent.slopes != 0
+            if wanted:
+                freedom = np.where(converged, descent.freedom(l1, l2, exact), np.nan)
+                steps.append((intercept, index, descent.slopes, freedom))
+
+        intercepts, indexes, found, freedoms = zip(*steps, strict=True)
+        for r in range(count):
+            actives = [index[r, row[r] != 0] for index, row in zip(indexes, found, strict=True)]
+            columns = np.unique(np.concatenate([[0], *actives]))
+            path = np.zeros((len(steps), len(columns)))
+            for step, (places, row) in enumerate(zip(actives, found, strict=True)):
+                path[step, columns.searchsorted(places)] = row[r, row[r] != 0]
+            yield _unstandardised(
+                samples, r, columns, np.array(intercepts)[:, r], path, np.array(freedoms)[:, r]
+            )
+
+    @cached_property
+    def _rough(self) -> NDArray[np.float32]:
+        return np.ascontiguousarray(self.values.T, dtype=np.float32)
+
+
+def _admit(working: Mask, pull: NDArray[np.float32], levels: NDArray[np.float32], most: int) -> None:
+    """Add to each working set the strongest of the columns that pull harder than its level."""
+    working[:, 0] = (
+        True  # the intercept's column is standardised to nothing, and keeps the set from being empty
+    )
+    for members, strength, near in zip(working, pull, (pull > levels) & ~working, strict=True):
+        columns = np.flatnonzero(near)
+        if len(columns) > most:
+            columns = columns[np.argpartition(strength[columns], -most)[-most:]]
+        members[columns] = True
+
+
+def components(values: Floats, samples: Samples, resample: int) -> tuple[Floats, Floats]:
+    """The training rows' principal components, and each one's axis as a mixture of rows; both rows x rows."""
+    train, rows = np.flatnonzero(samples.train[resample]), values.shape[1]
+    kernel = np.zeros((rows, rows))
+    for block in row_blocks(*values.shape):
+        scaled = values[block] * samples.inverse_sd[resample, block, None]
+        kernel += scaled.T @ scaled
+    centring = np.eye(len(train)) - samples.weights[resample, train]
+    squares, axes = np.linalg.eigh(centring @ kernel[np.ix_(train, train)] @ centring.T)
+    known = squares > 1e-11 * squares[-1]
+    lengths, axes = np.sqrt(squares[known, None]), axes[:, known].T
+    features, recipes = np.zeros((2, rows, rows))
+    features[: len(axes), train], recipes[: len(axes), train] = axes * lengths, axes / lengths @ centring
+    return features, recipes
+
+
+def _linear_ridge(descent: Descent, penalties: Floats) -> tuple[Floats, Floats, Floats]:
+    """One eigendecomposition gives every penalty."""
+    squares, axes = np.linalg.eigh(descent.quadratic.matrix)
+    squares = np.where(squares > 1e-13 * squares[:, -1:], squares, 0)[:, None]
+    inverses = (squares > 0) / (squares + (descent.samples.l2(1.0)[:, None] * penalties)[..., None])
+    slopes = (descent.target[:, None] @ axes * inverses) @ axes.mT
+    return (
+        descent.intercept[:, None].repeat(len(penalties), axis=1),
+        slopes,
+        (squares * inverses).sum(axis=2) + 1,
+    )
+
+
+def _unstandardised(
+    samples: Samples, resample: int, columns: Ints, intercepts: Floats, slopes: Floats, freedom: Floats
+) -> Solved:
+    slopes *= samples.inverse_sd[resample, columns]
+    slopes[:, 0] = intercepts - slopes @ samples.mean[resample, columns]
+    slopes[np.isnan(freedom)] = np.nan
+    return Solved(columns, slopes, freedom)

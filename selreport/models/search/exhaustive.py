@@ -1,0 +1,230 @@
+"""The exact best subset of each size, by branch and bound.
+
+A node is a subset whose first terms, in its resample's order, are settled; its two children keep and drop the
+next. Dropping terms never improves a fit, so a node is cut once nothing below it can beat the best so far at
+any size. All nodes of one depth have arrays of one shape, and go down together, across resamples.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations, islice
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from selreport.arrays import Floats, Ints, Mask
+from selreport.errors import FitError
+from selreport.models.search import likelihood, stepwise
+from selreport.models.search.likelihood import Likelihood
+from selreport.models.search.menu import Menu
+from selreport.models.search.squares import BATCH_CELLS, Squares
+
+Nodes = tuple[NDArray[Any], ...]  # arrays with one entry per node
+
+
+class Best:
+    """The best subset so far, by resample and size."""
+
+    def __init__(self, menu: Menu, resamples: int, most: int) -> None:
+        self.menu = menu
+        self.subsets = np.zeros((resamples, most + 1, len(menu)), dtype=bool)
+        self.scores = np.full((resamples, len(menu) + 1), -np.inf)  # nothing beats a size that is not wanted
+        self.scores[:, 1 : most + 1] = np.inf
+
+    def offer(self, owners: Ints, subsets: Mask, misfit: Floats) -> None:
+        sizes, scores = subsets.sum(axis=1), misfit + self.menu.charge(subsets)
+        better = np.flatnonzero(scores < self.scores[owners, sizes])
+        better = better[self.menu.complete(subsets[better])]
+        np.minimum.at(self.scores, (owners[better], sizes[better]), scores[better])
+        better = better[scores[better] == self.scores[owners[better], sizes[better]]]
+        self.subsets[owners[better], sizes[better]] = subsets[better]
+
+    def consider(self, owner: int, judge: Squares | Likelihood, subsets: Mask) -> None:
+        if len(subsets):
+            self.offer(np.full(len(subsets), owner), subsets, judge.misfit(subsets))
+
+
+class Bounds(Protocol):
+    @property
+    def most_nodes(self) -> int:
+        """For one resample: about a minute's work. Sizes foretell the number of nodes only roughly."""
+
+    def branch(self, fits: Nodes, width: int, owners: Ints, dropped: Mask) -> tuple[Nodes, Nodes, Floats]:
+        """The children that keep and drop the next `width` columns, and the misfit of the latter."""
+
+    def floors(self, fits: Nodes, owners: Ints, widths: Ints) -> Floats:
+        """Nodes x terms: the least misfit, less the charge saved, after dropping 1, 2, ... open terms."""
+
+
+@dataclass(frozen=True)
+class SquaresBounds:
+    """A fit is the RSS, the open columns' coefficients, and their covariance or, if `rooted`, a root of it.
+
+    The root costs twice as much, and stays accurate for columns that are nearly collinear.
+    """
+
+    rows: Floats
+    rooted: bool
+    most_nodes: int = 20_000_000
+
+    def branch(self, fits: Nodes, width: int, owners: Ints, dropped: Mask) -> tuple[Nodes, Nodes, Floats]:
+        rss, beta, spread = fits
+        kept = rss, beta[:, width:], spread[:, width:, 0 if self.rooted else width :]
+        for _ in range(width):
+            pivot = (spread @ spread[:, 0, :, None])[..., 0] if self.rooted else spread[:, 0]
+            ratios = pivot[:, 1:] / pivot[:, :1]
+            rss, beta = rss + beta[:, 0] ** 2 / pivot[:, 0], beta[:, 1:] - ratios * beta[:, :1]
+            spread = spread if self.rooted else spread[:, :, 1:]
+            explained = np.einsum("ni,nj->nij", ratios, spread[:, 0])
+            spread = np.subtract(spread[:, 1:], explained, out=explained)
+        return kept, (rss, beta, spread), self.rows[owners] * np.log(rss)
+
+    def floors(self, fits: Nodes, owners: Ints, widths: Ints) -> Floats:
+        rss, beta, spread = fits
+        sizes = np.abs(spread @ spread.mT if self.rooted else spread)
+        pull = np.abs(beta) / np.einsum("nii->ni", sizes) + 1e-150
+        # Dropping several terms costs at least as much as dropping the dearest of them alone.
+        alone = pull * np.abs(beta)
+        # For any positive s, V is at most diag(|V|s / s), by Gershgorin's theorem. So dropping a set D, which
+        # costs b' inv(V[D, D]) b, costs at least the sum of these shares: exactly that if V is diagonal.
+        shares = beta**2 * pull / (sizes @ pull[..., None])[..., 0]
+        if len(widths) < beta.shape[1]:
+            starts = widths.cumsum() - widths
+            shares = np.add.reduceat(shares, starts, axis=1)
+            alone = np.maximum(np.maximum.reduceat(alone, starts, axis=1), shares)
+        costs = np.maximum(np.sort(alone), np.sort(shares).cumsum(axis=1))
+        rows, rss = self.rows[owners, None], rss[:, None]
+        floors = rows * np.log(rss + costs) - _refunds(widths)
+        if widths.min() == widths.max():
+            return floors
+        # The cheapest terms are seldom also the widest. The chord under the logarithm nets each on its own.
+        total = shares.sum(axis=1, keepdims=True) + 1e-300
+        net = shares * (rows * np.log1p(total / rss) / total) - 2 * widths
+        return np.maximum(floors, rows * np.log(rss) + np.sort(net).cumsum(axis=1))
+
+
+@dataclass(frozen=True)
+class LikelihoodBounds:
+    """A fit is its misfit, and every drop is fitted."""
+
+    judge: Likelihood
+
+    @property
+    def most_nodes(self) -> int:
+        return 10**10 // self.judge.values.size
+
+    def branch(self, fits: Nodes, width: int, owners: Ints, dropped: Mask) -> tuple[Nodes, Nodes, Floats]:
+        misfit = self.judge.misfit(dropped)
+        return fits, (np.where(np.isfinite(misfit), misfit, fits[0]),), misfit
+
+    def floors(self, fits: Nodes, owners: Ints, widths: Ints) -> Floats:
+        return fits[0][:, None] - _refunds(widths)
+
+
+def _refunds(widths: Ints) -> Ints:
+    """The most that dropping 1, 2, ... of these terms can take off the charge."""
+    return 2 * np.sort(widths)[::-1].cumsum()
+
+
+def by_enumeration(judge: Squares | Likelihood, most: int) -> Mask:
+    """Score every subset: the way when there are few, or too many columns for a full model to bound them."""
+    menu = judge.menu
+    best = Best(menu, 1, most)
+    for size in range(1, most + 1):
+        choices = combinations(range(len(menu)), size)
+        while run := list(islice(choices, 1 + 10 * BATCH_CELLS // len(menu))):
+            subsets = np.zeros((len(run), len(menu)), dtype=bool)
+            np.put_along_axis(subsets, np.array(run), True, axis=1)
+            best.consider(0, judge, subsets[menu.complete(subsets)])
+    return best.subsets[0]
+
+
+def by_squares(problems: Sequence[Squares], most: int, hints: Mask) -> Mask:
+    """Resamples x sizes x terms. Good `hints` save time, and change nothing else."""
+    menu = problems[0].menu
+    best = Best(menu, len(problems), most)
+    orders = np.empty((len(problems), len(menu)), dtype=np.intp)
+    roots = defaultdict(list)
+    for owner, squares in enumerate(problems):
+        nested = stepwise.backward(squares)
+        orders[owner] = order = _order(menu, nested)
+        seeds = nested[1 : most + 1]
+        for others in (hints, stepwise.forward(squares, most)):
+            seeds = np.concatenate([seeds, others[(others != nested[: len(others)]).any(axis=1)]])
+        best.consider(owner, squares, seeds)
+        full = stepwise.Removals(squares, nested[-1])
+        root = np.concatenate([full.axes(term) for term in order])
+        covariance = root @ root.T
+        rooted = bool(np.linalg.eigvalsh(covariance)[0] < 1e-6)
+        node = owner, max(full.rss, 1e-300), root @ full.along, root if rooted else covariance
+        roots[rooted, *menu.widths[order]].append(node)
+    rows = np.array([squares.rows for squares in problems], dtype=float)
+    for (rooted, *_), group in roots.items():
+        owners, *fits = map(np.array, zip(*group, strict=True))
+        _descend(best, SquaresBounds(rows, rooted), orders, owners, tuple(fits))
+    return best.subsets
+
+
+def by_likelihood(judge: Likelihood, most: int, hints: Mask) -> Mask:
+    menu = judge.menu
+    best = Best(menu, 1, most)
+    everything = np.ones((1, len(menu)), dtype=bool)
+    likelihood.centre_on_best(judge, everything)
+    # The least-squares approximation's winners are usually the true ones, so only the proof is left.
+    nested = stepwise.backward(judge.squares)
+    best.consider(0, judge, by_squares([judge.squares], most, hints)[0, 1:])
+    misfit = judge.misfit(everything)
+    bound = np.where(np.isfinite(misfit), misfit, -np.inf)
+    _descend(best, LikelihoodBounds(judge), _order(menu, nested)[None], np.array([0]), (bound,))
+    return best.subsets[0]
+
+
+def _order(menu: Menu, nested: Mask) -> Ints:
+    """Wide terms first, since they loosen the bounds while open; then the last to leave a backward search.
+
+    A margin counts as being as wide as the terms that need it, so it always comes before them.
+    """
+    widths = menu.widths.copy()
+    np.maximum.at(widths, menu.margins, menu.widths[menu.dependents])
+    return np.lexsort((-nested.sum(axis=0), -widths))
+
+
+def _descend(best: Best, bounds: Bounds, orders: Ints, owners: Ints, fits: Nodes) -> None:
+    """Search below the full models. The `owners` agree on the widths of their terms, in order."""
+    menu = best.menu
+    widths = menu.widths[orders[owners[0]]]
+    needs = np.zeros((len(menu), len(menu)), dtype=bool)
+    needs[menu.dependents, menu.margins] = True
+    stack = [(0, (owners, np.ones((len(owners), len(menu)), dtype=bool), *fits))]
+    allowance = bounds.most_nodes * len(owners)
+    while stack:
+        depth, nodes = stack.pop()
+        if (allowance := allowance - len(nodes[0])) < 0:
+            raise FitError(
+                "so many subsets fit almost equally well that the exact search cannot finish. "
+                "Use method='forward' or 'backward', or offer fewer terms"
+            )
+        owners, subsets = nodes[:2]
+        terms = orders[owners, depth]
+        dropped = subsets & (terms[:, None] != np.arange(len(menu)))
+        keeping, dropping, misfit = bounds.branch(nodes[2:], widths[depth], owners, dropped)
+        best.offer(owners, dropped, misfit)
+        if not len(rest := widths[depth + 1 :]):
+            continue
+
+        fewer = np.arange(1, len(rest) + 1)
+        # Margins come earlier in the order, so they are settled by now.
+        may_keep = ~(needs[terms] & ~subsets).any(axis=1) if len(menu.margins) else True
+        children = []
+        for has, fit, allowed in ((dropped, dropping, True), (subsets, keeping, may_keep)):
+            floors = bounds.floors(fit, owners, rest) + menu.charge(has)[:, None]
+            to_beat = best.scores.take((owners * (len(menu) + 1) + has.sum(axis=1))[:, None] - fewer)
+            alive = np.flatnonzero((floors < to_beat).any(axis=1) & allowed)
+            children.append([array[alive] for array in (owners, has, *fit)])
+        joined = [np.concatenate(pair) for pair in zip(*children, strict=True)]
+        # Going deep in runs keeps memory small, and finds better subsets to cut the other runs with.
+        size = max(64, BATCH_CELLS // max(len(menu), int(np.prod(joined[-1].shape[1:]))))
+        for start in range(0, len(joined[0]), size):
+            stack.append((depth + 1, tuple(array[start : start + size] for array in joined)))

@@ -1,0 +1,130 @@
+"""One training set's least-squares problem, shrunk so that scoring a subset needs no pass over the rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from selreport.arrays import Floats, Ints, Mask
+from selreport.core.basis import gram
+from selreport.core.outcome import Outcome
+from selreport.formula import Design
+from selreport.models.search.menu import Menu
+
+# Columns have unit norm. A ridge this small moves no real direction, and keeps aliased subsets solvable.
+RIDGE = 1e-10
+ALIASED = 1e-8  # what other columns may leave of a column that adds nothing to them
+BATCH_CELLS = 200_000
+
+
+@dataclass(frozen=True)
+class Squares:
+    """Any subset of `columns` fits `target` as it would fit the weighted training rows."""
+
+    menu: Menu
+    columns: Floats  # design columns x height
+    target: Floats
+    rows: int
+
+    def misfit_of(self, rss: Floats) -> Floats:
+        """Minus twice the log-likelihood, up to a constant."""
+        return self.rows * np.log(np.maximum(rss, 1e-300))
+
+    def misfit(self, subsets: Mask) -> Floats:
+        widest = int((subsets @ self.menu.widths).max()) + len(self.menu.fixed) + 1
+        size = max(1, BATCH_CELLS // (widest * (widest + len(self.target))))
+        parts = (subsets[start : start + size] for start in range(0, len(subsets), size))
+        corners = [self.factors(self.index(part))[:, -1, -1] for part in parts]
+        return self.misfit_of(np.concatenate(corners) ** 2)
+
+    def index(self, subsets: Mask) -> Ints:
+        """Each subset's columns, padded with -1."""
+        covered = self.menu.covered(subsets)
+        counts = covered.sum(axis=1)
+        index = np.full((len(subsets), counts.max()), -1)
+        index[np.arange(counts.max()) < counts[:, None]] = np.nonzero(covered)[1]
+        return index
+
+    def factors(self, index: Ints) -> Floats:
+        """The triangular factor of each row's columns, followed by the target."""
+        return triangles(self.columns[index] * (index >= 0)[..., None], self.target)
+
+
+def triangles(blocks: Floats, target: Floats) -> Floats:
+    """R of each block (columns x height) with the target beside it. Its last entry is the root of the RSS."""
+    count, width, height = blocks.shape
+    stacked = np.zeros((count, width + 1, height + width))
+    stacked[:, :width, :height], stacked[:, width, :height] = blocks, target
+    stacked[:, :width, height:] = RIDGE * np.eye(width)
+    return np.asarray(np.linalg.qr(stacked.mT, mode="r"))
+
+
+class Scaled:
+    """The design's columns, centred if there is an intercept, and of unit norm under the weights."""
+
+    def __init__(self, design: Design, outcome: Outcome) -> None:
+        self.design, self.outcome = design, outcome
+        self.values, weights = design.matrix().T, outcome.weights
+        self.centre = np.zeros(len(self.values))
+        if design.formula.intercept:
+            self.centre[1:] = self.values[1:] @ weights / weights.sum()
+            self.values -= self.centre[:, None]
+        norms = np.sqrt(np.einsum("ji,ji,i->j", self.values, self.values, weights))
+        # The floor keeps the rounding errors of a constant column from being blown up into a predictor.
+        norms = np.maximum(norms, 1e-5 * np.abs(self.centre) * np.sqrt(weights.sum()))
+        self.scale = np.where(norms > 0, norms, 1)
+        self.values /= self.scale[:, None]
+
+    def training(self, rows: Mask) -> "Training":
+        values = self.values
+        if len(which := self.design.relearned):
+            values, fresh = values.copy(), self.design.relearn(np.flatnonzero(rows))
+            values[which] = (fresh - self.centre[which, None]) / self.scale[which, None]
+        return Training(self, rows, values)
+
+    def to_original(self, coefficients: Floats) -> Floats:
+        original = coefficients / self.scale
+        original[0] -= original @ self.centre
+        return original
+
+    def from_original(self, original: Floats) -> Floats:
+        coefficients = original * self.scale
+        coefficients[0] += original @ self.centre * self.scale[0]
+        return coefficients
+
+    @cached_property
+    def basis(self) -> tuple[Floats, Floats]:
+        return np.linalg.qr((self.values * np.sqrt(self.outcome.weights)).T)
+
+
+@dataclass(frozen=True)
+class Training:
+    scaled: Scaled
+    rows: Mask
+    values: Floats  # columns x all rows, with splines and the like learned from the training rows
+
+    def squares(self, menu: Menu, target: Floats, share: Floats) -> Squares:
+        """`target`, and the `share` of its weight that each row gets, are given for the training rows."""
+        width, rows = len(self.values), len(target)
+        if self.values is self.scaled.values and rows > 4 * width and rows * width**2 > 10**7:
+            return Squares(menu, *self._through_basis(target, share), rows)
+        root = np.sqrt(self.scaled.outcome.weights[self.rows] * share)
+        stacked = np.empty((width + 1, rows))
+        np.multiply(self.values.compress(self.rows, axis=1), root, out=stacked[:-1])
+        stacked[-1] = target * root
+        if rows > width + 1:
+            stacked = np.asarray(np.linalg.qr(stacked.T, mode="r")).T.copy()
+        return Squares(menu, stacked[:-1], stacked[-1], rows)
+
+    def _through_basis(self, target: Floats, share: Floats) -> tuple[Floats, Floats]:
+        """Cross-products are much quicker than a QR, and as accurate when taken in an orthonormal basis."""
+        basis, factor = self.scaled.basis
+        shares, rest = np.zeros((2, len(self.rows)))
+        shares[self.rows], rest[self.rows] = share, target * np.sqrt(self.scaled.outcome.weights[self.rows])
+        values, vectors = np.linalg.eigh(gram(basis, shares))
+        known = values > 1e-12 * values[-1]
+        lengths, axes = np.sqrt(values[known]), vectors[:, known]
+        along = (shares * rest) @ basis @ axes / lengths
+        rest -= basis @ (axes @ (along / lengths))
+        columns = np.pad(factor.T @ axes * lengths, [(0, 0), (0, 1)])
+        return columns, np.append(along, np.sqrt(shares @ rest**2))

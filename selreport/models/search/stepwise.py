@@ -1,0 +1,108 @@
+"""Forward and backward searches by least squares. Each returns nested subsets, one per size from 0 up."""
+
+import numpy as np
+
+from selreport.arrays import Floats, Ints, Mask
+from selreport.models.search.squares import ALIASED, Squares, triangles
+
+
+class Additions:
+    """What each term would take off the residual sum of squares, as others are added."""
+
+    def __init__(self, squares: Squares, subset: Mask) -> None:
+        self.menu = squares.menu
+        self.columns, self.residual = squares.columns.copy(), squares.target.copy()
+        self.axes = np.empty((0, len(self.residual)))
+        self.left = np.einsum("ji,ji->j", self.columns, self.columns)  # squared norms, beyond the axes
+        self.measured = self.left.copy()
+        self.add(np.flatnonzero(self.menu.covered(subset)))
+
+    def add(self, columns: Ints) -> None:
+        known = len(self.axes)
+        for column in columns:
+            rest = self._beyond_axes(self.columns[column])
+            if (size := np.sqrt(rest @ rest)) > ALIASED:
+                self.axes = np.concatenate([self.axes, rest[None] / size])
+        self.residual = self._beyond_axes(self.residual)
+        self.left -= ((self.axes[known:] @ self.columns.T) ** 2).sum(axis=0)
+        self.left[columns] = self.measured[columns] = 0
+        # Subtraction has eaten the digits of a column that the axes nearly reproduce: measure it again.
+        if len(worn := np.flatnonzero(self.left < 1e-6 * self.measured)):
+            self.columns[worn] = self._beyond_axes(self.columns[worn])
+            self.left[worn] = self.measured[worn] = (self.columns[worn] ** 2).sum(axis=1)
+
+    def gains(self, terms: Ints) -> Floats:
+        singly = (self.columns @ self.residual) ** 2 / np.where(self.left > ALIASED**2, self.left, np.inf)
+        gains, widths = singly[self.menu.starts[terms]], self.menu.widths[terms]
+        for width in set(widths[widths > 1].tolist()):
+            blocks = self.columns[self.menu.starts[terms[widths == width], None] + np.arange(width)]
+            along = triangles(self._beyond_axes(blocks), self.residual)[:, :width, -1]
+            gains[widths == width] = (along**2).sum(axis=1)
+        return gains
+
+    def _beyond_axes(self, vectors: Floats) -> Floats:
+        for _ in range(2):  # Gram-Schmidt loses orthogonality unless it is done twice
+            vectors = vectors - vectors @ self.axes.T @ self.axes
+        return vectors
+
+
+class Removals:
+    """What each term would add to the residual sum of squares, as others are removed.
+
+    The coefficients are `root @ along`, and their covariance is proportional to `root @ root.T`.
+    """
+
+    def __init__(self, squares: Squares, subset: Mask) -> None:
+        self.menu = menu = squares.menu
+        columns, fixed = menu.columns(np.flatnonzero(subset)), len(menu.fixed)
+        factor = squares.factors(np.append(menu.fixed, columns)[None])[0, fixed:, fixed:]
+        self.root = np.zeros((len(menu.owner), len(columns)))  # by design column
+        self.root[columns] = np.linalg.inv(factor[:-1, :-1])
+        self.along, self.rss = factor[:-1, -1], factor[-1, -1] ** 2
+
+    def costs(self, terms: Ints) -> Floats:
+        first = self.root[self.menu.starts[terms]]
+        costs = (first @ self.along) ** 2 / np.einsum("ji,ji->j", first, first)
+        for place in np.flatnonzero(self.menu.widths[terms] > 1):
+            costs[place] = ((self.axes(terms[place]) @ self.along) ** 2).sum()
+        return costs
+
+    def remove(self, term: int) -> None:
+        axes = self.axes(term)
+        lost = axes @ self.along
+        self.rss += lost @ lost
+        self.along = self.along - lost @ axes
+        self.root = self.root - self.root @ axes.T @ axes
+
+    def axes(self, term: int) -> Floats:
+        """Orthonormal rows that span the term's rows of `root`."""
+        start = self.menu.starts[term]
+        rows = self.root[start : start + self.menu.widths[term]]
+        return rows / np.sqrt(rows[0] @ rows[0]) if len(rows) == 1 else np.linalg.qr(rows.T)[0].T
+
+
+def forward(squares: Squares, most: int) -> Mask:
+    menu = squares.menu
+    subsets = np.zeros((most + 1, len(menu)), dtype=bool)
+    additions = Additions(squares, subsets[0])
+    for size in range(1, most + 1):
+        terms = menu.addable(subsets[size])
+        rss = additions.residual @ additions.residual - additions.gains(terms)
+        term = terms[np.argmin(squares.misfit_of(rss) + 2 * menu.widths[terms])]
+        subsets[size:, term] = True
+        additions.add(menu.starts[term] + np.arange(menu.widths[term]))
+    return subsets
+
+
+def backward(squares: Squares) -> Mask:
+    menu = squares.menu
+    subsets = np.ones((len(menu) + 1, len(menu)), dtype=bool)
+    removals = Removals(squares, subsets[-1])
+    for size in range(len(menu), 0, -1):
+        terms = menu.removable(subsets[size])
+        term = terms[
+            np.argmin(squares.misfit_of(removals.rss + removals.costs(terms)) - 2 * menu.widths[terms])
+        ]
+        subsets[:size, term] = False
+        removals.remove(term)
+    return subsets

@@ -1,1 +1,0 @@
-"""Resampling: splits as values, and refits of every candidate over them, locally or on Dask."""

@@ -1,1 +1,0 @@
-"""Selection: the criteria, the evidence matrix, the rule and the expected error."""

@@ -1,0 +1,1 @@
+"""Splits, workers, the evidence matrix, the rule and the expected error."""

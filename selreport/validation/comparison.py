@@ -1,0 +1,97 @@
+"""From a table and its candidates to the choice among them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from selreport.core.exclusions import TableRows
+from selreport.data import Table
+from selreport.errors import DataError, SelreportError, listing
+from selreport.formula import Designs
+from selreport.study import Candidate, Options
+from selreport.validation.candidates import Field, fit_field
+from selreport.validation.choice import asked_for
+from selreport.validation.results import hold_contest
+from selreport.validation.rules import CRITERIA
+from selreport.validation.sealed import seal, seal_table
+from selreport.validation.summary import Summary
+from selreport.validation.workers import Workers
+
+
+def run_comparison(
+    table: Table, candidates: Mapping[str, Candidate], options: Options, workers: Workers, *, defending: bool
+) -> Summary:
+    field = Field.parse(table, candidates, options)
+    options = field.options
+    rows = TableRows(table, field.formulas.values(), options)
+    if _costly(field, rows):
+        reasons = {name: _why_unfit(field, name, rows, workers) for name in field.formulas}
+        if not all(reasons.values()):
+            field = replace(field, withdrawn={name: why for name, why in reasons.items() if why})
+        if costly := _costly(field, rows):
+            raise DataError(costly)
+    while True:
+        formulas = field.standing.values()
+        complete, account = rows.shared(formulas)
+        sample, sealed = complete, None
+        if options.test_size is not None:
+            sample, sealed = seal(complete, account, field.target(complete), options)
+        elif options.test_data is not None:
+            sealed = seal_table(table.open_new_rows(options.test_data), complete, formulas, options)
+        likelihood = defending and options.deciding_rule in CRITERIA
+        contest = hold_contest(field, sample, workers, likelihood=likelihood)
+        # The rows that only a failed candidate could not use go back in.
+        rest = replace(field, withdrawn=contest.failures)
+        gained = rows.count(rest.standing.values()) > len(complete) or (sealed and sealed.dropped)
+        if len(rest.withdrawn) == len(field.withdrawn) or not gained:
+            return Summary(contest, rows, complete, account, sealed, *asked_for(contest))
+        field = rest
+
+
+def _costly(field: Field, rows: TableRows) -> str | None:
+    """The refusal, if sharing rows with its rivals would cost some candidate most of its own."""
+    formulas = field.standing
+    if 2 * (shared := rows.count(formulas.values())) >= rows.counts.sum():
+        return None
+    counts = {name: rows.count([formula]) for name, formula in formulas.items()}
+    fullest = max(counts, key=counts.__getitem__)
+    if 2 * shared >= counts[fullest]:
+        return None
+    own = rows.usable([formulas[fullest]])
+    lost = {name: int(rows.counts @ (gaps & own)) for name, gaps in rows.gaps_of(formulas.values()).items()}
+    columns = [f"{name} ({lost[name]:,})" for name in sorted(lost, key=lambda n: -lost[n]) if lost[name]]
+    rivals = [repr(name) for name in sorted(counts, key=counts.__getitem__) if counts[name] < counts[fullest]]
+    cause = f"values are missing in {listing(columns)}"
+    if 2 * sum(lost.values()) < counts[fullest] - shared:
+        worst = formulas[min(counts, key=counts.__getitem__)]
+        parts = [*(factor for term in worst.terms for factor in term.factors), *worst.offsets]
+        cause = (
+            f"one of its transforms ({listing([part.name for part in parts if part.args])}) has no value in "
+            "the rest"
+        )
+    return (
+        f"Candidate {fullest!r} could use {counts[fullest]:,} rows, but only {shared:,} are also complete "
+        f"for {listing(rivals or ['its rivals'])}, and all must share their rows: {cause}. Fill those gaps "
+        "or drop those terms. To study the complete rows alone, remove the others from the table."
+    )
+
+
+def _why_unfit(field: Field, name: str, rows: TableRows, workers: Workers) -> str | None:
+    """Why a candidate cannot be fitted even to all the rows that are complete for it."""
+    formula = field.formulas[name]
+    alone = replace(field, candidates={name: field.candidates[name]}, formulas={name: formula})
+    count, total = rows.count([formula]), rows.counts.sum()
+    try:
+        sample = rows.shared([formula])[0]
+        designs = Designs(sample.columns, sample.rows)
+        why = fit_field(alone, sample, designs, alone.target(sample), workers)[1].get(name)
+    except SelreportError as error:
+        if 2 * count >= total:  # so its gaps are not to blame
+            raise
+        why = str(error).removeprefix(f"Candidate {name!r}: ").rstrip(".")
+        why = re.sub("^(The|No|One|Only) ", lambda word: word[0].lower(), why)
+    if why is None or 2 * count >= total:
+        return why
+    gaps = rows.gaps_of([formula])
+    columns = listing(sorted(gaps, key=lambda column: -gaps[column].sum()), 3) or "its transforms"
+    return f"gaps in {columns} leave it {count:,} of {total:,.0f} rows, where {why}"

@@ -1,0 +1,130 @@
+"""Held-out predictions and losses for every learner, on the same splits."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from selreport.arrays import Bits, Floats, Mask
+from selreport.core.learner import Learner, Refits, Remark
+from selreport.core.response import Target
+from selreport.errors import StudyError
+from selreport.models.glm.regression import Regression
+from selreport.validation.splits import Splits
+from selreport.validation.workers import Task, Workers, pieces
+
+MOST_HOURS = 24
+LARGEST_LOSS = 1e150  # its square must still be a number
+
+
+@dataclass(frozen=True)
+class Bench:
+    """All that a worker needs. It travels to a cluster once."""
+
+    learners: Mapping[str, Learner]
+    target: Target
+    splits: Splits
+
+    def seconds(self, name: str) -> float:
+        """The estimated time to cross-validate one learner."""
+        refits = 10 if self.in_one_step(name) else self.splits.repeats * self.splits.count
+        return self.learners[name].work * refits
+
+    @cached_property
+    def split_weights(self) -> Floats:
+        return self.splits.totals(np.broadcast_to(self.target.weights, self.splits.folds.shape))
+
+    def unpack(self, masks: Bits) -> Mask:
+        return np.unpackbits(masks, axis=1, count=len(self.target.y)).view(bool)
+
+    def in_one_step(self, name: str) -> bool:
+        learner = self.learners[name]
+        return self.splits.single_rows and isinstance(learner, Regression) and learner.leaves_out_in_one_step
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """One learner's results. A step that failed in any split has NaN losses: no split is ever skipped."""
+
+    predicted: Floats  # steps x repeats x rows; NaN where a row is never held out
+    losses: Floats  # steps x rows, averaged over repeats; 0 where a row is never held out
+    fold_losses: Floats  # steps x splits
+    k: Floats  # steps x splits
+    loglik: Floats | None  # steps x splits, of the training rows
+    remarks: Counter[Remark]
+    failure: str | None
+
+
+def cross_validate(bench: Bench, workers: Workers, *, likelihood: bool = False) -> dict[str, CrossValidation]:
+    if (hours := sum(map(bench.seconds, bench.learners)) / 3600) > MOST_HOURS:
+        raise StudyError(
+            f"Cross-validation would take about {hours:,.0f} hours, past the limit of {MOST_HOURS}. "
+            "Use fewer folds, repeats or candidates."
+        )
+    count = bench.splits.repeats * bench.splits.count
+    if not all(map(bench.in_one_step, bench.learners)):
+        bench.splits.require_size()
+    tasks = [
+        Task(_predict, (name, piece, likelihood), seconds * (piece.stop - piece.start) / count)
+        for name, seconds in ((name, bench.seconds(name)) for name in bench.learners)
+        for piece in ([slice(0, count)] if bench.in_one_step(name) else pieces(count, seconds / count))
+    ]
+    parts: dict[str, list[_Part]] = {name: [] for name in bench.learners}
+    for task, part in zip(tasks, workers.run("Cross-validating", bench, tasks), strict=True):
+        parts[task.arguments[0]].append(part)
+    bench.splits.release()
+    return {name: _score(parts.pop(name), bench) for name in bench.learners}
+
+
+@dataclass(frozen=True)
+class _Part:
+    first_repeat: int
+    predicted: Floats  # steps x the repeats that its splits touch x rows; 0 outside those splits
+    runs: list[Refits]  # without their predictions
+
+
+def _predict(bench: Bench, name: str, piece: slice, likelihood: bool) -> _Part:
+    learner, splits = bench.learners[name], bench.splits
+    steps, rows = len(learner.steps), len(bench.target.y)
+    repeats = np.arange(piece.start, piece.stop) // splits.count
+    starts = (repeats - repeats[0]) * rows
+    resamples = splits.resamples if len(repeats) == len(splits.resamples) else splits.resamples[piece]
+    predicted, runs = np.zeros((steps, starts[-1] + rows)), []
+    for run in learner.refit(resamples, likelihood=likelihood):
+        places = starts[run.owners] + run.rows
+        for step, values in zip(predicted, run.predicted, strict=True):
+            step[places] = values
+        runs.append(replace(run, owners=starts[:0], rows=starts[:0], predicted=np.empty((steps, 0))))
+    return _Part(repeats[0], predicted.reshape(steps, -1, rows), runs)
+
+
+def _score(parts: list[_Part], bench: Bench) -> CrossValidation:
+    target, splits, predicted = bench.target, bench.splits, parts[0].predicted
+    if len(parts) > 1:
+        predicted = np.zeros((len(predicted), *splits.folds.shape))
+        for part in parts:
+            predicted[:, part.first_repeat : part.first_repeat + part.predicted.shape[1]] += part.predicted
+    unscored = np.flatnonzero(~splits.scored)
+    predicted[:, :, unscored] = np.nan
+    losses, fold_losses = (
+        np.empty((len(predicted), len(target.y))),
+        np.empty((len(predicted), len(bench.split_weights))),
+    )
+    for step, values in enumerate(predicted):
+        loss = target.losses(values)
+        loss[:, unscored] = 0
+        losses[step] = loss.mean(axis=0) if np.abs(loss.sum()) < LARGEST_LOSS else np.nan
+        fold_losses[step] = splits.totals(loss * target.weights) / bench.split_weights
+    runs = [run for part in parts for run in part.runs]
+    logliks = [run.loglik for run in runs if run.loglik is not None]
+    return CrossValidation(
+        predicted,
+        losses,
+        fold_losses,
+        np.hstack([run.k for run in runs]),
+        np.hstack(logliks) if logliks else None,
+        sum((Counter(run.remarks) for run in runs), Counter()),
+        next((run.failure for run in runs if run.failure), None),
+    )

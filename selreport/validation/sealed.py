@@ -1,0 +1,133 @@
+"""Setting a test set aside before anything is fitted."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from selreport.arrays import Mask
+from selreport.core.exclusions import Account, TableRows
+from selreport.core.response import Target
+from selreport.core.sample import Sample, row_keys
+from selreport.data import Column, Table
+from selreport.errors import DataError, StudyError, listing
+from selreport.formula import Formula, kind_of
+from selreport.study import Options
+from selreport.validation.splits import hold_out
+from selreport.validation.units import make_units, stream
+
+FEWEST_TEST_UNITS = 2
+
+
+@dataclass(frozen=True)
+class Sealed:
+    sample: Sample
+    drawn: Literal["at random", "by group", "from the latest period", "from a separate table"]
+    table: Table | None = None  # `test_data`
+    rows: TableRows | None = None  # all of its rows
+    dropped: int = 0  # those that are incomplete
+
+
+def seal(sample: Sample, account: Account, target: Target, options: Options) -> tuple[Sample, Sealed]:
+    """Split off `test_size`: the latest rows if there is a time, whole groups if there are groups."""
+    size = options.test_size or 0
+    share = size if size < 1 else size / len(sample)
+    if not 2 <= share * len(sample) <= len(sample) - 2:
+        raise StudyError(
+            f"test_size={size:g} leaves too few of the {len(sample):,} rows to test on or to fit on. "
+            "Give a share such as 0.2."
+        )
+    units, rng = make_units(sample), stream(options.seed, "test set")
+    if sample.times is None:
+        strata = units.totals(target.y * (target.kind == "binary"))
+        count = max(FEWEST_TEST_UNITS, round(share * units.count))
+        _require_rest(units.count - count, f"{units.kind}s", size)
+        test = hold_out(strata, count, rng)[units.of]
+        drawn: Literal["by group", "at random"] = "by group" if units.kind == "group" else "at random"
+        return sample.take(~test), Sealed(sample.take(test), drawn)
+
+    times = sample.times.values
+    test = late = times >= np.sort(times)[-round(share * len(times))]
+    _require_rest(len(np.unique(times[~late])), f"values of {options.time!r}", size)
+    unusable = np.zeros(len(sample), dtype=bool)
+    if units.kind == "group":
+        # A tested group's past must go too. In a panel that would be everything, so only some are tested.
+        groups = rng.permutation(np.unique(units.of[late]))
+        past = np.cumsum(units.totals(~late * 1.0)[groups])
+        tested: Mask = np.isin(units.of, groups[: max(FEWEST_TEST_UNITS, (past <= (~late).sum() / 4).sum())])
+        test, unusable = late & tested, late != tested
+    reason = "it shares a group or a period with the sealed test set"
+    rest = account.drop(sample.take(~test), {reason: unusable[~test]})
+    return rest, Sealed(sample.take(test), "from the latest period")
+
+
+def _require_rest(left: int, what: str, size: float) -> None:
+    if left < 3:
+        raise StudyError(
+            f"test_size={size:g} leaves fewer than 3 {what} to cross-validate on. Make it smaller, or drop "
+            "it."
+        )
+
+
+def seal_table(table: Table, sample: Sample, formulas: Collection[Formula], options: Options) -> Sealed:
+    """Take `test_data`, provided that it is new: other groups, and a later time."""
+    texts = [name for name, column in sample.columns.items() if kind_of(column) == "categories"]
+    try:
+        rows = TableRows(table, formulas, options.model_copy(update={"fold_column": None}), texts)
+        test = rows.shared(formulas)[0]
+    except DataError as error:
+        raise DataError(f"In test_data: {error}") from None
+    if len(test) < FEWEST_TEST_UNITS:
+        raise DataError("test_data has one complete row, which is too few to test on. Add rows.")
+    for name, column in test.columns.items():
+        if kind_of(column) != kind_of(sample.columns[name]):
+            raise DataError(
+                f"Column {name!r} holds {kind_of(sample.columns[name])} in the data but {kind_of(column)} in "
+                "test_data. Store it the same way in both."
+            )
+    seen, tested = (
+        set() if groups is None else set(groups.unique()) for groups in (sample.groups, test.groups)
+    )
+    if shared := sorted(seen & tested):
+        raise DataError(
+            f"test_data shares values of {options.group!r} with the data ({listing(shared)}), so it does "
+            "not test new groups. Remove them from one of the two."
+        )
+    if sample.times and test.times and test.times.values.min() <= sample.times.values.max():
+        raise DataError(
+            f"test_data starts at {test.times.show(test.times.values.min())}, and the data run to "
+            f"{sample.times.show(sample.times.values.max())}. A test set in time must come after the data."
+        )
+    _refuse_copies(sample, test)
+    dropped = int(((rows.counts > 0) & ~rows.usable(formulas)).sum())
+    return Sealed(test, "from a separate table", table, rows, dropped)
+
+
+def _refuse_copies(sample: Sample, test: Sample) -> None:
+    """Coarse columns repeat by chance, so the data's own repeats are the yardstick."""
+    keys = row_keys(join(sample, test).columns.values(), len(sample) + len(test))
+    own, tested = keys[: len(sample)], keys[len(sample) :]
+    repeats = 1 - len(np.unique(own)) / len(np.unique(sample.origins))
+    if (copies := np.isin(tested, own)).mean() > max(0.1, 5 * repeats) and copies.sum() > 2:
+        raise DataError(
+            f"{copies.sum():,} of the {len(test):,} rows of test_data are also in the data, starting with "
+            f"row {test.names(copies)[0]}, so they test nothing new. Remove them from one of the two."
+        )
+
+
+def join(sample: Sample, test: Sample) -> Sample:
+    """The fitting rows, then the test rows, with only what a fit needs."""
+    columns: dict[str, Column] = {}
+    for name, column in test.columns.items():
+        pair = [sample.columns[name], column]
+        categorical = isinstance(column, pd.Categorical)
+        columns[name] = union_categoricals(pair, ignore_order=True) if categorical else np.concatenate(pair)
+    weights, sampling = (
+        None if own is None or other is None else np.append(own, other)
+        for own, other in ((sample.weights, test.weights), (sample.sampling, test.sampling))
+    )
+    origins = np.append(sample.origins, test.origins)
+    return Sample(columns, sample.rows.append(test.rows), origins, weights, sampling=sampling)

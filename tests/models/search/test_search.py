@@ -1,0 +1,267 @@
+"""Searches against brute force: every subset is fitted as a plain formula."""
+
+import pickle
+from itertools import combinations
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from tests.fitting.search.building import learner, plus, refit, simulate
+
+from selreport.core.learner import LeaveOneOut
+from selreport.errors import FitError, StudyError
+from selreport.formula import Scale
+from selreport.models.glm.regression import Regression
+from selreport.models.search import exhaustive
+from selreport.models.search.squares import Scaled
+from selreport.study.candidates import Model, Search
+
+METHODS = ["exhaustive", "forward", "backward"]
+FAMILIES = [
+    ("gaussian", None),
+    ("gaussian", "log"),
+    ("binomial", None),
+    ("binomial", "cloglog"),
+    ("poisson", None),
+    ("negbin", None),
+    ("gamma", None),
+    ("gamma", "inverse"),
+]
+MIXED = "y ~ x0*f + x1 + g + ns(x2, 3) + offset(o)"
+
+
+def mixed(family="gaussian", rows=150, seed=0, **options):
+    random = np.random.default_rng(seed + 1)
+    frame = simulate(rows, 4, family, seed, **options)
+    return frame.assign(f=random.choice(list("abc"), rows), g=random.choice(list("pqrst"), rows))
+
+
+def all_aics(search):
+    """The AIC of every subset that has its margins, by its set of places among the terms."""
+    design, aics = search.design, {}
+    for size in range(1, len(design.terms) + 1):
+        for places in combinations(range(len(design.terms)), size):
+            if all(set(design.terms[place].margins) <= set(places) for place in places):
+                formula = design.formula.with_terms([design.formula.terms[place] for place in places])
+                with np.errstate(all="ignore"):
+                    (step,) = Regression(search.designs.build(formula), search.outcome).steps
+                aics[frozenset(places)] = 2 * step.k - 2 * step.loglik
+    return aics
+
+
+def brute_force(aics, method):
+    sizes, chosen = sorted({len(subset) for subset in aics}, reverse=method == "backward"), []
+    for size in sizes:
+        rivals = [subset for subset in aics if len(subset) == size]
+        if chosen and method != "exhaustive":
+            rivals = [subset for subset in rivals if subset < chosen[-1] or subset > chosen[-1]]
+        chosen.append(min(rivals, key=aics.get))
+    return [aics[subset] for subset in sorted(chosen, key=len)]
+
+
+def aics_of(search):
+    return [2 * step.k - 2 * step.loglik for step in search.steps]
+
+
+def through_bounds(search):
+    """The exact search by branch and bound, although so few subsets would be enumerated."""
+    judge = search._judge(Scaled(search.design, search.outcome).training(np.ones(search.design.n_rows, bool)))
+    hints = np.zeros((0, len(search.menu)), dtype=bool)
+    with np.errstate(all="ignore"):
+        if search.outcome.family.linear:
+            return judge, exhaustive.by_squares([judge], len(search.menu), hints)[0]
+        return judge, exhaustive.by_likelihood(judge, len(search.menu), hints)
+
+
+@pytest.mark.parametrize(("family", "link"), FAMILIES)
+def test_every_method_matches_brute_force(family, link):
+    frame = mixed(family, link=link, weighted=True)
+    formula = MIXED.removesuffix(" + offset(o)") if link == "inverse" else MIXED
+    searches = {method: learner(frame, Search(formula, method=method), family, link) for method in METHODS}
+    aics = all_aics(searches["exhaustive"])
+    for method, search in searches.items():
+        assert [step.label for step in search.steps] == list("123456")
+        assert_allclose(aics_of(search), brute_force(aics, method), rtol=1e-8)
+    assert searches["exhaustive"].models_tried == len(aics)
+    found = through_bounds(searches["exhaustive"])[1][1:]
+    scores = [aics[frozenset(np.flatnonzero(subset).tolist())] for subset in found]
+    assert_allclose(scores, brute_force(aics, "exhaustive"), rtol=1e-8)
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(
+    st.integers(0, 10**6), st.sampled_from([0, 0.2, 3]), st.sampled_from([1, 1e-2, 1e-6, 0]), st.booleans()
+)
+def test_bounds_never_cut_the_best_subset(seed, signal, apart, factors):
+    frame = simulate(60, 9, seed=seed, signal=signal)
+    frame["x8"] = frame["x7"] - frame["x3"] + apart * frame["x8"]
+    frame["f"] = np.random.default_rng(seed).choice(list("abcd"), 60)
+    search = learner(frame, Search(f"y ~ {plus(9)}" + " + f + f:x0" * factors, method="forward", max_terms=1))
+    judge, found = through_bounds(search)
+    every = exhaustive.by_enumeration(judge, len(search.menu))
+    scores = [judge.misfit(subsets[1:]) + search.menu.charge(subsets[1:]) for subsets in (found, every)]
+    assert_allclose(*scores, atol=1e-3 if apart == 0 else 1e-6)
+
+
+def test_thirty_orthogonal_terms_are_taken_in_order_of_effect():
+    random = np.random.default_rng(3)
+    x = np.linalg.qr(np.column_stack([np.ones(200), random.normal(size=(200, 30))]))[0][:, 1:]
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=random.normal(size=200))
+    search = learner(frame, Search("y ~ ."))
+    order = np.argsort(-np.abs(frame["y"].to_numpy() @ x))
+    for size, step in enumerate(search.steps, start=1):
+        assert set(step.variables) == {f"x{number}" for number in order[:size]}
+    assert search.models_tried == 2**30 - 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "negbin"])
+def test_a_refit_is_the_whole_search_on_the_training_rows(method, family):
+    frame = mixed(family, weighted=True, signal=0.03)
+    search = learner(frame, Search(MIXED, method=method), family)
+    train = np.random.default_rng(5).random(len(frame)) < 0.55
+    (predicted,), (run,) = refit(pickle.loads(cloudpickle.dumps(search)), train, step=3)
+    alone = learner(frame[train], Search(MIXED, method=method), family)
+    assert [step.formula for step in alone.steps] != [step.formula for step in search.steps]
+    assert_allclose(predicted[:, train], [step.fitted for step in alone.steps], atol=1e-6)
+    assert_allclose(run.loglik[:, 0], [step.loglik for step in alone.steps], rtol=1e-7)
+    assert_allclose(run.k[:, 0], [step.k for step in alone.steps])
+    assert_allclose(run.coefficients[0], alone.coefficient_path()[3], atol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "family"), [(300, "gaussian"), (60_000, "gaussian"), (3_000, "poisson")])
+def test_resamples_searched_together_match_each_alone(rows, family):
+    frame = simulate(rows, 14 if family == "gaussian" else 8, family, signal=0.05, weighted=True)
+    spec = Search("y ~ . - o")
+    train = np.random.default_rng(1).random((2, rows)) < np.array([[0.2], [0.9]])
+    predicted, _ = refit(learner(frame, spec, family), train)
+    for rows_used, found in zip(train, predicted, strict=True):
+        fitted = [step.fitted for step in learner(frame[rows_used], spec, family).steps]
+        assert np.abs(found[:, rows_used] - fitted).max() < 1e-6
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "negbin"])
+def test_an_absent_level_is_treated_as_in_a_plain_formula(family):
+    frame, formula = mixed(family), "y ~ x0 + g"
+    train = (frame["g"] != "p").to_numpy()
+    predicted, (run,) = refit(learner(frame, Search(formula), family), train)
+    expected, (plain,) = refit(learner(frame, Model(formula), family), train)
+    assert_allclose(predicted[0, -1], expected[0, 0], rtol=1e-6)
+    assert_allclose([run.k[-1], run.loglik[-1]], [plain.k[0], plain.loglik[0]], rtol=1e-6)
+    assert run.remarks == {"undetermined": 1}
+
+
+def test_a_separated_training_set_is_treated_as_in_a_plain_formula():
+    frame, formula = mixed("binomial"), "y ~ x0 + g"
+    train = ((frame["g"] != "p") | (frame["y"] == 0)).to_numpy()
+    predicted, (run,) = refit(learner(frame, Search(formula), "binomial"), train)
+    assert_allclose(predicted[0, -1], refit(learner(frame, Model(formula), "binomial"), train)[0][0, 0])
+    assert run.remarks == {"separated": 1}
+
+
+def test_a_separated_step_stays_on_the_path_until_nothing_is_left_to_explain():
+    frame = mixed("binomial", signal=1)
+    frame["rare"] = np.where(frame.index == 0, "yes", "no")
+    search = learner(frame, Search("y ~ x0 + x1 + x2 + rare", method="forward"), "binomial")
+    assert [search.fit(step).separated for step in range(4)] == [0, 0, 0, 1]
+    leaked = learner(frame.assign(x1=frame.y), Search("y ~ x0 + x1 + x2", method="forward"), "binomial")
+    assert [step.variables for step in leaked.steps] == [("x1",)]
+    assert np.isfinite(refit(search, frame.index != 0)[0]).all()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_forward_finds_planted_columns_among_many_more_than_rows(family):
+    frame = simulate(150, 600, family, signal=0)
+    eta = 1.3 * frame[["x50", "x300"]].apply(lambda x: (x - x.mean()) / x.std()).sum(axis=1)
+    noise = np.random.default_rng(2).logistic(size=150)
+    frame["y"] = eta + noise if family == "gaussian" else eta > noise
+    search = learner(frame, Search("y ~ .", method="forward", max_terms=4), family)
+    assert set(search.steps[1].variables) == {"x50", "x300"}
+    assert all(step.loglik is None for step in search.steps)
+    assert "601 columns" in search.criteria_withheld
+    assert search.models_tried == 601 + 600 + 599 + 598
+
+
+def test_forward_tells_apart_columns_that_are_nearly_collinear():
+    random = np.random.default_rng(0)
+    year = random.uniform(1990, 2020, 200)
+    frame = simulate(200, 3).assign(t=year, y=((year - 2005) / 10) ** 3 + random.normal(size=200) / 10)
+    for method in METHODS:
+        search = learner(
+            frame, Search("y ~ x0 + x1 + t + I(t^2) + I(t^3)", method=method, force=["t", "I(t^2)"])
+        )
+        assert search.steps[1].variables == ("t",)
+
+
+def test_forced_terms_count_and_bring_their_margins():
+    search = learner(mixed(), Search(MIXED, force="f : x0", max_terms=5))
+    assert [step.label for step in search.steps] == ["3", "4", "5"]
+    assert search.steps[0].formula == "y ~ x0 + f + x0:f + offset(o)"
+    aics = {subset: aic for subset, aic in all_aics(search).items() if 5 in subset and len(subset) <= 5}
+    assert_allclose(aics_of(search), brute_force(aics, "exhaustive"))
+    assert (search.available, search.fit(1).origin, len(search.fit(1).design.terms)) == (3, "search", 4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_without_an_intercept(method, family):
+    search = learner(simulate(80, 4, family), Search(f"y ~ 0 + {plus(4)}", method=method), family)
+    assert_allclose(aics_of(search), brute_force(all_aics(search), method))
+
+
+def test_leave_one_out_on_a_transformed_response():
+    frame, scale = simulate(30, 3), Scale("log", 1, 0, 0)
+    with np.errstate(all="ignore"):
+        (run,) = learner(frame, Search("y ~ . - o"), scale=scale).refit(LeaveOneOut(30))
+        (plain,) = learner(frame, Model("y ~ . - o"), scale=scale).refit(LeaveOneOut(30))
+    assert_allclose(run.predicted[-1], plain.predicted[0])
+
+
+def test_too_few_training_rows_fail_with_a_reason():
+    frame, train = simulate(100, 12), np.arange(100) < 8
+    predicted, (run,) = refit(learner(frame, Search("y ~ . - o", method="forward")), train)
+    assert np.isfinite(predicted[0, :, 0]).tolist() == [True] * 6 + [False] * 6
+    assert "as many coefficients" in run.failure
+    predicted, (run,) = refit(learner(frame, Search("y ~ . - o", method="backward")), train)
+    assert np.isnan(predicted).all()
+    assert "too few training rows" in run.failure
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        (Search("y ~ ."), "method='forward'"),
+        (Search("y ~ .", method="backward"), "forward search or a Lasso"),
+        (Search("y ~ x0 + x10", force="x100"), "Did you mean 'x10'"),
+        (Search("y ~ x0 + x1", force=["x0", "x1"]), "no terms to choose"),
+        (Search("y ~ x0*x1 + x2", force="x0:x1", max_terms=2), "3 terms are forced"),
+        (Search("y ~ 0 + f + g"), "depend on which other terms"),
+    ],
+)
+def test_refusals(spec, message):
+    frame = simulate(60, 70).assign(f=list("abc") * 20, g=list("pqrs") * 15)
+    with pytest.raises(StudyError, match=message):
+        learner(frame, spec)
+
+
+def test_an_exact_search_for_a_few_terms_among_many():
+    frame = simulate(40, 60, seed=4, signal=0)
+    search = learner(frame, Search("y ~ . - o", max_terms=2))
+    x, y = frame.filter(like="x").to_numpy(), frame["y"]
+    pairs = (np.column_stack([np.ones(40), x[:, pair]]) for pair in combinations(range(60), 2))
+    assert search.steps[1].deviance == pytest.approx(min(np.linalg.lstsq(pair, y)[1][0] for pair in pairs))
+
+
+def test_an_exact_search_gives_up_rather_than_run_for_ever(monkeypatch):
+    frame = simulate(100, 14, "poisson", signal=0)
+    search = learner(frame, Search("y ~ . - o"), "poisson")
+    monkeypatch.setattr(exhaustive.LikelihoodBounds, "most_nodes", 5)
+    predicted, (run,) = refit(search, np.arange(100) < 80)
+    assert np.isnan(predicted).all()
+    assert "cannot finish" in run.failure
+    with pytest.raises(FitError, match="cannot finish"):
+        learner(frame, Search("y ~ . - o"), "poisson")
