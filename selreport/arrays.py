@@ -1,6 +1,7 @@
-"""The array types that every layer passes around."""
+"""The array types and helpers that every layer uses."""
 
 import math
+import zlib
 from typing import Any
 
 import numpy as np
@@ -31,3 +32,8 @@ def sums_by(classes: Ints, values: Floats) -> Floats:
 def thinned(count: int, most: int) -> Ints:
     """At most this many evenly spaced places, the first and the last among them."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
+
+
+def stream(seed: int, purpose: str) -> np.random.Generator:
+    """Each purpose has its own stream, so that adding a draw in one place changes no other."""
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode())])

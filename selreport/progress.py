@@ -4,13 +4,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_LONG = 0.5  # estimated seconds
+_LONG = 150_000  # a size of work that takes about half a second
 
 
 @contextmanager
-def progress(label: str, seconds: float) -> Iterator[Callable[[float], None]]:
-    """Yields a function to call with the estimated seconds of each piece of work as it ends."""
-    if seconds < _LONG or not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+def progress(label: str, size: float) -> Iterator[Callable[[float], None]]:
+    """Yields a function to call with the size of each piece of work as it ends."""
+    if size < _LONG or not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
         yield lambda done: None
         return
     from rich.console import Console
@@ -18,5 +18,5 @@ def progress(label: str, seconds: float) -> Iterator[Callable[[float], None]]:
 
     columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=seconds)
+        task = bar.add_task(label, total=size)
         yield lambda done: bar.advance(task, done)

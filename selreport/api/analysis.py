@@ -66,16 +66,16 @@ def run_study(
     from selreport.audit.provenance import Templates, fixed_clock, make_record
     from selreport.checks.examination import examine
     from selreport.report.environment import own_templates_digest, templates_digest
-    from selreport.report.prose import write_paragraphs
+    from selreport.report.prose import write_findings, write_paragraphs
 
     # Both may refuse, which is better done before the work.
     fixed_clock()
     folder = options.templates
     templates = Templates(templates_digest(folder), templates_digest(None), own_templates_digest(folder))
     with _workers(options) as workers:
-        summary, results = examine(run_comparison(table, candidates, options, workers, defending=True))
-    data = _fingerprint(summary)
-    record = make_record(results, write_paragraphs(results), data, summary.contest.splits.folds, templates)
+        summary, draft = examine(run_comparison(table, candidates, options, workers, defending=True))
+    results, data = write_findings(draft), _fingerprint(summary)
+    record = make_record(results, write_paragraphs(results), data, summary.results.splits.folds, templates)
     return record, summary, data
 
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from selreport.api.locating import find_files, find_templates
+from selreport.api.output import as_path
 from selreport.api.results import Defense
 from selreport.audit.stored import open_intact
-from selreport.errors import OutputError
 from selreport.record.results import Record
 from selreport.study import Options
 
@@ -28,13 +27,6 @@ def load(path: Place, *, functions: Functions | None = None, templates: Place | 
         inputs["templates"] = folder
     record = with_options(stored.record, functions=functions or {}, templates=folder)
     return Defense(record, None, inputs)
-
-
-def as_path(path: object) -> Path:
-    try:
-        return Path(path).expanduser()  # type: ignore[arg-type]
-    except (TypeError, RuntimeError):
-        raise OutputError(f"{path!r:.60} is not a path. Give one as text or as a Path.") from None
 
 
 def with_options(record: Record, **local: Any) -> Record:

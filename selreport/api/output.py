@@ -22,6 +22,13 @@ from selreport.record.results import Record
 Inputs = Mapping[str, Path]  # where the data, the test data, the templates and the log are
 
 
+def as_path(path: object) -> Path:
+    try:
+        return Path(path).expanduser()  # type: ignore[arg-type]
+    except (TypeError, RuntimeError):
+        raise OutputError(f"{path!r:.60} is not a path. Give one as text or as a Path.") from None
+
+
 def save_file(record: Record, inputs: Inputs, path: Path) -> Path:
     kind = path.suffix.lower().removeprefix(".")
     if kind not in FILES:

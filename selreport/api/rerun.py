@@ -13,7 +13,7 @@ from selreport.audit.fingerprint import whole_digest
 from selreport.audit.outcome import Verification
 from selreport.audit.provenance import amended, versions
 from selreport.audit.revisions import METHOD, changed_since, chooses_otherwise
-from selreport.audit.values import ABSENT, Pair, is_wording, pairs
+from selreport.audit.values import ABSENT, Pair, is_templated, is_wording, pairs
 from selreport.data import open_table
 from selreport.data.files import locate
 from selreport.errors import DataError, SelreportError, listing
@@ -109,7 +109,7 @@ def _check_results(outcome: Verification, record: Record, rerun: Record, same_te
         for pair in (*_input_pairs(record, rerun), *result_pairs(record, rerun))
         if not (revised(pair) or (earlier and _added(pair)))
     ]
-    changed = [pair for pair in differing(compared, rerun) if same_templates or pair.field != "paragraphs"]
+    changed = [pair for pair in differing(compared, rerun) if same_templates or not is_templated(pair)]
     reworded = sum(map(is_wording, changed))
     if reworded and (earlier or then.versions.get("selreport") != versions()["selreport"]):
         outcome.notes.append(f"This version of selreport words {counted(reworded, 'sentence')} differently.")

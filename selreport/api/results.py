@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -75,9 +75,20 @@ class Comparison:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """The chosen model's out-of-fold predictions: `row`, `repeat`, `fold`, `observed`, `predicted`."""
+        return self._with_rows("its predictions").predictions()
+
+    def to_statsmodels(self) -> Any:
+        """The chosen model as a fitted statsmodels result, with the standard errors of `.coefficients`."""
+        summary = self._with_rows("a statsmodels result")
+        with numerics():
+            model = summary.results.model(summary.index)
+            robust = self.parts.model.errors == "robust"
+            return model.to_statsmodels(model.uncertainty(summary.validator.sample, robust=robust))
+
+    def _with_rows(self, wanted: str) -> Summary:
         if self._summary is None:
-            raise SelreportError("A saved record holds no rows. Run the study again for its predictions.")
-        return self._summary.predictions()
+            raise SelreportError(f"A saved record holds no rows. Run the study again for {wanted}.")
+        return self._summary
 
     def predict(self, new: object) -> pd.Series:
         """The chosen model's mean for each new row, on the response's scale; NaN if an input is missing."""
@@ -145,8 +156,7 @@ class Defense(Comparison):
 
         A file of that name is replaced, in one step.
         """
-        from selreport.api.loading import as_path
-        from selreport.api.output import save_file
+        from selreport.api.output import as_path, save_file
 
         return save_file(self.record, self.inputs, as_path(path))
 

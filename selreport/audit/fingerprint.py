@@ -12,7 +12,6 @@ from selreport.core.sample import Sample
 from selreport.data import Column, Columns, Table
 from selreport.errors import DataError
 from selreport.study import Options
-from selreport.validation.results import Contest
 from selreport.validation.summary import Summary
 
 SHORT = 16  # hex digits: enough to point at a column, while the table's digest does the proving
@@ -33,15 +32,15 @@ class Fingerprint:
 
 def take_fingerprint(summary: Summary) -> Fingerprint:
     _ = summary.data  # settled first, since reading more columns would add to its notes
-    field, complete, sealed = summary.contest.field, summary.complete, summary.sealed
-    table, options = field.table, field.options
+    candidates, complete, sealed = summary.validator.candidates, summary.complete, summary.sealed
+    table, options = candidates.table, candidates.options
     columns = _digests(complete, options)
     asides = [name for name in (*options.segments, *options.coordinates) if name not in complete.columns]
     columns |= {name: column_digest(one[complete.origins]) for name, one in _read(table, asides).items()}
 
     file, whole = table.source.sha256, whole_digest(table)
     frame = whole if file is None else None
-    responses = next(iter(field.formulas.values())).response.variables
+    responses = next(iter(candidates.formulas.values())).response.variables
     outcomes, test_key = _outcomes(table, responses), None
     if sealed and sealed.table:
         test_key = _outcomes(sealed.table, responses)
@@ -53,7 +52,7 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
         frame=frame,
         first_row=_first_row(table.rows),
         test=table_digest(_digests(sealed.sample, options)) if sealed else None,
-        context=json_digest([whole, _own_columns(summary.contest)]),
+        context=json_digest([whole, _own_columns(summary)]),
         data_keys=[str(file or frame), outcomes],
         test_key=test_key,
     )
@@ -76,10 +75,10 @@ def whole_digest(table: Table) -> str:
     return table_digest({name: column_digest(one) for name, one in _read(table, table.names).items()})
 
 
-def _own_columns(contest: Contest) -> list[str]:
+def _own_columns(summary: Summary) -> list[str]:
     """A few rows of each design that calls the user's code, to digits that every machine agrees on."""
-    designs = (learner.design for learner in contest.bench.learners.values() if contest.options.functions)
-    rows = thinned(len(contest.sample), 50)
+    designs = (learner.design for learner in summary.results.learners.values() if summary.options.functions)
+    rows = thinned(len(summary.validator.sample), 50)
     matrices = (
         np.c_[one.matrix(rows), one.offset_or_zeros[rows]] for one in designs if one.blueprint.functions
     )

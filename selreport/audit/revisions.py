@@ -37,6 +37,14 @@ def _other_errors(record: Record, rerun: Record) -> list[str]:
     return [record.selected] if record.model.errors != rerun.model.errors else []
 
 
+def _newly_refitted(record: Record, rerun: Record) -> list[str]:
+    return (
+        [record.selected]
+        if record.model.statsmodels_gap is None and rerun.model.statsmodels_gap is not None
+        else []
+    )
+
+
 def _each(part: str, fields: str) -> str:
     return "".join(f" {part}.{field} " for field in fields.split())
 
@@ -61,6 +69,7 @@ CHANGES = [
         _each("performance", "expected optimism improvement challenger learning_curve doubling_gain variance")
         + _each("performance", "baseline.gap baseline.gap_se baseline.versus_selected test.versus_expected"),
     ),
+    Change(2, "the independent fit of {}", "model.statsmodels_gap", _newly_refitted),
     Change(2, "the operational limits and the points of the charts", "limits charts"),
     Change(
         2,

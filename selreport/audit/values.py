@@ -14,7 +14,8 @@ ABSENT = type("Absent", (), {"__repr__": lambda _: "absent"})()
 
 _NAMING = ("name", "code", "term", "column", "variable", "reason")
 _LOSS_GAPS = {"cv_diff", "cv_diff_se", "cv_gap", "cv_gap_se", "gap", "gap_se", "band", "optimism"}
-_SENTENCES = ("paragraphs", "message", "remedy", "notes", "approximations", "failure", "criteria_withheld")
+_TEMPLATED = ("paragraphs", "message", "remedy", "effect_name", "override.reason", "approximations")
+_SENTENCES = (*_TEMPLATED, "notes", "failure", "criteria_withheld")
 _DECIMAL = re.compile(r"(\d+\.\d+)")
 
 
@@ -81,6 +82,10 @@ def beyond_tolerance(found: list[Pair], loss: float, response_sd: float) -> list
 
 def is_wording(pair: Pair) -> bool:
     return pair.field.endswith(_SENTENCES)
+
+
+def is_templated(pair: Pair) -> bool:
+    return pair.field.endswith(_TEMPLATED)
 
 
 def excerpts(first: str, second: str) -> tuple[str, str]:

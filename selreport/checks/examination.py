@@ -1,219 +1,139 @@
-"""The whole cross-examination, in order."""
+"""Running the checks, and gathering what they and the findings give."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
 
-import numpy as np
-
-from selreport.arrays import thinned
-from selreport.checks.choice.coefficient_stability import check_coefficient_stability
-from selreport.checks.choice.complexity_edge import check_complexity_edge
-from selreport.checks.choice.criteria_conflict import check_criteria_conflict
-from selreport.checks.choice.few_rows import check_few_rows
-from selreport.checks.choice.one_percent import RUNS, check_one_percent
-from selreport.checks.choice.selection_stability import check_selection_stability
-from selreport.checks.fitness.baseline import check_baseline
-from selreport.checks.fitness.calibration import check_calibration
-from selreport.checks.fitness.challenger import check_challenger
-from selreport.checks.fitness.excluded_rows import check_excluded_rows
-from selreport.checks.fitness.impossible_predictions import check_impossible_predictions
-from selreport.checks.fitness.leakage import check_leakage
-from selreport.checks.fitness.lost_candidate import check_lost_candidate
-from selreport.checks.fitness.sample_size import check_sample_size
-from selreport.checks.fitness.test_set import check_test_set, shows_gain
-from selreport.checks.fitness.weak_segments import check_weak_segments
-from selreport.checks.inputs import Case
+from selreport.checks.inputs import CheckInputs
 from selreport.checks.overrides import override_by_checks, override_by_error
-from selreport.checks.residuals.autocorrelation import check_autocorrelation
-from selreport.checks.residuals.collinearity import check_collinearity
-from selreport.checks.residuals.dispersion import check_dispersion
-from selreport.checks.residuals.influence import check_influence
-from selreport.checks.residuals.nonlinearity import check_nonlinearity
-from selreport.checks.residuals.normality import check_normality
-from selreport.checks.residuals.unequal_variance import check_unequal_variance
-from selreport.checks.residuals.zeros import check_zeros
+from selreport.checks.registry import Subject, registry
 from selreport.checks.verdict import arrange, judge
-from selreport.core.inference import Uncertainty, uncertainty
 from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
-from selreport.findings.learning import (
-    doubling_gain,
-    learning_curve,
-    variance_by_complexity,
-    variance_loss,
-)
-from selreport.findings.limits import operational_limits
+from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
+from selreport.findings.limits import absolute_errors, operational_limits
 from selreport.findings.paths import describe_paths
 from selreport.findings.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
-from selreport.findings.sealed_test import score_sealed
-from selreport.models.glm.fitted import describe_fit
-from selreport.models.glm.independent import statsmodels_gap
-from selreport.record.findings import Check, CoefficientSpread, Performance, Stability
+from selreport.record.draft import Draft, Finding
+from selreport.record.findings import Performance, Perturbation, Stability
 from selreport.record.results import Results
+from selreport.study.options import CheckCode
 from selreport.validation.choice import contenders, shortlist
-from selreport.validation.expected import expected_error
+from selreport.validation.shortcuts import SLIGHT_REMOVAL, Shortcuts
 from selreport.validation.summary import Summary
 
-GROWING = (0.05, 0.1, 0.2)  # shares removed, between the 1% change and the subsamples
-MOST_VARIANCE_POINTS = 24
-_RESIDUAL_CHECKS = (
-    check_nonlinearity,
-    check_unequal_variance,
-    check_dispersion,
-    check_zeros,
-    check_sample_size,
-    check_calibration,
-    check_autocorrelation,
-    check_influence,
-    check_normality,
-    check_collinearity,
-)
+RUNS = 40  # without 1% of the units
+GROWING = (0.05, 0.1, 0.2)  # shares removed, between that and the subsamples
+
+Findings = dict[CheckCode, Finding]
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """The residual and stability checks of one candidate."""
-
-    checks: list[Check]
-    coefficients: list[CoefficientSpread]
-
-
-def examine(summary: Summary) -> tuple[Summary, Results]:
+def examine(summary: Summary) -> tuple[Summary, Draft]:
     """The results, and the summary that they rest on: the checks may have overridden the rule."""
-    contest, summary = summary.contest, override_by_error(summary)
-    case = Case(contest, summary.index)
-    subsamples = picks_without(case, SUBSAMPLE, contest.options.subsamples, 20)
-    ladder = [
-        picks_without(case, 0.01, RUNS, 20),
-        *(picks_without(case, share, 20, 0) for share in GROWING),
-        subsamples,
+    summary = override_by_error(summary)
+    results, validator, options = summary.results, summary.validator, summary.options
+    shortcuts: Shortcuts = {}
+    without = partial(picks_without, results, validator, shortcuts)
+    reruns = [
+        without(SLIGHT_REMOVAL, 20, RUNS),
+        *(without(share, 0, 20) for share in GROWING),
+        without(SUBSAMPLE, 20, options.subsamples),
     ]
-    # Each diagnosis gets a case of its own, so that its matrices are let go before more are made.
-    pair = contenders(contest) or ()
-    diagnosed = dict.fromkeys([*pair, case.index])
-    diagnoses = {index: _diagnose(replace(case, index=index), subsamples) for index in diagnosed}
-    statuses = {index: {check.code: check.status for check in diagnoses[index].checks} for index in pair}
-    summary = override_by_checks(summary, statuses)
-    case = replace(case, index=summary.index)
-    diagnosis = diagnoses[case.index]
+    about = partial(CheckInputs, summary, shortcuts=shortcuts, one_percent=reruns[0], subsamples=reruns[-1])
 
-    choice_checks, stability = _choice(case, diagnosis, ladder)
-    yardsticks, performance = _performance(case, summary)
-    segments_check, segments = check_weak_segments(case)
-    others = [
-        segments_check,
-        check_leakage(case),
-        check_impossible_predictions(case),
-        check_excluded_rows(case, summary.rows, summary.sealed),
-    ]
-    checks = arrange([*diagnosis.checks, *choice_checks, *yardsticks, *others], contest.options)
-    verdict, grounds = judge(checks, contest.options.goal)
-    errors = _uncertainty(case, checks)
-    listed = [index for index in shortlist(contest, case.index) if index in contest.fitted]
-    validation = summary.validation
-    return summary, Results(
-        selected=case.name,
+    # One model's inputs at a time, since they hold matrices as large as its design.
+    of_pick, stability = _examine_pick(about(results.pick()), reruns)
+    pair = contenders(results) or ()
+    compared = {index: _run(about(index), "contenders") for index in pair if index != summary.index}
+    inputs = about(summary.index)
+    compared[summary.index] = _run(inputs, "contenders")
+    summary = override_by_checks(
+        summary, {i: {code: one.status for code, one in compared[i].items()} for i in pair}
+    )
+    if summary.index != inputs.index:
+        inputs = about(summary.index)
+    findings = of_pick | compared[summary.index] | _run(inputs, "defended")
+
+    checks, model = arrange(findings, options), inputs.model
+    verdict, grounds = judge(checks, findings, options.goal)
+    performance = _performance(inputs, findings)
+    errors = model.uncertainty(
+        inputs.sample, robust=any(one.facts.get("robust") and one.is_open for one in findings.values())
+    )
+    gap = model.independent_gap()
+    listed = [index for index in shortlist(results, summary.index) if index in results.fitted]
+    if model.penalised and model.residuals:
+        shortcuts["unpenalised"] = {}
+    spreads = findings["coefficient-stability"].facts.get("spreads", [])
+    segments = findings["weak-segments"].facts.get("segments", [])
+    drafted = Results(
+        selected=summary.selected,
         verdict=verdict,
         grounds=grounds,
         study=summary.study,
         data=summary.data,
         response=summary.response,
+        validation=summary.validation,
         evidence=summary.evidence,
-        paths=describe_paths(contest),
+        paths=describe_paths(results, options, validator.workers),
         choice=summary.choice,
-        model=describe_fit(
-            case.fit,
-            contest.designs,
-            errors,
-            case.residuals.dispersion if case.residuals else None,
-            statsmodels_gap(case.fit),
+        model=model.record(inputs.designs, errors).model_copy(
+            update={"no_independent_fit" if isinstance(gap, str) else "statsmodels_gap": gap}
         ),
         performance=performance,
         checks=checks,
-        statistics=classical_statistics(case),
-        stability=stability,
-        limits=operational_limits(case, segments, performance),
-        charts=chart_points(case, listed, errors),
-        validation=validation.model_copy(
-            update={"approximations": validation.approximations + case.approximations}
-        ),
+        statistics=classical_statistics(model, inputs.sample),
+        stability=stability.model_copy(update={"coefficients": spreads}),
+        limits=operational_limits(model, inputs.held_out, validator, segments, performance),
+        charts=chart_points(model, results, listed, validator, errors),
     )
+    return summary, Draft(drafted, findings, shortcuts)
 
 
-def _diagnose(case: Case, subsamples: Picks | None) -> Diagnosis:
-    steadiness, coefficients = check_coefficient_stability(case)
-    checks = [check(case) for check in _RESIDUAL_CHECKS]
-    if case.fit.origin == "penalty" and case.residuals:
-        case.approximate(
-            "Residuals of a penalised model are checked on its columns refitted without the penalty."
-        )
-    return Diagnosis([*checks, steadiness, check_selection_stability(case, subsamples)], coefficients)
+def _run(inputs: CheckInputs, subject: Subject) -> Findings:
+    codes = [code for code, check in registry().items() if check.subject == subject]
+    for code in codes:
+        inputs.findings[code] = registry()[code].run(inputs)
+    return {code: inputs.findings[code] for code in codes}
 
 
-def _choice(case: Case, diagnosis: Diagnosis, ladder: list[Picks | None]) -> tuple[list[Check], Stability]:
-    """`ladder` runs from the 1% change to the subsamples."""
-    contest = case.contest
-    pick = case if case.index == contest.pick() else replace(case, index=contest.pick())
-    one_percent, *_, subsamples = ladder
-    distinct = {picks.removed: picks for picks in reversed(ladder) if picks}
-    seeds = picks_over_seeds(case)
-    few_rows, overturn = check_few_rows(pick)
-    checks = [
-        check_one_percent(pick, one_percent),
-        few_rows,
-        check_complexity_edge(case),
-        check_criteria_conflict(case),
-    ]
-    return checks, Stability(
-        coefficients=diagnosis.coefficients,
+def _examine_pick(pick: CheckInputs, reruns: list[Picks | None]) -> tuple[Findings, Stability]:
+    """`reruns` go from the 1% change to the subsamples."""
+    findings, subsamples = _run(pick, "pick"), pick.subsamples
+    seeds = picks_over_seeds(pick.results, pick.validator, pick.shortcuts)
+    distinct = {picks.removed: picks for picks in reversed(reruns) if picks}
+    return findings, Stability(
+        coefficients=[],
         subsamples=len(subsamples.picks) if subsamples else 0,
-        subsample_shares=subsamples.shares(contest) if subsamples else {},
+        subsample_shares=subsamples.shares() if subsamples else {},
         seeds=len(seeds.picks) if seeds else 0,
-        seed_shares=seeds.shares(contest) if seeds else {},
-        perturbations=[distinct[removed].summary(pick) for removed in sorted(distinct)],
-        overturn=overturn,
+        seed_shares=seeds.shares() if seeds else {},
+        perturbations=[
+            Perturbation(
+                removed=removed,
+                runs=len(picks.picks),
+                same=picks.share(pick.index),
+                different=picks.different(pick.index, pick.likeness),
+            )
+            for removed, picks in sorted(distinct.items())
+        ],
+        overturn=findings["few-rows"].facts.get("overturn"),
     )
 
 
-def _performance(case: Case, summary: Summary) -> tuple[list[Check], Performance]:
-    contest, target = case.contest, case.contest.target
-    expected = expected_error(contest, case.index)
-    scored = score_sealed(case, summary.sealed, expected) if summary.sealed else None
-    baseline_check, baseline, shortfall = check_baseline(case, expected.estimate, shows_gain(scored))
-    challenger_check, challenger = check_challenger(case)
-    curve = learning_curve(case)
-    by_size = sorted(contest.fitted, key=lambda index: contest.k[index])
-    shown = {case.index, *(by_size[place] for place in thinned(len(by_size), MOST_VARIANCE_POINTS))}
-    checks = [baseline_check, challenger_check, check_lost_candidate(case, challenger_check)]
-    return [*checks, check_test_set(case, scored, expected)], Performance(
+def _performance(inputs: CheckInputs, findings: Findings) -> Performance:
+    results, response, expected, seed = inputs.results, inputs.response, inputs.expected, inputs.options.seed
+    baseline = findings["baseline"].facts["benchmark"]
+    curve = learning_curve(results, inputs.index, inputs.folds, seed)
+    return Performance(
         expected=expected,
-        optimism=expected.estimate - target.mean(target.losses(contest.step(case.index).fitted)),
+        optimism=expected.estimate - response.mean(response.losses(inputs.model.step.fitted)),
         baseline=baseline,
         improvement=1 - expected.estimate / baseline.cv_mean if baseline.cv_mean > 0 else 0,
-        shortfall=shortfall,
-        challenger=challenger,
-        test=scored.result if scored else None,
-        absolute_errors=None if target.kind == "binary" else _absolute_errors(case),
+        shortfall=findings["baseline"].facts["shortfall"],
+        challenger=findings["challenger"].facts.get("benchmark"),
+        test=inputs.test.result if inputs.test else None,
+        absolute_errors=absolute_errors(response, inputs.held_out),
         learning_curve=curve,
-        doubling_gain=doubling_gain(curve, len(contest.sample)),
-        variance=variance_by_complexity(case, [index for index in by_size if index in shown]),
-        variance_loss_name=variance_loss(case).title,
+        doubling_gain=doubling_gain(curve, len(response.y)),
+        variance=variance_by_complexity(results, inputs.index, inputs.validator.workers, seed),
+        variance_loss_name=variance_metric(response).title,
     )
-
-
-def _absolute_errors(case: Case) -> dict[Literal["median", "p90", "p99"], float]:
-    target, scored = case.contest.target, case.contest.splits.scored
-    sizes, levels = np.abs(target.y - case.contest.predicted(case.index))[:, scored], [0.5, 0.9, 0.99]
-    if target.sampling is None:
-        median, p90, p99 = np.quantile(sizes, levels).tolist()
-    else:
-        shares = np.broadcast_to(target.sampling[scored], sizes.shape)
-        median, p90, p99 = np.quantile(sizes, levels, weights=shares, method="inverted_cdf").tolist()
-    return {"median": median, "p90": p90, "p99": p99}
-
-
-def _uncertainty(case: Case, checks: list[Check]) -> Uncertainty | None:
-    if case.residuals is None or case.fit.origin == "penalty":
-        return None
-    robust = any(check.remedy for check in checks if check.code in ("unequal-variance", "dispersion"))
-    return uncertainty(case.residuals, case.contest.sample, robust=robust)

@@ -133,3 +133,21 @@ def independent_columns(unit: Floats) -> Ints:
             recipes[rank, : rank + 1] = np.append(-recipe, 1) / size
             kept.append(column)
     return np.array(kept, dtype=np.intp)
+
+
+def column_sds(design: Design) -> Floats:
+    first = design.matrix(slice(0, 1))
+    total = squares = np.zeros(len(design.columns))
+    for block in row_blocks(design.n_rows, len(design.columns)):
+        shifted = design.matrix(block) - first  # so that a large mean cancels nothing
+        total, squares = total + shifted.sum(axis=0), squares + np.einsum("ij,ij->j", shifted, shifted)
+    return np.sqrt((squares - total**2 / design.n_rows).clip(0) / (design.n_rows - 1))
+
+
+def readable_columns(design: Design) -> list[bool]:
+    """One column of a spline or polynomial means little by itself."""
+    readable = [False] * len(design.columns)
+    for term, parsed in zip(design.terms, design.formula.terms, strict=True):
+        plain = all(part.width == 1 for factor in parsed.factors for part in factor.walk())
+        readable[term.columns] = [plain] * (term.columns.stop - term.columns.start)
+    return readable

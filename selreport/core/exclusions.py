@@ -1,4 +1,4 @@
-"""Which rows a set of candidates can share, and the account of those left out."""
+"""Which rows a set of candidates can share, and a log of those left out."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ _UNDEFINED = "a predictor's transform is undefined, such as the log of a negativ
 
 
 @dataclass
-class Account:
+class ExclusionLog:
     """Which rows were left out, and why."""
 
     excluded: list[Exclusion] = field(default_factory=list)
@@ -94,20 +94,20 @@ class TableRows:
         """How many observations these formulas can share."""
         return int(self.counts @ self.usable(formulas))
 
-    def shared(self, formulas: Collection[Formula]) -> tuple[Sample, Account]:
+    def shared(self, formulas: Collection[Formula]) -> tuple[Sample, ExclusionLog]:
         """The rows that are complete for every formula, so that no candidate gains by its gaps."""
         gaps = self.gaps_of(formulas)
-        account = Account(missing={name: int(rows.sum()) for name, rows in gaps.items()})
+        exclusions = ExclusionLog(missing={name: int(rows.sum()) for name, rows in gaps.items()})
         reasons = {f"{name} is missing": rows for name, rows in gaps.items()} | self._empty
         reasons[_UNDEFINED] = self._any(self._undefined[formula.text] for formula in formulas)
-        sample = account.drop(self.all, reasons)
+        sample = exclusions.drop(self.all, reasons)
         holed = {name for name, rows in self.gaps.items() if rows[sample.origins].any()}
         sample = replace(
             sample, columns={name: one for name, one in sample.columns.items() if name not in holed}
         )
         if "frequency" in self._roles:
             sample = _repeat(sample, self.counts[sample.origins], self._roles["frequency"])
-        return sample, account
+        return sample, exclusions
 
     def _undefined_in(self, formula: Formula) -> Mask:
         """The rows that have every value, but in which a transform has none."""

@@ -1,300 +1,196 @@
-"""Response distributions. Every method works elementwise and broadcasts over resamples."""
+"""What a response distribution says of itself. Methods work row by row, and broadcast over resamples."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints
-from selreport.core.links import LINKS, Link, ProbabilityLink
+from selreport.arrays import Floats, Mask
+from selreport.core.links import LINKS, Link
 from selreport.errors import StudyError, listing
-from selreport.study.options import FamilyName, LinkName
-
-Theta = float | Floats  # the negative binomial's shape, which the other families ignore
-_EDGE = float(np.finfo(float).eps)
-
-
-def _log_gamma(values: Floats) -> Floats:
-    from scipy.special import gammaln
-
-    return gammaln(values)
-
-
-def _tabulated(counts: Floats) -> tuple[Floats, Ints | slice]:
-    """Values at which to evaluate a costly function, and where each count finds its own."""
-    whole = counts.astype(np.intp)
-    if (largest := whole.max(initial=0)) < len(counts) and (whole == counts).all():
-        return np.arange(largest + 1.0), whole
-    return counts, slice(None)
-
-
-def _binary(y: Floats) -> bool:
-    return bool(((y == 0) | (y == 1)).all())
-
-
-def _xlogx(values: Floats) -> Floats:
-    return values * np.log(np.where(values > 0, values, 1))
-
-
-def _entropy(y: Floats) -> Floats | float:
-    return 0.0 if _binary(y) else -_xlogx(y) - _xlogx(1 - y)
+from selreport.record.model import Ratio
+from selreport.study import Options
+from selreport.study.options import FamilyName, LinkName, LossName
 
 
 @dataclass(frozen=True)
-class Family:
+class Family(ABC):
     link: Link
+    # What a `FreeShape` estimates with the coefficients: one value, or one for each resample.
+    shape: Floats | float = field(default=0.0, compare=False)
 
     name: ClassVar[FamilyName]
+    title: ClassVar[str]  # in the name of its deviance
+    statsmodels: ClassVar[str]  # the name of its class there
     links: ClassVar[tuple[LinkName, ...]]  # the default first
     canonical: ClassVar[LinkName | None] = None
-    discrete: ClassVar[bool] = False  # probabilities and densities cannot be ranked together
-    nuisance: ClassVar[int] = 1  # sigma, dispersion or theta: it counts in k
+    ratios: ClassVar[dict[LinkName, Ratio]] = {"log": "ratio of means"}  # what exp(coefficient) is
+
+    response_kind: ClassVar[Literal["continuous", "count", "proportion"]] = "continuous"
+    support: ClassVar[str] = ""  # the values that it needs and the way out, for a refusal
+    mean_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    # Only likelihoods of one kind can be ranked together. "mixed" is a density with a probability at zero.
+    likelihood: ClassVar[Literal["density", "probability", "mixed"]] = "density"
+    normal_errors: ClassVar[bool] = False
+    fixed_dispersion: ClassVar[bool] = False  # the mean alone settles the variance
+    extra_parameters: ClassVar[int] = 1  # sigma, dispersion or shape, which count in k
+    overdispersed_form: ClassVar[FamilyName | None] = None
+    default_loss: ClassVar[LossName] = "deviance"
+
+    @classmethod
+    def for_study(cls, link: Link, options: Options) -> Self:
+        """A family with a setting of its own reads it here."""
+        return cls(link)
 
     @property
-    def linear(self) -> bool:
-        return self.link.name == "identity"
+    def least_squares(self) -> bool:
+        """Whether one solve gives the fit, and leaving out a row has a closed form."""
+        return self.normal_errors and self.link.additive
 
-    def variance(self, mean: Floats, theta: Theta) -> Floats:
-        raise NotImplementedError
+    @property
+    def has_point_masses(self) -> bool:
+        return self.likelihood != "density"
 
-    def deviance(self, y: Floats, mean: Floats, theta: Theta) -> Floats:
-        raise NotImplementedError
+    @property
+    def models_probability(self) -> bool:
+        return self.response_kind == "proportion"
 
-    def deviance_at(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
-        return self.deviance(y, self.link.mean(eta), theta)
+    @property
+    def theta(self) -> float | None:
+        """The shape as it is reported."""
+        return None
 
-    def constant(self, y: Floats, weights: Floats) -> Floats:
-        """The part of each row's saturated log-likelihood that is free of the nuisance parameter."""
-        raise NotImplementedError
+    @property
+    def scoring_family(self) -> "Family":
+        """The family whose deviance scores this one's predictions."""
+        return replace(self, link=LINKS[self.links[0]])
 
-    def remainder(self, y: Floats, weights: Floats, deviance: float, theta: float) -> float:
-        """The log-likelihood of these rows, less their `constant`."""
-        return -deviance / 2
+    def with_shape(self, shape: Floats | float) -> Self:
+        return self
 
-    def cdf(self, y: Floats, mean: Floats, precision: Floats, theta: float) -> Floats:
-        """The chance of an outcome up to `y`; `precision` is a row's weight over the dispersion."""
-        raise NotImplementedError
+    def with_best_shape(self, y: Floats, weights: Floats, eta: Floats) -> Self:
+        return self
 
-    def likeliest_dispersion(self, precisions: Floats, deviance: float) -> float:
-        """Pearson's would rest on the few largest values of a skewed outcome."""
-        return 1.0 if self.discrete else deviance / len(precisions)
+    def fit_notes(self, y: Floats) -> tuple[str, ...]:
+        """What the evidence matrix should say of the estimated shape."""
+        return ()
 
-    def spacing(self, precision: Floats) -> Floats | float:
-        """The distance between neighbouring values of the outcome."""
-        return float(self.discrete)
+    def to_statsmodels(self, **settings: Any) -> Any:
+        from statsmodels.genmod import families
+
+        return getattr(families, self.statsmodels)(
+            getattr(families.links, self.link.statsmodels)(), **settings
+        )
+
+    def outside_support(self, y: Floats, weights: Floats) -> Mask:
+        return np.zeros(len(y), dtype=bool)
 
     def boundary(self, y: Floats) -> Floats:
         """+1 or -1 where a row would be fitted best by an infinite linear predictor, else 0."""
-        return np.zeros_like(y)
+        return (y == self.mean_range[1]).astype(float) - (y == self.mean_range[0])
 
-    def score(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
+    @abstractmethod
+    def variance(self, mean: Floats) -> Floats: ...
+
+    @abstractmethod
+    def deviance(self, y: Floats, mean: Floats) -> Floats: ...
+
+    def deviance_at(self, y: Floats, eta: Floats) -> Floats:
+        return self.deviance(y, self.link.mean(eta))
+
+    def rounding_deviance(self, y: Floats, weights: Floats) -> float:
+        """The deviance that rounding alone would leave in an exact fit."""
+        return float(weights.sum() * y.mean() ** 2 / self.variance(y.mean())) / 1e15
+
+    @abstractmethod
+    def constant(self, y: Floats, weights: Floats) -> Floats:
+        """The part of each row's saturated log-likelihood that is free of dispersion and shape."""
+
+    def remainder(self, y: Floats, weights: Floats, deviance: float) -> float:
+        """The log-likelihood of these rows, less their `constant`."""
+        return -deviance / 2
+
+    def remainders_without_each(self, y: Floats, weights: Floats, deviances: Floats) -> Floats:
+        """From the deviance without each row in turn. Dispersion and shape are held fixed."""
+        typical = float(np.median(deviances))
+        dispersion = 1 if self.fixed_dispersion else typical / (len(y) - 1)
+        return self.remainder(y, weights, typical) - (deviances - typical) / (2 * dispersion)
+
+    def likeliest_dispersion(self, y: Floats, precisions: Floats, deviance: float) -> float:
+        """By maximum likelihood, since Pearson's rests on the few largest values of a skewed outcome."""
+        return 1.0 if self.fixed_dispersion else deviance / len(y)
+
+    @abstractmethod
+    def cdf(self, y: Floats, mean: Floats, precision: Floats) -> Floats:
+        """The chance of an outcome up to `y`; `precision` is a row's weight over the dispersion."""
+
+    def mass(self, y: Floats, mean: Floats, precision: Floats, cdf: Floats) -> Floats | float:
+        """The chance of exactly `y`, given its `cdf`."""
+        return 0.0
+
+    def dispersion_score(
+        self, y: Floats, mean: Floats, precisions: Floats, leverage: Floats
+    ) -> tuple[Floats, float]:
+        """Each row's part in a test that the dispersion is 1, and the variance of their sum."""
+        excess = precisions * (y - mean) ** 2 / self.variance(mean) - 1 + leverage
+        return excess, float(excess @ excess)
+
+    def score(self, y: Floats, eta: Floats) -> Floats:
         """The slope of a row's log-likelihood in eta, at unit weight and dispersion."""
         mean = self.link.mean(eta)
         if self.link.name == self.canonical:
             return y - mean
-        return (y - mean) * self.link.slope(eta) / self.variance(mean, theta)
+        return (y - mean) * self.link.slope(eta) / self.variance(mean)
 
-    def information(self, eta: Floats, theta: Theta) -> Floats:
+    def information(self, eta: Floats) -> Floats:
         """A row's expected information: R's working weight."""
-        variance = self.variance(self.link.mean(eta), theta)
+        variance = self.variance(self.link.mean(eta))
         return variance if self.link.name == self.canonical else self.link.slope(eta) ** 2 / variance
 
-    def curvature(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
+    def curvature(self, y: Floats, eta: Floats) -> Floats:
         """A row's observed information, kept positive. It only steers Newton's method."""
-        expected = self.information(eta, theta)
-        if self.link.name in (self.canonical, "inverse"):
+        expected = self.information(eta)
+        if self.link.name == self.canonical:
             return expected
-        observed = (self.score(y, eta - 1e-4, theta) - self.score(y, eta + 1e-4, theta)) / 2e-4
+        observed = (self.score(y, eta - 1e-4) - self.score(y, eta + 1e-4)) / 2e-4
         return np.maximum(observed, expected / 1000)
 
-
-class Gaussian(Family):
-    name = "gaussian"
-    links = ("identity", "log")
-    canonical = "identity"
-
-    def variance(self, mean: Floats, theta: Theta) -> Floats:
-        return np.ones_like(mean)
-
-    def deviance(self, y: Floats, mean: Floats, theta: Theta) -> Floats:
-        return (y - mean) ** 2
-
-    def constant(self, y: Floats, weights: Floats) -> Floats:
-        return np.log(weights / (2 * np.pi)) / 2
-
-    def remainder(self, y: Floats, weights: Floats, deviance: float, theta: float) -> float:
-        return -len(y) / 2 * (np.log(deviance / len(y)) + 1)
+    def cumulant(self, eta: Floats) -> Floats:
+        """Under the canonical link, a row's log-likelihood is y eta less this. Penalties need it."""
+        raise NotImplementedError
 
 
-class Gamma(Family):
-    name = "gamma"
-    links = ("log", "inverse")
+class FreeShape(Family):
+    """A family whose variance has a parameter that the solvers estimate along with the coefficients."""
 
-    def variance(self, mean: Floats, theta: Theta) -> Floats:
-        return mean**2
+    def with_shape(self, shape: Floats | float) -> Self:
+        return replace(self, shape=shape)
 
-    def score(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
-        return y * np.exp(-eta) - 1 if self.link.name == "log" else 1 / eta - y
+    @abstractmethod
+    def with_best_shape(self, y: Floats, weights: Floats, eta: Floats) -> Self: ...
 
-    def deviance(self, y: Floats, mean: Floats, theta: Theta) -> Floats:
-        ratio = y / mean
-        return 2 * (ratio - 1 - np.log(ratio))
+    @abstractmethod
+    def shape_range(self, y: Floats) -> tuple[float, float]: ...
 
-    def constant(self, y: Floats, weights: Floats) -> Floats:
-        return -np.log(y)
+    @abstractmethod
+    def shape_unit(self, y: Floats) -> Floats | float:
+        """A change in the shape that would matter."""
 
-    def cdf(self, y: Floats, mean: Floats, precision: Floats, theta: float) -> Floats:
-        from scipy.special import gammainc
+    @abstractmethod
+    def shape_score(self, y: Floats, eta: Floats) -> Floats:
+        """The slope of a row's log-likelihood in the shape."""
 
-        return gammainc(precision, precision * y / mean)
-
-    def likeliest_dispersion(self, precisions: Floats, deviance: float) -> float:
-        from scipy.special import digamma
-
-        dispersion = deviance / len(precisions)
-        values, counts = np.unique(precisions, return_counts=True)
-        for _ in range(12):  # the expected deviance is nearly proportional to it
-            shape = values / dispersion
-            dispersion *= deviance / (2 * (counts * values) @ (np.log(shape) - digamma(shape)))
-        return dispersion
-
-    def remainder(self, y: Floats, weights: Floats, deviance: float, theta: float) -> float:
-        # R takes deviance / n for the dispersion here, not its maximum-likelihood estimate.
-        shape = weights * len(y) / deviance
-        return float(np.sum(_xlogx(shape) - shape - _log_gamma(shape))) - len(y) / 2
+    def shape_slopes(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
+        """That slope, and minus its own slope."""
+        nudge, score = 1e-3 * self.shape_unit(y), self.shape_score(y, eta)
+        return score, (score - self.with_shape(self.shape + nudge).shape_score(y, eta)) / nudge
 
 
-class Binomial(Family):
-    """The response is a proportion, and its weight the number of trials."""
-
-    link: ProbabilityLink
-
-    name = "binomial"
-    links = ("logit", "probit", "cloglog")
-    canonical = "logit"
-    discrete = True
-    nuisance = 0
-
-    def variance(self, mean: Floats, theta: Theta) -> Floats:
-        return np.maximum(mean * (1 - mean), _EDGE)
-
-    def deviance(self, y: Floats, mean: Floats, theta: Theta) -> Floats:
-        return 2 * (log_loss(y, mean) - _entropy(y))
-
-    def deviance_at(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
-        """From eta, since a gross misfit's probability rounds to 0 and would hide how gross it is."""
-        logs = self.link.logs(eta)
-        return -2 * (y * logs.event + (1 - y) * logs.other + _entropy(y))
-
-    def score(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
-        if self.link.name == self.canonical:
-            return super().score(y, eta, theta)
-        logs = self.link.logs(eta)
-        return y * np.exp(logs.slope - logs.event) - (1 - y) * np.exp(logs.slope - logs.other)
-
-    def constant(self, y: Floats, weights: Floats) -> Floats:
-        if _binary(y):
-            return np.zeros_like(y)
-        ways = _log_gamma(weights + 1) - _log_gamma(weights * y + 1) - _log_gamma(weights * (1 - y) + 1)
-        return ways - weights * _entropy(y)
-
-    def cdf(self, y: Floats, mean: Floats, precision: Floats, theta: float) -> Floats:
-        from scipy.special import betaincc
-
-        successes, trials = (y * precision).round(), precision.round()
-        return np.where(successes < trials, betaincc(successes + 1, trials - successes, mean), 1)
-
-    def spacing(self, precision: Floats) -> Floats | float:
-        return 1 / precision
-
-    def boundary(self, y: Floats) -> Floats:
-        return (y == 1).astype(float) - (y == 0)
-
-
-class Poisson(Family):
-    name: ClassVar[FamilyName] = "poisson"
-    links = ("log",)
-    canonical: ClassVar[LinkName | None] = "log"
-    discrete = True
-    nuisance = 0
-
-    def variance(self, mean: Floats, theta: Theta) -> Floats:
-        return mean
-
-    def deviance(self, y: Floats, mean: Floats, theta: Theta) -> Floats:
-        return 2 * (y * np.log(np.where(y > 0, y / mean, 1)) - (y - mean))
-
-    def constant(self, y: Floats, weights: Floats) -> Floats:
-        return weights * (_xlogx(y) - y - _log_gamma(y + 1))
-
-    def cdf(self, y: Floats, mean: Floats, precision: Floats, theta: float) -> Floats:
-        from scipy.special import gammaincc
-
-        return gammaincc(y + 1, mean)
-
-    def boundary(self, y: Floats) -> Floats:
-        return -(y == 0).astype(float)
-
-
-class NegativeBinomial(Poisson):
-    """Variance mean + mean² / theta, with theta estimated by maximum likelihood."""
-
-    name = "negbin"
-    canonical = None
-    nuisance = 1
-
-    def variance(self, mean: Floats, theta: Theta) -> Floats:
-        return mean + mean**2 / theta
-
-    def score(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
-        mean = np.exp(eta)
-        return (y - mean) / (1 + mean / theta)
-
-    def deviance(self, y: Floats, mean: Floats, theta: Theta) -> Floats:
-        excess = (y + theta) * np.log1p((y - mean) / (mean + theta))
-        return 2 * (y * np.log(np.where(y > 0, y / mean, 1)) - excess)
-
-    def remainder(self, y: Floats, weights: Floats, deviance: float, theta: float) -> float:
-        from scipy.special import betaln
-
-        counts, place = _tabulated(y)
-        # lgamma(y + theta) - lgamma(theta), by a route that stays exact when theta is huge.
-        rising = np.where(counts > 0, _log_gamma(counts) - betaln(counts, theta), 0)
-        extra = rising - counts * np.log(theta + counts) - theta * np.log1p(counts / theta) + counts
-        return float(weights @ extra[place]) - deviance / 2
-
-    def cdf(self, y: Floats, mean: Floats, precision: Floats, theta: float) -> Floats:
-        from scipy.special import betaincc
-
-        return betaincc(y + 1, theta, mean / (mean + theta))
-
-    def theta_score(self, y: Floats, eta: Floats, theta: Theta) -> Floats:
-        """The slope of a row's log-likelihood in 1 / theta, in which it is nearly quadratic."""
-        from scipy.special import digamma
-
-        mean = np.exp(eta)
-        counts, place = _tabulated(y)
-        rising = (digamma(counts + theta) - digamma(theta))[..., place]
-        return (np.log1p(mean / theta) + (y - mean) / (mean + theta) - rising) * theta**2
-
-    def theta_range(self, y: Floats) -> tuple[float, float]:
-        """At the upper end the variance is the Poisson's to four digits."""
-        return 1e-6, 1e4 * max(1.0, float(y.mean()))
-
-
-def log_loss(y: Floats, probability: Floats) -> Floats:
-    """Minus the log-probability of what happened; a certain prediction that fails costs 36, not infinity."""
-    if _binary(y):
-        return -np.log(np.maximum(np.abs(1 - y - probability), _EDGE))
-    probability = probability.clip(_EDGE, 1 - _EDGE)
-    return -(y * np.log(probability) + (1 - y) * np.log1p(-probability))
-
-
-FAMILIES = {family.name: family for family in (Gaussian, Binomial, Poisson, NegativeBinomial, Gamma)}
-
-
-def make_family(name: FamilyName, link: LinkName | None = None) -> Family:
-    family = FAMILIES[name]
+def make_family(name: FamilyName, link: LinkName | None = None, options: Options | None = None) -> Family:
+    """The family `FAMILY` in the file of that name under families/."""
+    family: type[Family] = import_module(f"selreport.core.families.{name}").FAMILY
     if link is not None and link not in family.links:
         raise StudyError(f"The {name} family has no {link} link here. Its links: {listing(family.links)}.")
-    return family(LINKS[link or family.links[0]])
+    return family.for_study(LINKS[link or family.links[0]], options or Options())

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 
 from selreport.arrays import Floats, Ints
 from selreport.core.basis import gram
@@ -29,10 +30,8 @@ class Uncertainty:
 
 def two_sided(statistic: Floats | float, df: float = np.inf) -> Floats:
     """The p-value of a t or z statistic."""
-    from scipy.special import ndtr, stdtr
-
     tail = -np.abs(statistic)
-    return 2 * (ndtr(tail) if np.isinf(df) else stdtr(df, tail))
+    return 2 * (scipy.special.ndtr(tail) if np.isinf(df) else scipy.special.stdtr(df, tail))
 
 
 def one_sided(statistic: float, df: float = np.inf) -> float:
@@ -42,9 +41,7 @@ def one_sided(statistic: float, df: float = np.inf) -> float:
 
 
 def critical(df: float = np.inf, level: float = 0.975) -> float:
-    from scipy.special import ndtri, stdtrit
-
-    return float(ndtri(level) if np.isinf(df) else stdtrit(max(df, 1), level))
+    return float(scipy.special.ndtri(level) if np.isinf(df) else scipy.special.stdtrit(max(df, 1), level))
 
 
 def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -> Uncertainty:
@@ -54,31 +51,36 @@ def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -
     """
     kind: Errors
     filling: Floats
-    df = np.inf if residuals.family.discrete else float(residuals.df)
+    df = np.inf if residuals.family.fixed_dispersion else float(residuals.df)
     small_sample = residuals.rows / residuals.df
     if sample.groups is not None:
         scores = _summed_scores(residuals, sample.groups.codes)
         kind, df = "cluster-robust", len(scores) - 1
         filling = scores.T @ scores * len(scores) / df * (residuals.rows - 1) / residuals.df
-        filling += _unseen(residuals, sample.groups.codes)
+        filling += _variance_within_units(residuals, sample.groups.codes)
     elif sample.times is not None:
         scores = _summed_scores(residuals, sample.times.values)
         lags = hac_lags(residuals.working, sample.times.values)
         kind, df = "HAC", min(residuals.df, 1.5 * len(scores) / (lags + 1))
         filling = _newey_west(scores, lags) * small_sample
-        filling += _unseen(residuals, np.unique(sample.times.values, return_inverse=True)[1] // (lags + 1))
+        filling += _variance_within_units(
+            residuals, np.unique(sample.times.values, return_inverse=True)[1] // (lags + 1)
+        )
     elif sample.sampling is not None:
         kind, filling = "robust", gram(residuals.matrix, residuals.pearson**2) * small_sample
-        filling += _unseen(residuals, np.arange(residuals.rows))
+        filling += _variance_within_units(residuals, np.arange(residuals.rows))
     elif robust:
-        kind, filling = "robust", gram(residuals.matrix, (residuals.pearson / residuals.slack) ** 2)
-        filling += gram(residuals.matrix, np.isinf(residuals.slack) * residuals.dispersion)
+        kind, filling = (
+            "robust",
+            gram(residuals.matrix, (residuals.pearson / residuals.one_minus_leverage) ** 2),
+        )
+        filling += gram(residuals.matrix, np.isinf(residuals.one_minus_leverage) * residuals.dispersion)
     else:
         kind, filling = "classical", np.eye(residuals.rank) * residuals.dispersion
     return Uncertainty(kind, df, residuals.basis.kept, residuals.basis.transform, filling)
 
 
-def _unseen(residuals: Residuals, units: Ints) -> Floats:
+def _variance_within_units(residuals: Residuals, units: Ints) -> Floats:
     """The model's own variance for effects that live in one or two units, such as a dummy for one group.
 
     Residuals cancel within such a unit, so the sandwich alone would give a standard error near zero.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from selreport.arrays import Floats
 from selreport.study.options import LinkName
@@ -21,17 +22,25 @@ class Logs(NamedTuple):
 @dataclass(frozen=True)
 class Link:
     name: LinkName
+    statsmodels: str  # the name of its class there
     apply: Callable[[Floats], Floats]
     mean: Callable[[Floats], Floats]
     slope: Callable[[Floats], Floats]  # d mean / d eta
+    additive: bool = False  # effects add up in the outcome's own units
+    multiplicative: bool = False  # effects and offsets multiply the mean
+    direction: int = 1  # -1 if the mean falls as eta rises
+    unit: Callable[[Floats], Floats] = lambda eta: (
+        1 + np.abs(eta) / 100
+    )  # what a change in eta is measured in
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ProbabilityLink(Link):
     logs: Callable[[Floats], Logs]
 
 
 def _logistic(eta: Floats) -> Floats:
+    """In place, which makes it several times as quick as scipy's expit."""
     mean = np.negative(eta)
     np.exp(mean, out=mean)
     mean += 1
@@ -43,22 +52,9 @@ def _logit_logs(eta: Floats) -> Logs:
     return Logs(event, event - eta, 2 * event - eta)
 
 
-def _normal_cdf(eta: Floats) -> Floats:
-    from scipy.special import ndtr
-
-    return ndtr(eta)
-
-
-def _normal_quantile(mean: Floats) -> Floats:
-    from scipy.special import ndtri
-
-    return ndtri(mean)
-
-
 def _probit_logs(eta: Floats) -> Logs:
-    from scipy.special import log_ndtr
-
-    return Logs(log_ndtr(eta), log_ndtr(-eta), -(eta**2 + np.log(2 * np.pi)) / 2)
+    log_cdf = scipy.special.log_ndtr
+    return Logs(log_cdf(eta), log_cdf(-eta), -(eta**2 + np.log(2 * np.pi)) / 2)
 
 
 def _cloglog_logs(eta: Floats) -> Logs:
@@ -68,23 +64,39 @@ def _cloglog_logs(eta: Floats) -> Logs:
 
 def _probability_link(
     name: LinkName,
+    statsmodels: str,
     apply: Callable[[Floats], Floats],
     mean: Callable[[Floats], Floats],
     logs: Callable[[Floats], Logs],
 ) -> ProbabilityLink:
-    return ProbabilityLink(name, apply, mean, lambda eta: np.exp(logs(eta).slope), logs)
+    return ProbabilityLink(name, statsmodels, apply, mean, lambda eta: np.exp(logs(eta).slope), logs=logs)
 
 
 LINKS: dict[LinkName, Link] = {
     link.name: link
     for link in (
-        Link("identity", lambda mean: mean, lambda eta: eta, np.ones_like),
-        Link("log", np.log, np.exp, np.exp),
-        Link("inverse", np.reciprocal, np.reciprocal, lambda eta: -(eta**-2.0)),
-        _probability_link("logit", lambda mean: np.log(mean / (1 - mean)), _logistic, _logit_logs),
-        _probability_link("probit", _normal_quantile, _normal_cdf, _probit_logs),
+        Link("identity", "Identity", lambda mean: mean, lambda eta: eta, np.ones_like, additive=True),
+        Link("log", "Log", np.log, np.exp, np.exp, multiplicative=True),
+        Link(
+            "inverse",
+            "InversePower",
+            np.reciprocal,
+            np.reciprocal,
+            lambda eta: -(eta**-2.0),
+            direction=-1,
+            unit=np.abs,
+        ),
+        _probability_link("logit", "Logit", lambda mean: np.log(mean / (1 - mean)), _logistic, _logit_logs),
+        _probability_link(
+            "probit",
+            "Probit",
+            lambda mean: scipy.special.ndtri(mean),
+            lambda eta: scipy.special.ndtr(eta),
+            _probit_logs,
+        ),
         _probability_link(
             "cloglog",
+            "CLogLog",
             lambda mean: np.log(-np.log1p(-mean)),
             lambda eta: -np.expm1(-np.exp(eta)),
             _cloglog_logs,

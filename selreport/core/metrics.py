@@ -1,4 +1,4 @@
-"""How a prediction is scored. One loss serves the whole study, so that its candidates can be compared."""
+"""How a prediction is scored. One metric serves the whole study, so that its candidates can be compared."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -6,56 +6,66 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Ints, sums_by
-from selreport.core.family import log_loss, make_family
+from selreport.core.families.binomial import log_loss
+from selreport.core.family import Family
 from selreport.errors import StudyError
-from selreport.study.options import FamilyName, LossName
+from selreport.study.options import LossName
 
 
 @dataclass(frozen=True)
-class Loss:
+class Metric:
     name: LossName
     title: str
-    of: Callable[[Floats, Floats], Floats]  # observed, predicted
+    of: Callable[[Floats, Floats], Floats]  # each row's loss, from the observed and the predicted
+    needs_probability: bool = False
+    needs_one_family: bool = False
+    scores_mean: bool = True  # the true mean has the lowest loss, so the loss splits into variance and a rest
+    ceiling: float = np.inf
+    power: float = 1  # the loss is shown raised to this: squared error as its root
+
+    def reduction(self, loss: float, before: float) -> float:
+        """The share by which the error, as it is shown, is lower than before."""
+        return 1 - np.power(loss / before, self.power) if before > 0 else 0.0
 
 
-SQUARED_ERROR = Loss("mse", "mean squared error", lambda y, mean: (y - mean) ** 2)
-
-# With trials, y is a proportion and the last three are the mean loss of one trial.
-_LOSSES = {
-    loss.name: loss
-    for loss in (
+SQUARED_ERROR = Metric("mse", "mean squared error", lambda y, mean: (y - mean) ** 2, power=0.5)
+# With trials, y is a proportion and the metrics that need a probability give the mean loss of one trial.
+BRIER = Metric(
+    "brier", "Brier score", lambda y, mean: (y - mean) ** 2 + y * (1 - y), needs_probability=True, ceiling=1
+)
+_METRICS = {
+    metric.name: metric
+    for metric in (
         SQUARED_ERROR,
-        Loss("mae", "mean absolute error", lambda y, mean: np.abs(y - mean)),
-        Loss("log_loss", "log loss", log_loss),
-        Loss("brier", "Brier score", lambda y, mean: (y - mean) ** 2 + y * (1 - y)),
-        Loss("error_rate", "error rate", lambda y, mean: np.where(mean > 0.5, 1 - y, y) + 0 * mean),
+        BRIER,
+        Metric("mae", "mean absolute error", lambda y, mean: np.abs(y - mean), scores_mean=False),
+        Metric("log_loss", "log loss", log_loss, needs_probability=True, needs_one_family=True),
+        Metric(
+            "error_rate",
+            "error rate",
+            lambda y, mean: np.where(mean > 0.5, 1 - y, y) + 0 * mean,  # a NaN stays NaN
+            needs_probability=True,
+            scores_mean=False,
+            ceiling=1,
+        ),
     )
 }
-BRIER = _LOSSES["brier"]
 
 
-def choose_loss(name: LossName | None, families: Collection[FamilyName]) -> Loss:
-    # Negative binomial deviance depends on each model's own theta, so all counts are scored as Poisson.
-    yardsticks: set[FamilyName] = {"poisson" if family == "negbin" else family for family in families}
-    only = next(iter(yardsticks)) if len(yardsticks) == 1 else None
-    if name is None:
-        if "binomial" in yardsticks:
-            name = "log_loss" if only else "brier"
-        else:
-            name = "mse" if only in (None, "gaussian") else "deviance"
-    if name in ("log_loss", "brier", "error_rate") and "binomial" not in yardsticks:
+def choose_metric(name: LossName | None, families: Collection[Family]) -> Metric:
+    first, *others = dict.fromkeys(family.scoring_family for family in families)
+    probability = any(family.models_probability for family in families)
+    name = name or (first.default_loss if not others else "brier" if probability else "mse")
+    metric = _METRICS.get(name) or Metric(
+        name, f"{first.title} deviance", first.deviance, needs_one_family=True
+    )
+    if metric.needs_probability and not probability:
         raise StudyError(f"The loss {name!r} is for binary outcomes. Use 'mse', 'mae' or 'deviance'.")
-    if name in ("deviance", "log_loss") and only is None:
+    if metric.needs_one_family and others:
         raise StudyError(
             f"The loss {name!r} needs one family, and the candidates differ. Use 'mse' or 'mae'."
         )
-    if name != "deviance" or only is None:
-        return _LOSSES[name]
-    if only == "gaussian":
-        return SQUARED_ERROR
-    family = make_family(only)
-    title = f"{'Poisson' if only == 'poisson' else only} deviance"
-    return Loss("deviance", title, lambda y, mean: family.deviance(y, mean, np.inf))
+    return SQUARED_ERROR if name == "deviance" and first.normal_errors else metric
 
 
 def roc_curve(y: Floats, probability: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -1,12 +1,12 @@
 """The response as one candidate models it, and the way back to the scale on which all are scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
-from selreport.core.family import Family, Theta
+from selreport.core.family import Family
 from selreport.formula import Scale
 
 
@@ -22,6 +22,9 @@ class Outcome:
         sampling = None if self.sampling is None else self.sampling[rows]
         return Outcome(self.family, self.y[rows], self.weights[rows], self.scale, sampling)
 
+    def in_family(self, family: Family) -> "Outcome":
+        return self if family is self.family else replace(self, family=family)
+
     @cached_property
     def shares(self) -> Floats:
         """Each row's part of the population, relative to the average row's."""
@@ -32,31 +35,39 @@ class Outcome:
         """What divides each row's variance: its trials, or its weight as in R."""
         return self.weights if self.sampling is None else self.weights / self.sampling
 
-    def deviance(self, eta: Floats, theta: Theta = np.inf) -> Floats:
+    def variance_at(self, mean: Floats, precisions: Floats | None = None) -> Floats:
+        """How the model expects each row's variance to scale, on the study's scale."""
+        precisions = self.precisions if precisions is None else precisions
+        if self.scale is None:
+            return np.abs(self.family.variance(mean)) / precisions
+        power = {"identity": 0, "sqrt": 1, "log": 2}[self.scale.function]
+        return np.abs(mean + self.scale.shift) ** power / precisions
+
+    def deviance(self, eta: Floats) -> Floats:
         """Each row's weighted deviance."""
-        return self.weights * self.family.deviance_at(self.y, eta, theta)
+        return self.weights * self.family.deviance_at(self.y, eta)
 
-    def loglik(self, deviance: float, theta: float = np.inf, rows: Mask | slice = slice(None)) -> float:
-        """The log-likelihood of a fit with this deviance on these rows, on the study's scale."""
-        remainder = self.family.remainder(self.y[rows], self.weights[rows], deviance, theta)
-        return float(self._constant[rows].sum() + remainder)
+    def loglik(self, deviance: float) -> float:
+        """The log-likelihood of a fit with this deviance, on the study's scale."""
+        return float(self._constant.sum() + self.family.remainder(self.y, self.weights, deviance))
 
-    def logliks(self, eta: Floats, train: Mask, theta: Floats | None = None) -> Floats:
-        """The training log-likelihood of each resample; `eta` and `train` are resamples x rows."""
-        thetas = np.full(len(eta), np.inf) if theta is None else theta
-        deviances = self.deviance(eta, thetas[:, None]).sum(axis=1, where=train)
-        return np.array([self.loglik(*fit) for fit in zip(deviances, thetas, train, strict=True)])
+    def refit_deviances(self, eta: Floats, shapes: Floats, train: Mask | bool = True) -> Floats:
+        """Of many fits, each with its own shape; `eta` and `train` are fits x rows."""
+        by_row = self.weights * self.family.with_shape(shapes[:, None]).deviance_at(self.y, eta)
+        return by_row.sum(axis=1, where=train)
 
-    def logliks_without_each(self, deviances: Floats, theta: float) -> Floats:
-        """The log-likelihoods without each row in turn, from their deviances; exact if gaussian."""
-        rows = len(self.y)
-        if self.family.name == "gaussian":
-            remainders = -(rows - 1) / 2 * (np.log(deviances / (rows - 1)) + 1)
-            return self._constant.sum() - self._constant + remainders
-        # With the nuisance parameter held fixed, each row takes away an average share of its terms.
-        typical = float(np.median(deviances))
-        dispersion = 1 if self.family.discrete else typical / (rows - 1)
-        return self.loglik(typical, theta) - self._constant - (deviances - typical) / (2 * dispersion)
+    def refit_logliks(self, deviances: Floats, shapes: Floats, train: Mask | None = None) -> Floats:
+        logliks = np.empty(len(shapes))
+        for fit, (deviance, shape) in enumerate(zip(deviances, shapes, strict=True)):
+            rows = slice(None) if train is None else train[fit]
+            remainder = self.family.with_shape(shape).remainder(self.y[rows], self.weights[rows], deviance)
+            logliks[fit] = self._constant[rows].sum() + remainder
+        return logliks
+
+    def logliks_without_each(self, deviances: Floats) -> Floats:
+        """The log-likelihoods without each row in turn, from their deviances."""
+        remainders = self.family.remainders_without_each(self.y, self.weights, deviances)
+        return self._constant.sum() - self._constant + remainders
 
     def correction(self, eta: Floats, train: Mask | bool = True) -> Floats:
         """Duan's smearing, from training residuals: without it exp(fitted) estimates the median."""

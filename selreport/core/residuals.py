@@ -1,34 +1,30 @@
 """Residuals, leverage and influence of one fit, by the closed forms that R uses."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Ints, stream
 from selreport.core.basis import make_basis
-from selreport.core.learner import Fit
-from selreport.errors import FitError
-from selreport.models.glm.firth import maximise_despite_separation
+from selreport.core.outcome import Outcome
+from selreport.formula import Design
 
-ROWS_PER_COLUMN = 5  # that a penalised model needs before its columns are refitted without the penalty
+ROWS_PER_COLUMN = 5  # the fewest that leave residuals worth testing
 
 
 class Residuals:
     """Everything is on the weighted scale, where a GLM at its optimum is a least-squares fit."""
 
-    def __init__(self, fit: Fit) -> None:
-        self.fit, self.outcome, self.family = fit, fit.outcome, fit.outcome.family
-        self.mean = self.family.link.mean(fit.eta)
-        # As in R, a row whose probability rounds to 0 or 1 keeps a trace of weight, so its misfit shows.
-        floor = np.finfo(float).eps if self.family.name == "binomial" else 1e-300
-        self.weights = fit.outcome.weights * np.maximum(self.family.information(fit.eta, fit.theta), floor)
-        self.basis = make_basis(fit.design, self.weights, np.flatnonzero(~np.isnan(fit.coefficients)))
+    def __init__(self, design: Design, columns: Ints, outcome: Outcome, eta: Floats) -> None:
+        self.design, self.outcome, self.family, self.eta = design, outcome, outcome.family, eta
+        self.mean = self.family.link.mean(eta)
+        self.weights = outcome.weights * np.maximum(self.family.information(eta), 1e-300)
+        self.basis = make_basis(design, self.weights, columns)
         self.root = np.sqrt(self.weights)
-        self.rows, self.rank = fit.design.n_rows, self.basis.rank
+        self.rows, self.rank = design.n_rows, self.basis.rank
         self.df = self.rows - self.rank
-        variance = self.family.variance(self.mean, fit.theta)
-        self.pearson = (fit.outcome.y - self.mean) * np.sqrt(fit.outcome.weights / variance)
+        self.pearson = (outcome.y - self.mean) * np.sqrt(outcome.weights / self.family.variance(self.mean))
 
     @cached_property
     def matrix(self) -> Floats:
@@ -42,14 +38,14 @@ class Residuals:
         return np.einsum("ij,ij->i", self.matrix, self.matrix)
 
     @cached_property
-    def slack(self) -> Floats:
-        """1 - leverage; infinite for a row that is fitted by a coefficient of its own, which so drops out."""
+    def one_minus_leverage(self) -> Floats:
+        """Infinite for a row that has a coefficient to itself, so that dividing by it drops that row."""
         return np.where(self.leverage < 1 - 1e-8, 1 - self.leverage, np.inf)
 
     @cached_property
     def working(self) -> Floats:
         """Pearson residuals, signed to point the way that eta should move."""
-        return -self.pearson if self.family.link.name == "inverse" else self.pearson
+        return self.family.link.direction * self.pearson
 
     @cached_property
     def pearson_dispersion(self) -> float:
@@ -57,7 +53,7 @@ class Residuals:
 
     @cached_property
     def dispersion(self) -> float:
-        return 1.0 if self.family.discrete else self.pearson_dispersion
+        return 1.0 if self.family.fixed_dispersion else self.pearson_dispersion
 
     @cached_property
     def overdispersion(self) -> float:
@@ -65,8 +61,8 @@ class Residuals:
 
         The worst row is left out, or one gross error would pass for overdispersion and excuse itself.
         """
-        single_trials = self.family.name == "binomial" and np.isin(self.outcome.y, (0, 1)).all()
-        if single_trials or not self.family.discrete or self.df < 2:
+        single_trials = self.family.models_probability and np.isin(self.outcome.y, (0, 1)).all()
+        if single_trials or not self.family.fixed_dispersion or self.df < 2:
             return 1.0
         squares = self.pearson**2
         return max(1.0, float(squares.sum() - squares.max()) / (self.df - 1))
@@ -80,42 +76,48 @@ class Residuals:
 
     @cached_property
     def deviances(self) -> Floats:
-        return np.maximum(self.outcome.deviance(self.fit.eta, self.fit.theta), 0)
+        return np.maximum(self.outcome.deviance(self.eta), 0)
 
     @cached_property
     def standardised(self) -> Floats:
-        return self.pearson / np.sqrt(self.dispersion * self.slack)
+        return self.pearson / np.sqrt(self.dispersion * self.one_minus_leverage)
 
     @cached_property
     def cooks(self) -> Floats:
-        return self.standardised**2 * self.leverage / self.slack / max(self.rank, 1)
+        return self.standardised**2 * self.leverage / self.one_minus_leverage / max(self.rank, 1)
 
     @cached_property
     def deletion(self) -> Floats:
         """How far the deviance falls when each row is left out; exact for least squares."""
-        return self.deviances + self.pearson**2 * self.leverage / self.slack
+        return self.deviances + self.pearson**2 * self.leverage / self.one_minus_leverage
 
     @cached_property
     def studentised(self) -> Floats:
         """Each row against the fit without it."""
-        scale = 1 if self.family.discrete else (self.deviances.sum() - self.deletion).clip(0) / (self.df - 1)
+        scale = (
+            1
+            if self.family.fixed_dispersion
+            else (self.deviances.sum() - self.deletion).clip(0) / (self.df - 1)
+        )
         return np.sign(self.pearson) * np.sqrt(self.deletion / scale)
+
+    @cached_property
+    def normal(self) -> Floats:
+        """Standard normal if the model is right: standardised, or Dunn and Smyth's quantile residuals."""
+        family, y = self.family, self.outcome.y
+        if family.normal_errors:
+            return self.standardised / np.sqrt(self.outcome.shares)
+        cdf = family.cdf(y, self.mean, self.precision)
+        below = cdf - family.mass(y, self.mean, self.precision, cdf)
+        uniform = below + (cdf - below) * stream(0, "quantile residuals").random(len(y))
+        return scipy.special.ndtri(uniform.clip(1e-15, 1 - 1e-15))
+
+    @cached_property
+    def precision(self) -> Floats:
+        """Each row's weight over the dispersion of the fitted distribution."""
+        y, precisions = self.outcome.y, self.outcome.precisions
+        return precisions / self.family.likeliest_dispersion(y, precisions, self.deviances.sum())
 
     def beyond_model(self, columns: Floats) -> Floats:
         """What the model's own columns leave of these weighted ones; both are columns x rows."""
         return columns - (columns @ self.matrix) @ self.matrix.T
-
-
-def unpenalised(fit: Fit) -> Fit | None:
-    """The fit itself or, after a penalty, its columns refitted freely if the rows allow that."""
-    if fit.origin != "penalty":
-        return fit
-    active = np.flatnonzero(np.nan_to_num(fit.coefficients))
-    if len(active) * ROWS_PER_COLUMN > fit.design.n_rows:
-        return None
-    basis = make_basis(fit.design, fit.outcome.weights, active)
-    try:
-        solution = maximise_despite_separation(basis.matrix(), fit.outcome, fit.offset)
-    except FitError:
-        return None
-    return replace(fit, coefficients=basis.coefficients(solution.coordinates), eta=solution.eta)

@@ -53,7 +53,7 @@ class Sample:
     def mention(self, rows: Mask) -> str:
         """`row 7`, `rows 7, 9 and 12`."""
         names = self.names(rows)
-        return f"row{'s' * (len(names) > 1)} {listing(names)}"
+        return f"{'rows' if names[1:] else 'row'} {listing(names)}"
 
 
 def read_variables(table: Table, names: Iterable[str], texts: Collection[str]) -> Columns:

@@ -5,15 +5,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from selreport.arrays import Floats, Ints, sums_by
-from selreport.checks.inputs import Case
 from selreport.core.basis import gram
-from selreport.core.family import Family, make_family
+from selreport.core.family import Family
 from selreport.core.inference import two_sided
+from selreport.core.model import FittedModel
 from selreport.core.outcome import Outcome
+from selreport.core.response import Response
 from selreport.errors import FitError
 from selreport.models.glm.newton import maximise
+from selreport.validation.results import HeldOut
 from selreport.validation.units import Units
 
 
@@ -40,66 +43,60 @@ class Agreement:
 
     @cached_property
     def dispersion(self) -> float:
-        if self.family.name == "binomial" and np.isin(self.y, (0, 1)).all():
+        if self.family.models_probability and np.isin(self.y, (0, 1)).all():
             return 1.0
         found = float(self.weights @ (self.y - self.predicted) ** 2 / (self.weights @ self.variance))
-        return max(1.0, found) if self.family.discrete else found
+        return max(1.0, found) if self.family.fixed_dispersion else found
 
     @cached_property
     def slope(self) -> tuple[float, float] | None:
         """The calibration slope, and the p-value of its being 1; None if the predictions have none."""
         family, y = self.family, self.y
-        inside = self.predicted.clip(1e-12, 1 - 1e-12) if family.name == "binomial" else self.predicted
+        inside = self.predicted.clip(1e-12, 1 - 1e-12) if family.models_probability else self.predicted
         score = family.link.apply(inside) - self.offset
         if not score.std() > 1e-9 * np.abs(score).max():
             return None
-        weights = self.weights / self.variance * self.variance.mean() if family.linear else self.weights
+        weights = (
+            self.weights / self.variance * self.variance.mean() if family.link.additive else self.weights
+        )
         matrix = np.column_stack([np.ones_like(score), (score - score.mean()) / score.std()])
         try:
             fit = maximise(matrix, Outcome(family, y, weights), self.offset)
-            lever = matrix @ np.linalg.inv(gram(matrix, weights * family.information(fit.eta, fit.theta)))[1]
+            influence = matrix @ np.linalg.inv(gram(matrix, weights * family.information(fit.eta)))[1]
         except (FitError, np.linalg.LinAlgError):
             return None
-        slope, lever = fit.coordinates[1] / score.std(), lever * weights / score.std()
+        slope, influence = fit.coordinates[1] / score.std(), influence * weights / score.std()
         mean = family.link.mean(fit.eta)
-        seen = np.sum(self.units.totals(lever * family.score(y, fit.eta, fit.theta)) ** 2)
+        seen = np.sum(self.units.totals(influence * family.score(y, fit.eta)) ** 2)
         # The model's own variance, at the recalibrated mean where the family ties the two together.
-        per_error = lever * family.link.slope(fit.eta) / family.variance(mean, fit.theta)
-        variance = self.variance * family.variance(mean, fit.theta) / family.variance(inside, fit.theta)
+        per_error = influence * family.link.slope(fit.eta) / family.variance(mean)
+        variance = self.variance * family.variance(mean) / family.variance(inside)
         spread = np.sqrt(self.inflation * max(seen, self.dispersion * per_error**2 @ variance))
         return float(slope), float(two_sided((slope - 1) / spread, self.units.count - 1))
 
     def totals(self, segments: Ints) -> Totals:
-        from scipy.special import stdtr
-
         observed, expected, whole = (sums_by(segments, self.weights * x) for x in (self.y, self.predicted, 1))
         sums, owners = self.units.totals_within(segments, self.weights * (self.y - self.predicted))
         count = np.bincount(owners)
         seen = (sums_by(owners, sums**2) - (observed - expected) ** 2 / count) * count / (count - 1)
         # The larger of the scatter seen and the model's own: a segment with few events can understate either.
         variance = np.fmax(seen, self.dispersion * sums_by(segments, self.weights**2 * self.variance))
-        p = 2 * stdtr(count - 1, -np.abs(observed - expected) / np.sqrt(self.inflation * variance))
-        of_event = (2 * expected <= whole) | (self.family.name != "binomial")
+        p = 2 * scipy.special.stdtr(
+            count - 1, -np.abs(observed - expected) / np.sqrt(self.inflation * variance)
+        )
+        of_event = (2 * expected <= whole) | (not self.family.models_probability)
         observed, expected = (np.where(of_event, total, whole - total) for total in (observed, expected))
         return Totals(observed, expected, whole, np.nan_to_num(p, nan=1), of_event)
 
 
-def calibrating_family(case: Case) -> Family:
-    """Probabilities are calibrated on the logit scale and counts as Poisson, whatever made them."""
-    target = case.contest.target
-    if target.binomial or target.kind == "count":
-        return make_family("binomial" if target.binomial else "poisson")
-    return case.fit.outcome.family
-
-
-def out_of_fold(case: Case) -> Agreement:
-    target, scored = case.contest.target, case.contest.splits.scored
+def out_of_fold(model: FittedModel, response: Response, held_out: HeldOut) -> Agreement:
+    scored = held_out.scored
     # When every row is held out in turn, the errors of the fits cancel in the totals.
     inflation = 1 if scored.all() else 1 + scored.sum() / (len(scored) - scored.sum() / 2)
-    offset = case.fit.offset * (case.fit.outcome.scale is None)
-    columns = target.y, case.held_out, offset, target.weights, np.abs(case.variance_at(case.held_out))
+    offset = model.offset * (model.outcome.scale is None)
+    columns = response.y, held_out.mean, offset, response.weights, model.outcome.variance_at(held_out.mean)
     y, predicted, offset, weights, variance = (column[scored] for column in columns)
     # Between periods, a drift is the very thing to be found, and must not be taken for their scatter.
-    units = Units.rows(len(y)) if case.units.kind == "time block" else case.units.take(scored)
-    family = calibrating_family(case)
+    units = Units.rows(len(y)) if held_out.units.kind == "time block" else held_out.units.take(scored)
+    family = response.calibration_family(model.family)
     return Agreement(family, y, predicted, offset, weights, variance, units, inflation)

@@ -6,17 +6,22 @@ as the dots that show them, and are sorted, so that those of one chart cannot be
 
 import numpy as np
 import pandas as pd
+import scipy
+from statsmodels.stats.proportion import proportion_confint
 
-from selreport.arrays import Floats, Ints, thinned
-from selreport.checks.inputs import Case
+from selreport.arrays import Floats, Ints, stream, thinned
 from selreport.core.inference import Uncertainty, critical
 from selreport.core.metrics import roc_curve
+from selreport.core.model import FittedModel
 from selreport.core.residuals import Residuals
+from selreport.core.sample import Sample
 from selreport.data import Columns
 from selreport.errors import SelreportError
 from selreport.formula import apply_blueprint
 from selreport.record.charts import Band, Charts, Effect, Influence, Points
-from selreport.validation.units import Units, stream
+from selreport.validation.results import CVResults
+from selreport.validation.units import Units
+from selreport.validation.validator import Validator
 
 MOST_POINTS = 600
 MOST_EFFECTS = 6
@@ -24,33 +29,34 @@ MOST_EFFECTS = 6
 ACROSS, UP, LINE = 100, 50, 200
 
 
-def chart_points(case: Case, shortlist: list[int], errors: Uncertainty | None) -> Charts:
-    contest, target, residuals = case.contest, case.contest.target, case.residuals
-    scored = contest.splits.scored
-    y, predicted, weights, units = (
-        target.y[scored],
-        case.held_out[scored],
-        target.weights[scored],
-        case.units.take(scored),
-    )
+def chart_points(
+    model: FittedModel,
+    results: CVResults,
+    shortlist: list[int],
+    validator: Validator,
+    errors: Uncertainty | None,
+) -> Charts:
+    """`shortlist` starts with the model's own entry."""
+    response, residuals, held_out = results.response, model.residuals, results.held_out(shortlist[0])
+    scored, units = held_out.scored, held_out.units.take(held_out.scored)
+    y, predicted, weights = response.y[scored], held_out.mean[scored], response.weights[scored]
     values: Floats
     if residuals is None:
         name, fitted = "out-of-fold residual, standardised", predicted
-        values = (y - predicted) / np.sqrt(case.variance_at(case.held_out)[scored])
-        values, residual_units, shares = values / (values.std() or 1), units, case.fit.outcome.shares[scored]
+        values = (y - predicted) / np.sqrt(model.outcome.variance_at(held_out.mean)[scored])
+        values, residual_units, shares = values / (values.std() or 1), units, model.outcome.shares[scored]
     else:
-        fitted, residual_units, shares = residuals.mean, case.units, residuals.outcome.shares
-        normal = case.normal_residuals
-        values = residuals.standardised / np.sqrt(shares) if normal is None else normal
-        quantile = normal is not None and residuals.family.name != "gaussian"
+        fitted, residual_units, shares = residuals.mean, held_out.units, residuals.outcome.shares
+        quantile = not (response.is_binary or model.family.normal_errors)
+        values = residuals.normal if quantile else residuals.standardised / np.sqrt(shares)
         name = "quantile residual" if quantile else "standardised residual"
-    values, binary = np.nan_to_num(values).clip(-1e6, 1e6), target.kind == "binary"
+    values, binary = np.nan_to_num(values).clip(-1e6, 1e6), response.is_binary
     shown, bins = _shown(np.abs(values)), _bins(fitted)
     means = _binned(fitted, values, shares, bins, residual_units, least_sd=binary, logit=binary)
     spread = np.sqrt(np.bincount(bins, shares * values**2) / np.bincount(bins, shares))
-    has_pairs = target.binomial and not contest.splits.single_rows
+    has_pairs = response.is_probability and not results.splits.single_rows
     return Charts(
-        fold_losses=_fold_losses(case, shortlist[:8]),
+        fold_losses=_fold_losses(results, shortlist[:8]),
         residual_name=name,
         residuals=None if binary else _cloud(fitted[shown], values[shown]),
         residual_means=means,
@@ -58,9 +64,9 @@ def chart_points(case: Case, shortlist: list[int], errors: Uncertainty | None) -
         quantiles=None if binary else _quantiles(values),
         errors=None if binary else _histogram(y - predicted),
         calibration=_binned(predicted, y, weights, _bins(predicted), units, proportion=binary),
-        roc=_roc(y, contest.predicted(case.index)[0, scored], weights) if has_pairs else None,
-        influence=residuals and _influence(case, residuals),
-        effects=_effects(case, errors) if errors else [],
+        roc=_roc(y, held_out.predicted[0, scored], weights) if has_pairs else None,
+        influence=residuals and _influence(residuals, validator.sample),
+        effects=_effects(model, validator, errors) if errors else [],
     )
 
 
@@ -92,21 +98,18 @@ def _band(x: list[float], y: Floats, low: Floats, high: Floats, *, shares: bool 
     return Band(x=x, **dict(zip(("y", "low", "high"), lines, strict=True)))
 
 
-def _fold_losses(case: Case, shown: list[int]) -> dict[str, list[float]]:
-    contest = case.contest
-    if contest.splits.single_rows:  # each would be one row's error, and none is drawn
+def _fold_losses(results: CVResults, shown: list[int]) -> dict[str, list[float]]:
+    if results.splits.single_rows:  # each would be one row's error, and none is drawn
         return {}
-    power = 2 if contest.target.loss.name == "mse" else 1  # which is drawn as its root
-    drawn = contest.fold_losses[shown][:, thinned(contest.fold_losses.shape[1], MOST_POINTS // 3)] ** (
-        1 / power
-    )
+    power = results.response.metric.power
+    drawn = results.fold_losses[shown][:, thinned(results.fold_losses.shape[1], MOST_POINTS // 3)] ** power
     folds = {}
     for index, exact in zip(shown, drawn, strict=True):
         losses = np.array(_coarse(exact, ACROSS, drawn))
-        if index == case.index:  # the text quotes its least and greatest
+        if index == shown[0]:  # the text quotes its least and greatest
             losses = losses.clip(exact.min(), exact.max())
             losses[[exact.argmin(), exact.argmax()]] = exact.min(), exact.max()
-        folds[contest.name(index)] = _short(losses**power)
+        folds[results.name(index)] = _short(losses ** (1 / power))
     return folds
 
 
@@ -147,9 +150,7 @@ def _binned(
     low, high = means - reach, means + reach
     if proportion:  # Wilson's interval, which a bin without events does not collapse
         trials = np.where(reach > 0, np.minimum(means * (1 - means) * (1.96 / reach) ** 2, totals), totals)
-        pull = 1.96**2 / trials
-        reach = np.sqrt(pull * means * (1 - means) + pull**2 / 4)
-        low, high = (((means + pull / 2 + sign * reach) / (1 + pull)).clip(0, 1) for sign in (-1, 1))
+        low, high = proportion_confint(means * trials, trials, 2 * scipy.special.ndtr(-1.96), "wilson")
     if logit:  # the scale on which they are drawn
         odds = np.log(centres.clip(1e-5, 1 - 1e-5) / (1 - centres).clip(1e-5, 1 - 1e-5))
         return _band((1 / (1 + np.exp(-np.array(_coarse(odds, LINE))))).tolist(), means, low, high)
@@ -158,14 +159,12 @@ def _binned(
 
 
 def _quantiles(values: Floats) -> Points:
-    from scipy.special import ndtr, ndtri
-
     count = len(values)
     places = np.arange(count)
     if count > MOST_POINTS // 3:  # even steps along the normal axis keep the tails
-        grid = np.linspace(-1, 1, MOST_POINTS // 3) * ndtri(1 - 0.5 / count)
-        places = np.unique((ndtr(grid) * count).astype(np.intp).clip(0, count - 1))
-    return _cloud(ndtri((places + 0.5) / count), np.sort(values)[places])
+        grid = np.linspace(-1, 1, MOST_POINTS // 3) * scipy.special.ndtri(1 - 0.5 / count)
+        places = np.unique((scipy.special.ndtr(grid) * count).astype(np.intp).clip(0, count - 1))
+    return _cloud(scipy.special.ndtri((places + 0.5) / count), np.sort(values)[places])
 
 
 def _histogram(errors: Floats) -> Points:
@@ -185,18 +184,18 @@ def _roc(y: Floats, predicted: Floats, weights: Floats) -> Points | None:
     return Points(x=_coarse(false[places], LINE), y=_coarse(true[places], LINE))
 
 
-def _influence(case: Case, residuals: Residuals) -> Influence:
+def _influence(residuals: Residuals, sample: Sample) -> Influence:
     shown = _shown(residuals.cooks)
     (largest,) = _short(residuals.cooks[shown[:1]])  # the text quotes it
     cooks = [largest, *(min(one, largest) for one in _coarse(residuals.cooks[shown], UP)[1:])]
     points = list(zip(_coarse(residuals.leverage[shown], ACROSS), cooks, strict=True))
     across, up = zip(*points[:3], *sorted(points[3:]), strict=True)
-    return Influence(leverage=list(across), cooks=list(up), named=case.contest.sample.names(shown[:3]))
+    return Influence(leverage=list(across), cooks=list(up), named=sample.names(shown[:3]))
 
 
-def _effects(case: Case, errors: Uncertainty) -> list[Effect]:
+def _effects(model: FittedModel, validator: Validator, errors: Uncertainty) -> list[Effect]:
     """The linear predictor along each curved variable, relative to its value at that variable's median."""
-    design, columns = case.fit.design, case.contest.sample.columns
+    design, columns = model.design, validator.sample.columns
     curved = dict.fromkeys(
         variable
         for term, parsed in zip(design.terms, design.formula.terms, strict=True)
@@ -218,12 +217,12 @@ def _effects(case: Case, errors: Uncertainty) -> list[Effect]:
         table[variable] = grid
         try:
             matrix, _ = apply_blueprint(
-                design.blueprint, table, pd.RangeIndex(len(grid)), case.contest.options.functions
+                design.blueprint, table, pd.RangeIndex(len(grid)), validator.candidates.options.functions
             )
         except SelreportError:  # it is also used as a factor, so there is nothing between its values
             continue
         change = (matrix[:-1] - matrix[-1])[:, kept]
-        effect = change @ case.fit.coefficients[kept]
+        effect = change @ np.asarray(model.coefficients)[kept]
         reach = critical(errors.df) * errors.of(change)
         if (
             np.isfinite(effect + reach).all()

@@ -1,81 +1,105 @@
 """The classical statistics that reviewers ask for by name, as R computes them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
+import scipy
+from statsmodels.regression.linear_model import OLS
+from statsmodels.stats.diagnostic import het_breuschpagan
+from statsmodels.stats.stattools import durbin_watson, jarque_bera
 
 from selreport.arrays import Floats, finite
-from selreport.checks.inputs import Case
-from selreport.checks.residuals.collinearity import gvifs
-from selreport.checks.residuals.normality import jarque_bera
+from selreport.core.basis import triangular_factor
+from selreport.core.model import FittedModel
 from selreport.core.residuals import Residuals
+from selreport.core.sample import Sample
+from selreport.formula import DesignTerm
 
 
-def classical_statistics(case: Case) -> dict[str, float | dict[str, float]]:
-    residuals = case.residuals
-    if residuals is None or not residuals.rank or case.fit.origin == "penalty":
+def classical_statistics(model: FittedModel, sample: Sample) -> dict[str, float | dict[str, float]]:
+    if model.penalised or (residuals := model.residuals) is None or not residuals.rank:
         return {}
     found = {"max_cooks": residuals.cooks.max(), "max_leverage": residuals.leverage.max()}
-    if residuals.family.linear:
-        found = _least_squares(case, residuals) | found
+    if residuals.family.least_squares:
+        found = _least_squares(residuals, sample) | found
     else:
         found |= {"deviance": residuals.deviances.sum(), "pearson_dispersion": residuals.pearson_dispersion}
     statistics: dict[str, float | dict[str, float]] = {
         name: number for name, value in found.items() if (number := finite(value)) is not None
     }
-    inflation = gvifs(residuals, {term.name: [term] for term in case.fit.design.terms})
+    inflation = gvifs(residuals, {term.name: [term] for term in model.design.terms})
     if by_term := {name: gvif for name, (gvif, _) in inflation.items() if np.isfinite(gvif)}:
         statistics["gvif"] = by_term
     return statistics
 
 
-def _least_squares(case: Case, residuals: Residuals) -> dict[str, float]:
-    """Every test is on the weighted residuals, so that rescaling the weights changes nothing."""
-    from scipy.special import chdtrc, fdtrc
+def _least_squares(residuals: Residuals, sample: Sample) -> dict[str, float]:
+    """Every test is on the weighted residuals, so that rescaling the weights changes nothing.
 
-    errors, rows, times = residuals.pearson, residuals.rows, case.contest.sample.times
-    total = errors @ errors
-    order = np.arange(rows) if times is None else np.argsort(times.values, kind="stable")
+    statsmodels would decompose the whole design again for each test. It is given only the columns that the
+    test adds, with the model's own projected out, which gives the same statistic (Frisch and Waugh).
+    """
+    errors, rows, design = residuals.pearson, residuals.rows, residuals.design
+    order = np.arange(rows) if sample.times is None else np.argsort(sample.times.values, kind="stable")
     lagged = np.zeros(rows)
     lagged[order[1:]] = errors[order[:-1]]
-    godfrey = rows * _explained(residuals, lagged[None])[0] / total
-    found = {
-        "durbin_watson": np.sum(np.diff(errors[order]) ** 2) / total,
-        "breusch_godfrey_1": godfrey,
-        "breusch_godfrey_1_p": chdtrc(1, godfrey),
-        "jarque_bera": (bera := jarque_bera(errors)[2]),
-        "jarque_bera_p": chdtrc(2, bera),
-    }
-    if np.isfinite(residuals.slack).all():
-        found["loo_mse"] = np.sum((errors / residuals.slack) ** 2) / residuals.outcome.weights.sum()
+    found = {"durbin_watson": durbin_watson(errors[order])}
+    godfrey = rows * auxiliary.rsquared if (auxiliary := _adding(residuals, lagged[None])) else 0.0
+    found |= {"breusch_godfrey_1": godfrey, "breusch_godfrey_1_p": scipy.special.chdtrc(1, godfrey)}
+    found["jarque_bera"], found["jarque_bera_p"], *_ = jarque_bera(errors / errors.std())
+    if np.isfinite(residuals.one_minus_leverage).all():
+        found["loo_mse"] = (
+            np.sum((errors / residuals.one_minus_leverage) ** 2) / residuals.outcome.weights.sum()
+        )
 
     # Koenker's studentised form, on the model's own columns and an intercept.
-    columns, squares = residuals.matrix, errors**2 - total / rows
+    columns, scaled = residuals.matrix, errors / errors.std()
     if not (residuals.root == 1).all():
         columns = columns / residuals.root[:, None]
     means = columns.mean(axis=0)
     values, vectors = np.linalg.eigh(columns.T @ columns - rows * np.outer(means, means))
     if (varying := values > 1e-9 * rows * np.mean(columns[:1000] ** 2)).any():
-        pagan = (
-            rows
-            * np.sum((squares @ columns @ vectors[:, varying]) ** 2 / values[varying])
-            / (squares @ squares)
-        )
-        found |= {"breusch_pagan": pagan, "breusch_pagan_p": chdtrc(varying.sum(), pagan)}
+        axes = vectors[:, varying]
+        spread = columns @ (axes @ ((scaled**2 - np.mean(scaled**2)) @ columns @ axes / values[varying]))
+        pagan = het_breuschpagan(scaled, np.column_stack([np.ones(rows), spread]))[0]
+        found |= {"breusch_pagan": pagan, "breusch_pagan_p": scipy.special.chdtrc(varying.sum(), pagan)}
 
-    fitted = residuals.fit.eta - residuals.fit.offset
+    fitted = residuals.eta - design.offset_or_zeros
     if fitted.std() > 1e-9 * np.abs(fitted).max():
         # Centring keeps the powers' span wherever the model has an intercept, and saves their precision.
-        fitted = (fitted - fitted.mean() * residuals.fit.design.formula.intercept) / fitted.std()
-        gain, df = _explained(residuals, np.array([fitted**2, fitted**2 * fitted]) * residuals.root)
-        if 0 < df < residuals.df:
-            reset = gain / df / ((total - gain) / (residuals.df - df))
-            found |= {"reset": reset, "reset_p": fdtrc(df, residuals.df - df, reset)}
+        fitted = (fitted - fitted.mean() * design.formula.intercept) / fitted.std()
+        auxiliary = _adding(residuals, np.array([fitted**2, fitted**2 * fitted]) * residuals.root)
+        if auxiliary and auxiliary.df_resid > 0:
+            found |= {"reset": auxiliary.fvalue, "reset_p": auxiliary.f_pvalue}
     return found
 
 
-def _explained(residuals: Residuals, columns: Floats) -> tuple[float, int]:
-    """The residual sum of squares that these further columns remove, and how many of them are new."""
+def _adding(residuals: Residuals, columns: Floats) -> Any:
+    """The regression of the residuals on what these columns add to the model's; None if they add nothing."""
     new = residuals.beyond_model(columns / np.linalg.norm(columns, axis=1, keepdims=True))
-    new = new[np.linalg.norm(new, axis=1) > 1e-7]
-    axes, factor = np.linalg.qr(new.T)
-    kept = np.abs(factor.diagonal()) > 1e-7
-    return float(np.sum((residuals.pearson @ axes[:, kept]) ** 2)), int(kept.sum())
+    axes, factor = np.linalg.qr(new[np.linalg.norm(new, axis=1) > 1e-7].T)
+    if not (kept := np.abs(factor.diagonal()) > 1e-7).any():
+        return None
+    auxiliary = OLS(residuals.pearson, axes[:, kept], hasconst=False)
+    auxiliary.df_resid = residuals.df - kept.sum()
+    return auxiliary.fit()
+
+
+def gvifs(residuals: Residuals, groups: Mapping[str, list[DesignTerm]]) -> dict[str, tuple[float, int]]:
+    """Fox and Monette's generalised VIF of each group of terms, and its degrees of freedom."""
+    places = {
+        name: np.concatenate(list(map(residuals.basis.places, terms))) for name, terms in groups.items()
+    }
+    members = {name: own for name, own in places.items() if len(own)}
+    if len(members) < 2 or not residuals.design.formula.intercept:
+        return {}
+    # The intercept is the first axis of the basis, so leaving that axis out centres every column.
+    columns = np.linalg.inv(residuals.basis.transform)[1:, np.concatenate(list(members.values()))]
+    factor = triangular_factor(columns / np.linalg.norm(columns, axis=0))
+    inverse, start, found = np.linalg.inv(factor), 0, {}
+    for name, own in members.items():
+        part = slice(start, start := start + len(own))
+        volumes = (np.linalg.svd(block, compute_uv=False) for block in (factor[:, part], inverse[part]))
+        found[name] = float(np.exp(2 * sum(np.log(volume).sum() for volume in volumes))), len(own)
+    return found

@@ -5,26 +5,46 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats
-from selreport.checks.fitness.sample_size import CUSTOMARY, coefficients, information
-from selreport.checks.inputs import Case
-from selreport.data import clock
+from selreport.arrays import Floats, stream
+from selreport.core.model import FittedModel
+from selreport.core.response import Response
+from selreport.data import Column, clock
+from selreport.formula import Term
 from selreport.record.findings import Limits, Monitoring, Performance, Segment, Variable
+from selreport.study import Options
 from selreport.validation.evidence import cost_of
-from selreport.validation.units import stream
+from selreport.validation.results import HeldOut
+from selreport.validation.validator import Validator
 
 MOST_VARIABLES = 60
 MOST_LEVELS = 12
+CUSTOMARY = 10  # rows or events for each coefficient
 WORTHWHILE = 0.02  # the share of error that twice the rows must remove
 
 
-def operational_limits(case: Case, segments: list[Segment], performance: Performance) -> Limits:
-    contest, step = case.contest, case.contest.step(case.index)
+def information(response: Response, model: FittedModel) -> tuple[Literal["rows", "events"], float]:
+    """What limits the fit: the rows, or the events if those are fewer; by Kish's rule if sampled."""
+    (counted, counts), shares = response.information(), model.outcome.shares
+    return counted, float((counts @ shares) ** 2 / (counts @ shares**2))
+
+
+def coefficient_count(model: FittedModel) -> float:
+    return max(1, model.step.k - model.family.extra_parameters)
+
+
+def operational_limits(
+    model: FittedModel,
+    held_out: HeldOut,
+    validator: Validator,
+    segments: list[Segment],
+    performance: Performance,
+) -> Limits:
+    step, options = model.step, validator.candidates.options
     counted: Literal["rows", "events", "groups"]
-    counted, amount = information(case)
-    if case.units.kind == "group" and case.units.count < amount:
-        counted, amount = "groups", case.units.count
-    per_parameter = amount / coefficients(case)
+    counted, amount = information(validator.response, model)
+    if held_out.units.kind == "group" and held_out.units.count < amount:
+        counted, amount = "groups", held_out.units.count
+    per_parameter = amount / coefficient_count(model)
     thin = per_parameter < CUSTOMARY
     collect: Literal["rows", "events", "groups", "segment", "predictors"] = "predictors"
     if thin or (performance.doubling_gain or 0) >= WORTHWHILE or performance.shortfall == "too few rows":
@@ -32,23 +52,25 @@ def operational_limits(case: Case, segments: list[Segment], performance: Perform
     elif any(segment.weak for segment in segments):
         collect = "segment"
     return Limits(
-        variables=[_variable(case, name) for name in case.variables[:MOST_VARIABLES]],
-        variable_count=len(case.variables),
-        cost=cost_of(case.variables, contest.options.costs),
+        variables=[
+            _variable(model, name, validator.sample.columns[name], options.costs.get(name))
+            for name in step.variables[:MOST_VARIABLES]
+        ],
+        variable_count=len(step.variables),
+        cost=cost_of(step.variables, options.costs),
         per_parameter=per_parameter,
         counted=counted,
         thin=thin,
         predicted_range=(step.fitted.min(), step.fitted.max()),
         segments=segments,
-        monitoring=_monitoring(case),
+        monitoring=_monitoring(model, validator.response, held_out, options),
         collect_next=collect,
     )
 
 
-def _variable(case: Case, name: str) -> Variable:
-    column, cost = case.contest.sample.columns[name], case.contest.options.costs.get(name)
-    terms = [term for term in case.fit.design.terms if name in term.variables]
-    if column.dtype.kind == "f" and terms and terms[0].name in (f"factor({name})", f"C({name})"):
+def _variable(model: FittedModel, name: str, column: Column, cost: float | None) -> Variable:
+    term = next((term for term in model.formula.terms if name in term.variables), None)
+    if column.dtype.kind == "f" and term and _is_factor(term):
         column = pd.Categorical(column).rename_categories("{:.15g}".format)
     if isinstance(column, pd.Categorical):
         sizes = np.bincount(column.codes)
@@ -70,19 +92,26 @@ def _variable(case: Case, name: str) -> Variable:
     return Variable(name=name, low=low, high=high, usual=tuple(usual), levels=[], level_count=0, cost=cost)
 
 
-def _monitoring(case: Case) -> Monitoring:
+def _is_factor(term: Term) -> bool:
+    """Whether the term takes a variable's own values as levels, as factor(x) does."""
+    factor, *others = term.factors
+    called = not others and factor.kind == "call" and factor.value in ("factor", "C")
+    return called and factor.args[0].kind == "column"
+
+
+def _monitoring(model: FittedModel, response: Response, held_out: HeldOut, options: Options) -> Monitoring:
     """Limits that a batch of held-out rows passes 99 times in 100."""
-    contest, target, scored = case.contest, case.contest.target, case.contest.splits.scored
+    scored = held_out.scored
     batch = 100
-    if target.kind == "binary":  # enough to expect ten events
-        batch *= int(min(100, np.ceil(0.1 / min(target.mean(target.y), target.mean(1 - target.y)))))
-    weights, units = target.weights[scored], case.units.take(scored)
+    if response.is_binary:  # enough to expect ten events
+        batch *= int(min(100, np.ceil(0.1 / min(response.mean(response.y), response.mean(1 - response.y)))))
+    weights, units = response.weights[scored], held_out.units.take(scored)
     # Later batches come from the population, however these rows were drawn from it.
-    shares, precisions = case.fit.outcome.shares[scored], case.fit.outcome.precisions[scored]
-    drawn = stream(contest.options.seed, "monitoring").choice(
+    shares, precisions = model.outcome.shares[scored], model.outcome.precisions[scored]
+    drawn = stream(options.seed, "monitoring").choice(
         len(weights),
         (max(500, 300_000 // batch), batch),
-        p=None if target.sampling is None else shares / shares.sum(),
+        p=None if response.sampling is None else shares / shares.sum(),
     )
 
     def deviations(values: Floats) -> tuple[float, Floats]:
@@ -92,10 +121,24 @@ def _monitoring(case: Case) -> Monitoring:
         means = (values * precisions)[drawn].sum(axis=1) / precisions[drawn].sum(axis=1)
         return centre, (means - centre) * widening
 
-    loss, loss_spread = deviations(contest.row_losses[case.index][scored])
-    bias, bias_spread = deviations((target.y - case.held_out)[scored])
+    loss, loss_spread = deviations(held_out.row_losses[scored])
+    bias, bias_spread = deviations((response.y - held_out.mean)[scored])
     return Monitoring(
         batch=batch,
         loss_limit=loss + np.quantile(loss_spread, 0.99),
         bias_limit=np.quantile(np.abs(bias + bias_spread), 0.99),
     )
+
+
+def absolute_errors(
+    response: Response, held_out: HeldOut
+) -> dict[Literal["median", "p90", "p99"], float] | None:
+    if response.is_binary:
+        return None
+    sizes, levels = np.abs(response.y - held_out.predicted)[:, held_out.scored], [0.5, 0.9, 0.99]
+    if response.sampling is None:
+        median, p90, p99 = np.quantile(sizes, levels).tolist()
+    else:
+        shares = np.broadcast_to(response.sampling[held_out.scored], sizes.shape)
+        median, p90, p99 = np.quantile(sizes, levels, weights=shares, method="inverted_cdf").tolist()
+    return {"median": median, "p90": p90, "p99": p99}

@@ -2,40 +2,40 @@
 
 import numpy as np
 
-from selreport.arrays import Bits, Floats
-from selreport.core.learner import PathLearner, Resamples
+from selreport.arrays import Bits, Floats, stream
+from selreport.core.basis import column_sds
+from selreport.core.learner import PathLearner
+from selreport.core.resamples import Resamples
 from selreport.findings.perturbation import SUBSAMPLE
-from selreport.models.glm.fitted import column_sds
 from selreport.record.selection import Path, Trace
-from selreport.validation.choice import path_members, path_picks
-from selreport.validation.crossvalidation import Bench
-from selreport.validation.results import Contest
-from selreport.validation.units import stream
-from selreport.validation.workers import Task, pieces
+from selreport.study import Options
+from selreport.validation.choice import path_picks
+from selreport.validation.crossvalidation import RefitInputs
+from selreport.validation.results import CVResults
+from selreport.validation.shortcuts import affordable
+from selreport.validation.workers import Task, Workers, pieces
 
 MOST_TRACES = 25
 MOST_VARIABLES = 25
-_SECONDS = 3.0
 
 
-def describe_paths(contest: Contest) -> list[Path]:
-    paths, running = [], path_members(contest)
-    for name, learner in contest.bench.learners.items():
+def describe_paths(results: CVResults, options: Options, workers: Workers) -> list[Path]:
+    paths, running = [], results.paths
+    for name, learner in results.learners.items():
         if not isinstance(learner, PathLearner):
             continue
-        best, choice = path_picks(contest, running[name]) if name in running else (None, None)
+        best, choice = path_picks(results, running[name]) if name in running else (None, None)
         effects = np.nan_to_num(learner.coefficient_path()) * column_sds(learner.design)
         # The columns that lead where the choice is made, then those that grow largest.
-        anchor = np.abs(effects[-1 if best is None else contest.entries[best].step])
+        anchor = np.abs(effects[-1 if best is None else results.entries[best].step])
         largest = np.lexsort((-np.abs(effects).max(axis=0), -anchor))[:MOST_TRACES]
-        selects = choice is not None and learner.kind != "ridge"
         paths.append(
             Path(
                 name=name,
                 kind=learner.kind,
-                rows=[entry.name for entry in contest.entries if entry.candidate == name],
-                lowest=None if best is None else contest.name(best),
-                one_se=None if choice is None else contest.name(choice),
+                rows=[entry.name for entry in results.entries if entry.candidate == name],
+                lowest=None if best is None else results.name(best),
+                one_se=None if choice is None else results.name(choice),
                 available=learner.available,
                 models_tried=learner.models_tried,
                 criteria_withheld=learner.criteria_withheld,
@@ -44,23 +44,23 @@ def describe_paths(contest: Contest) -> list[Path]:
                     for c in largest
                     if effects[:, c].any()
                 ],
-                inclusion=_inclusion(contest, choice) if selects and choice is not None else {},
+                inclusion=_inclusion(results, choice, options, workers)
+                if learner.selects and choice is not None
+                else {},
             )
         )
     return paths
 
 
-def _inclusion(contest: Contest, index: int) -> dict[str, float]:
-    entry, learner = contest.entries[index], contest.learner(index)
-    draws = int(np.clip(_SECONDS / learner.work, 20, contest.options.subsamples))
-    kept = np.packbits(
-        contest.splits.pools.draw(SUBSAMPLE, draws, stream(contest.options.seed, "inclusion")), axis=1
-    )
+def _inclusion(results: CVResults, index: int, options: Options, workers: Workers) -> dict[str, float]:
+    entry, learner = results.entries[index], results.learner(index)
+    draws = affordable(learner.size, 20, options.subsamples)
+    kept = np.packbits(results.splits.pools.draw(SUBSAMPLE, draws, stream(options.seed, "inclusion")), axis=1)
     tasks = [
-        Task(_selected, (entry.candidate, entry.step, kept[piece]), learner.work * (piece.stop - piece.start))
-        for piece in pieces(draws, learner.work)
+        Task(_selected, (entry.candidate, entry.step, kept[piece]), learner.size * (piece.stop - piece.start))
+        for piece in pieces(draws, learner.size)
     ]
-    selected = np.vstack(contest.workers.run("Selecting on subsamples", contest.bench, tasks))
+    selected = np.vstack(workers.run("Selecting on subsamples", results.inputs, tasks))
     terms = [term for term in learner.design.terms if term.columns.stop > term.columns.start]
     shares = np.logical_or.reduceat(selected, [term.columns.start for term in terms], axis=1).mean(axis=0)
     return {
@@ -70,7 +70,7 @@ def _inclusion(contest: Contest, index: int) -> dict[str, float]:
     }
 
 
-def _selected(bench: Bench, name: str, step: int, packed: Bits) -> Floats:
-    kept = bench.unpack(packed)
-    runs = bench.learners[name].refit(Resamples.to_fit(kept), coefficients_of=step)
+def _selected(inputs: RefitInputs, name: str, step: int, packed: Bits) -> Floats:
+    kept = inputs.unpack(packed)
+    runs = inputs.learners[name].refit(Resamples.to_fit(kept), coefficients_of=step)
     return np.vstack([np.nan_to_num(np.asarray(run.coefficients)) != 0 for run in runs])

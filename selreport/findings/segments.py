@@ -6,36 +6,41 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Ints, Mask, thinned
-from selreport.checks.inputs import Case
+from selreport.core.model import FittedModel
 from selreport.core.sample import Sample
 from selreport.data import Column, Table, clock
 from selreport.errors import DataError
 from selreport.numbers import span
+from selreport.study import Options
+from selreport.validation.results import HeldOut
 
 FEWEST_ROWS = 10
 MOST_VALUES = 12  # of a number, up to which each is a segment
 MOST_LEVELS = 200
 
 
-Division = tuple[
-    str | None, list[str], Ints
-]  # the column (None for the prediction), its levels, each row's code
+# The column (None for the prediction), its levels, and each row's code.
+Division = tuple[str | None, list[str], Ints]
 
 
-def divisions(case: Case) -> Iterator[Division]:
+def divisions(
+    model: FittedModel, held_out: HeldOut, options: Options, table: Table, sample: Sample
+) -> Iterator[Division]:
     """Of the held-out rows: by prediction, by each declared column and by the model's variables."""
-    contest, scored = case.contest, case.contest.splits.scored
-    if case.variables:
+    if model.step.variables:
         # Held-out predictions move against their own row's outcome, and a penalised fit's move with it.
-        fitted = case.held_out if case.fit.origin == "penalty" else contest.step(case.index).fitted
-        yield None, *_cut(fitted[scored].astype(np.float32).astype(float))  # so that equal values tie
-    yield from by_columns(case, contest.field.table, contest.sample, scored)
+        fitted = held_out.mean if model.penalised else model.step.fitted
+        yield (
+            None,
+            *_cut(fitted[held_out.scored].astype(np.float32).astype(float)),
+        )  # so that equal values tie
+    yield from by_columns(model, options, table, sample, held_out.scored)
 
 
 def by_columns(
-    case: Case, table: Table, sample: Sample, rows: Mask | slice = slice(None)
+    model: FittedModel, options: Options, table: Table, sample: Sample, rows: Mask | slice = slice(None)
 ) -> Iterator[Division]:
-    for name in dict.fromkeys([*case.contest.options.segments, *sorted(case.variables)]):
+    for name in dict.fromkeys([*options.segments, *sorted(model.step.variables)]):
         column = sample.columns.get(name)
         if column is None and (found := table.find(name)):  # a test table need not have a declared one
             try:
@@ -46,15 +51,15 @@ def by_columns(
             yield name, *_cut(column[rows])
 
 
-def by_period(case: Case) -> Iterator[Division]:
+def by_period(held_out: HeldOut, options: Options, sample: Sample) -> Iterator[Division]:
     """The tenths of the held-out times, if there are times."""
-    if times := case.contest.sample.times:
-        values = times.values[case.contest.splits.scored]
+    if times := sample.times:
+        values = times.values[held_out.scored]
         starts = np.unique(np.quantile(values, np.arange(10) / 10, method="lower"))
         codes = np.searchsorted(starts, values, side="right") - 1
         ends = (values[codes == code].max() for code in range(len(starts)))
         names = [" to ".join(dict.fromkeys(map(times.show, pair))) for pair in zip(starts, ends, strict=True)]
-        yield case.contest.options.time, names, codes
+        yield options.time, names, codes
 
 
 def _cut(column: Column) -> tuple[list[str], Ints]:

@@ -35,10 +35,18 @@ class Formula:
     def with_terms(self, terms: Sequence[Term]) -> "Formula":
         """The same response, intercept and offsets with other terms, in a text that parses to them."""
         ordered = tuple(sorted(dict.fromkeys(terms), key=lambda term: len(term.factors)))
-        start = ["0"] if not self.intercept else [] if ordered else ["1"]
-        parts = [*start, *(term.name for term in ordered), *(offset.node.typed for offset in self.offsets)]
-        text = f"{self.response.typed} ~ {' + '.join(parts)}"
-        return Formula(text, self.response, self.intercept, ordered, self.offsets)
+        return Formula(self.spelled(ordered), self.response, self.intercept, ordered, self.offsets)
+
+    def spelled(self, terms: Sequence[Term], added: Sequence[str] = ()) -> str:
+        """The text with these terms in place of its own, and more that are given as text."""
+        start = ["0"] if not self.intercept else [] if terms or added else ["1"]
+        parts = [
+            *start,
+            *(term.name for term in terms),
+            *(offset.node.typed for offset in self.offsets),
+            *added,
+        ]
+        return f"{self.response.typed} ~ {' + '.join(parts)}"
 
     def undefined(self, columns: Columns) -> Mask:
         """The complete rows in which a transform on the right has no value, like the log of a negative."""

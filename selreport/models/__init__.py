@@ -1,1 +1,22 @@
-"""One folder for each kind of model."""
+"""One folder for each kind of model. Its `learner.make_learner` fits a candidate to all rows."""
+
+from importlib import import_module
+
+from selreport.core.learner import Learner
+from selreport.core.outcome import Outcome
+from selreport.formula import Design, Designs
+from selreport.study import Candidate
+
+_FOLDERS = {
+    "model": "glm",
+    "search": "search",
+    "lasso": "penalty",
+    "ridge": "penalty",
+    "elastic-net": "penalty",
+}
+
+
+def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Outcome) -> Learner:
+    return import_module(f"{__name__}.{_FOLDERS[spec.kind]}.learner").make_learner(
+        spec, designs, design, outcome
+    )

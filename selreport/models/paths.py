@@ -7,25 +7,26 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.core.learner import Refits, Remark, Resamples
+from selreport.core.learner import Refits, Remark
 from selreport.core.outcome import Outcome
+from selreport.core.resamples import Resamples
 
 
 @dataclass
-class Trail:
+class PathFit:
     """Every step of a path on one training set; NaN where a step has no fit."""
 
     values: Floats  # columns x all rows
     coefficients: Floats  # steps x columns
     rank: Floats  # for a penalty, the effective degrees of freedom
-    theta: Floats
+    shape: Floats  # of the family
     remarks: set[Remark] = field(default_factory=set)
     failure: str | None = None
 
 
-def failed(steps: int, rows: int, failure: str) -> Trail:
+def failed(steps: int, rows: int, failure: str) -> PathFit:
     undefined = np.full(steps, np.nan)
-    return Trail(np.zeros((1, rows)), undefined[:, None], undefined, undefined, failure=failure)
+    return PathFit(np.zeros((1, rows)), undefined[:, None], undefined, undefined, failure=failure)
 
 
 def withhold_criteria(columns: int, rows: int) -> str | None:
@@ -38,7 +39,7 @@ def withhold_criteria(columns: int, rows: int) -> str | None:
 
 
 def as_refits(
-    trails: Sequence[Trail],
+    fits: Sequence[PathFit],
     resamples: Resamples,
     first: int,
     outcome: Outcome,
@@ -48,26 +49,26 @@ def as_refits(
 ) -> Refits:
     """`first` is the number, within the call, of the first of these resamples."""
     predicted, logliks = [], []
-    for trail, train, test in zip(trails, resamples.train, resamples.test, strict=True):
+    for fit, train, test in zip(fits, resamples.train, resamples.test, strict=True):
         if likelihood or outcome.scale is not None:
-            eta = trail.coefficients @ trail.values + offset
+            eta = fit.coefficients @ fit.values + offset
             trains, tests = (np.broadcast_to(rows, eta.shape) for rows in (train, test))
             predicted.append(outcome.predict(eta, trains, tests).reshape(len(eta), -1))
         else:
-            eta = trail.coefficients @ trail.values.compress(test, axis=1) + offset[test]
+            eta = fit.coefficients @ fit.values.compress(test, axis=1) + offset[test]
             predicted.append(outcome.family.link.mean(eta))
         if likelihood:
             part = outcome.take(train)
-            deviances = part.deviance(eta.compress(train, axis=1), trail.theta[:, None]).sum(axis=1)
-            logliks.append([part.loglik(*fit) for fit in zip(deviances, trail.theta, strict=True)])
+            deviances = part.refit_deviances(eta.compress(train, axis=1), fit.shape)
+            logliks.append(part.refit_logliks(deviances, fit.shape))
     owners, rows = np.nonzero(resamples.test)
     return Refits(
         owners=owners + first,
         rows=rows,
         predicted=np.hstack(predicted),
-        k=np.array([trail.rank for trail in trails]).T + outcome.family.nuisance,
+        k=np.array([fit.rank for fit in fits]).T + outcome.family.extra_parameters,
         loglik=np.array(logliks).T if likelihood else None,
         coefficients=coefficients,
-        remarks=dict(Counter(remark for trail in trails for remark in sorted(trail.remarks))),
-        failure=next((trail.failure for trail in trails if trail.failure), None),
+        remarks=dict(Counter(remark for fit in fits for remark in sorted(fit.remarks))),
+        failure=next((fit.failure for fit in fits if fit.failure), None),
     )

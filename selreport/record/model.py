@@ -7,6 +7,8 @@ from selreport.record.blueprint import Blueprint
 from selreport.study.options import FamilyName, LinkName
 
 Errors = Literal["classical", "robust", "cluster-robust", "HAC", "none"]
+Ratio = Literal["odds ratio", "rate ratio", "ratio of means"]
+NoIndependentFit = Literal["no such model", "too large", "no convergence"]
 
 
 class Coefficient(Part):
@@ -46,11 +48,14 @@ class ChosenModel(Part):
     theta: float | None
     dispersion: float | None
     errors: Errors  # after a search they take no account of the searching
-    ratio: Literal["odds ratio", "rate ratio", "ratio of means"] | None  # what exp(coefficient) is
+    ratio: Ratio | None  # what exp(coefficient) is
     coefficients: list[Coefficient]  # one for each design column
     reference_levels: dict[str, str]
     back_transform: BackTransform | None
     statsmodels_gap: float | None  # the largest relative difference from statsmodels' fitted values
+    no_independent_fit: NoIndependentFit | None = (
+        None  # why statsmodels gave none; earlier records do not say
+    )
     separated: int = 0  # rows whose outcome is predicted perfectly; if any, the estimates are Firth's
     aliases: list[Alias]
     blueprint: Blueprint

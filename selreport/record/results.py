@@ -8,7 +8,7 @@ from selreport.record.findings import Check, Limits, Performance, Stability, Ver
 from selreport.record.model import ChosenModel
 from selreport.record.provenance import Provenance
 from selreport.record.selection import Choice, EvidenceRow, Path
-from selreport.record.setting import Data, Response, Study, Validation
+from selreport.record.setting import Data, ResponseSummary, Study, Validation
 from selreport.study.options import CheckCode
 
 
@@ -20,7 +20,7 @@ class Results(Part):
     grounds: list[CheckCode]  # the checks that decided the verdict, the gravest first
     study: Study
     data: Data
-    response: Response
+    response: ResponseSummary
     validation: Validation
     evidence: list[EvidenceRow]
     paths: list[Path]

@@ -6,6 +6,7 @@ from selreport.record.base import Part
 from selreport.study.options import CheckCode, FamilyName, LinkName, RuleName
 
 Status = Literal["pass", "caution", "fail", "not assessed"]
+PathKind = Literal["exhaustive", "forward", "backward", "lasso", "ridge", "elastic-net"]
 
 # Why a candidate is, or is not, the one defended.
 Versus = Literal["better", "worse", "indistinguishable"]
@@ -78,7 +79,7 @@ class Path(Part):
     """A search or a penalty: a run of evidence rows from the simplest to the most flexible."""
 
     name: str
-    kind: Literal["exhaustive", "forward", "backward", "lasso", "ridge", "elastic-net"]
+    kind: PathKind
     rows: list[str]
     lowest: str | None  # the row with the lowest CV error; None if none could be scored
     one_se: str | None  # the paired one-SE choice within this path
@@ -131,7 +132,7 @@ class Choice(Part):
     # Against the selected model in CV: "clear" beats every rival by two paired SEs; "behind" loses to one.
     margin: Literal["single", "clear", "near-tie", "behind"]
     runner_up: str | None  # the best other candidate on the deciding measure
-    shortlist: list[str]  # for the matrix: the selected model, then others by merit; a path's best rows only
+    shortlist: list[str]  # for the matrix: the selected model, then others by score; a path's best rows only
     band: float  # how far above the lowest CV error the classic one-SE band reaches
     conflict: Conflict | None
     sparsity: Sparsity | None

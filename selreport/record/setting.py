@@ -10,6 +10,7 @@ from selreport.study import Candidate, Options
 from selreport.study.options import LossName
 
 Row = int | str  # a frame's index label, or a file's data row counted from 1
+ResponseKind = Literal["continuous", "binary", "proportion", "count"]
 
 
 class Study(Part):
@@ -32,11 +33,11 @@ class Data(Part):
     notes: list[str]
 
 
-class Response(Part):
+class ResponseSummary(Part):
     """The quantity that every candidate is scored on."""
 
     name: str  # a column, or an expression when all candidates share it: "log(price)"
-    kind: Literal["continuous", "binary", "proportion", "count"]
+    kind: ResponseKind
     event: str | None  # of a binary response: the value whose probability is modelled
     mean: float
     sd: float

@@ -6,13 +6,17 @@ from collections.abc import Mapping, Sequence
 from selreport import numbers
 from selreport.record.results import Results
 from selreport.record.selection import EvidenceRow
-from selreport.record.setting import Response
+from selreport.record.setting import ResponseSummary
 from selreport.study.labels import Label, Labels
 
 
 class Display(Labels):
     def __init__(
-        self, response: Response, evidence: Sequence[EvidenceRow], selected: str, labels: Mapping[str, Label]
+        self,
+        response: ResponseSummary,
+        evidence: Sequence[EvidenceRow],
+        selected: str,
+        labels: Mapping[str, Label],
     ) -> None:
         super().__init__(labels)
         self.rows = {row.name: row for row in evidence}
@@ -39,6 +43,12 @@ class Display(Labels):
         value, own = self.scale(loss), self.scale(self._loss)
         same_size = numbers.decimals(value, 4) <= numbers.decimals(own, 4)  # 99.6 beside 100.2, not 99.60
         return numbers.sig(value, self._digits if same_size else 3)
+
+    def against(self, first: float, second: float) -> str:
+        """Two errors, in as many digits as tell them apart."""
+        values = self.scale(first), self.scale(second)
+        digits = next((n for n in (3, 4, 5) if numbers.sig(values[0], n) != numbers.sig(values[1], n)), 3)
+        return " against ".join(numbers.sig(value, digits) for value in values)
 
     def loss(self, value: float | None) -> str:
         """A loss, or a gap between losses, as scored, with decimals that line up in a column."""

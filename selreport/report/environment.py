@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -26,7 +26,7 @@ LOGOS = {
 }
 MOST_BYTES = 5_000_000
 
-_PATTERNS = ("*.html", "*.css", "*.js", "sections/*.html", "wording/*.html", *LOGOS)
+_PATTERNS = ("*.html", "*.css", "*.js", "sections/*.html", "wording/*.html", "wording/checks/*.html", *LOGOS)
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -64,16 +64,22 @@ def data_address(media_type: str, content: bytes) -> str:
 
 
 def render_template(name: str, folder: Path | None, context: dict[str, Any]) -> str:
-    """Render one template, with the shared phrases as `say`. The context must hold plain values only."""
+    return render_templates([(name, {})], folder, context)[0]
+
+
+def render_templates(
+    names: Iterable[tuple[str, dict[str, Any]]], folder: Path | None, context: dict[str, Any]
+) -> list[str]:
+    """Each with the context, its own variables and the shared phrases as `say`. All must be plain values."""
     overrides = _overrides(folder)
     with _blaming(folder, overrides):
         environment = _environment(tuple(item for item in overrides.items() if item[0] not in LOGOS))
         say = environment.get_template(_PHRASES).make_module(context)
         if _PHRASES in overrides:
             _complete(say, environment.get_template(f"builtin/{_PHRASES}").make_module(context))
-        text = environment.get_template(name).render(context, say=say)
+        texts = [environment.get_template(name).render(context | own, say=say) for name, own in names]
     # No document format can hold a control character, and a column name may.
-    return _CONTROLS.sub("\ufffd", re.sub(r"\n\s+", "\n", text))
+    return [_CONTROLS.sub("\ufffd", re.sub(r"\n\s+", "\n", text)) for text in texts]
 
 
 def _complete(own: object, built_in: object) -> None:
@@ -142,6 +148,8 @@ def _environment(overrides: tuple[tuple[str, bytes], ...]) -> jinja2.Environment
         p_value=numbers.p_value,
         counted=numbers.counted,
         listing=listing,
+        quoted="“{}”".format,
+        terms=jinja2.pass_context(lambda context, names: list(map(context["term"], names))),
         left_side=lambda formula: formula.partition("~")[0].strip(),
     )
     return environment

@@ -2,13 +2,15 @@
 
 from selreport.record.results import Record
 from selreport.record.selection import Choice, EvidenceRow
-from selreport.record.setting import Response
+from selreport.record.setting import ResponseSummary
 from selreport.report.context import comparison_context, report_context
 from selreport.report.display import Display
 from selreport.report.environment import render_template
 
 
-def comparison_html(evidence: list[EvidenceRow], choice: Choice, selected: str, response: Response) -> str:
+def comparison_html(
+    evidence: list[EvidenceRow], choice: Choice, selected: str, response: ResponseSummary
+) -> str:
     context = comparison_context(Display(response, evidence, selected, {}), choice, selected)
     return render_template("notebook.html", None, context | {"response": response.model_dump(mode="json")})
 

@@ -7,50 +7,54 @@ from dataclasses import replace
 from selreport.core.exclusions import TableRows
 from selreport.data import Table
 from selreport.errors import DataError, SelreportError, listing
-from selreport.formula import Designs
 from selreport.study import Candidate, Options
-from selreport.validation.candidates import Field, fit_field
+from selreport.validation.candidates import CandidateSet
 from selreport.validation.choice import asked_for
-from selreport.validation.results import hold_contest
 from selreport.validation.rules import CRITERIA
 from selreport.validation.sealed import seal, seal_table
 from selreport.validation.summary import Summary
+from selreport.validation.validator import Validator
 from selreport.validation.workers import Workers
 
 
 def run_comparison(
-    table: Table, candidates: Mapping[str, Candidate], options: Options, workers: Workers, *, defending: bool
+    table: Table, specs: Mapping[str, Candidate], options: Options, workers: Workers, *, defending: bool
 ) -> Summary:
-    field = Field.parse(table, candidates, options)
-    options = field.options
-    rows = TableRows(table, field.formulas.values(), options)
-    if _costly(field, rows):
-        reasons = {name: _why_unfit(field, name, rows, workers) for name in field.formulas}
+    candidates = CandidateSet.parse(table, specs, options)
+    options = candidates.options
+    rows = TableRows(table, candidates.formulas.values(), options)
+    if _refusal_for_rows(candidates, rows):
+        reasons = {name: _why_unfit(candidates, name, rows, workers) for name in candidates.formulas}
         if not all(reasons.values()):
-            field = replace(field, withdrawn={name: why for name, why in reasons.items() if why})
-        if costly := _costly(field, rows):
-            raise DataError(costly)
+            candidates = replace(candidates, withdrawn={name: why for name, why in reasons.items() if why})
+        if refusal := _refusal_for_rows(candidates, rows):
+            raise DataError(refusal)
     while True:
-        formulas = field.standing.values()
-        complete, account = rows.shared(formulas)
+        formulas = candidates.remaining.values()
+        complete, exclusions = rows.shared(formulas)
         sample, sealed = complete, None
         if options.test_size is not None:
-            sample, sealed = seal(complete, account, field.target(complete), options)
+            sample, sealed = seal(
+                complete, exclusions, Validator.on(candidates, complete, workers).response, options
+            )
         elif options.test_data is not None:
             sealed = seal_table(table.open_new_rows(options.test_data), complete, formulas, options)
         likelihood = defending and options.deciding_rule in CRITERIA
-        contest = hold_contest(field, sample, workers, likelihood=likelihood)
+        validator = Validator.on(candidates, sample, workers)
+        results = validator.run(likelihood=likelihood)
         # The rows that only a failed candidate could not use go back in.
-        rest = replace(field, withdrawn=contest.failures)
-        gained = rows.count(rest.standing.values()) > len(complete) or (sealed and sealed.dropped)
-        if len(rest.withdrawn) == len(field.withdrawn) or not gained:
-            return Summary(contest, rows, complete, account, sealed, *asked_for(contest))
-        field = rest
+        rest = replace(candidates, withdrawn=results.failures)
+        gained = rows.count(rest.remaining.values()) > len(complete) or (sealed and sealed.dropped)
+        if len(rest.withdrawn) == len(candidates.withdrawn) or not gained:
+            return Summary(
+                validator, results, rows, complete, exclusions, sealed, *asked_for(results, options)
+            )
+        candidates = rest
 
 
-def _costly(field: Field, rows: TableRows) -> str | None:
+def _refusal_for_rows(candidates: CandidateSet, rows: TableRows) -> str | None:
     """The refusal, if sharing rows with its rivals would cost some candidate most of its own."""
-    formulas = field.standing
+    formulas = candidates.remaining
     if 2 * (shared := rows.count(formulas.values())) >= rows.counts.sum():
         return None
     counts = {name: rows.count([formula]) for name, formula in formulas.items()}
@@ -76,15 +80,13 @@ def _costly(field: Field, rows: TableRows) -> str | None:
     )
 
 
-def _why_unfit(field: Field, name: str, rows: TableRows, workers: Workers) -> str | None:
+def _why_unfit(candidates: CandidateSet, name: str, rows: TableRows, workers: Workers) -> str | None:
     """Why a candidate cannot be fitted even to all the rows that are complete for it."""
-    formula = field.formulas[name]
-    alone = replace(field, candidates={name: field.candidates[name]}, formulas={name: formula})
+    formula = candidates.formulas[name]
+    alone = replace(candidates, specs={name: candidates.specs[name]}, formulas={name: formula})
     count, total = rows.count([formula]), rows.counts.sum()
     try:
-        sample = rows.shared([formula])[0]
-        designs = Designs(sample.columns, sample.rows)
-        why = fit_field(alone, sample, designs, alone.target(sample), workers)[1].get(name)
+        why = Validator.on(alone, rows.shared([formula])[0], workers).fit_all()[1].get(name)
     except SelreportError as error:
         if 2 * count >= total:  # so its gaps are not to blame
             raise

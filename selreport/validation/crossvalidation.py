@@ -9,43 +9,41 @@ import numpy as np
 
 from selreport.arrays import Bits, Floats, Mask
 from selreport.core.learner import Learner, Refits, Remark
-from selreport.core.response import Target
+from selreport.core.response import Response
 from selreport.errors import StudyError
-from selreport.models.glm.regression import Regression
 from selreport.validation.splits import Splits
 from selreport.validation.workers import Task, Workers, pieces
 
-MOST_HOURS = 24
+MOST_SIZE = 3e10
 LARGEST_LOSS = 1e150  # its square must still be a number
 
 
 @dataclass(frozen=True)
-class Bench:
+class RefitInputs:
     """All that a worker needs. It travels to a cluster once."""
 
     learners: Mapping[str, Learner]
-    target: Target
+    response: Response
     splits: Splits
 
-    def seconds(self, name: str) -> float:
-        """The estimated time to cross-validate one learner."""
+    def size(self, name: str) -> float:
+        """Of cross-validating one learner."""
         refits = 10 if self.in_one_step(name) else self.splits.repeats * self.splits.count
-        return self.learners[name].work * refits
+        return self.learners[name].size * refits
 
     @cached_property
     def split_weights(self) -> Floats:
-        return self.splits.totals(np.broadcast_to(self.target.weights, self.splits.folds.shape))
+        return self.splits.totals(np.broadcast_to(self.response.weights, self.splits.folds.shape))
 
     def unpack(self, masks: Bits) -> Mask:
-        return np.unpackbits(masks, axis=1, count=len(self.target.y)).view(bool)
+        return np.unpackbits(masks, axis=1, count=len(self.response.y)).view(bool)
 
     def in_one_step(self, name: str) -> bool:
-        learner = self.learners[name]
-        return self.splits.single_rows and isinstance(learner, Regression) and learner.leaves_out_in_one_step
+        return self.splits.single_rows and self.learners[name].leaves_out_in_one_step
 
 
 @dataclass(frozen=True)
-class CrossValidation:
+class FoldResults:
     """One learner's results. A step that failed in any split has NaN losses: no split is ever skipped."""
 
     predicted: Floats  # steps x repeats x rows; NaN where a row is never held out
@@ -57,25 +55,27 @@ class CrossValidation:
     failure: str | None
 
 
-def cross_validate(bench: Bench, workers: Workers, *, likelihood: bool = False) -> dict[str, CrossValidation]:
-    if (hours := sum(map(bench.seconds, bench.learners)) / 3600) > MOST_HOURS:
+def cross_validate(
+    inputs: RefitInputs, workers: Workers, *, likelihood: bool = False
+) -> dict[str, FoldResults]:
+    if (size := sum(map(inputs.size, inputs.learners))) > MOST_SIZE:
         raise StudyError(
-            f"Cross-validation would take about {hours:,.0f} hours, past the limit of {MOST_HOURS}. "
-            "Use fewer folds, repeats or candidates."
+            f"Cross-validation would take a day or more: its size is {size:.1e}, past the limit of "
+            f"{MOST_SIZE:.0e}. Use fewer folds, repeats or candidates."
         )
-    count = bench.splits.repeats * bench.splits.count
-    if not all(map(bench.in_one_step, bench.learners)):
-        bench.splits.require_size()
+    count = inputs.splits.repeats * inputs.splits.count
+    if not all(map(inputs.in_one_step, inputs.learners)):
+        inputs.splits.require_size()
     tasks = [
-        Task(_predict, (name, piece, likelihood), seconds * (piece.stop - piece.start) / count)
-        for name, seconds in ((name, bench.seconds(name)) for name in bench.learners)
-        for piece in ([slice(0, count)] if bench.in_one_step(name) else pieces(count, seconds / count))
+        Task(_predict, (name, piece, likelihood), size * (piece.stop - piece.start) / count)
+        for name, size in ((name, inputs.size(name)) for name in inputs.learners)
+        for piece in ([slice(0, count)] if inputs.in_one_step(name) else pieces(count, size / count))
     ]
-    parts: dict[str, list[_Part]] = {name: [] for name in bench.learners}
-    for task, part in zip(tasks, workers.run("Cross-validating", bench, tasks), strict=True):
+    parts: dict[str, list[_Part]] = {name: [] for name in inputs.learners}
+    for task, part in zip(tasks, workers.run("Cross-validating", inputs, tasks), strict=True):
         parts[task.arguments[0]].append(part)
-    bench.splits.release()
-    return {name: _score(parts.pop(name), bench) for name in bench.learners}
+    inputs.splits.release()
+    return {name: _score(parts.pop(name), inputs) for name in inputs.learners}
 
 
 @dataclass(frozen=True)
@@ -85,41 +85,41 @@ class _Part:
     runs: list[Refits]  # without their predictions
 
 
-def _predict(bench: Bench, name: str, piece: slice, likelihood: bool) -> _Part:
-    learner, splits = bench.learners[name], bench.splits
-    steps, rows = len(learner.steps), len(bench.target.y)
+def _predict(inputs: RefitInputs, name: str, piece: slice, likelihood: bool) -> _Part:
+    learner, splits = inputs.learners[name], inputs.splits
+    steps, rows, shape = len(learner.steps), len(inputs.response.y), inputs.response.prediction_shape
     repeats = np.arange(piece.start, piece.stop) // splits.count
     starts = (repeats - repeats[0]) * rows
     resamples = splits.resamples if len(repeats) == len(splits.resamples) else splits.resamples[piece]
-    predicted, runs = np.zeros((steps, starts[-1] + rows)), []
+    predicted, runs = np.zeros((steps, starts[-1] + rows, *shape)), []
     for run in learner.refit(resamples, likelihood=likelihood):
         places = starts[run.owners] + run.rows
         for step, values in zip(predicted, run.predicted, strict=True):
             step[places] = values
         runs.append(replace(run, owners=starts[:0], rows=starts[:0], predicted=np.empty((steps, 0))))
-    return _Part(repeats[0], predicted.reshape(steps, -1, rows), runs)
+    return _Part(repeats[0], predicted.reshape(steps, -1, rows, *shape), runs)
 
 
-def _score(parts: list[_Part], bench: Bench) -> CrossValidation:
-    target, splits, predicted = bench.target, bench.splits, parts[0].predicted
+def _score(parts: list[_Part], inputs: RefitInputs) -> FoldResults:
+    response, splits, predicted = inputs.response, inputs.splits, parts[0].predicted
     if len(parts) > 1:
-        predicted = np.zeros((len(predicted), *splits.folds.shape))
+        predicted = np.zeros((len(predicted), *splits.folds.shape, *response.prediction_shape))
         for part in parts:
             predicted[:, part.first_repeat : part.first_repeat + part.predicted.shape[1]] += part.predicted
     unscored = np.flatnonzero(~splits.scored)
     predicted[:, :, unscored] = np.nan
     losses, fold_losses = (
-        np.empty((len(predicted), len(target.y))),
-        np.empty((len(predicted), len(bench.split_weights))),
+        np.empty((len(predicted), len(response.y))),
+        np.empty((len(predicted), len(inputs.split_weights))),
     )
     for step, values in enumerate(predicted):
-        loss = target.losses(values)
+        loss = response.losses(values)
         loss[:, unscored] = 0
         losses[step] = loss.mean(axis=0) if np.abs(loss.sum()) < LARGEST_LOSS else np.nan
-        fold_losses[step] = splits.totals(loss * target.weights) / bench.split_weights
+        fold_losses[step] = splits.totals(loss * response.weights) / inputs.split_weights
     runs = [run for part in parts for run in part.runs]
     logliks = [run.loglik for run in runs if run.loglik is not None]
-    return CrossValidation(
+    return FoldResults(
         predicted,
         losses,
         fold_losses,

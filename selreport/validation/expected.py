@@ -4,96 +4,102 @@ from typing import Literal
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Ints, Mask, stream
 from selreport.core.inference import critical
-from selreport.core.learner import LeaveOneOut
-from selreport.core.metrics import Loss
+from selreport.core.metrics import Metric
+from selreport.core.resamples import LeaveOneOut
 from selreport.errors import StudyError
 from selreport.record.findings import ExpectedError, Interval
+from selreport.study import Options
 from selreport.validation.reruns import rerun
-from selreport.validation.results import Contest
-from selreport.validation.rules import CRITERIA, lowest, pick_by_error
-from selreport.validation.units import UnitLosses, stream
+from selreport.validation.results import CVResults
+from selreport.validation.rules import CRITERIA, pick_by_error, picks_by_criterion
+from selreport.validation.units import UnitLosses
+from selreport.validation.workers import Workers
 
 BOOTSTRAPS = 200
 FEWEST_UNITS = 20  # for an interval that is not rough
 
 
-def expected_error(contest: Contest, selected: int) -> ExpectedError:
-    own = contest.summed(contest.row_losses[[selected]])
+def expected_error(results: CVResults, selected: int, options: Options, workers: Workers) -> ExpectedError:
+    own = results.summed(results.row_losses[[selected]])
     # A rival that is far behind had no chance to win, however often a resample that misses its one wild row
     # would pick it.
-    close = contest.losses.means <= own.means[0] + 2 * own.errors()[0]
+    close = results.losses.means <= own.means[0] + 2 * own.errors()[0]
     method: Literal["bootstrap", "in-fold", "nested"]
-    if contest.rule in CRITERIA or contest.options.nested:
-        method = "in-fold" if contest.rule in CRITERIA else "nested"
-        picks = _picks_in_folds(contest) if method == "in-fold" else _nested(contest)
-        losses = _losses_of(contest, np.where((picks >= 0) & close[picks], picks, selected))
+    if results.rule in CRITERIA or options.nested:
+        method = "in-fold" if results.rule in CRITERIA else "nested"
+        picks = _picks_in_folds(results) if method == "in-fold" else _nested(results, workers)
+        losses = _losses_of(results, np.where((picks >= 0) & close[picks], picks, selected))
         # An override is made in sight of the results, so it earns no discount on either figure.
-        if selected != contest.pick() and own.means[0] > losses.means[0]:
+        if selected != results.pick() and own.means[0] > losses.means[0]:
             losses = own
         estimate = losses.means[0]
     else:
-        method, losses, estimate = "bootstrap", own, max(_bootstrap(contest, close), own.means[0])
-    target, rows = contest.target, len(contest.sample)
-    events = target.events(contest.splits.scored)
-    rough = rows < 10 * (contest.k[selected] - contest.learner(selected).outcome.family.nuisance)
-    rough |= len(losses.weights) < FEWEST_UNITS or (target.binomial and events < 10)
-    return ExpectedError(**dict(interval(estimate, losses, target.loss)), method=method, rough=bool(rough))
+        method, losses, estimate = (
+            "bootstrap",
+            own,
+            max(_bootstrap(results, close, options.seed), own.means[0]),
+        )
+    response = results.response
+    rough = len(response.y) < 10 * results.coefficient_count(selected)
+    rough |= len(losses.weights) < FEWEST_UNITS or response.events(results.splits.scored) < 10
+    return ExpectedError(
+        **dict(interval(estimate, losses, response.metric)), method=method, rough=bool(rough)
+    )
 
 
-def interval(estimate: float, losses: UnitLosses, loss: Loss) -> Interval:
+def interval(estimate: float, losses: UnitLosses, metric: Metric) -> Interval:
     """Symmetric on the log scale, since losses are skewed. The widening was found by simulation."""
     units = len(losses.weights)
     if not losses.means[0] > 0:  # not one mistake: the rule of three
         return Interval(estimate=estimate, low=0, high=min(1, estimate + 3 / units))
     relative = losses.errors()[0] / losses.means[0]
     factor = np.exp(critical(units - 1) * (1 + 1.5 / np.sqrt(units)) * relative)
-    ceiling = max(1, estimate) if loss.name in ("error_rate", "brier") else np.inf
-    return Interval(estimate=estimate, low=estimate / factor, high=min(estimate * factor, ceiling))
+    return Interval(
+        estimate=estimate, low=estimate / factor, high=min(estimate * factor, max(metric.ceiling, estimate))
+    )
 
 
-def _bootstrap(contest: Contest, close: Mask) -> float:
+def _bootstrap(results: CVResults, close: Mask, seed: int) -> float:
     """Pick on a bootstrap sample of the held-out losses, and score the pick on the units not drawn."""
     if close.sum() == 1:
         return 0.0
-    losses = UnitLosses.of(contest.row_losses[close], contest.scored_weights, contest.splits.pools)
-    units, rng = len(losses.weights), stream(contest.options.seed, "bootstrap")
+    losses = UnitLosses.of(results.row_losses[close], results.scored_weights, results.splits.pools)
+    units, rng = len(losses.weights), stream(seed, "bootstrap")
     scores = []
     for drawn in rng.integers(units, size=(BOOTSTRAPS, units)):
         undrawn = np.bincount(drawn, minlength=units) == 0
         if undrawn.any():
-            pick = pick_by_error(contest.rule, losses.take(drawn), contest.k[close])
+            pick = pick_by_error(results.rule, losses.take(drawn), results.k[close])
             scores.append(losses.take(undrawn).means[pick])
     return float(np.mean(scores)) if scores else 0.0
 
 
-def _picks_in_folds(contest: Contest) -> Ints:
+def _picks_in_folds(results: CVResults) -> Ints:
     """The criterion's pick within each training fold."""
-    validations, resamples = contest.validations.items(), contest.splits.resamples
-    loglik = contest.stack({name: np.asarray(validation.loglik) for name, validation in validations})
-    k = contest.stack({name: validation.k for name, validation in validations})
+    validations, resamples = results.validations.items(), results.splits.resamples
+    loglik = results.stack({name: np.asarray(validation.loglik) for name, validation in validations})
+    k = results.stack({name: validation.k for name, validation in validations})
     rows = len(resamples) - 1 if isinstance(resamples, LeaveOneOut) else resamples.train.sum(axis=1)
-    values = CRITERIA[contest.rule](loglik, k, rows)
-    values[~np.isfinite(values)] = np.nan
-    return np.array([lowest(*fold) for fold in zip(values.T, k.T, strict=True)])
+    return picks_by_criterion(results.rule, loglik, k, rows)
 
 
-def _nested(contest: Contest) -> Ints:
+def _nested(results: CVResults, workers: Workers) -> Ints:
     """The rule's pick within each training fold, cross-validated there on the other folds."""
-    resamples = contest.splits.resamples
-    if isinstance(resamples, LeaveOneOut) or contest.splits.count < 3:
+    resamples = results.splits.resamples
+    if isinstance(resamples, LeaveOneOut) or results.splits.count < 3:
         raise StudyError("'nested' needs from 3 to 1,000 folds. Set folds to a number such as 10.")
-    return rerun(contest, resamples.train, "exact", "Nested cross-validation")
+    return rerun(results, workers, resamples.train, "exact", "Nested cross-validation")
 
 
-def _losses_of(contest: Contest, picks: Ints) -> UnitLosses:
+def _losses_of(results: CVResults, picks: Ints) -> UnitLosses:
     """The held-out losses of each split's own pick."""
-    splits = contest.splits
+    splits = results.splits
     picks = picks.reshape(splits.repeats, -1)
     by_row = np.take_along_axis(picks, splits.folds, axis=1)
-    predicted: Floats = np.empty(by_row.shape)
+    predicted: Floats = np.empty((*by_row.shape, *results.response.prediction_shape))
     for index in np.unique(picks).tolist():
-        np.copyto(predicted, contest.predicted(index), where=by_row == index)
-    losses = np.where(splits.scored, contest.target.losses(predicted).mean(axis=0), 0)
-    return contest.summed(losses[None])
+        predicted[by_row == index] = results.held_out(index).predicted[by_row == index]
+    losses = np.where(splits.scored, results.response.losses(predicted).mean(axis=0), 0)
+    return results.summed(losses[None])

@@ -1,4 +1,4 @@
-"""Fitting and cross-validating every candidate on one sample."""
+"""The cross-validated candidates, side by side."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,18 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.core.learner import Fit, Learner, Step
-from selreport.core.response import Target
-from selreport.core.sample import Sample
-from selreport.errors import FitError, StudyError
-from selreport.formula import Designs
-from selreport.study import Candidate, Options
+from selreport.core.family import Family
+from selreport.core.learner import Learner
+from selreport.core.model import FittedModel, Step
+from selreport.core.response import Response
+from selreport.record.selection import Versus
 from selreport.study.options import RuleName
-from selreport.validation.candidates import Field, fit_field
-from selreport.validation.crossvalidation import LARGEST_LOSS, Bench, CrossValidation, cross_validate
-from selreport.validation.rules import CRITERIA, lowest, pick_by_error
-from selreport.validation.splits import Splits, make_splits
-from selreport.validation.units import UnitLosses
+from selreport.validation.crossvalidation import FoldResults, RefitInputs, cross_validate
+from selreport.validation.rules import CRITERIA, lowest, pick_by_error, versus
+from selreport.validation.splits import Splits
+from selreport.validation.units import UnitLosses, Units
 from selreport.validation.workers import Workers
 
 
@@ -28,31 +26,66 @@ class Entry:
 
     name: str
     candidate: str
-    step: int  # within its learner
-    failure: str | None
+    kind: str
+    family: Family
+    formula: str
+    step: int = 0  # within its learner
+    failure: str | None = None
 
 
 @dataclass(frozen=True)
-class Contest:
-    field: Field
-    sample: Sample
-    designs: Designs
-    bench: Bench
-    validations: Mapping[str, CrossValidation]
+class HeldOut:
+    """One entry's out-of-fold predictions and losses."""
+
+    splits: Splits
+    weights: Floats  # 0 where a row is never held out
+    predicted: Floats  # repeats x rows; NaN where a row is never held out
+    row_losses: Floats
+    loss: float
+
+    @property
+    def scored(self) -> Mask:
+        return self.splits.scored
+
+    @property
+    def units(self) -> Units:
+        return self.splits.units
+
+    @cached_property
+    def mean(self) -> Floats:
+        """Each row's prediction, averaged over repeats."""
+        return self.predicted.mean(axis=0)
+
+    def beside(self, row_losses: Floats, rows: Mask | bool = True) -> UnitLosses:
+        """Its own losses, then these, on the rows given."""
+        return UnitLosses.of(np.array([self.row_losses, row_losses]), self.weights * rows, self.units)
+
+
+@dataclass(frozen=True)
+class CVResults:
+    """An `index` counts `entries`. The numbers of an entry that failed are NaN."""
+
+    inputs: RefitInputs
+    validations: Mapping[str, FoldResults]
     entries: list[Entry]
-    workers: Workers
+    asked_rule: RuleName
 
     @property
-    def options(self) -> Options:
-        return self.field.options
+    def learners(self) -> Mapping[str, Learner]:
+        return self.inputs.learners
 
     @property
-    def target(self) -> Target:
-        return self.bench.target
+    def response(self) -> Response:
+        return self.inputs.response
 
     @property
     def splits(self) -> Splits:
-        return self.bench.splits
+        return self.inputs.splits
+
+    @cached_property
+    def size(self) -> float:
+        """Of cross-validating everything once more."""
+        return sum(map(self.inputs.size, self.learners))
 
     @cached_property
     def fitted(self) -> list[int]:
@@ -63,52 +96,78 @@ class Contest:
     def failures(self) -> dict[str, str]:
         """The candidates with no entry in the running, and why."""
         running = {self.entries[index].candidate for index in self.fitted}
-        failed = [entry for entry in self.entries if entry.candidate not in running]
-        return {entry.candidate: entry.failure or "" for entry in failed}
+        return {
+            entry.candidate: entry.failure or "" for entry in self.entries if entry.candidate not in running
+        }
+
+    @cached_property
+    def paths(self) -> dict[str, list[int]]:
+        """The entries in the running that belong to each search or penalty."""
+        members: dict[str, list[int]] = {}
+        for index in self.fitted:
+            if self.step(index).label:
+                members.setdefault(self.entries[index].candidate, []).append(index)
+        return members
 
     def name(self, index: int) -> str:
         return self.entries[index].name
 
+    def index(self, name: str) -> int | None:
+        return next((index for index, entry in enumerate(self.entries) if entry.name == name), None)
+
     def learner(self, index: int) -> Learner:
-        return self.bench.learners[self.entries[index].candidate]
+        return self.learners[self.entries[index].candidate]
 
     def step(self, index: int) -> Step:
         return self.learner(index).steps[self.entries[index].step]
 
-    def fit(self, index: int) -> Fit:
+    def model(self, index: int) -> FittedModel:
         return self.learner(index).fit(self.entries[index].step)
 
-    def predicted(self, index: int) -> Floats:
-        """Repeats x rows, out of fold."""
+    def fixed_form(self, index: int) -> tuple[Learner, int]:
+        return self.learner(index).fixed_form(self.entries[index].step)
+
+    def held_out(self, index: int) -> HeldOut:
         entry = self.entries[index]
-        return self.validations[entry.candidate].predicted[entry.step]
+        predicted = self.validations[entry.candidate].predicted[entry.step]
+        return HeldOut(
+            self.splits, self.scored_weights, predicted, self.row_losses[index], self.losses.means[index]
+        )
+
+    def same_choice(self, index: int) -> list[int]:
+        """The entries that count as this model. Fewer rows call for another penalty, not another model."""
+        return [index] if self.learner(index).steps_are_rivals else self.paths[self.entries[index].candidate]
+
+    def same_outcome(self, index: int, other: int) -> bool:
+        """Whether two entries model the response on the same scale and in the same family."""
+        one, two = self.learner(index).outcome, self.learner(other).outcome
+        return (type(one.family), one.scale) == (type(two.family), two.scale)
 
     def stack(self, arrays: Mapping[str, Floats]) -> Floats:
         """From each learner's steps x ... to entries x ...; NaN for an entry that failed or is not given."""
-        shape = next(iter(arrays.values())).shape[1:]
-        stacked = np.full((len(self.entries), *shape), np.nan)
+        stacked = np.full((len(self.entries), *next(iter(arrays.values())).shape[1:]), np.nan)
         for index in self.fitted:
             entry = self.entries[index]
             if entry.candidate in arrays:
                 stacked[index] = arrays[entry.candidate][entry.step]
         return stacked
 
-    def of_steps(self, attribute: str) -> Floats:
-        learners = self.bench.learners.items()
+    @cached_property
+    def k(self) -> Floats:
         return self.stack(
-            {
-                name: np.array([getattr(s, attribute) for s in one.steps], dtype=float)
-                for name, one in learners
-            }
+            {name: np.array([s.k for s in one.steps], float) for name, one in self.learners.items()}
         )
 
     @cached_property
-    def k(self) -> Floats:
-        return self.of_steps("k")
-
-    @cached_property
     def loglik(self) -> Floats:
-        return self.of_steps("loglik") * (1 if self.target.sampling is None else np.nan)
+        if self.response.sampling is not None:
+            return self.k * np.nan
+        return self.stack(
+            {name: np.array([s.loglik for s in one.steps], float) for name, one in self.learners.items()}
+        )
+
+    def coefficient_count(self, index: int) -> float:
+        return self.k[index] - self.entries[index].family.extra_parameters
 
     @cached_property
     def row_losses(self) -> Floats:
@@ -120,7 +179,7 @@ class Contest:
 
     @cached_property
     def scored_weights(self) -> Floats:
-        return self.target.weights * self.splits.scored
+        return self.response.weights * self.splits.scored
 
     @cached_property
     def losses(self) -> UnitLosses:
@@ -129,21 +188,28 @@ class Contest:
     def summed(self, row_losses: Floats) -> UnitLosses:
         return UnitLosses.of(row_losses, self.scored_weights, self.splits.units)
 
-    def paired(self, first: Floats, second: Floats, rows: Mask | bool = True) -> UnitLosses:
-        """Two sets of row losses, side by side on these rows."""
-        return UnitLosses.of(np.array([first, second]), self.scored_weights * rows, self.splits.units)
+    def gap(self, index: int, against: int) -> tuple[float, float]:
+        """One entry's CV error minus another's, and the paired standard error of that."""
+        pair = UnitLosses(self.losses.totals[[index, against]], self.losses.weights)
+        return float(pair.means[0] - pair.means[1]), float(pair.errors(1)[0])
+
+    def versus(self, index: int, against: int) -> Versus:
+        """How one entry's CV error compares with another's."""
+        pair = UnitLosses(self.losses.totals[[against, index]], self.losses.weights)
+        return versus(pair.means[1] - pair.means[0], pair.tie_errors(0)[1], pair.means[0])
 
     def criterion(self, rule: RuleName) -> Floats:
-        return CRITERIA[rule](self.loglik, self.k, len(self.sample))
+        return CRITERIA[rule](self.loglik, self.k, len(self.response.y))
 
     @cached_property
     def incomparable(self) -> str | None:
         """Why the likelihoods cannot be ranked, if they cannot."""
-        if self.target.sampling is not None:
+        if self.response.sampling is not None:
             return "With sampling weights a fit has no true likelihood, so AIC and BIC are withheld."
-        if len({self.learner(index).outcome.family.discrete for index in self.fitted}) > 1:
+        if len(kinds := {self.entries[index].family.likelihood for index in self.fitted}) > 1:
+            values = "whole numbers" if "probability" in kinds else "zeros"
             return (
-                "Some candidates give probabilities to whole numbers and others give densities, and the two "
+                f"Some candidates give probabilities to {values} and others give densities, and the two "
                 "kinds of likelihood cannot be compared."
             )
         if np.isnan(self.loglik).all():
@@ -160,16 +226,12 @@ class Contest:
     @cached_property
     def rule(self) -> RuleName:
         """The rule asked for, unless its criterion is withheld: then cross-validation decides."""
-        asked = self.options.deciding_rule
-        return asked if self.judges_all(asked) else "paired-one-se"
+        return self.asked_rule if self.judges_all(self.asked_rule) else "paired-one-se"
 
     @cached_property
-    def merit(self) -> Floats:
+    def scores(self) -> Floats:
         """The deciding measure; lower is better."""
         return self.criterion(self.rule) if self.rule in CRITERIA else self.losses.means
-
-    def index(self, name: str) -> int | None:
-        return next((index for index, entry in enumerate(self.entries) if entry.name == name), None)
 
     def pick(self, rule: RuleName | None = None) -> int:
         rule = rule or self.rule
@@ -177,71 +239,7 @@ class Contest:
             return lowest(self.criterion(rule), self.k)
         return pick_by_error(rule, self.losses, self.k)
 
-    @cached_property
-    def seconds(self) -> float:
-        """The estimated time to cross-validate everything once more."""
-        return sum(map(self.bench.seconds, self.bench.learners))
-
-    def without(self, dropped: Mask) -> "Contest":
-        """The whole contest again without these rows, in the same folds."""
-        sample, splits = self.sample.take(~dropped), self.splits.take(~dropped)
-        return hold_contest(self.field, sample, self.workers.local(), splits)
-
-    def refolded(self, splits: Splits) -> "Contest":
+    def on_splits(self, splits: Splits, workers: Workers) -> "CVResults":
         """The same fits, cross-validated on other splits."""
-        bench = replace(self.bench, splits=splits)
-        return replace(self, bench=bench, validations=cross_validate(bench, self.workers.local()))
-
-    def side_contest(self, candidates: Mapping[str, Candidate], splits: Splits | None = None) -> "Contest":
-        """Other candidates, each with its family stated, on the same rows, folds and scale."""
-        field = Field.parse(self.field.table, candidates, self.options)
-        target = self.target.for_candidates(candidates)
-        return _hold(
-            field, self.sample, self.designs, target, splits or self.splits, self.workers.local(), False
-        )
-
-
-def hold_contest(
-    field: Field, sample: Sample, workers: Workers, splits: Splits | None = None, *, likelihood: bool = False
-) -> Contest:
-    """`likelihood` also keeps each training fold's log-likelihood."""
-    target = field.target(sample)
-    splits = splits or make_splits(sample, target, field.options)
-    return _hold(field, sample, Designs(sample.columns, sample.rows), target, splits, workers, likelihood)
-
-
-def _hold(
-    field: Field,
-    sample: Sample,
-    designs: Designs,
-    target: Target,
-    splits: Splits,
-    workers: Workers,
-    likelihood: bool,
-) -> Contest:
-    learners, failures = fit_field(field, sample, designs, target, workers)
-    bench = Bench(learners, target, splits)
-    validations = cross_validate(bench, workers, likelihood=likelihood)
-    entries = []
-    for name in field.candidates:
-        if name in failures:
-            entries.append(Entry(name, name, 0, failures[name]))
-            continue
-        for place, step in enumerate(learners[name].steps):
-            failure = step.failure or _fold_failure(validations[name], place)
-            entries.append(Entry(f"{name}[{step.label}]" if step.label else name, name, place, failure))
-    if len({entry.name for entry in entries}) < len(entries):
-        raise StudyError("A candidate has the same name as a row of a search or penalty. Rename it.")
-    if all(entry.failure for entry in entries):
-        reasons = " ".join(f"Candidate {entry.name!r}: {entry.failure}." for entry in entries[:3])
-        raise FitError(f"No candidate can be fitted. {reasons}")
-    return Contest(field, sample, designs, bench, validations, entries, workers)
-
-
-def _fold_failure(validation: CrossValidation, step: int) -> str | None:
-    if not np.isnan(validation.losses[step, 0]):
-        return None
-    folds = validation.fold_losses[step]
-    failed = max(1, int((~(np.abs(folds) < LARGEST_LOSS)).sum()))
-    cause = validation.failure or "its held-out predictions are not finite, or are impossible for the loss"
-    return f"it cannot be scored in {failed:,} of {len(folds):,} folds, because {cause}"
+        inputs = replace(self.inputs, splits=splits)
+        return replace(self, inputs=inputs, validations=cross_validate(inputs, workers.local()))

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from selreport.arrays import Floats, Mask
+from selreport.arrays import Floats, Ints, Mask
+from selreport.record.selection import Versus
 from selreport.study.options import RuleName
 from selreport.validation.units import UnitLosses
 
@@ -19,6 +20,13 @@ CV_RULES: tuple[RuleName, ...] = ("paired-one-se", "one-se", "min-cv")
 def rounding(values: Floats | float) -> Floats:
     """Two spellings of one model differ by no more than this, and must tie."""
     return 1e-9 * np.abs(values)
+
+
+def versus(gap: float, gap_se: float, size: float) -> Versus:
+    """How a rival compares, from its error minus the selected model's. Only two standard errors count."""
+    if abs(gap) <= 2 * gap_se + rounding(size):
+        return "indistinguishable"
+    return "better" if gap < 0 else "worse"
 
 
 def ranks(values: Floats) -> Floats:
@@ -50,3 +58,10 @@ def pick_by_error(rule: RuleName, losses: UnitLosses, k: Floats) -> int:
     """The smallest model in the band, then the lowest loss."""
     sizes = np.where(band(rule, losses, k), k, np.inf)
     return lowest(np.where(sizes <= sizes.min() + 1e-9, losses.means, np.nan), k)
+
+
+def picks_by_criterion(rule: RuleName, loglik: Floats, k: Floats, rows: Floats | int) -> Ints:
+    """The pick on each of many sets of rows; `loglik` and `k` are candidates x sets."""
+    values = CRITERIA[rule](loglik, k, rows)
+    values[~np.isfinite(values)] = np.nan
+    return np.array([lowest(*one) for one in zip(values.T, k.T, strict=True)], dtype=np.intp)

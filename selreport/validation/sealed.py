@@ -8,22 +8,22 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from selreport.arrays import Mask
-from selreport.core.exclusions import Account, TableRows
-from selreport.core.response import Target
+from selreport.arrays import Mask, stream
+from selreport.core.exclusions import ExclusionLog, TableRows
+from selreport.core.response import Response
 from selreport.core.sample import Sample, row_keys
 from selreport.data import Column, Table
 from selreport.errors import DataError, StudyError, listing
 from selreport.formula import Formula, kind_of
 from selreport.study import Options
 from selreport.validation.splits import hold_out
-from selreport.validation.units import make_units, stream
+from selreport.validation.units import make_units
 
 FEWEST_TEST_UNITS = 2
 
 
 @dataclass(frozen=True)
-class Sealed:
+class SealedRows:
     sample: Sample
     drawn: Literal["at random", "by group", "from the latest period", "from a separate table"]
     table: Table | None = None  # `test_data`
@@ -31,7 +31,9 @@ class Sealed:
     dropped: int = 0  # those that are incomplete
 
 
-def seal(sample: Sample, account: Account, target: Target, options: Options) -> tuple[Sample, Sealed]:
+def seal(
+    sample: Sample, exclusions: ExclusionLog, response: Response, options: Options
+) -> tuple[Sample, SealedRows]:
     """Split off `test_size`: the latest rows if there is a time, whole groups if there are groups."""
     size = options.test_size or 0
     share = size if size < 1 else size / len(sample)
@@ -42,12 +44,12 @@ def seal(sample: Sample, account: Account, target: Target, options: Options) -> 
         )
     units, rng = make_units(sample), stream(options.seed, "test set")
     if sample.times is None:
-        strata = units.totals(target.y * (target.kind == "binary"))
+        strata = units.totals(response.strata)
         count = max(FEWEST_TEST_UNITS, round(share * units.count))
         _require_rest(units.count - count, f"{units.kind}s", size)
         test = hold_out(strata, count, rng)[units.of]
         drawn: Literal["by group", "at random"] = "by group" if units.kind == "group" else "at random"
-        return sample.take(~test), Sealed(sample.take(test), drawn)
+        return sample.take(~test), SealedRows(sample.take(test), drawn)
 
     times = sample.times.values
     test = late = times >= np.sort(times)[-round(share * len(times))]
@@ -60,8 +62,8 @@ def seal(sample: Sample, account: Account, target: Target, options: Options) -> 
         tested: Mask = np.isin(units.of, groups[: max(FEWEST_TEST_UNITS, (past <= (~late).sum() / 4).sum())])
         test, unusable = late & tested, late != tested
     reason = "it shares a group or a period with the sealed test set"
-    rest = account.drop(sample.take(~test), {reason: unusable[~test]})
-    return rest, Sealed(sample.take(test), "from the latest period")
+    rest = exclusions.drop(sample.take(~test), {reason: unusable[~test]})
+    return rest, SealedRows(sample.take(test), "from the latest period")
 
 
 def _require_rest(left: int, what: str, size: float) -> None:
@@ -72,7 +74,7 @@ def _require_rest(left: int, what: str, size: float) -> None:
         )
 
 
-def seal_table(table: Table, sample: Sample, formulas: Collection[Formula], options: Options) -> Sealed:
+def seal_table(table: Table, sample: Sample, formulas: Collection[Formula], options: Options) -> SealedRows:
     """Take `test_data`, provided that it is new: other groups, and a later time."""
     texts = [name for name, column in sample.columns.items() if kind_of(column) == "categories"]
     try:
@@ -103,7 +105,7 @@ def seal_table(table: Table, sample: Sample, formulas: Collection[Formula], opti
         )
     _refuse_copies(sample, test)
     dropped = int(((rows.counts > 0) & ~rows.usable(formulas)).sum())
-    return Sealed(test, "from a separate table", table, rows, dropped)
+    return SealedRows(test, "from a separate table", table, rows, dropped)
 
 
 def _refuse_copies(sample: Sample, test: Sample) -> None:

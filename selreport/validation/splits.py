@@ -7,14 +7,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Ints, Mask, sums_by
-from selreport.core.learner import FEWEST_TRAINING_ROWS, ROWS_PER_CELL, LeaveOneOut, Resamples
-from selreport.core.response import Target
+from selreport.arrays import Floats, Ints, Mask, stream, sums_by
+from selreport.core.resamples import FEWEST_TRAINING_ROWS, ROWS_PER_CELL, LeaveOneOut, Resamples
+from selreport.core.response import Response
 from selreport.core.sample import Sample
 from selreport.errors import DataError, StudyError
 from selreport.numbers import counted
 from selreport.study import Options
-from selreport.validation.units import MOST_POOLS, Units, make_units, stream
+from selreport.validation.units import MOST_POOLS, Units, make_units
 
 Scheme = Literal["k-fold", "leave-one-out", "holdout", "own-folds", "rolling-origin"]
 
@@ -102,7 +102,7 @@ class Splits:
         return replace(self, folds=self.folds[:1])
 
 
-def make_splits(sample: Sample, target: Target, options: Options, purpose: str = "folds") -> Splits:
+def make_splits(sample: Sample, response: Response, options: Options, purpose: str = "folds") -> Splits:
     if len(sample) < FEWEST_ROWS:
         raise DataError(
             f"Only {counted(len(sample), 'complete row')} can be used, and cross-validation needs at least "
@@ -114,9 +114,9 @@ def make_splits(sample: Sample, target: Target, options: Options, purpose: str =
             f"Column {options.group!r} has {counted(units.count, 'group')}, and at least 3 are needed. "
             "With so few, enter it as a predictor instead."
         )
-    if target.kind == "binary" and min(target.y.sum(), (1 - target.y).sum()) < 2:
+    if response.is_binary and response.events() < 2:
         raise DataError(
-            f"One value of {target.name} occurs only once, so no fold can both learn and test it. Add rows."
+            f"One value of {response.name} occurs only once, so no fold can both learn and test it. Add rows."
         )
     rng = stream(options.seed, purpose)
     times = None if sample.times is None else sample.times.values
@@ -127,8 +127,8 @@ def make_splits(sample: Sample, target: Target, options: Options, purpose: str =
     if options.folds == "loo":
         return Splits("leave-one-out", units.of[None], units)
 
-    stratified = target.kind == "binary"
-    strata = units.totals(target.y) if stratified else np.zeros(units.count)
+    strata = units.totals(response.strata)
+    stratified = bool(strata.any())
     if options.folds == "holdout":
         held_out = hold_out(strata, max(2, round(HOLDOUT_SHARE * units.count)), rng)
         return Splits("holdout", held_out[None, units.of].astype(np.intp) - 1, units, None, stratified)
@@ -140,16 +140,16 @@ def make_splits(sample: Sample, target: Target, options: Options, purpose: str =
         )
     if folds >= units.count:  # every repeat would be the same
         return Splits("leave-one-out", units.of[None], units)
-    cards = units
+    dealt_units = units
     if (
         units.count >= POOLED_FROM
         and 10 * folds <= MOST_POOLS
-        and (not stratified or target.events() >= 20 * folds)
+        and (not stratified or response.events() >= 20 * folds)
     ):
         # Dealing random pools is as random as dealing rows, and lets one pass over the rows serve every fold.
-        cards = units.pooled()
-        strata = cards.totals(target.y * stratified)
-    dealt = np.array([_deal(strata, folds, rng)[cards.of] for _ in range(options.repeats)])
+        dealt_units = units.pooled()
+        strata = dealt_units.totals(response.strata)
+    dealt = np.array([_deal(strata, folds, rng)[dealt_units.of] for _ in range(options.repeats)])
     return Splits("k-fold", dealt, units, None, stratified)
 
 

@@ -1,22 +1,17 @@
 """The independent unit (a row, a group or a block of time) behind every standard error and subsample."""
 
 import math
-import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask, sums_by
+from selreport.arrays import Floats, Ints, Mask, stream, sums_by
+from selreport.core.inference import two_sided
 from selreport.core.sample import Sample
 
 MOST_POOLS = 1_000
-
-
-def stream(seed: int, purpose: str) -> np.random.Generator:
-    """Each purpose has its own stream, so that adding a draw in one place changes no other."""
-    return np.random.default_rng([seed, zlib.crc32(purpose.encode())])
 
 
 @dataclass(frozen=True)
@@ -65,6 +60,13 @@ class Units:
         """How many times dependence within units multiplies the variance of the mean; at least 1."""
         alone, together = (UnitLosses.of(values[None], weights, u) for u in (Units.rows(len(values)), self))
         return float(np.fmax(1, together.errors()[0] / alone.errors()[0]) ** 2)
+
+    def dependent_p(self, p: float, contributions: Floats) -> float:
+        """With groups or time, the larger of `p` and that of a t-test on the units' summed contributions."""
+        if self.kind == "row":
+            return p
+        sums = UnitLosses.of(contributions[None], np.ones(len(contributions)), self)
+        return float(np.fmax(p, two_sided(sums.means[0] / sums.errors()[0], self.count - 1)))
 
     def removing(self, share: float) -> int:
         return min(math.ceil(share * self.count - 1e-9), self.count - 1)

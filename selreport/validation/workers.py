@@ -17,8 +17,8 @@ from threadpoolctl import ThreadpoolController
 from selreport.progress import progress
 
 Result = TypeVar("Result")
-_WORTH_THREADS = 0.1  # estimated seconds
-_TASK_SECONDS = 2.0
+_WORTH_THREADS = 20_000  # in the units of `fit_size`
+_TASK_SIZE = 600_000  # about two seconds
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,16 @@ class Task(Generic[Result]):
 
     function: Callable[..., Result]
     arguments: tuple[Any, ...]
-    seconds: float
+    size: float
 
     def __call__(self, shared: object) -> Result:
         with np.errstate(all="ignore"):  # per thread; results are checked for finiteness instead
             return self.function(shared, *self.arguments)
 
 
-def pieces(count: int, seconds_each: float) -> list[slice]:
+def pieces(count: int, size_each: float) -> list[slice]:
     """Cut a run of refits into tasks that are short enough to share out and to interrupt."""
-    tasks = min(count, int(count * seconds_each / _TASK_SECONDS) + 1)
+    tasks = min(count, int(count * size_each / _TASK_SIZE) + 1)
     return [slice(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
 
 
@@ -63,10 +63,10 @@ class Workers:
 
     def run(self, label: str, shared: object, tasks: Sequence[Task[Result]]) -> list[Result]:
         results = []
-        with progress(label, sum(task.seconds for task in tasks)) as advance:
+        with progress(label, sum(task.size for task in tasks)) as advance:
             for task, result in zip(tasks, self._results(shared, tasks), strict=True):
                 results.append(result)
-                advance(task.seconds)
+                advance(task.size)
         return results
 
     def _results(self, shared: object, tasks: Sequence[Task[Result]]) -> Iterable[Result]:
@@ -81,5 +81,5 @@ class Workers:
 
 def _gains_from_threads(tasks: Sequence[Task[Result]]) -> bool:
     """Short tasks spend their time in Python, where threads only queue for the interpreter."""
-    seconds = sum(task.seconds for task in tasks)
-    return seconds > _WORTH_THREADS and seconds / len(tasks) > _WORTH_THREADS / 10
+    size = sum(task.size for task in tasks)
+    return size > _WORTH_THREADS and size / len(tasks) > _WORTH_THREADS / 10

@@ -153,7 +153,7 @@ def test_a_dropped_rival_or_a_forged_hash_still_fails(bare, edit, forge):
 
 
 def test_the_recorded_model_is_rechecked_though_the_rule_now_picks_another(bare, monkeypatch):
-    monkeypatch.setattr("selreport.validation.results.Contest.pick", lambda *_: 1)
+    monkeypatch.setattr("selreport.validation.results.CVResults.pick", lambda *_: 1)
     outcome = sr.verify(bare("linear"))
     assert outcome.ok
     assert any("model, performance and statistics" in sentence for sentence in outcome.confirmed)

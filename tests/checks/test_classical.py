@@ -69,7 +69,7 @@ def test_a_row_with_a_level_of_its_own_has_no_cooks_distance(simulated, defend):
     [("y ~ x + z + g", "gaussian", ""), ("count ~ x + g + offset(log(exposure))", "poisson", "_poisson")],
 )
 def test_closed_form_deletions_and_robust_errors_equal_r(formula, family, suffix, simulated, r_answers):
-    contest = sr.compare(simulated, [formula], family=family).parts.contest
+    contest = sr.compare(simulated, [formula], family=family).parts.results
     residuals = Residuals(contest.fit(0))
     assert_allclose(residuals.studentised, r_answers["tests"]["studentised" + suffix], rtol=1e-6)
     errors = uncertainty(residuals, contest.sample, robust=True).of(np.eye(residuals.rank))

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from selreport.checks.finding import finding, grade
 from tests.diagnostics.test_residual_checks import FAMILIES, respond
 
 import selreport as sr
-from selreport.checks.finding import finding, grade
 
 QUICK = {"repeats": 1, "subsamples": 20, "jobs": 1}
 

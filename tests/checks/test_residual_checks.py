@@ -85,7 +85,7 @@ def test_unequal_variance_makes_the_intervals_robust(line, rng, defend, monkeypa
     assert_allclose(defense.coefficients.std_error, smf.ols("y ~ a + b", data).fit(cov_type="HC3").bse)
     assert defend(data.assign(w=np.exp(-data.b)), weights="w").checks.status["unequal-variance"] == "pass"
 
-    monkeypatch.setattr(unequal_variance, "MOST_ROWS", 300)
+    monkeypatch.setattr(unequal_variance, "_MOST_ROWS", 300)
     thinned = defend(data)
     assert thinned.checks.effect["unequal-variance"] == pytest.approx(
         defense.checks.effect["unequal-variance"], rel=0.2

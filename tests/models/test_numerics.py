@@ -144,8 +144,8 @@ def test_the_log_of_zero_fails_its_candidate_by_term_and_row(simulated):
 
 @pytest.mark.parametrize("cells", [10**6, 100])
 def test_statsmodels_would_catch_a_wrong_fit(cells, simulated, monkeypatch):
-    monkeypatch.setattr(independent, "_MOST_CELLS", cells)
-    fit = sr.compare(simulated, ["answer ~ x + z"]).parts.contest.fit(0)
+    monkeypatch.setattr(independent, "MOST_CELLS", cells)
+    fit = sr.compare(simulated, ["answer ~ x + z"]).parts.results.model(0)
     assert independent.statsmodels_gap(fit) < 1e-8
     wrong = type(fit)(fit.design, fit.outcome, fit.coefficients * 1.05, fit.eta * 1.05)
     with pytest.raises(sr.SelreportError, match="statsmodels fits"):

@@ -7,8 +7,8 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import selreport as sr
-from selreport.core.learner import LeaveOneOut, Resamples
-from selreport.models.glm import regression
+from selreport.core.resamples import LeaveOneOut, Resamples
+from selreport.models.glm import learner as regression
 from selreport.validation.workers import numerics
 
 LINKS = sm.families.links
@@ -38,7 +38,7 @@ def learner_for(data, response, family, link, columns):
     formula = f"{response} ~ {' + '.join(f'x{j}' for j in range(columns))} + offset(shift)"
     return sr.compare(
         data, [formula], family=family, link=link, weights="w", folds=2, repeats=1
-    ).parts.contest.learner(0)
+    ).parts.results.learner(0)
 
 
 # The small table stalls into full Newton steps; the large one takes the blockwise downdates.
@@ -121,7 +121,7 @@ def test_a_lasso_predicts_from_the_variables_that_it_kept(simulated):
     found = sr.compare(simulated, [sr.Lasso("y ~ exposure + x + g + z + w", penalties=[0.5])])
     estimates = found.coefficients.estimate
     assert estimates["exposure"] == estimates["w"] == 0 != estimates["x"]
-    assert_allclose(found.predict(simulated[["x", "g", "z"]]), found.parts.contest.step(0).fitted)
+    assert_allclose(found.predict(simulated[["x", "g", "z"]]), found.parts.results.step(0).fitted)
 
 
 def test_a_term_that_cannot_be_learned_in_a_fold_fails_its_own_candidate_only(simulated):
@@ -138,7 +138,7 @@ def test_folds_of_pooled_rows_on_a_large_table_equal_statsmodels(family, rng):
     data, response = table(rng, 21_000, 5), "y" if family == "gaussian" else "event"
     formula = f"{response} ~ x0 + x1 + x2 + x3 + x4"
     found = sr.compare(data, [formula], weights="w", repeats=2)
-    assert found.parts.contest.splits.resamples.cells is not None
+    assert found.parts.results.splits.resamples.cells is not None
     held_out = found.predictions.query("repeat == 2 and fold == 7")
     assert len(held_out) == 2_100
     train = data.drop(held_out.row)

@@ -6,7 +6,7 @@ import pytest
 
 import selreport as sr
 from selreport.validation.reruns import rerun
-from selreport.validation.workers import numerics
+from selreport.validation.workers import Workers, numerics
 
 MODELS = {"a": "y ~ a", "ab": "y ~ a + b", "abc": "y ~ a + b + c"}
 
@@ -22,10 +22,10 @@ def borderline(rng, rows, binary):
 @pytest.mark.parametrize("rule", ["paired-one-se", "one-se", "min-cv", "bic", "aicc"])
 def test_a_rerun_picks_what_a_fresh_comparison_picks(rule, binary, rng):
     data, options = borderline(rng, 100, binary), {"fold_column": "fold", "rule": rule}
-    contest = sr.compare(data, MODELS, **options).parts.contest
-    kept = contest.splits.pools.draw(0.37, 12, rng)
+    results = sr.compare(data, MODELS, **options).parts.results
+    kept = results.splits.pools.draw(0.37, 12, rng)
     with numerics():
-        picks = [contest.name(pick) for pick in rerun(contest, kept, "exact", "")]
+        picks = [results.name(pick) for pick in rerun(results, Workers(1), kept, "exact", "")]
     assert picks == [sr.compare(data[rows], MODELS, **options).selected for rows in kept]
 
 
@@ -34,13 +34,13 @@ def test_a_rerun_picks_what_a_fresh_comparison_picks(rule, binary, rng):
 def test_one_refit_stays_close_to_the_exact_rerun(removed, agreement, binary, rng):
     same, picked = [], set()
     for _ in range(4):
-        contest = sr.compare(borderline(rng, 1_200, binary), MODELS, repeats=3).parts.contest
-        kept = contest.splits.pools.draw(removed, 20, rng)
+        results = sr.compare(borderline(rng, 1_200, binary), MODELS, repeats=3).parts.results
+        kept = results.splits.pools.draw(removed, 20, rng)
         with numerics():
-            exact, quick = (rerun(contest, kept, method, "") for method in ("exact", "one refit"))
+            exact, quick = (rerun(results, Workers(1), kept, method, "") for method in ("exact", "one refit"))
         same.append(np.mean(exact == quick))
         picked |= set(exact)
-    assert len(picked) > 1  # the contest is close, so agreement is not for free
+    assert len(picked) > 1  # the candidates are close, so agreement is not for free
     assert np.mean(same) >= agreement
 
 

@@ -37,7 +37,7 @@ def test_a_level_seen_only_in_the_test_set_does_not_stop_the_report(line):
 def test_a_sealed_share_respects_groups_and_time(roles, line):
     data = line(600).assign(unit=np.arange(600) % 40, day=np.arange(600) // 40)
     parts = sr.compare(data, ["y ~ a"], test_size=0.2, **roles).parts
-    fitted, sealed = data.loc[parts.contest.sample.rows], data.loc[parts.sealed.sample.rows]
+    fitted, sealed = data.loc[parts.validator.sample.rows], data.loc[parts.sealed.sample.rows]
     assert not set(fitted.index) & set(sealed.index)
     assert len(fitted) + len(sealed) + sum(len(entry.rows) for entry in parts.data.excluded) == 600
     assert len(sealed) == (120 if len(roles) < 2 else 30)

@@ -8,7 +8,7 @@ import selreport as sr
 
 
 def splits_of(data, formula="y ~ a", **options):
-    return sr.compare(data, [formula], **options).parts.contest.splits
+    return sr.compare(data, [formula], **options).parts.results.splits
 
 
 def test_every_row_is_held_out_once_in_each_repeat_and_sorted_rows_are_shuffled(line):

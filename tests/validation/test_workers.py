@@ -46,7 +46,7 @@ def test_threads_change_no_digit(data, alone, monkeypatch):
 
 def test_work_cut_into_pieces_is_put_together_again(data, monkeypatch):
     whole = sr.compare(data, MODELS, repeats=3, folds=4)
-    monkeypatch.setattr(workers, "_TASK_SECONDS", 5e-5)
+    monkeypatch.setattr(workers, "_TASK_SIZE", 4)
     cut = sr.compare(data, MODELS, repeats=3, folds=4)
     pd.testing.assert_frame_equal(cut.evidence, whole.evidence, rtol=1e-7)
     pd.testing.assert_frame_equal(cut.predictions, whole.predictions, rtol=1e-7)

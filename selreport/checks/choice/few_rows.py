@@ -5,195 +5,171 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.checks.choice.selection_stability import no_choice
-from selreport.checks.finding import finding, not_assessed
-from selreport.checks.inputs import SAME_MODEL, Case
-from selreport.core.basis import gram
+from selreport.checks.grading import finding, not_assessed
+from selreport.checks.registry import check
 from selreport.core.inference import critical
-from selreport.core.residuals import Residuals, unpenalised
-from selreport.errors import FitError, SelreportError
-from selreport.models.glm.newton import maximise
-from selreport.numbers import counted
-from selreport.record.findings import Check, Overturn
-from selreport.validation.choice import paired_gap, path_members, shortlist
-from selreport.validation.results import Contest
+from selreport.core.model import FittedModel
+from selreport.core.response import Response
+from selreport.errors import SelreportError
+from selreport.findings.yardstick import Likeness
+from selreport.record.draft import Finding
+from selreport.record.findings import (
+    Overturn,
+)
+from selreport.validation.choice import shortlist
+from selreport.validation.results import CVResults
 from selreport.validation.rules import CRITERIA
+from selreport.validation.shortcuts import SMALL, affordable
+from selreport.validation.validator import Validator
 
 MOST_ROWS = 3
 MOST_RIVALS = 5
-_SECONDS = 3.0  # estimated, for the refits of the whole search
-_CHEAP = 0.01  # estimated seconds for one refit of everything
 _MASKING = 5  # outliers that hide each other can do this many times what they seem to do singly
 
 
 @dataclass(frozen=True)
-class Flip:
+class Deletion:
     dropped: Mask
-    contest: Contest  # without those rows
-
-    @property
-    def winner(self) -> str:
-        return self.contest.name(self.contest.pick())
-
-    def changes(self, pick: Case) -> bool:
-        return self.winner not in map(pick.contest.name, pick.same_choice)
+    results: CVResults  # without those rows
+    changes_pick: bool
 
 
-def check_few_rows(pick: Case) -> tuple[Check, Overturn | None]:
-    """`pick` is the rule's own, whichever model is defended."""
-    contest = pick.contest
-    if not (rivals := _rivals(pick)):
-        why = (
-            no_choice(pick)
-            if len(contest.fitted) < 2
-            else "Neighbouring penalties are one model by degrees, not rivals."
-        )
-        return not_assessed("few-rows", why), None
-    flips: list[Flip] = []
-    alarm = None
+@check("few-rows", "pick")
+def few_rows(results: CVResults, index: int, validator: Validator, likeness: Likeness) -> Finding:
+    if not (rivals := _rivals(results, index)):
+        return not_assessed("one path" if results.fitted[1:] else "one candidate")
+    sample, deletions, alarm = validator.sample, [], None
     for rival in rivals:
-        if flip := _search(pick, rival):
-            flips.append(flip)
-            if alarm := _driven_by_outliers(pick, rival, flip):
+        if deletion := _search(results, rival, validator):
+            deletions.append(deletion)
+            if alarm := _driven_by_outliers(results, rival, deletion, validator, likeness):
                 break
-    if not flips:
-        message = f"a search found no set of up to {MOST_ROWS} rows whose removal changes the choice."
-        return finding("few-rows", "pass", message, effect=("rows found that change the choice", 0)), None
-    flip = alarm or min(flips, key=lambda flip: len(contest.sample.names(flip.dropped)))
-    rows, size = contest.sample.mention(flip.dropped), len(contest.sample.names(flip.dropped))
-    change = f"removing {rows} changes the choice from {pick.called()} to “{flip.winner}”"
-    message = (
-        f"{change}, but that marks a close contest, not a materially different model held back by outliers."
+    if not deletions:
+        return finding("pass", effect=0, overturn=None, most=MOST_ROWS)
+    found = alarm or min(deletions, key=lambda one: len(sample.names(one.dropped)))
+    overturn = Overturn(
+        rows=sample.names(found.dropped),
+        winner=found.results.name(found.results.pick()),
+        outliers=bool(alarm),
     )
-    if alarm:
-        message = (
-            f"The choice rests on {counted(size, 'outlying row')}: {change}, which predicts materially "
-            "differently."
-        )
-    remedy = (
-        f"Check {rows} against the source and correct any mistake; otherwise report the choice both ways."
+    return finding("fail" if alarm else "pass", effect=len(overturn.rows), overturn=overturn)
+
+
+def _rivals(results: CVResults, pick: int) -> list[int]:
+    """The nearest first."""
+    rivals = set(shortlist(results, pick)) & set(results.fitted)
+    rivals = (rivals | set(results.paths.get(results.entries[pick].candidate, []))) - set(
+        results.same_choice(pick)
     )
-    check = finding(
-        "few-rows",
-        "fail" if alarm else "pass",
-        message,
-        remedy,
-        effect=("rows found that change the choice", size),
-    )
-    return check, Overturn(rows=contest.sample.names(flip.dropped), winner=flip.winner, outliers=bool(alarm))
+    nearest = sorted(rivals, key=lambda rival: (_margin(results, pick, rival), rival))
+    return nearest[: affordable(MOST_ROWS * results.size, 1, MOST_RIVALS)]
 
 
-def _rivals(pick: Case) -> list[int]:
-    contest, own = pick.contest, pick.contest.entries[pick.index].candidate
-    rivals = set(shortlist(contest, pick.index)) & set(contest.fitted)
-    rivals = (rivals | set(path_members(contest).get(own, []))) - set(pick.same_choice)
-    most = np.clip(_SECONDS / (MOST_ROWS * contest.seconds), 1, MOST_RIVALS)
-    return sorted(rivals, key=lambda rival: (_margin(contest, pick.index, rival), rival))[: int(most)]
-
-
-def _search(pick: Case, rival: int) -> Flip | None:
-    contest = current = pick.contest
-    dropped = np.zeros(len(contest.sample), dtype=bool)
+def _search(results: CVResults, rival: int, validator: Validator) -> Deletion | None:
+    """Drop the row that most narrows the pick's lead over this rival, until the pick changes."""
+    origins, current = validator.sample.origins, results
+    dropped, masking = np.zeros(len(origins), dtype=bool), _MASKING * (4 if results.size <= SMALL else 1)
     for left in range(MOST_ROWS, 0, -1):
-        pair = current.index(pick.name), current.index(contest.name(rival))
+        pair = current.index(results.name(results.pick())), current.index(results.name(rival))
         if pair[0] not in current.fitted or pair[1] not in current.fitted:
             return None
         margin = _margin(current, pair[0], pair[1])
         narrowing = np.nan_to_num(
             margin - _margins_without_each(current, pair[0], pair[1]), posinf=0, neginf=0
         )
-        origins = current.sample.origins  # a row with a frequency goes with all its copies
-        narrowing *= np.bincount(origins)[origins]
-        masking = _MASKING * (4 if contest.seconds <= _CHEAP else 1)
+        kept = origins[~dropped]  # a row with a frequency goes with all its copies
+        narrowing *= np.bincount(kept)[kept]
         if masking * np.partition(narrowing, -left)[-left:].sum() < margin:
             return None
-        dropped |= contest.sample.origins == origins[narrowing.argmax()]
-        if (flip := _refit_without(contest, dropped)) is None or flip.changes(pick):
-            return flip
-        current = flip.contest
+        dropped |= origins == kept[narrowing.argmax()]
+        if (deletion := _refit_without(results, dropped, validator)) is None or deletion.changes_pick:
+            return deletion
+        current = deletion.results
     return None
 
 
-def _refit_without(contest: Contest, dropped: Mask) -> Flip | None:
+def _refit_without(results: CVResults, dropped: Mask, validator: Validator) -> Deletion | None:
     try:
-        return Flip(dropped, contest.without(dropped))
+        again = validator.run_without(dropped, results.splits)
     except SelreportError:  # say, the last row of a class has gone
         return None
+    return Deletion(
+        dropped, again, again.name(again.pick()) not in map(results.name, results.same_choice(results.pick()))
+    )
 
 
-def _handicap(contest: Contest, pick: int, rival: int) -> float:
+def _handicap(results: CVResults, pick: int, rival: int) -> float:
     """How many standard errors a one-SE rule holds against the rival: it favours the smaller model."""
-    return 0 if contest.rule == "min-cv" else float(np.sign(contest.k[rival] - contest.k[pick]))
+    return 0 if results.rule == "min-cv" else float(np.sign(results.k[rival] - results.k[pick]))
 
 
-def _margin(contest: Contest, pick: int, rival: int) -> float:
+def _margin(results: CVResults, pick: int, rival: int) -> float:
     """How far the rival is from winning."""
-    gap = contest.merit[rival] - contest.merit[pick]
-    if contest.rule in CRITERIA:
+    gap = results.scores[rival] - results.scores[pick]
+    if results.rule in CRITERIA:
         return float(gap)
-    error = contest.losses.errors()[pick] if contest.rule == "one-se" else paired_gap(contest, rival, pick)[1]
-    return float(gap + _handicap(contest, pick, rival) * error)
+    error = results.losses.errors()[pick] if results.rule == "one-se" else results.gap(rival, pick)[1]
+    return float(gap + _handicap(results, pick, rival) * error)
 
 
-def _margins_without_each(contest: Contest, pick: int, rival: int) -> Floats:
-    if contest.rule in CRITERIA:
-        return _criterion_without_each(contest, rival) - _criterion_without_each(contest, pick)
-    weights, units, losses = contest.scored_weights, contest.splits.units, contest.row_losses
+def _margins_without_each(results: CVResults, pick: int, rival: int) -> Floats:
+    if results.rule in CRITERIA:
+        return _criterion_without_each(results, rival) - _criterion_without_each(results, pick)
+    weights, units, losses = results.scored_weights, results.splits.units, results.row_losses
     rest = weights.sum() - weights
     gaps = (losses[rival] - losses[pick]) * weights
-    judged = losses[pick] * weights if contest.rule == "one-se" else gaps
+    judged = losses[pick] * weights if results.rule == "one-se" else gaps
     deviations = judged - judged.sum() / weights.sum() * weights
-    totals, count = units.totals(deviations), len(contest.losses.weights)
+    totals, count = units.totals(deviations), len(results.losses.weights)
     squares = totals @ totals - 2 * totals[units.of] * deviations + deviations**2
     errors = np.sqrt(squares.clip(0) * count / max(count - 1, 1)) / rest
-    return (gaps.sum() - gaps) / rest + _handicap(contest, pick, rival) * errors
+    return (gaps.sum() - gaps) / rest + _handicap(results, pick, rival) * errors
 
 
-def _criterion_without_each(contest: Contest, index: int) -> Floats:
-    fit = contest.fit(index)
-    deviances = fit.outcome.deviance(fit.eta, fit.theta)
-    falls = deviances if fit.origin == "penalty" else Residuals(fit).deletion
-    loglik = fit.outcome.logliks_without_each(deviances.sum() - falls, fit.theta)
-    return CRITERIA[contest.rule](loglik, contest.k[index], len(loglik) - 1)
+def _criterion_without_each(results: CVResults, index: int) -> Floats:
+    model = results.model(index)
+    loglik = model.outcome.logliks_without_each(model.deviances_without_each())
+    return CRITERIA[results.rule](loglik, results.k[index], len(loglik) - 1)
 
 
-def _driven_by_outliers(pick: Case, rival: int, flip: Flip) -> Flip | None:
-    """Any near-tie flips. It is an alarm only if outliers hold back a materially different model."""
-    contest = pick.contest
+def _driven_by_outliers(
+    results: CVResults, rival: int, deletion: Deletion, validator: Validator, likeness: Likeness
+) -> Deletion | None:
+    """Any near-tie can be overturned. It matters only if outliers hold back a materially different model."""
+    dropped, pick, sample = deletion.dropped, results.pick(), validator.sample
     # On the wrong scale or in the wrong family, ordinary rows look like outliers. So then both must agree.
-    either = np.fmax if pick.same_outcome(rival) else np.fmin
-    surprise = either(*(_surprise(contest, index, ~flip.dropped) for index in (pick.index, rival)))
-    if not (surprise[flip.dropped] > 1).all():
+    either = np.fmax if results.same_outcome(pick, rival) else np.fmin
+    surprise = either(
+        *(_surprise(results.model(index), results.response, ~dropped) for index in (pick, rival))
+    )
+    if not (surprise[dropped] > 1).all():
         return None
-    origins, spare = contest.sample.origins, MOST_ROWS - len(contest.sample.names(flip.dropped))
-    outliers = np.flatnonzero((surprise > 1) & ~flip.dropped)
-    others = list(dict.fromkeys(origins[outliers[np.argsort(-surprise[outliers])]]))[:spare]
-    again = _refit_without(contest, flip.dropped | np.isin(origins, others)) if others else flip
-    if again is None or not again.changes(pick):
+    outliers = np.flatnonzero((surprise > 1) & ~dropped)
+    others = list(dict.fromkeys(sample.origins[outliers[np.argsort(-surprise[outliers])]]))
+    others = others[: MOST_ROWS - len(sample.names(dropped))]
+    again = (
+        _refit_without(results, dropped | np.isin(sample.origins, others), validator) if others else deletion
+    )
+    if again is None or not again.changes_pick:
         return None
-    fitted = again.contest.step(again.contest.pick()).fitted
-    return again if pick.distance(fitted, ~again.dropped) >= SAME_MODEL else None
+    return (
+        again if likeness.differs(again.results.step(again.results.pick()).fitted, ~again.dropped) else None
+    )
 
 
-def _surprise(contest: Contest, index: int, kept: Mask) -> Floats:
+def _surprise(model: FittedModel, response: Response, kept: Mask) -> Floats:
     """Each row's residual from the fit to the kept rows, over the largest that chance allows."""
-    if (fit := unpenalised(contest.fit(index))) is None:
+    if model.residuals is None or (fitted := model.fitted_to(kept)) is None:
         return np.zeros(len(kept))
-    outcome, family, matrix = fit.outcome, fit.outcome.family, Residuals(fit).basis.matrix()
-    try:
-        solution = maximise(matrix[kept], outcome.take(kept), fit.offset[kept], theta=fit.theta)
-        eta = matrix @ solution.coordinates + fit.offset
-        weights = outcome.weights * family.information(eta, solution.theta)
-        variance = np.einsum("ij,ij->i", matrix @ np.linalg.inv(gram(matrix, weights * kept)), matrix)
-    except (FitError, np.linalg.LinAlgError):
-        return np.zeros(len(kept))
-    sizes = np.sqrt(outcome.deviance(eta, solution.theta).clip(0))
+    outcome, eta, variance = fitted
+    family, sizes = outcome.family, np.sqrt(outcome.deviance(eta).clip(0))
     scale = 1.4826 * np.median(sizes[kept])
-    if family.discrete:
-        scale = 1 if contest.target.kind == "binary" else max(1, scale)
+    if family.fixed_dispersion:
+        scale = 1 if response.is_binary else max(1, scale)
         # Without its misfits a small sample is nearly separated, and then any of them looks impossible.
         nearer = eta + 2 * np.sqrt(variance) * np.sign(outcome.y - family.link.mean(eta))
-        sizes = np.minimum(sizes, np.sqrt(outcome.deviance(nearer, solution.theta).clip(0)))
+        sizes = np.minimum(sizes, np.sqrt(outcome.deviance(nearer).clip(0)))
     # A median residual is as precise a scale as the SD of 37% as many rows.
-    limit = critical(0.37 * (kept.sum() - matrix.shape[1]), 1 - 0.025 / len(kept))
-    return np.nan_to_num(sizes / (np.sqrt(1 + weights * variance * ~kept) * scale * limit))
+    limit = critical(0.37 * (kept.sum() - model.residuals.rank), 1 - 0.025 / len(kept))
+    leverage = outcome.weights * family.information(eta) * variance
+    return np.nan_to_num(sizes / (np.sqrt(1 + leverage * ~kept) * scale * limit))

@@ -1,41 +1,24 @@
 """Does the choice change with 1% of the data?"""
 
-from selreport.checks.choice.selection_stability import no_choice
-from selreport.checks.finding import finding, not_assessed
-from selreport.checks.inputs import Case
+from selreport.checks.grading import finding, not_assessed
+from selreport.checks.registry import check
 from selreport.findings.perturbation import Picks
-from selreport.numbers import counted, percent
-from selreport.record.findings import Check
+from selreport.findings.yardstick import Likeness
+from selreport.record.draft import Finding
+from selreport.validation.results import CVResults
 
-RUNS = 40
-CAUTION = 0.1  # of the runs; never a failure, since any close contest on few rows does this
+CAUTION = 0.1  # of the runs; never a failure, since any near-tie on few rows does this
 
 
-def check_one_percent(pick: Case, runs: Picks | None) -> Check:
-    """`pick` is the rule's own, whichever model is defended."""
-    if runs is None:
-        return not_assessed("one-percent", no_choice(pick))
-    changed, different = 1 - runs.share(pick), runs.different(pick)
-    removal = f"a random {percent(runs.removed)} of the {pick.units.kind}s"
-    tries = counted(len(runs.picks), "run")
-    if different >= CAUTION:
-        message = (
-            f"Without {removal}, the rule picked a materially different model in {percent(different)} of "
-            f"{tries}."
-        )
-    elif changed:
-        material = (
-            f"materially so in {percent(different)}"
-            if different
-            else "never to one that predicts materially differently"
-        )
-        message = f"without {removal}, the pick changed in {percent(changed)} of {tries}, {material}."
-    else:
-        message = f"without {removal}, the pick was the same in all {tries}."
+@check("one-percent", "pick", follows=("few-rows", "baseline", "selection-stability"))
+def one_percent(results: CVResults, index: int, one_percent: Picks | None, likeness: Likeness) -> Finding:
+    if one_percent is None:
+        return not_assessed("small subsamples" if results.fitted[1:] else "one candidate")
+    different = one_percent.different(index, likeness)
     return finding(
-        "one-percent",
         "pass" if different < CAUTION else "caution",
-        message,
-        "Treat the leading candidates as tied, and choose between them on subject knowledge or cost.",
-        effect=("share of runs with a different model", different),
+        effect=different,
+        changed=1 - one_percent.share(index),
+        removed=one_percent.removed,
+        runs=len(one_percent.picks),
     )

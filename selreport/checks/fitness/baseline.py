@@ -1,134 +1,141 @@
 """Does the model beat having no predictors? The burden of proof is on the model."""
 
-import numpy as np
+from typing import Any
 
-from selreport.checks.finding import SIGNIFICANT, finding
-from selreport.checks.inputs import Case
+import numpy as np
+import scipy
+
+from selreport.checks.grading import SIGNIFICANT, finding
+from selreport.checks.registry import FORM, check
 from selreport.core.inference import critical, one_sided
-from selreport.core.learner import PathLearner
-from selreport.numbers import counted, p_value, percent
-from selreport.record.findings import Benchmark, Check, Shortfall
+from selreport.core.model import FittedModel
+from selreport.core.response import Response
+from selreport.core.sample import Sample
+from selreport.findings.sealed_test import TestScores
+from selreport.record.draft import Finding
+from selreport.record.findings import (
+    Benchmark,
+    ExpectedError,
+)
 from selreport.record.selection import Status
-from selreport.validation.evidence import versus
+from selreport.study import Options
+from selreport.validation.results import CVResults, HeldOut
+from selreport.validation.rules import versus
 from selreport.validation.units import UnitLosses, Units
 
 SIGNAL = 0.025  # the p-value below which the predictors are taken to be related to the outcome
-FEWEST_DF = 9
+FEWEST_UNITS = 10
 SLIGHT = 0.01  # of the baseline's loss
 SLIGHT_SPREAD = 0.05  # of a rate's predictions, relative to the baseline's
 
 
-def check_baseline(
-    case: Case, expected: float, tested: bool = False
-) -> tuple[Check, Benchmark, Shortfall | None]:
-    """Judged on the expected error, since the best of many useless models beats the baseline by luck.
-
-    `tested` says that a sealed test set has shown a gain.
-    """
-    contest = case.contest
-    pair = contest.paired(contest.row_losses[case.index], case.baseline.row_losses[0])
+@check("baseline", follows=FORM)
+def baseline(
+    model: FittedModel,
+    null: FittedModel,
+    baseline: HeldOut,
+    results: CVResults,
+    index: int,
+    expected: ExpectedError,
+    test: TestScores | None,
+    sample: Sample,
+    options: Options,
+) -> Finding:
+    """Judged on the expected error, since the best of many useless models beats the baseline by luck."""
+    held_out, response = results.held_out(index), results.response
+    pair = held_out.beside(baseline.row_losses)
     error, gap_se, df = pair.means[1], pair.tie_errors(0)[1], len(pair.weights) - 1
-    if case.units.kind != "row" and df < FEWEST_DF:
+    if held_out.units.kind != "row" and df + 1 < FEWEST_UNITS:
         # A few groups or periods say next to nothing of their own scatter, so the rows' error is its floor.
-        losses = np.array([contest.row_losses[case.index], case.baseline.row_losses[0]])
-        by_row = UnitLosses.of(losses, contest.scored_weights, Units.rows(len(contest.sample)))
-        gap_se, df = max(gap_se, by_row.tie_errors(0)[1]), FEWEST_DF
-    if isinstance(learner := contest.learner(case.index), PathLearner) and learner.criteria_withheld:
+        losses = np.array([held_out.row_losses, baseline.row_losses])
+        by_row = UnitLosses.of(losses, held_out.weights, Units.rows(len(sample)))
+        gap_se, df = max(gap_se, by_row.tie_errors(0)[1]), FEWEST_UNITS - 1
+    if results.learner(index).criteria_withheld and model.terms_chosen:
         # Among so many columns a chance pattern is learned from the other rows and "confirmed" by each row in
         # turn. Every pair of rows then counts twice, and the gap's variance is up to double what it seems.
         gap_se *= np.sqrt(2)
-    gap, margin = error - max(expected, pair.means[0]), gap_se * max(1, critical(df) / 2)
-    standing, gain = versus(gap, margin, error), case.reduction(expected, error)
-    nothing = "no predictors" if case.fit.design.offset is None else "the offset alone"
-    errors = f"{case.error(expected, error)} against {case.error(error, expected)} with {nothing}"
-    errors = f"expected {case.error_name} of {errors}"
+    gap, margin = error - max(expected.estimate, pair.means[0]), gap_se * max(1, critical(df) / 2)
+    standing = versus(gap, margin, error)
 
     status: Status = "fail"
-    shortfall: Shortfall | None = None
-    remedy = None
-    if standing == "worse" and not _slight(case, gap / error):
-        status, message = "pass", f"the model predicts better than the baseline, with an {errors}."
-    elif standing == "worse":
-        status = "caution"
-        message = f"The model beats the baseline by only {percent(gain)}, with an {errors}."
-        remedy = "Use it only where so small a gain is worth having, and look for stronger predictors."
-    elif tested and gap > 0:
-        status = "pass"
-        message = f"cross-validation leaves the gain uncertain, with an {errors}, but the test set shows it."
+    facts: dict[str, Any] = {"shortfall": None}
+    if standing == "worse":
+        status = "caution" if _is_slight(model, null, response, gap / error) else "pass"
+        facts["found"] = "gain"
+    elif test and test.shows_gain and gap > 0:
+        status, facts["found"] = "pass", "gain on the test set"
     else:
-        related = _likelihood_ratio(case)
-        shortfall, message, remedy = _shortfall(case, related, gap, margin, error, errors)
+        related = _likelihood_ratio(model, null, results, index)
+        facts = _shortfall(held_out, baseline, response, sample, related, gap, margin, error)
         # An explanation needs a real association, which a small sample can show before it shows a gain.
-        if contest.options.goal == "explanation" and related < SIGNAL and gap > 0:
-            status, remedy = "caution", "Report the associations as tentative, and do not predict with them."
-            if related < SIGNIFICANT:
-                status, message = "pass", f"t{message[1:]} An explanation does not need one."
-    effect = f"share of {case.error_name} removed", gain
-    check = finding("baseline", status, message, remedy, p=one_sided(gap / gap_se, df), effect=effect)
-    formula = case.null.design.formula.text
-    benchmark = Benchmark(formula=formula, cv_mean=error, gap=gap, gap_se=gap_se, versus_selected=standing)
-    return check, benchmark, shortfall
+        if options.goal == "explanation" and related < SIGNAL and gap > 0:
+            status = "pass" if related < SIGNIFICANT else "caution"
+    return finding(
+        status,
+        p=one_sided(gap / gap_se, df),
+        effect=response.metric.reduction(expected.estimate, error),
+        evidence=None,  # here a small p-value speaks for the model
+        benchmark=Benchmark(
+            formula=null.formula.text, cv_mean=error, gap=gap, gap_se=gap_se, versus_selected=standing
+        ),
+        **facts,
+    )
 
 
-def _slight(case: Case, share: float) -> bool:
+def _is_slight(model: FittedModel, null: FittedModel, response: Response, share: float) -> bool:
     """Most of the loss of a rate is chance, so there a small gain can still tell high risks from low."""
-    if share >= SLIGHT or case.fit.outcome.family.linear:
+    if share >= SLIGHT or model.family.link.additive:
         return share < SLIGHT
-    target, flat = case.contest.target, case.null.steps[0].fitted
-    rarer = np.minimum(flat, 1 - flat) if target.binomial else flat
-    spread = target.mean((case.contest.step(case.index).fitted - flat) ** 2 / rarer) / target.mean(rarer)
+    rarer = response.rarer(null.step.fitted)
+    spread = response.mean((model.step.fitted - null.step.fitted) ** 2 / rarer) / response.mean(rarer)
     return np.sqrt(spread) < SLIGHT_SPREAD
 
 
 def _shortfall(
-    case: Case, related: float, gap: float, margin: float, error: float, errors: str
-) -> tuple[Shortfall, str, str]:
-    """Why no gain was shown, in a word and in a sentence, and what to do."""
-    contest, target = case.contest, case.contest.target
-    scored = contest.splits.scored
-    held = counted(len(contest.losses.weights), case.units.kind)
-    if target.kind == "binary" and case.units.kind == "row":
-        held += f" ({target.events(scored):,.0f} with the rarer outcome)"
-    signal = f"The predictors are related to the outcome ({p_value(related)}), but "
+    held_out: HeldOut,
+    baseline: HeldOut,
+    response: Response,
+    sample: Sample,
+    related: float,
+    gap: float,
+    margin: float,
+    error: float,
+) -> dict[str, Any]:
+    """Why no gain was shown."""
+    signal, units = related < SIGNAL, held_out.units
+    facts = {
+        "related": related if signal else None,
+        "units": len(np.unique(units.of[held_out.scored])),
+        "events": response.events(held_out.scored) if response.is_binary and units.kind == "row" else None,
+    }
     if versus(gap, margin, error) == "better" or gap < -0.1 * error:
-        excess = (contest.row_losses[case.index] - case.baseline.row_losses[0]).clip(0)
-        excess *= contest.scored_weights
-        message = f"The model predicts worse than the baseline, with an {errors}."
-        if excess.max() > excess.sum() / 2:
-            worst = contest.sample.mention(excess == excess.max())
-            remedy = f"Check {worst}. If it is right, use terms that extrapolate less."
-            return "poor predictions", f"{message} Most of the excess is in {worst}.", remedy
-        if related < SIGNAL:
-            return "poor predictions", message, "Use fewer or stiffer terms, and compare again."
-    if related < SIGNAL and target.loss.name in ("error_rate", "mae"):
-        message = f"{signal}the {case.error_name} shows no gain: the model has an {errors}."
-        return "poor predictions", message, "Remove 'loss', so that the predicted means are what is scored."
-    if related < SIGNAL or gap > margin:
-        opening = signal if related < SIGNAL else "The model may help, but "
-        message = f"{opening}{held} are too few to show a gain in prediction: it has an {errors}."
-        return "too few rows", message, "Collect more data before relying on this model."
-    message = f"There is no sign that the predictors carry a signal: the model has an {errors}."
-    if (most := case.reduction(error - gap - 2 * margin, error)) >= 0.02:
-        message += f" With {held} a gain of up to {percent(most)} could have been missed."
-    return "no signal", message, "Do not rely on this model. Look for other predictors."
+        excess = (held_out.row_losses - baseline.row_losses).clip(0) * held_out.weights
+        worst = sample.names(excess == excess.max()) if excess.max() > excess.sum() / 2 else []
+        if worst or signal:
+            return facts | {"shortfall": "poor predictions", "found": "worse", "worst": worst}
+    if signal and not response.metric.scores_mean:
+        return facts | {"shortfall": "poor predictions", "found": "blunt loss"}
+    if signal or gap > margin:
+        return facts | {"shortfall": "too few rows", "found": "too few rows"}
+    missed = response.metric.reduction(error - gap - 2 * margin, error)
+    return facts | {
+        "shortfall": "no signal",
+        "found": "no signal",
+        "missed": missed if missed >= 0.02 else None,
+    }
 
 
-def _likelihood_ratio(case: Case) -> float:
+def _likelihood_ratio(model: FittedModel, null: FittedModel, results: CVResults, index: int) -> float:
     """The p-value against no predictors, allowing for dependence and for every model that was tried."""
-    from scipy.special import chdtrc
-
-    contest, null = case.contest, case.null.steps[0]
     # With little data the rule may settle on a part of the signal, so its pick can cite the larger models.
-    cited = contest.fitted if case.index == contest.pick() else [case.index]
-    steps = [contest.step(index) for index in cited if case.same_outcome(index)]
+    cited, response = results.fitted if index == results.pick() else [index], results.response
+    steps = [results.step(other) for other in cited if results.same_outcome(index, other)]
     steps = [step for step in steps if step.penalty is None and step.loglik is not None]
-    df = np.array([step.k for step in steps]) - null.k
-    residuals = contest.target.y - contest.step(case.index).fitted
-    inflation = case.units.design_effect(residuals, contest.target.weights)
-    if case.residuals:
-        inflation *= case.residuals.design_effect * case.residuals.overdispersion
-    gains = 2 * (np.array([step.loglik for step in steps]) - null.loglik) / inflation
-    testable = (df >= 1) & (3 * df <= len(contest.sample)) & (gains > 0) & bool(case.variables)
-    learners = contest.bench.learners.values()
-    tried = sum(one.models_tried or len(one.steps) if isinstance(one, PathLearner) else 1 for one in learners)
-    return float(min(1, tried * chdtrc(df[testable], gains[testable]).min(initial=1)))
+    df = np.array([step.k for step in steps]) - null.step.k
+    inflation = results.splits.units.design_effect(response.y - model.step.fitted, response.weights)
+    if model.residuals:
+        inflation *= model.residuals.design_effect * model.residuals.overdispersion
+    gains = 2 * (np.array([step.loglik for step in steps]) - null.step.loglik) / inflation
+    testable = (df >= 1) & (3 * df <= len(response.y)) & (gains > 0) & bool(model.step.variables)
+    tried = sum(one.models_tried or len(one.steps) for one in results.learners.values())
+    return float(min(1, tried * scipy.special.chdtrc(df[testable], gains[testable]).min(initial=1)))

@@ -1,20 +1,30 @@
 """Would curves and interactions of the candidates' variables predict materially better?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from selreport.checks.finding import SUSPICIOUS, finding, not_assessed
 from selreport.checks.fitness.flexible import Challenger, challengers_of, used_terms
-from selreport.checks.inputs import Case, yardstick
-from selreport.checks.remedies import UNTESTED_FORM
+from selreport.checks.grading import SUSPICIOUS, finding, not_assessed
+from selreport.checks.registry import check
 from selreport.core.inference import one_sided
+from selreport.core.model import FittedModel
+from selreport.core.residuals import Residuals
 from selreport.errors import SelreportError
-from selreport.numbers import percent
-from selreport.record.findings import Benchmark, Check
+from selreport.findings.features import (
+    MainEffects,
+)
+from selreport.findings.yardstick import yardstick
+from selreport.record.draft import Finding
+from selreport.record.findings import (
+    Benchmark,
+)
 from selreport.record.selection import Status
-from selreport.validation.evidence import versus
+from selreport.validation.results import HeldOut
+from selreport.validation.rules import versus
+from selreport.validation.shortcuts import Shortcuts
 from selreport.validation.units import UnitLosses
+from selreport.validation.validator import Validator
 
 CAUTION, FAIL = 0.02, 0.05  # of the yardstick
 SIGNIFICANT = 0.025  # one-sided; a needless term costs error, which more than offsets trying up to four
@@ -22,10 +32,10 @@ _ALL_REPEATS = 20_000  # rows
 
 
 @dataclass(frozen=True)
-class Bout:
+class PairedLosses:
     """The defended terms' losses, then a challenger's."""
 
-    challenger: Challenger
+    formula: str
     losses: UnitLosses
 
     @property
@@ -38,77 +48,75 @@ class Bout:
         return one_sided((own - other) / self.losses.tie_errors(0)[1], len(self.losses.weights) - 1)
 
 
-def check_challenger(case: Case) -> tuple[Check, Benchmark | None]:
-    if case.residuals is None:
-        why = "The penalised model has too many columns for its rows to support a larger one."
-    elif (challengers := challengers_of(case, case.residuals)) is None:
-        return not_assessed(
-            "challenger", "There is no curve, interaction or variable to add that these rows could estimate."
-        ), None
-    elif challengers and (bouts := _bouts(case, challengers)):
-        return _judge(case, min(bouts, key=lambda bout: (not bout.p < SIGNIFICANT, bout.ratio)))
+@check("challenger", requires=("residuals",))
+def challenger(
+    model: FittedModel,
+    residuals: Residuals,
+    held_out: HeldOut,
+    baseline: HeldOut,
+    validator: Validator,
+    main_effects: MainEffects,
+    shortcuts: Shortcuts,
+) -> Finding:
+    if (challengers := challengers_of(model, residuals, held_out, validator, main_effects)) is None:
+        return not_assessed("nothing to add")
+    if not (pairs := _cross_validate(challengers, model, held_out, validator)):
+        return not_assessed("few rows", needed=True)
+    pair, own = min(pairs, key=lambda one: (not one.p < SIGNIFICANT, one.ratio)), held_out.loss
+    if not np.isclose(pair.losses.means[0], own, rtol=1e-9, atol=0):
+        shortcuts["challenger"] = {}
+    error, gap_se = own * pair.ratio, own * pair.losses.tie_errors(0)[1] / pair.losses.means[0]
+    standing = versus(error - own, gap_se, own)
+    if standing == "better" and not pair.p < SIGNIFICANT:  # among few units, two standard errors are too few
+        standing = "indistinguishable"
+    explainable = max(baseline.loss, own) - error
+    size = (own - error) / yardstick(own, explainable) if own > 0 else 0
+
+    status: Status
+    if size < CAUTION:
+        status, found = "pass", "no gain"
+    elif standing == "better":
+        status, found = "caution" if size < FAIL else "fail", "gain"
+    elif size >= FAIL and pair.p < SUSPICIOUS:
+        status, found = "caution", "likely gain"
     else:
-        why = "These rows are too few to fit a more flexible model."
-    return not_assessed("challenger", why, UNTESTED_FORM), None
+        status, found = "not assessed" if size >= FAIL else "pass", "chance"
+    return finding(
+        status,
+        p=pair.p,
+        effect=validator.response.metric.reduction(error, own),
+        evidence=None,
+        found=found,
+        of_explainable=(own - error) / explainable
+        if size >= CAUTION and size > (1 - pair.ratio) * 1.001
+        else None,
+        benchmark=Benchmark(
+            formula=pair.formula, cv_mean=error, gap=error - own, gap_se=gap_se, versus_selected=standing
+        ),
+    )
 
 
-def _bouts(case: Case, challengers: list[Challenger]) -> list[Bout]:
-    """Of the challengers that can be fitted."""
-    contest = case.contest
-    formulas = {str(place): challenger.formula for place, challenger in enumerate(challengers)}
-    if case.fit.origin != "formula":
-        # The terms were chosen on all rows, which flatters any formula made of them. So both sides get them.
-        formulas["own"] = case.fit.design.formula.with_terms(used_terms(case)).text
-    splits = contest.splits if len(contest.sample) <= _ALL_REPEATS else contest.splits.first_repeat()
+def _cross_validate(
+    challengers: list[Challenger], model: FittedModel, held_out: HeldOut, validator: Validator
+) -> list[PairedLosses]:
+    """Those that can be fitted."""
+    if not (formulas := [one.formula for one in challengers]):
+        return []
+    if model.terms_chosen:  # on all rows, which flatters any formula made of them, so both sides get them
+        formulas.append(model.formula.with_terms(used_terms(model)).text)
+    splits = held_out.splits if len(validator.sample) <= _ALL_REPEATS else held_out.splits.first_repeat()
     try:
-        side = contest.side_contest({name: case.model(text) for name, text in formulas.items()}, splits)
+        losses = validator.run_others(formulas, model.family, splits).row_losses
     except SelreportError:
         return []
-    own = side.row_losses[-1]
-    if case.fit.origin == "formula":
-        losses = contest.target.losses(contest.predicted(case.index)[: splits.repeats])
-        own = np.where(splits.scored, losses.mean(axis=0), 0)
-    bouts = [
-        Bout(challenger, contest.paired(own, side.row_losses[place], challenger.judged_on))
-        for place, challenger in enumerate(challengers)
-    ]
-    return [bout for bout in bouts if np.isfinite(bout.ratio)]
-
-
-def _judge(case: Case, bout: Bout) -> tuple[Check, Benchmark]:
-    own, formula = case.contest.losses.means[case.index], bout.challenger.formula
-    if not np.isclose(bout.losses.means[0], own, rtol=1e-9, atol=0):
-        case.approximate(
-            "The challenger is compared with the defended terms on part of the rows or repeats, or with "
-            "those terms held fixed; its error is the defended model's times the ratio found there."
+    own = losses[-1]
+    if not model.terms_chosen:
+        own = np.where(
+            splits.scored, validator.response.losses(held_out.predicted[: splits.repeats]).mean(axis=0), 0
         )
-    error, gap_se = own * bout.ratio, own * bout.losses.tie_errors(0)[1] / bout.losses.means[0]
-    standing, gain = versus(error - own, gap_se, own), 1 - bout.ratio
-    if standing == "better" and not bout.p < SIGNIFICANT:  # among few units, two standard errors are too few
-        standing = "indistinguishable"
-    explainable = max(case.baseline.losses.means[0], own) - error
-    size = (own - error) / yardstick(own, explainable) if own > 0 else 0
-    errors = (
-        f"a cross-validated {case.error_name} of {case.error(error, own)} against {case.error(own, error)}"
+    defended = replace(held_out, row_losses=own)
+    pairs = (
+        PairedLosses(one.formula, defended.beside(its, one.judged_on))
+        for one, its in zip(challengers, losses, strict=False)
     )
-    if size > gain * 1.001 and size >= CAUTION:
-        errors += f", which is {percent((own - error) / explainable)} of all that it gains on the baseline"
-    status: Status = "pass"
-    message = f"adding gentle curves and interactions brings no material gain, with {errors}."
-    if standing == "better" and size >= CAUTION:
-        status = "caution" if size < FAIL else "fail"
-        message = f"A more flexible model in the candidates’ variables predicts better, with {errors}."
-    elif size >= FAIL and bout.p < SUSPICIOUS:
-        status, message = (
-            "caution",
-            f"The data are too few to be sure, but a more flexible model gives {errors}.",
-        )
-    elif size >= CAUTION:
-        status = "not assessed" if size >= FAIL else "pass"
-        message = f"curves and interactions give {errors}, but that gain could be chance."
-    remedy = f"Add this candidate and compare again: {formula}"
-    effect = f"share of {case.error_name} removed", case.reduction(error, own)
-    benchmark = Benchmark(
-        formula=formula, cv_mean=error, gap=error - own, gap_se=gap_se, versus_selected=standing
-    )
-    return finding("challenger", status, message, remedy, p=bout.p, effect=effect), benchmark
+    return [pair for pair in pairs if np.isfinite(pair.ratio)]

@@ -1,95 +1,94 @@
 """What allowing for copies, an ID or a date would change. Only that makes them a finding."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
+from selreport.arrays import stream
 from selreport.checks.fitness.hidden_structure import Suspect
-from selreport.checks.inputs import Case, yardstick
+from selreport.checks.grading import finding
 from selreport.core.sample import Sample
 from selreport.errors import DataError
-from selreport.numbers import fixed
+from selreport.findings.yardstick import yardstick
+from selreport.record.draft import Finding
 from selreport.record.selection import Status
-from selreport.validation.choice import standing_of
-from selreport.validation.results import Contest
+from selreport.study import Options
+from selreport.validation.results import CVResults, HeldOut
 from selreport.validation.splits import make_splits
-from selreport.validation.units import stream
+from selreport.validation.units import Units
+from selreport.validation.validator import Validator
 
 CAUTION, FAIL = 0.05, 0.25  # the rise in loss, as a share of the yardstick
 WIDENING = 1.25  # of a standard error
 
 
-class Consequence(NamedTuple):
-    status: Status
-    change: str  # a clause
-    rise: float  # in the loss, as a share of it
-
-
-def consequence(case: Case, suspect: Suspect) -> Consequence | None:
-    """None if the rows cannot be split that way."""
-    contest, index = case.contest, case.index
-    if (again := _refolded(contest, suspect.sample)) is None or np.isnan(again.losses.means[index]):
+def consequence(
+    suspect: Suspect, results: CVResults, index: int, baseline: HeldOut, validator: Validator
+) -> Finding | None:
+    """None if the rows cannot be split that way. The effect is the rise in the loss, as a share of it."""
+    held_out, options = results.held_out(index), validator.candidates.options
+    if (again := _refolded(results, suspect.sample, validator)) is None or np.isnan(
+        again.losses.means[index]
+    ):
         return None
-    own, rise, error = _rise(case, again)
-    floor = CAUTION * yardstick(own, case.baseline.losses.means[0] - contest.losses.means[index])
+    own, rise, error = _rise(held_out, again.held_out(index))
+    floor, beyond = CAUTION * yardstick(own, baseline.loss - held_out.loss), rise
+    grouping = suspect.sample.times is validator.sample.times
     # Other folds also train on other numbers of rows. Shuffled labels show what that alone does.
-    if rise > max(2 * error, floor) and (control := _refolded(contest, _shuffled(case, suspect.sample))):
-        _, by_size, its_error = np.nan_to_num(_rise(case, control))
+    if rise > max(2 * error, floor) and (
+        control := _refolded(results, _shuffled(suspect.sample, grouping, options.seed), validator)
+    ):
+        _, by_size, its_error = np.nan_to_num(_rise(held_out, control.held_out(index)))
         beyond, error = rise - max(by_size, 0), np.hypot(error, its_error)
-    else:
-        beyond = rise
-    status: Status = "pass"
+
+    was, now = results.pick(), again.pick()
+    # Fewer earlier rows favour a smaller model anyway, so only a grouping can show the pick to be too large.
+    clear = again.versus(was, now) == "worse" or (grouping and results.versus(now, was) == "worse")
+    pick = results.name(now) if clear and now not in results.same_choice(was) else None
+    widening = _widening(results, index, again.splits.units, options) if suspect.dependent else 1
+    status: Status = "caution" if pick or widening >= WIDENING or suspect.certain else "pass"
     if beyond > max(2 * error, floor):
         status = "fail" if beyond >= FAIL * own else "caution"
-    errors = f"{case.error(own + rise, own)} against {case.error(own, own + rise)}"
-    changes = [f"the {case.error_name} is {errors}"]
-
-    was, now = contest.pick(), again.pick()
-    grouping = (
-        suspect.sample.times is contest.sample.times
-    )  # fewer earlier rows favour a smaller model anyway
-    clear = standing_of(again, was, now) == "worse" or (
-        grouping and standing_of(contest, now, was) == "worse"
+    return finding(
+        status,
+        effect=rise / own if own else 0,
+        losses=(own + rise, own),
+        pick=pick,
+        widening=widening if widening >= WIDENING else None,
+        **suspect.facts,
     )
-    if clear and now not in replace(case, index=was).same_choice:
-        changes.append(f"the rule picks {case.called(now)}")
-    if suspect.dependent and (widening := _widening(case, again)) >= WIDENING:
-        changes.append(f"standard errors are {fixed(widening)} times as large")
-    if (changes[1:] or suspect.certain) and status == "pass":
-        status = "caution"
-    return Consequence(status, f"with {suspect.allowing}, {' and '.join(changes)}", rise / own if own else 0)
 
 
-def _refolded(contest: Contest, sample: Sample) -> Contest | None:
-    options = contest.options.model_copy(update={"folds": 10, "repeats": min(2, contest.splits.repeats)})
+def _refolded(results: CVResults, sample: Sample, validator: Validator) -> CVResults | None:
+    options = validator.candidates.options.model_copy(
+        update={"folds": 10, "repeats": min(2, results.splits.repeats)}
+    )
     try:
-        return contest.refolded(make_splits(sample.without_folds(), contest.target, options))
+        return results.on_splits(
+            make_splits(sample.without_folds(), results.response, options), validator.workers
+        )
     except DataError:
         return None
 
 
-def _rise(case: Case, again: Contest) -> tuple[float, float, float]:
-    """On the rows that both score: the study's loss, the other's excess, and its standard error."""
-    pair = again.paired(
-        case.contest.row_losses[case.index], again.row_losses[case.index], case.contest.splits.scored
-    )
-    return pair.means[0], pair.means[1] - pair.means[0], pair.errors(0)[1]
+def _rise(first: HeldOut, second: HeldOut) -> tuple[float, float, float]:
+    """On the rows that both score: the first's loss, the second's excess, and its standard error."""
+    pair = second.beside(first.row_losses, first.scored)
+    return pair.means[1], pair.means[0] - pair.means[1], pair.errors(0)[1]
 
 
-def _shuffled(case: Case, sample: Sample) -> Sample:
-    order = stream(case.contest.options.seed, "control").permutation(len(sample))
-    if sample.times and sample.times is not case.contest.sample.times:
+def _shuffled(sample: Sample, grouping: bool, seed: int) -> Sample:
+    order = stream(seed, "control").permutation(len(sample))
+    if sample.times and not grouping:
         return replace(sample, times=replace(sample.times, values=sample.times.values[order]))
     return replace(sample, groups=sample.groups[order]) if sample.groups is not None else sample
 
 
-def _widening(case: Case, again: Contest) -> float:
+def _widening(results: CVResults, index: int, units: Units, options: Options) -> float:
     """Of the expected error's standard error or, for an explanation, of the mean residual's."""
-    contest = case.contest
-    values, weights = contest.row_losses[case.index], contest.scored_weights
-    if contest.options.goal == "explanation":
-        values, weights = contest.target.y - contest.step(case.index).fitted, contest.target.weights
+    values, weights = results.row_losses[index], results.scored_weights
+    if options.goal == "explanation":
+        values, weights = results.response.y - results.step(index).fitted, results.response.weights
     return float(
-        np.sqrt(again.splits.units.design_effect(values, weights) / case.units.design_effect(values, weights))
+        np.sqrt(units.design_effect(values, weights) / results.splits.units.design_effect(values, weights))
     )

@@ -6,23 +6,24 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from selreport.arrays import Floats, Mask
-from selreport.checks.features import (
+from selreport.arrays import Floats, Mask, stream
+from selreport.core.model import FittedModel
+from selreport.core.residuals import ROWS_PER_COLUMN, Residuals
+from selreport.findings.features import (
     Feature,
+    MainEffects,
     Standardised,
-    main_effects,
     promising_products,
     promising_singles,
 )
-from selreport.checks.fitness.sample_size import information
-from selreport.checks.inputs import Case
-from selreport.core.residuals import ROWS_PER_COLUMN, Residuals
+from selreport.findings.limits import information
 from selreport.formula import Term
-from selreport.validation.units import stream
+from selreport.validation.results import HeldOut
+from selreport.validation.validator import Validator
 
 MOST_SCREENED = 8
 _MOST_WORK = 5e7  # rows x columns², for a challenger with every curve and interaction
-_MOST_PAIRED = 30  # variables from outside the model, the most promising, whose products are screened too
+MOST_PAIRED = 30  # variables from outside the model, the most promising, whose products are screened too
 _LEAST_ROOM = 24  # columns that a screened challenger may add
 
 Pair = tuple[Feature, Feature]  # an interaction; a feature paired with itself stands for its curve
@@ -35,9 +36,8 @@ class Challenger:
     judged_on: Mask | bool = True  # rows; those that played no part in choosing its terms
 
 
-def used_terms(case: Case) -> list[Term]:
-    design = case.fit.design
-    used = np.nan_to_num(case.fit.coefficients) != 0
+def used_terms(model: FittedModel) -> list[Term]:
+    design, used = model.design, model.used_columns
     return [
         parsed
         for term, parsed in zip(design.terms, design.formula.terms, strict=True)
@@ -45,52 +45,63 @@ def used_terms(case: Case) -> list[Term]:
     ]
 
 
-def challengers_of(case: Case, residuals: Residuals) -> list[Challenger] | None:
+def challengers_of(
+    model: FittedModel,
+    residuals: Residuals,
+    held_out: HeldOut,
+    validator: Validator,
+    main_effects: MainEffects,
+) -> list[Challenger] | None:
     """Fixed in advance where the rows can bear them, else chosen on one half; None if there is none."""
-    contest, rows = case.contest, len(case.contest.sample)
-    room = min(min(information(case)[1], rows) / ROWS_PER_COLUMN, np.sqrt(_MOST_WORK / rows))
+    candidates, rows = validator.candidates, len(validator.sample)
+    room = min(
+        min(information(validator.response, model)[1], rows) / ROWS_PER_COLUMN, np.sqrt(_MOST_WORK / rows)
+    )
     # A variable whose effect is all curve loses as a straight line, and one may have gone down with its
     # candidate. So every candidate's variables are offered, as far as these rows have them.
     offered = {
-        name
-        for formula in contest.field.formulas.values()
-        for term in formula.terms
-        for name in term.variables
+        name for formula in candidates.formulas.values() for term in formula.terms for name in term.variables
     }
-    features, design = main_effects(case, (name for name in contest.sample.columns if name in offered))
-    own = [one for one in features if set(one.factor.variables) <= set(case.variables)]
+    features, design = main_effects(name for name in validator.sample.columns if name in offered)
+    own = [one for one in features if set(one.factor.variables) <= set(model.step.variables)]
     curves = [(one, one) for one in own]
     # One more than there is room for shows that they do not fit, without listing millions.
-    products = list(islice(combinations(own, 2), int(room) + len(case.fit.design.terms) + 1))
+    products = list(islice(combinations(own, 2), int(room) + len(model.design.terms) + 1))
     additions = [curves, products, curves + products, [(one, one) for one in features]]
-    tried = [one for pairs in additions if (one := _extend(case, residuals, pairs))]
+    tried = [one for pairs in additions if (one := _extend(model, residuals, pairs))]
     if not tried:
         return None
     challengers = [one for one in tried if one.columns <= room]
     if len(challengers) < len(tried):
-        half = contest.splits.pools.draw(0.5, 1, stream(contest.options.seed, "challenger"))[0]
-        pull = residuals.root * residuals.working * half
-        singles, added = promising_singles(features, Standardised(design), pull), max(room, _LEAST_ROOM)
-        pairs = _screened(case, features, own, singles, pull, added)
+        half = held_out.splits.pools.draw(0.5, 1, stream(candidates.options.seed, "challenger"))[0]
+        weighted_residuals = residuals.root * residuals.working * half
+        singles, added = (
+            promising_singles(features, Standardised(design), weighted_residuals),
+            max(room, _LEAST_ROOM),
+        )
+        pairs = _screened(main_effects, features, own, singles, weighted_residuals, added)
         if not pairs:
             return challengers or None
-        found = _extend(case, residuals, pairs, added)
-        if found and 2 * found.columns <= rows and (~half & contest.splits.scored).any():
+        found = _extend(model, residuals, pairs, added)
+        if found and 2 * found.columns <= rows and (~half & held_out.splits.scored).any():
             challengers.append(Challenger(found.formula, found.columns, ~half))
     return list({challenger.formula: challenger for challenger in challengers}.values())
 
 
 def _screened(
-    case: Case, features: list[Feature], own: list[Feature], singles: Floats, pull: Floats, room: float
+    main_effects: MainEffects,
+    features: list[Feature],
+    own: list[Feature],
+    singles: Floats,
+    weighted_residuals: Floats,
+    room: float,
 ) -> list[Pair]:
     """The additions that stand out from chance, the strongest first; at least one, if any has room."""
     inside = {one.text for one in own}
     alone = {one.text: score for one, score in zip(features, singles, strict=True) if one.text not in inside}
     others = sorted((one for one in features if one.text in alone), key=lambda one: -alone[one.text])
-    paired, design = main_effects(
-        case, (name for one in own + others[:_MOST_PAIRED] for name in one.factor.variables)
-    )
-    scores = promising_products(paired, Standardised(design), pull)
+    paired, design = main_effects(name for one in own + others[:MOST_PAIRED] for name in one.factor.variables)
+    scores = promising_products(paired, Standardised(design), weighted_residuals)
     # The main effect of a variable from outside shows in each of its products too.
     main = np.array([max(alone.get(one.text, 0), 0) for one in paired])
     scores -= np.maximum.outer(main, main)
@@ -114,10 +125,10 @@ def _screened(
 
 
 def _extend(
-    case: Case, residuals: Residuals, pairs: Iterable[Pair], room: float = np.inf
+    model: FittedModel, residuals: Residuals, pairs: Iterable[Pair], room: float = np.inf
 ) -> Challenger | None:
     """The model with these additions, skipping any that would add more than `room` columns in all."""
-    terms = used_terms(case)
+    terms = used_terms(model)
     present = {frozenset(factor.name for factor in term.factors) for term in terms}
     known = {name for term in terms for name in term.variables}
     additions: dict[str, int] = {}  # with the columns that each adds
@@ -131,8 +142,8 @@ def _extend(
                 continue
             more[f"{a.text}:{b.text}"] = len(a.columns) * len(b.columns)
         elif a.distinct > 2 and frozenset([a.curve]) not in present:
-            more[a.curve] = 1 if a.curve.startswith("I(") else 2 + bool(outside)
-            if not a.curve.startswith("I("):  # it holds the straight line, and stands in for a stiffer curve
+            more[a.curve] = 1 if a.curve_kind == "square" else 2 + bool(outside)
+            if a.curve_kind != "square":  # it holds the straight line, and stands in for a stiffer curve
                 more.pop(a.text, None)
                 gone = {a.text, *(term.name for term in a.written if len(a.written) == 1)}
         if columns + (width := sum(size for text, size in more.items() if text not in additions)) <= room:
@@ -141,6 +152,6 @@ def _extend(
             columns += width
     if not additions:
         return None
-    kept = case.fit.design.formula.with_terms([term for term in terms if term.name not in replaced])
-    text = " + ".join([kept.text, *(text for text in additions if text not in replaced)])
-    return Challenger(text.replace("~ 1 + ", "~ ", 1), residuals.rank + columns)
+    kept = [term for term in terms if term.name not in replaced]
+    text = model.formula.spelled(kept, [text for text in additions if text not in replaced])
+    return Challenger(text, residuals.rank + columns)

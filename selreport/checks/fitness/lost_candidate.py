@@ -1,39 +1,38 @@
 """Might a candidate that could not be fitted have won?"""
 
-from selreport.checks.finding import finding
-from selreport.checks.inputs import Case
-from selreport.errors import listing
-from selreport.numbers import counted
-from selreport.record.findings import Check
+from selreport.checks.grading import finding
+from selreport.checks.registry import check
+from selreport.core.model import FittedModel
+from selreport.record.draft import Finding
+from selreport.study.options import CheckCode
+from selreport.validation.results import CVResults, HeldOut
+from selreport.validation.validator import Validator
 
 
-def check_lost_candidate(case: Case, challenger: Check) -> Check:
-    failures = case.contest.failures
-    open_ = [name for name in failures if not _could_not_win(case, name, challenger)]
-    effect = "unfitted candidates that might have won", len(open_)
-    if not open_:
-        message = "every candidate was fitted and scored."
-        if failures:
-            message = (
-                f"{counted(len(failures), 'candidate')} could not be scored, but either fits worse even in "
-                "sample or offers nothing that the challenger did not try."
-            )
-        return finding("lost-candidate", "pass", message, effect=effect)
-    names = listing([f"“{name}”" for name in open_], 3)
-    message = (
-        f"The comparison lacks {names}, which might have won. “{open_[0]}” was set aside because "
-        f"{failures[open_[0]]}."
-    )
-    remedy = f"Mend {names} and compare again, or withdraw {'them' if open_[1:] else 'it'} and say why."
-    return finding("lost-candidate", "caution", message, remedy, effect=effect)
-
-
-def _could_not_win(case: Case, name: str, challenger: Check) -> bool:
-    contest, own = case.contest, case.fit.design.formula
-    if learner := contest.bench.learners.get(name):  # it has a fit, and failed in some fold
-        fitted = (contest.target.mean(contest.target.losses(step.fitted)) for step in learner.steps)
-        if all(loss > contest.losses.means[case.index] for loss in fitted):
+@check("lost-candidate")
+def lost_candidate(
+    model: FittedModel,
+    held_out: HeldOut,
+    results: CVResults,
+    validator: Validator,
+    findings: dict[CheckCode, Finding],
+) -> Finding:
+    def could_not_win(name: str) -> bool:
+        response, learner = results.response, results.learners.get(name)
+        # One that failed only in some fold has a fit to all rows.
+        if learner and all(
+            response.mean(response.losses(step.fitted)) > held_out.loss for step in learner.steps
+        ):
             return True
-    formula = contest.field.formulas[name]
-    alike = formula.response == own.response and contest.target.families[name] == case.fit.outcome.family
-    return alike and set(formula.variables) <= set(case.variables) and challenger.status == "pass"
+        formula = validator.candidates.formulas[name]
+        alike = formula.response == model.formula.response and validator.families[name] == model.family
+        return (
+            alike
+            and set(formula.variables) <= set(model.step.variables)
+            and findings["challenger"].status == "pass"
+        )
+
+    missed = [name for name in results.failures if not could_not_win(name)]
+    return finding(
+        "caution" if missed else "pass", effect=len(missed), missed=missed, failures=results.failures
+    )

@@ -1,20 +1,30 @@
 """Is the error much larger for some kind of row than the model itself leads one to expect?"""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from selreport.arrays import Floats, Ints, sums_by
-from selreport.checks.finding import GRAVITY, NEVER, RAISED, finding, grade, not_assessed
-from selreport.checks.inputs import Case
+from selreport.checks.grading import GRAVITY, NEVER, finding, grade, not_assessed
+from selreport.checks.registry import FORM, PREDICTION, check
 from selreport.core.inference import one_sided
-from selreport.findings.segments import FEWEST_ROWS, divisions
-from selreport.numbers import counted, fixed, p_value
-from selreport.record.findings import Check, Segment
+from selreport.core.model import FittedModel
+from selreport.core.response import Response
+from selreport.core.sample import Sample
+from selreport.data import Table
+from selreport.findings.segments import FEWEST_ROWS, Division, divisions
+from selreport.record.draft import RAISED, Finding
+from selreport.record.findings import (
+    Segment,
+)
+from selreport.study import Options
+from selreport.validation.results import HeldOut
 from selreport.validation.units import Units
 
-MOST_SHOWN = 30
-FLOORS, BINARY_FLOORS = (2.25, 4.0), (1.5, 2.5)  # caution and fail, in squared error
+_MOST_SHOWN = 30
+CAUTION, FAIL = 2.25, 4.0  # times the squared error elsewhere
+BINARY_CAUTION, BINARY_FAIL = 1.5, 2.5
 
 
 @dataclass(frozen=True)
@@ -23,9 +33,7 @@ class SquaredErrors:
 
     observed: Floats
     expected: Floats
-    chance: (
-        Floats  # the variance of each if the model is right; known for a binary outcome, else from `capped`
-    )
+    chance: Floats  # the variance of each under the model: known if binary, else from `capped`
     units: Units
 
     def capped(self) -> "SquaredErrors":
@@ -58,16 +66,21 @@ def _rest(totals: Floats) -> Floats:
     return np.nansum(totals) - totals
 
 
-def check_weak_segments(case: Case) -> tuple[Check, list[Segment]]:
-    declared = case.contest.options.segments
-    if not (tested := _test_segments(case)):
-        why = f"No segment has {FEWEST_ROWS} held-out rows to set against as many others."
-        return not_assessed("weak-segments", why), []
-    caution, fail = BINARY_FLOORS if case.contest.target.kind == "binary" else FLOORS
+@check("weak-segments", bears_on=PREDICTION, follows=(*FORM, "unequal-variance"))
+def weak_segments(
+    model: FittedModel, response: Response, held_out: HeldOut, options: Options, table: Table, sample: Sample
+) -> Finding:
+    if not (
+        tested := _test_segments(
+            model, response, held_out, divisions(model, held_out, options, table, sample)
+        )
+    ):
+        return not_assessed("no segment", fewest=FEWEST_ROWS)
+    caution, fail = (BINARY_CAUTION, BINARY_FAIL) if response.is_binary else (CAUTION, FAIL)
     graded = []
     for p, segment in tested:
         # A segment that the analyst named matters to them; one that the search turned up is only a lead.
-        named = segment.column in declared
+        named = segment.column in options.segments
         status = grade(p * len(tested), segment.ratio, caution, fail if named else NEVER)
         graded.append((status, p, segment.model_copy(update={"weak": status in RAISED})))
     graded.sort(key=lambda found: (GRAVITY.index(found[0]), -found[2].ratio))
@@ -75,34 +88,28 @@ def check_weak_segments(case: Case) -> tuple[Check, list[Segment]]:
     status, p, worst = graded[0]
     if status not in RAISED:  # among many segments, one with a few large errors is to be expected
         status = "not assessed" if worst.ratio >= fail and p < 0.05 else "pass"
-    p = min(1, p * len(tested))
-    where = f"{'the prediction' if worst.column is None else case.label(worst.column)} is {worst.level}"
-    even = case.fit.outcome.family.linear and case.fit.outcome.scale is None
-    size = f"{fixed(np.sqrt(worst.ratio))} times as large as elsewhere"
-    size += (
-        f"{'' if even else ', allowing for the predicted level'} ({counted(worst.rows, 'row')}, "
-        f"{p_value(p)})."
-    )
-    message = f"Where {where}, errors are {size}"
-    if status not in RAISED:
-        message = f"in the worst of {counted(len(graded), 'segment')}, where {where}, errors are {size}"
-    remedy = "Collect more rows there or add terms for that segment; until then, trust its predictions less."
-    check = finding(
-        "weak-segments", status, message, remedy, p=p, effect=("squared-error ratio", worst.ratio)
-    )
     segments = [segment for *_, segment in graded]
-    return check, segments[:MOST_SHOWN] + [one for one in segments[MOST_SHOWN:] if one.column in declared]
-
-
-def _test_segments(case: Case) -> list[tuple[float, Segment]]:
-    contest, scored = case.contest, case.contest.splits.scored
-    weights, residuals = contest.target.weights[scored], (contest.target.y - case.held_out)[scored]
-    weighted = weights * contest.row_losses[case.index][scored], weights * residuals
-    errors, tested = _squared_errors(case, residuals), []
-    capped = (
-        errors if contest.target.kind == "binary" and case.fit.outcome.family.discrete else errors.capped()
+    return finding(
+        status,
+        p=p * len(tested),
+        effect=worst.ratio,
+        tested=len(tested),
+        even=model.family.normal_errors and model.family.link.additive and model.outcome.scale is None,
+        segments=[
+            one for place, one in enumerate(segments) if place < _MOST_SHOWN or one.column in options.segments
+        ],
     )
-    for column, levels, codes in divisions(case):
+
+
+def _test_segments(
+    model: FittedModel, response: Response, held_out: HeldOut, cuts: Iterable[Division]
+) -> list[tuple[float, Segment]]:
+    scored = held_out.scored
+    weights, residuals = response.weights[scored], (response.y - held_out.mean)[scored]
+    weighted = weights * held_out.row_losses[scored], weights * residuals
+    errors, tested = _squared_errors(model, held_out, residuals), []
+    capped = errors if response.is_binary and model.family.fixed_dispersion else errors.capped()
+    for column, levels, codes in cuts:
         sizes, (z, units) = np.bincount(codes), capped.against_the_rest(codes)
         ratios = errors.ratios(codes)
         losses, biases = (np.bincount(codes, values) / np.bincount(codes, weights) for values in weighted)
@@ -115,14 +122,14 @@ def _test_segments(case: Case) -> list[tuple[float, Segment]]:
     return tested
 
 
-def _squared_errors(case: Case, residuals: Floats) -> SquaredErrors:
-    scored, family = case.contest.splits.scored, case.fit.outcome.family
-    weights, shares = case.fit.outcome.precisions[scored], case.fit.outcome.shares[scored]
-    observed, expected = weights * residuals**2, weights * case.variance_at(case.held_out)[scored]
+def _squared_errors(model: FittedModel, held_out: HeldOut, residuals: Floats) -> SquaredErrors:
+    scored, family = held_out.scored, model.family
+    weights, shares = model.outcome.precisions[scored], model.outcome.shares[scored]
+    observed, expected = weights * residuals**2, weights * model.outcome.variance_at(held_out.mean)[scored]
     # Rows with large means must not drown the rest, nor one event where few were expected.
-    scale = np.maximum(expected, 1) if family.discrete else expected
+    scale = np.maximum(expected, 1) if family.fixed_dispersion else expected
     observed, expected = observed / scale, expected / scale
-    binary_chance = weights * expected * (1 - 2 * case.held_out[scored]) ** 2
+    binary_chance = weights * expected * (1 - 2 * held_out.mean[scored]) ** 2
     return SquaredErrors(
-        shares * observed, shares * expected, shares**2 * binary_chance, case.units.take(scored)
+        shares * observed, shares * expected, shares**2 * binary_chance, held_out.units.take(scored)
     )

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from selreport.arrays import Floats, Ints, sums_by
-from selreport.checks.inputs import Case
 from selreport.core.inference import two_sided
+from selreport.core.model import FittedModel
 from selreport.core.residuals import Residuals
-from selreport.errors import FitError
-from selreport.models.glm.firth import maximise_despite_separation
+from selreport.validation.units import Units
 
 _CAP = 3  # standard deviations
 
@@ -21,21 +21,20 @@ class Gain(NamedTuple):
 
 
 class AddedTerms:
-    def __init__(self, case: Case, residuals: Residuals) -> None:
-        self.case, self.residuals = case, residuals
-        self.binary = case.contest.target.kind == "binary" and residuals.family.name == "binomial"
+    def __init__(self, model: FittedModel, residuals: Residuals, units: Units, binary: bool) -> None:
+        self.model, self.residuals, self.units, self.binary = model, residuals, units, binary
         self.robust = not self.binary or residuals.outcome.sampling is not None
         # A missed curve in a skewed outcome leaves a few huge Pearson residuals, which inflate the robust
         # variance and so hide it. Capped deviance residuals do not, and `refit` catches their slight bias.
         # For rare counts that bias is no longer slight.
-        rare = residuals.family.discrete and np.mean(residuals.outcome.y == 0) > 0.5
+        rare = residuals.family.has_point_masses and np.mean(residuals.outcome.y == 0) > 0.5
         self.capped = not (
-            residuals.family.linear or self.binary or rare or residuals.outcome.sampling is not None
+            residuals.family.least_squares or self.binary or rare or residuals.outcome.sampling is not None
         )
         self.errors = residuals.working
         if self.capped:
             sizes = np.sqrt(residuals.deviances)
-            cap = _CAP * max(1.4826 * float(np.median(sizes)), residuals.family.discrete)
+            cap = _CAP * max(1.4826 * float(np.median(sizes)), residuals.family.fixed_dispersion)
             self.errors = residuals.beyond_model((np.sign(self.errors) * np.minimum(sizes, cap))[None])[0]
 
     def columns(self, columns: Floats) -> Iterator[Gain | None]:
@@ -49,14 +48,16 @@ class AddedTerms:
                 continue
             score = new @ errors
             gain = score**2 / size
-            variance: float = size * (1 if residuals.family.discrete else max(total - gain, 0) / df)
+            variance: float = size * (1 if residuals.family.fixed_dispersion else max(total - gain, 0) / df)
             variance *= residuals.design_effect
             if self.robust:
-                slack = 1 if self.capped else np.maximum(residuals.slack - new**2 / size, 1e-8)
-                robust = new * (errors - new * (score / size)) / slack
+                spare = 1 if self.capped else np.maximum(residuals.one_minus_leverage - new**2 / size, 1e-8)
+                robust = new * (errors - new * (score / size)) / spare
                 variance = max(variance, float(robust @ robust))
-            p = float(two_sided(score / np.sqrt(variance), np.inf if residuals.family.discrete else df))
-            yield Gain(self.case.allowing_for_dependence(p, new * errors), gain)
+            p = float(
+                two_sided(score / np.sqrt(variance), np.inf if residuals.family.fixed_dispersion else df)
+            )
+            yield Gain(self.units.dependent_p(p, new * errors), gain)
 
     def within(self, cells: Ints, values: Floats | None, shared: int) -> Gain | None:
         """A slope on `values`, or else a mean, for each cell; the model has `shared` of them already.
@@ -64,8 +65,6 @@ class AddedTerms:
         This tests an interaction with a factor whole, in one pass, whatever the number of levels. Only pairs
         of units that agree count as evidence, so neither an outlier nor a level of one row can make it.
         """
-        from scipy.special import chdtrc
-
         residuals, errors, column = self.residuals, self.residuals.working, self.residuals.root
         if values is not None:
             column = column * (
@@ -77,7 +76,7 @@ class AddedTerms:
             return None
         axis = column / np.sqrt(np.where(used, sizes, np.inf))[cells]
         parts = axis * errors
-        totals, owners = self.case.units.totals_within(cells, parts)
+        totals, owners = self.units.totals_within(cells, parts)
         explained, chance, part = (
             np.sum(sums_by(cells, parts) ** 2),
             sums_by(owners, totals**2),
@@ -87,31 +86,26 @@ class AddedTerms:
         if not (gain > 0 and variance > 1e-9 * (chance @ chance)):
             return Gain(1, 0)
         freedom = min(df, 2 * (part * chance.sum()) ** 2 / variance)
-        robust = chdtrc(freedom, freedom + gain * np.sqrt(2 * freedom / variance))
-        noise = 1 if residuals.family.discrete else (errors @ errors - explained) / (residuals.df - df)
+        robust = scipy.special.chdtrc(freedom, freedom + gain * np.sqrt(2 * freedom / variance))
+        noise = (
+            1 if residuals.family.fixed_dispersion else (errors @ errors - explained) / (residuals.df - df)
+        )
         if self.capped:  # a few huge counts make the score overstate what a refit would remove
             gain = min(gain, np.sum(sums_by(cells, axis * self.errors) ** 2))
-        return Gain(float(max(robust, chdtrc(df, explained / noise / residuals.design_effect))), float(gain))
+        return Gain(
+            float(max(robust, scipy.special.chdtrc(df, explained / noise / residuals.design_effect))),
+            float(gain),
+        )
 
     def refit(self, column: Floats) -> Gain | None:
         """A GLM's score test is an approximation, so the term is really fitted and must pass an F test."""
         residuals = self.residuals
-        fit, family, outcome = residuals.fit, residuals.family, residuals.outcome
-        new = residuals.beyond_model(column[None] * residuals.root)[0]
-        matrix = np.column_stack([residuals.matrix, new / np.linalg.norm(new)]) / residuals.root[:, None]
-        try:
-            eta = maximise_despite_separation(
-                matrix, outcome, fit.eta, np.zeros(matrix.shape[1]), fit.theta
-            ).eta
-        except FitError:
+        family, outcome = residuals.family, residuals.outcome
+        if (eta := self.model.with_column(column)) is None:
             return None
-        drop = max(0.0, residuals.deviances.sum() - outcome.deviance(eta, fit.theta).sum())
-        mean = family.link.mean(eta)
-        dispersion = (
-            float(outcome.weights @ ((outcome.y - mean) ** 2 / family.variance(mean, fit.theta)))
-            / residuals.df
-        )
-        if family.discrete:
+        drop, mean = max(0.0, residuals.deviances.sum() - outcome.deviance(eta).sum()), family.link.mean(eta)
+        dispersion = float(outcome.weights @ ((outcome.y - mean) ** 2 / family.variance(mean))) / residuals.df
+        if family.fixed_dispersion:
             dispersion = 1 if self.binary else max(1, dispersion)
         return Gain(
             float(two_sided(np.sqrt(drop / dispersion / residuals.design_effect), residuals.df)), drop

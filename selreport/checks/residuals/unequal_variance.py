@@ -1,110 +1,123 @@
 """Does the spread of the residuals change with the fitted value or with a predictor?"""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from selreport.arrays import Floats, Ints, Mask, thinned
-from selreport.checks.features import levels_of, main_effects
-from selreport.checks.finding import PENALISED, RAISED, SIGNIFICANT, finding, grade, not_assessed
-from selreport.checks.inputs import Case
-from selreport.checks.remedies import rival_outcome, skewed_scale
+from selreport.checks.grading import SIGNIFICANT, finding, grade, not_assessed
+from selreport.checks.registry import EXPLANATION, FORM, check
+from selreport.checks.remedies import skewed_scale
 from selreport.core.inference import two_sided
-from selreport.numbers import fixed, p_value
-from selreport.record.findings import Check
+from selreport.core.model import FittedModel
+from selreport.core.residuals import Residuals
+from selreport.findings.features import (
+    Feature,
+    MainEffects,
+    levels_of,
+)
+from selreport.formula import Design, Designs
+from selreport.record.draft import RAISED, Finding
+from selreport.validation.results import CVResults
+from selreport.validation.shortcuts import Shortcuts
 
-MOST_ROWS = 50_000
-FEWEST_ROWS = 5  # on each side of a comparison
+_MOST_ROWS = 50_000
+_FEWEST_ROWS = 5  # on each side of a comparison
 CAUTION, FAIL = 1.5, 2.0
 
 
-def check_unequal_variance(case: Case) -> Check:
-    if case.residuals is None:
-        return not_assessed("unequal-variance", PENALISED)
-    if case.normal_residuals is None:
-        return not_assessed("unequal-variance", "A binary outcome's variance is fixed by its probability.")
-    rows = thinned(case.residuals.rows, MOST_ROWS)
-    rows = rows[np.isfinite(case.residuals.slack[rows])]
-    if case.residuals.rows > MOST_ROWS:
-        case.approximate(f"Unequal variance is tested on {MOST_ROWS:,} evenly spaced rows.")
-    residuals, units = case.normal_residuals[rows], case.units.take(rows)
-    shares = case.fit.outcome.shares[rows]
-    squares = shares * (residuals**2 - np.average(residuals**2, weights=shares))
+class Spread(NamedTuple):
+    p: float
+    ratio: float  # of the wider end's SD to the narrower's
+    along: dict[str, str]
+    rising: bool  # the upper end is the wider
+
+
+@check(
+    "unequal-variance",
+    "contenders",
+    requires=("residuals",),
+    bears_on=EXPLANATION,
+    follows=("dispersion", *FORM),
+)
+def unequal_variance(
+    model: FittedModel,
+    residuals: Residuals,
+    results: CVResults,
+    index: int,
+    main_effects: MainEffects,
+    designs: Designs,
+    shortcuts: Shortcuts,
+) -> Finding:
+    if results.response.is_binary:
+        return not_assessed("binary")
+    rows = thinned(residuals.rows, _MOST_ROWS)
+    rows = rows[np.isfinite(residuals.one_minus_leverage[rows])]
+    if residuals.rows > _MOST_ROWS:
+        shortcuts["spaced rows"] = {"rows": _MOST_ROWS}
+    errors, units, shares = (
+        residuals.normal[rows],
+        results.splits.units.take(rows),
+        model.outcome.shares[rows],
+    )
+    squares = shares * (errors**2 - np.average(errors**2, weights=shares))
+
     tests = []
-    for (lower, upper), values in _directions(case, case.residuals.fit.eta[rows], rows):
-        order = mid_ranks(values)
+    for along, values in _directions(residuals, rows, *main_effects(model.step.variables), designs):
+        order = scipy.stats.rankdata(values)
         low, high = _outer_thirds(order)
-        if min(low.sum(), high.sum()) >= FEWEST_ROWS and squares.any():
+        if min(low.sum(), high.sum()) >= _FEWEST_ROWS and squares.any():
             order -= np.average(order, weights=shares)
             z = squares @ order * np.sqrt(len(rows) / (squares @ squares) / (order @ order))
-            if case.contest.target.sampling is not None:
+            if model.outcome.sampling is not None:
                 z = squares @ order / np.linalg.norm(squares * order)
-            p = case.allowing_for_dependence(float(two_sided(z)), squares * order, units)
-            top, bottom = (np.average(residuals[third] ** 2, weights=shares[third]) for third in (high, low))
-            ratio = np.sqrt(top / bottom)
-            tests.append((p, ratio, upper, lower) if ratio >= 1 else (p, 1 / ratio, lower, upper))
+            top, bottom = (np.average(errors[third] ** 2, weights=shares[third]) for third in (high, low))
+            p, ratio = units.dependent_p(float(two_sided(z)), squares * order), np.sqrt(top / bottom)
+            tests.append(Spread(p, max(ratio, 1 / ratio), along, ratio >= 1))
     if not tests:
-        return not_assessed(
-            "unequal-variance", "No predictor divides the rows into groups large enough to compare."
-        )
-    significant = [test for test in tests if test[0] * len(tests) < SIGNIFICANT]
-    p, ratio, wide, narrow = max(significant, key=lambda test: test[1]) if significant else min(tests)
-    p = min(1, p * len(tests))
-    status = grade(p, ratio, CAUTION, FAIL, large=CAUTION)
-    spread = f"{fixed(min(ratio, 999))} times as widely {wide} as {narrow} ({p_value(p)})."
-    message = (
-        f"at the clearest contrast, residuals spread {spread}"
-        if status not in RAISED
-        else f"Residuals spread {spread}"
+        return not_assessed("no groups")
+    significant = [test for test in tests if test.p * len(tests) < SIGNIFICANT]
+    test = (
+        max(significant, key=lambda one: one.ratio)
+        if significant
+        else min(reversed(tests), key=lambda one: one[:2])
     )
+    p = test.p * len(tests)
+    status = grade(p, test.ratio, CAUTION, FAIL, large=CAUTION)
+    remedy = _remedy(model, residuals, results, index) if status in RAISED else {}
     return finding(
-        "unequal-variance",
-        status,
-        message,
-        _remedy(case, case.normal_residuals, wide),
-        p=p,
-        effect=("residual SD ratio", ratio),
+        status, p=p, effect=test.ratio, along=test.along, rising=test.rising, robust=True, **remedy
     )
 
 
-def _remedy(case: Case, residuals: Floats, wide: str) -> str:
-    fit, scale = case.fit, skewed_scale(case)
-    squares = np.nan_to_num(residuals) ** 2
-    widening = squares[fit.eta > np.median(fit.eta)].sum() > 0.6 * squares.sum()
-    if scale and widening:
-        mend = f"try {scale}"
-    elif not fit.outcome.family.linear:
-        mend = "look for terms that mark the noisy rows"
-    else:
-        mend = f"{'revise the' if case.contest.options.weights else 'give'} 'weights', with less {wide}"
-    if (rival := rival_outcome(case)) is not None and not (scale is None and fit.outcome.family.linear):
-        mend = f"look again at {case.called(rival)}, which models the spread differently"
-    robust = "" if fit.origin == "penalty" else " The intervals reported here are robust."
-    return f"For even errors, {mend}.{robust}"
+def _remedy(model: FittedModel, residuals: Residuals, results: CVResults, index: int) -> dict[str, Any]:
+    scale, squares = skewed_scale(model), np.nan_to_num(residuals.normal) ** 2
+    rivals = [other for other in results.fitted if not results.same_outcome(index, other)]
+    if rivals and (scale or not model.family.least_squares):
+        return {"way": "rival", "rival": results.name(min(rivals, key=results.scores.__getitem__))}
+    if scale and squares[model.eta > np.median(model.eta)].sum() > 0.6 * squares.sum():
+        return {"way": "scale", "scale": scale}
+    return {"way": "weights" if model.family.least_squares else "terms"}
 
 
-def mid_ranks(values: Floats) -> Floats:
-    _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(ties) - (ties - 1) / 2)[place]
-
-
-def _directions(case: Case, fitted: Floats, rows: Ints) -> Iterator[tuple[tuple[str, str], Floats]]:
-    """Each with the words for its lower and its upper end."""
-    fitted = (fitted - fitted.mean()) * (-1 if case.fit.outcome.family.link.name == "inverse" else 1)
+def _directions(
+    residuals: Residuals, rows: Ints, features: list[Feature], design: Design, designs: Designs
+) -> Iterator[tuple[dict[str, str], Floats]]:
+    fitted = (residuals.eta[rows] - residuals.eta[rows].mean()) * residuals.family.link.direction
     # Rounding must not split fitted values that are equal.
-    fitted = (fitted / (np.abs(case.fit.eta).max() or 1)).round(11)
-    yield ("at low fitted values", "at high fitted values"), fitted
-    yield ("at middling fitted values", "at extreme fitted values"), np.abs(fitted)
-    features, design = main_effects(case, case.variables)
+    fitted = (fitted / (np.abs(residuals.eta).max() or 1)).round(11)
+    yield {"kind": "fitted"}, fitted
+    yield {"kind": "extremes"}, np.abs(fitted)
     for feature in features:
-        name = case.label(feature.text)
         if feature.distinct:
-            yield (f"at low {name}", f"at high {name}"), design.column(feature.columns[0])[rows]
+            yield {"kind": "number", "name": feature.text}, design.column(feature.columns[0])[rows]
             continue
-        levels = levels_of(case.contest.designs, design.formula, feature.factor)
-        for code, level in list(enumerate(levels.categories))[len(levels.categories) == 2 :]:
+        levels = levels_of(designs, design.formula, feature.factor)
+        for code in [1] if len(levels.categories) == 2 else range(len(levels.categories)):
             yield (
-                (f"at other levels of {name}", f"where {name} is {level}"),
+                {"kind": "level", "name": feature.text, "level": levels.categories[code]},
                 (levels.codes[rows] == code) * 1.0,
             )
 

@@ -12,11 +12,12 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask, true_counts
 from selreport.core.basis import row_blocks
-from selreport.core.family import NegativeBinomial
-from selreport.core.learner import Cells, Remark, Resamples
+from selreport.core.family import Family, FreeShape
+from selreport.core.learner import Remark
 from selreport.core.outcome import Outcome
+from selreport.core.resamples import Cells, Resamples
 from selreport.errors import FitError
-from selreport.models.glm.columns import Columns
+from selreport.models.glm.columns import BatchColumns
 from selreport.models.glm.firth import firth
 from selreport.models.glm.newton import Separation, Solution, maximise
 
@@ -29,7 +30,7 @@ _CHEAP_STEPS, _NEWTON_STEPS = 30, 12
 @dataclass
 class Batch:
     coordinates: Floats  # resamples x columns; NaN where the refit failed
-    theta: Floats
+    shape: Floats  # of the family
     rank: Ints
     remarks: dict[Remark, Mask]
     failure: str | None = None
@@ -39,8 +40,7 @@ class Batch:
 class _Problem:
     """The resamples of a batch that are still moving."""
 
-    columns: Columns
-    outcome: Outcome
+    columns: BatchColumns
     offset: Floats
     full: Solution
     train: Mask
@@ -49,12 +49,11 @@ class _Problem:
 
     def take(self, which: Mask | Ints) -> "_Problem":
         columns, train, places = self.columns.take(which), self.train[which], self.places[which]
-        return _Problem(columns, self.outcome, self.offset, self.full, train, places)
+        return _Problem(columns, self.offset, self.full, train, places)
 
 
 def refit_batch(
-    columns: Columns,
-    outcome: Outcome,
+    columns: BatchColumns,
     offset: Floats,
     full: Solution,
     resamples: Resamples,
@@ -67,8 +66,10 @@ def refit_batch(
     is `separated` on all rows gets Firth's estimate on every training set.
     """
     train, count, width = resamples.train, len(resamples), len(full.coordinates)
-    problem = _Problem(columns, outcome, offset, full, train, np.arange(count), resamples.cells)
-    hessians = columns.hessians(_curvature(outcome, full.eta, full.theta), train, resamples.cells)
+    problem = _Problem(columns, offset, full, train, np.arange(count), resamples.cells)
+    hessians = columns.hessians(
+        _curvature(full.outcome, full.outcome.family, full.eta), train, resamples.cells
+    )
     inverses = _inverses(hessians)
     rank = np.full(count, width)
     spans: dict[int, Floats] = {}
@@ -99,8 +100,8 @@ def refit_batch(
     return batch
 
 
-def _curvature(outcome: Outcome, eta: Floats, theta: Floats | float) -> Floats:
-    curvature = outcome.weights * outcome.family.curvature(outcome.y, eta, theta)
+def _curvature(outcome: Outcome, family: Family, eta: Floats) -> Floats:
+    curvature = outcome.weights * family.curvature(outcome.y, eta)
     return np.where(np.isfinite(curvature), curvature, 0)  # a refit that has run off must not spoil the rest
 
 
@@ -112,43 +113,44 @@ def _inverses(hessians: Floats) -> Floats:
 
 def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None) -> Ints:
     """Steps from the full fit with these inverse Hessians, or else with fresh ones. Returns the stalled."""
-    full, family, y = problem.full, problem.outcome.family, problem.outcome.y
-    batch.coordinates[problem.places], batch.theta[problem.places] = full.coordinates, full.theta
-    unit = max(full.deviance, 1e-6 * family.discrete)
+    full, family, y = problem.full, problem.full.outcome.family, problem.full.outcome.y
+    batch.coordinates[problem.places], batch.shape[problem.places] = full.coordinates, family.shape
+    unit = max(full.deviance, 1e-6 * family.fixed_dispersion)
     last = np.full(len(problem.places), np.inf)
-    theta_information = _theta_information(problem, full.eta, full.theta)
+    shape_information = _shape_information(problem, family, full.eta)
     stalled = []
     for number in range(_NEWTON_STEPS if fixed is None else _CHEAP_STEPS):
-        coordinates, theta = batch.coordinates[problem.places], batch.theta[problem.places, None]
+        coordinates, shape = batch.coordinates[problem.places], batch.shape[problem.places]
+        current = family.with_shape(shape[:, None])
         at_full_fit = number == 0 and not problem.columns.own.size
-        gradient, theta_gradient = _gradients(problem, None if at_full_fit else coordinates, theta)
+        gradient, shape_gradient = _gradients(
+            problem, family if at_full_fit else current, None if at_full_fit else coordinates
+        )
         inverses = fixed
         if inverses is None:
             eta = problem.columns.combine(coordinates) + problem.offset
             inverses = _inverses(
-                problem.columns.hessians(_curvature(problem.outcome, eta, theta), problem.train)
+                problem.columns.hessians(_curvature(full.outcome, current, eta), problem.train)
             )
-            theta_information = _theta_information(problem, eta, theta)
+            shape_information = _shape_information(problem, current, eta)
         step = (inverses @ gradient[:, :, None])[:, :, 0]
         batch.coordinates[problem.places] += step
-        if family.linear:
+        if family.least_squares:
             return problem.places[:0]
 
         # The step is judged, not the gain in likelihood, which also vanishes under separation.
         distance = np.einsum("ij,ij->i", step, step)
-        if isinstance(family, NegativeBinomial):
-            smallest, largest = family.theta_range(y)
-            before = 1 / theta[:, 0]
-            after = np.clip(before + theta_gradient / theta_information, 1 / largest, 1 / smallest)
-            batch.theta[problem.places] = 1 / after
-            distance += (after - before) ** 2 * theta_information
+        if isinstance(family, FreeShape):
+            moved = np.clip(shape + shape_gradient / shape_information, *family.shape_range(y))
+            batch.shape[problem.places] = moved
+            distance += (moved - shape) ** 2 * shape_information
         distance = np.sqrt(distance / unit)
         # Steps shrink at a steady rate, which tells how much is left after this one.
         rate = np.minimum(1, 3 * distance / last) if number and not problem.columns.own.size else 1
         done = distance * rate < _CLOSE_ENOUGH
         going = ~done & (distance < (100 if fixed is None else 0.6 * last))
         stalled.append(problem.places[~done & ~going])
-        last, theta_information = distance[going], theta_information[going]
+        last, shape_information = distance[going], shape_information[going]
         if not going.all():
             problem, fixed = problem.take(going), None if fixed is None else fixed[going]
         if not going.any():
@@ -156,49 +158,50 @@ def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None) -> Ints:
     return np.concatenate([*stalled, problem.places])
 
 
-def _gradients(problem: _Problem, coordinates: Floats | None, theta: Floats) -> tuple[Floats, Floats]:
-    """In the coordinates and in 1 / theta; at the full fit if no coordinates are given."""
-    family, y, weights = problem.outcome.family, problem.outcome.y, problem.outcome.weights
+def _gradients(problem: _Problem, family: Family, coordinates: Floats | None) -> tuple[Floats, Floats]:
+    """In the coordinates and in the shape; at the full fit if no coordinates are given."""
+    full, count = problem.full, len(problem.places)
+    y, weights = full.outcome.y, full.outcome.weights
     shifted, weighted = problem.offset.any(), (weights != 1).any()
-    gradient, theta_gradient = np.zeros((len(theta), len(problem.full.coordinates))), np.zeros(len(theta))
-    if coordinates is None and problem.cells and not isinstance(family, NegativeBinomial):
-        scores = weights * family.score(y, problem.full.eta, np.inf)
-        return problem.columns.correlate_by_cell(scores, problem.cells), theta_gradient
-    for block in row_blocks(len(y), min(len(theta), 100)):
+    gradient, shape_gradient = np.zeros((count, len(full.coordinates))), np.zeros(count)
+    if coordinates is None and problem.cells and not isinstance(family, FreeShape):
+        return problem.columns.correlate_by_cell(
+            weights * family.score(y, full.eta), problem.cells
+        ), shape_gradient
+    for block in row_blocks(len(y), min(count, 100)):
         if coordinates is None:
-            eta, theta = problem.full.eta[block], theta[:1]
+            eta = full.eta[block]
         else:
             eta = problem.columns.combine(coordinates, block)
             if shifted:
                 eta += problem.offset[block]
         kept = problem.train[:, block] * weights[block] if weighted else problem.train[:, block]
-        gradient += problem.columns.correlate(family.score(y[block], eta, theta) * kept, block)
-        if isinstance(family, NegativeBinomial):
-            theta_gradient += (family.theta_score(y[block], eta, theta) * kept).sum(axis=1)
-    return gradient, theta_gradient
+        gradient += problem.columns.correlate(family.score(y[block], eta) * kept, block)
+        if isinstance(family, FreeShape):
+            shape_gradient += (family.shape_score(y[block], eta) * kept).sum(axis=1)
+    return gradient, shape_gradient
 
 
-def _theta_information(problem: _Problem, eta: Floats, theta: Floats | float) -> Floats:
-    """Each resample's curvature in 1 / theta, by a difference of slopes; 0 for the other families."""
-    family, y = problem.outcome.family, problem.outcome.y
-    if not isinstance(family, NegativeBinomial):
+def _shape_information(problem: _Problem, family: Family, eta: Floats) -> Floats:
+    if not isinstance(family, FreeShape):
         return np.zeros(len(problem.places))
-    nudge = 1e-3 * (1 / theta + 1 / max(1, y.mean()))
-    here, beyond = (family.theta_score(y, eta, 1 / (1 / theta + shift)) for shift in (0, nudge))
-    by_row = np.broadcast_to(problem.outcome.weights * (here - beyond) / nudge, problem.train.shape)
-    return np.abs(by_row.sum(axis=1, where=problem.train))
+    by_row = problem.full.outcome.weights * family.shape_slopes(problem.full.outcome.y, eta)[1]
+    return np.abs(np.broadcast_to(by_row, problem.train.shape).sum(axis=1, where=problem.train))
 
 
 def _fit_alone(batch: Batch, problem: _Problem, resample: int, span: Floats, separated: bool) -> None:
     """With step halving and a test for separation, in the directions that the training rows determine."""
     rows, full = problem.train[resample], problem.full
-    own = problem.columns.matrix(resample, rows) @ span, problem.outcome.take(rows), problem.offset[rows]
+    own = problem.columns.matrix(resample, rows) @ span, problem.full.outcome.take(rows), problem.offset[rows]
     try:
         try:
-            alone = (firth if separated else maximise)(*own, full.coordinates @ span, full.theta)
+            alone = (firth if separated else maximise)(*own, full.coordinates @ span)
         except Separation:
             alone = firth(*own)
             batch.remarks["separated"][resample] = True
-        batch.coordinates[resample], batch.theta[resample] = span @ alone.coordinates, alone.theta
+        batch.coordinates[resample], batch.shape[resample] = (
+            span @ alone.coordinates,
+            alone.outcome.family.shape,
+        )
     except FitError as error:
         batch.coordinates[resample], batch.failure = np.nan, str(error)

@@ -6,20 +6,20 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.core.basis import gram, row_blocks
-from selreport.core.learner import Cells
+from selreport.core.resamples import Cells
 
 _SMALL = 250_000  # rows x columns²: up to here, one product over all resamples beats a loop
 
 
 @dataclass(frozen=True)
-class Columns:
+class BatchColumns:
     """Columns that all resamples share, then each one's own (relearned splines)."""
 
     shared: Floats  # rows x columns
     own: Floats  # resamples x columns x rows
 
-    def take(self, resamples: Ints | Mask | slice) -> "Columns":
-        return Columns(self.shared, self.own[resamples])
+    def take(self, resamples: Ints | Mask | slice) -> "BatchColumns":
+        return BatchColumns(self.shared, self.own[resamples])
 
     def matrix(self, resample: int, rows: Mask) -> Floats:
         return np.hstack([self.shared[rows], self.own[resample][:, rows].T])

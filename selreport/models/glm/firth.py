@@ -4,27 +4,24 @@ import numpy as np
 
 from selreport.arrays import Floats, Mask
 from selreport.core.basis import gram, triangular_factor
-from selreport.core.family import NegativeBinomial
 from selreport.core.outcome import Outcome
 from selreport.errors import FitError
-from selreport.models.glm.newton import Separation, Solution, best_theta, common_mean, maximise
+from selreport.models.glm.newton import Separation, Solution, common_mean, maximise
 
 _MOST_STEPS = 300
 
 
 def maximise_despite_separation(
-    matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None, theta: float = np.inf
+    matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None
 ) -> Solution:
     """Maximum likelihood where it exists, else Firth's estimate."""
     try:
-        return maximise(matrix, outcome, offset, start, theta)
+        return maximise(matrix, outcome, offset, start)
     except Separation:
-        return firth(matrix, outcome, offset, start, theta)
+        return firth(matrix, outcome, offset, start)
 
 
-def firth(
-    matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None, theta: float = np.inf
-) -> Solution:
+def firth(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None) -> Solution:
     """Maximise the log-likelihood plus half the log-determinant of the information.
 
     The exact Hessian would cost rows x columns³, so it is built up from the gradients, by BFGS.
@@ -34,24 +31,23 @@ def firth(
     def at(coordinates: Floats) -> tuple[float, Floats, Floats]:
         """The penalised deviance, the penalised score, and each row's rough share of the curvature."""
         eta = matrix @ coordinates + offset
-        information = weights * family.information(eta, theta)
+        information = weights * family.information(eta)
         try:
             root = np.linalg.cholesky(gram(matrix, information))
         except np.linalg.LinAlgError:
             return np.inf, coordinates, eta
         whitened = matrix @ np.linalg.inv(root).T
         leverage = information * np.einsum("ij,ij->i", whitened, whitened)
-        above, below = (family.information(eta + nudge, theta) for nudge in (1e-4, -1e-4))
+        above, below = (family.information(eta + nudge) for nudge in (1e-4, -1e-4))
         pull = np.nan_to_num(leverage * np.log(above / below) / 4e-4, posinf=0, neginf=0)
-        misfit = outcome.deviance(eta, theta).sum() - 2 * np.log(root.diagonal()).sum()
-        return misfit, (weights * family.score(y, eta, theta) + pull) @ matrix, information * (1 + leverage)
+        misfit = outcome.deviance(eta).sum() - 2 * np.log(root.diagonal()).sum()
+        return misfit, (weights * family.score(y, eta) + pull) @ matrix, information * (1 + leverage)
 
     coordinates, inverse, fresh = common_mean(matrix, outcome, offset) if start is None else start, None, True
     for number in range(_MOST_STEPS):
-        before = theta
-        if isinstance(family, NegativeBinomial):
-            theta = best_theta(family, outcome, matrix @ coordinates + offset, theta)
-        if number == 0 or theta != before:
+        before, family = family, family.with_best_shape(y, weights, matrix @ coordinates + offset)
+        if number == 0 or family is not before:
+            outcome = outcome.in_family(family)
             misfit, score, curvature = at(coordinates)
         if not np.isfinite(misfit):
             break
@@ -60,7 +56,7 @@ def firth(
         step = inverse @ score
         if (size := np.abs(matrix @ step).max()) < 1e-7:
             eta = matrix @ (coordinates + step) + offset
-            return Solution(coordinates + step, eta, theta, float(outcome.deviance(eta, theta).sum()))
+            return Solution(coordinates + step, eta, outcome, float(outcome.deviance(eta).sum()))
         for _ in range(40):
             if (trial := at(coordinates + step))[0] <= misfit + 1e-11 * (1 + abs(misfit)):
                 break
@@ -88,4 +84,4 @@ def likelihood_limit(matrix: Floats, outcome: Outcome, offset: Floats, separated
         separated = separated.copy()
         separated[np.flatnonzero(~separated)[further.rows]] = True
         return likelihood_limit(matrix, outcome, offset, separated)
-    return outcome.loglik(fit.deviance, fit.theta), separated
+    return outcome.in_family(fit.outcome.family).loglik(fit.deviance), separated

@@ -1,89 +1,158 @@
-"""A fit written down as plain values."""
+"""A fitted GLM: its residuals, its variations, and its record."""
 
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
-from selreport.arrays import Floats, finite
-from selreport.core.basis import row_blocks
-from selreport.core.inference import Uncertainty, critical, two_sided
-from selreport.core.learner import Fit
+from selreport.arrays import Floats, Ints, Mask, finite
+from selreport.core.basis import column_sds, gram, make_basis, readable_columns
+from selreport.core.family import Family
+from selreport.core.inference import Uncertainty, critical, two_sided, uncertainty
+from selreport.core.model import FittedModel
+from selreport.core.outcome import Outcome
+from selreport.core.residuals import Residuals
+from selreport.core.sample import Sample
+from selreport.errors import FitError
 from selreport.formula import Design, Designs
-from selreport.models.glm.prediction import aliases, needed_design
-from selreport.record.model import BackTransform, ChosenModel, Coefficient
-
-_RATIOS: dict[tuple[str, str], Literal["odds ratio", "rate ratio", "ratio of means"]] = {
-    ("binomial", "logit"): "odds ratio",
-    ("poisson", "log"): "rate ratio",
-    ("negbin", "log"): "rate ratio",
-    ("gamma", "log"): "ratio of means",
-    ("gaussian", "log"): "ratio of means",
-}
+from selreport.models.glm import independent
+from selreport.models.glm.firth import maximise_despite_separation
+from selreport.models.glm.newton import maximise
+from selreport.record.model import Alias, BackTransform, ChosenModel, Coefficient, NoIndependentFit
 
 
-def column_sds(design: Design) -> Floats:
-    first = design.matrix(slice(0, 1))
-    total = squares = np.zeros(len(design.columns))
-    for block in row_blocks(design.n_rows, len(design.columns)):
-        shifted = design.matrix(block) - first  # so that a large mean cancels nothing
-        total, squares = total + shifted.sum(axis=0), squares + np.einsum("ij,ij->j", shifted, shifted)
-    return np.sqrt((squares - total**2 / design.n_rows).clip(0) / (design.n_rows - 1))
+@dataclass(frozen=True)
+class GLMFit(FittedModel):
+    coefficients: Floats = field(default_factory=lambda: np.empty(0))
 
+    @property
+    def origin(self) -> Literal["formula", "search", "penalty"]:
+        return "search" if self.terms_chosen else "formula"
 
-def readable_columns(design: Design) -> list[bool]:
-    """One column of a spline or polynomial means little by itself."""
-    readable = [False] * len(design.columns)
-    for term, parsed in zip(design.terms, design.formula.terms, strict=True):
-        plain = all(part.width == 1 for factor in parsed.factors for part in factor.walk())
-        readable[term.columns] = [plain] * (term.columns.stop - term.columns.start)
-    return readable
+    @property
+    def estimated(self) -> Ints:
+        """The columns that are not aliased."""
+        return np.flatnonzero(~np.isnan(self.coefficients))
 
+    @cached_property
+    def residuals(self) -> Residuals | None:
+        return Residuals(self.design, self.estimated, self.outcome, self.eta)
 
-def describe_fit(
-    fit: Fit,
-    designs: Designs,
-    errors: Uncertainty | None,
-    dispersion: float | None,
-    statsmodels_gap: float | None = None,
-) -> ChosenModel:
-    design, family, scale = fit.design, fit.outcome.family, fit.outcome.scale
-    estimates = fit.coefficients
-    std_errors, reach, p_values = np.full((3, len(estimates)), np.nan)
-    if errors:
-        std_errors[errors.columns] = errors.of(np.eye(len(errors.columns)))
-        reach, p_values = std_errors * critical(errors.df), two_sided(estimates / std_errors, errors.df)
-    numbers = np.column_stack([estimates, std_errors, estimates - reach, estimates + reach, p_values])
-    coefficients = [
-        Coefficient(
-            term=term,
-            **dict(zip(("estimate", "std_error", "low", "high", "p_value"), map(finite, row), strict=True)),
-            column_sd=sd,
-            readable=readable,
+    @property
+    def aliases(self) -> list[Alias]:
+        dropped, design = np.isnan(self.coefficients), self.design
+        if not dropped.any():
+            return []
+        basis, matrix = make_basis(design, np.ones(design.n_rows), self.estimated), design.matrix()
+        recipes = np.nan_to_num(basis.coefficients(matrix[:, dropped].T @ basis.matrix()))
+        sizes = np.abs(matrix).max(axis=0)
+        found = []
+        for column, recipe in zip(np.flatnonzero(dropped).tolist(), recipes, strict=True):
+            parts = np.flatnonzero(np.abs(recipe) * sizes > 1e-9 * sizes[column]).tolist()
+            weights = {design.columns[part]: recipe[part] for part in parts}
+            found.append(Alias(term=design.columns[column], equals=weights, size=sizes[column]))
+        return found
+
+    def uncertainty(self, sample: Sample, *, robust: bool = False) -> Uncertainty | None:
+        if self.penalised or self.residuals is None:
+            return None
+        return uncertainty(self.residuals, sample, robust=robust)
+
+    def deviances_without_each(self) -> Floats:
+        if self.penalised or self.residuals is None:
+            return super().deviances_without_each()
+        return self.step.deviance - self.residuals.deletion
+
+    def in_family(self, family: Family) -> FittedModel | None:
+        if self.penalised or self.residuals is None:
+            return None
+        basis = self.residuals.basis
+        try:
+            fit = maximise_despite_separation(basis.matrix(), self.outcome.in_family(family), self.offset)
+        except FitError:
+            return None
+        k = basis.rank + family.extra_parameters
+        step = replace(self.step, k=k, loglik=None, deviance=fit.deviance, fitted=fit.outcome.fitted(fit.eta))
+        return GLMFit(self.design, fit.outcome, step, fit.eta, basis.coefficients(fit.coordinates))
+
+    def with_column(self, column: Floats) -> Floats | None:
+        if (residuals := self.residuals) is None:
+            return None
+        new = residuals.beyond_model(column[None] * residuals.root)[0]
+        matrix = np.column_stack([residuals.matrix, new / np.linalg.norm(new)]) / residuals.root[:, None]
+        try:
+            return maximise_despite_separation(
+                matrix, self.outcome, residuals.eta, np.zeros(matrix.shape[1])
+            ).eta
+        except FitError:
+            return None
+
+    def fitted_to(self, rows: Mask) -> tuple[Outcome, Floats, Floats] | None:
+        if self.residuals is None:
+            return None
+        matrix = self.residuals.basis.matrix()
+        try:
+            fit = maximise(matrix[rows], self.outcome.take(rows), self.offset[rows])
+            outcome, eta = self.outcome.in_family(fit.outcome.family), matrix @ fit.coordinates + self.offset
+            covariance = np.linalg.inv(gram(matrix, outcome.weights * outcome.family.information(eta) * rows))
+        except (FitError, np.linalg.LinAlgError):
+            return None
+        return outcome, eta, np.einsum("ij,ij->i", matrix @ covariance, matrix)
+
+    def independent_gap(self) -> float | NoIndependentFit:
+        if self.separated or not len(self.estimated):
+            return "no such model"
+        return independent.gap(self, self.coefficients)
+
+    def to_statsmodels(self, errors: Uncertainty | None) -> Any:
+        return independent.result(self, self.coefficients, errors)
+
+    def needed_design(self, designs: Designs) -> Design:
+        """The design that new rows must supply."""
+        return self.design
+
+    def record(self, designs: Designs, errors: Uncertainty | None) -> ChosenModel:
+        design, family, scale, estimates = self.design, self.family, self.outcome.scale, self.coefficients
+        std_errors, reach, p_values = np.full((3, len(estimates)), np.nan)
+        if errors:
+            std_errors[errors.columns] = errors.of(np.eye(len(errors.columns)))
+            reach, p_values = std_errors * critical(errors.df), two_sided(estimates / std_errors, errors.df)
+        numbers = np.column_stack([estimates, std_errors, estimates - reach, estimates + reach, p_values])
+        coefficients = [
+            Coefficient(
+                term=term,
+                **dict(
+                    zip(("estimate", "std_error", "low", "high", "p_value"), map(finite, row), strict=True)
+                ),
+                column_sd=sd,
+                readable=readable,
+            )
+            for term, row, sd, readable in zip(
+                design.columns,
+                numbers.tolist(),
+                column_sds(design).tolist(),
+                readable_columns(design),
+                strict=True,
+            )
+        ]
+        needed = self.needed_design(designs)
+        return ChosenModel(
+            formula=design.formula.text,
+            origin=self.origin,
+            family=family.name,
+            link=family.link.name,
+            theta=family.theta,
+            dispersion=None if family.fixed_dispersion or not self.residuals else self.residuals.dispersion,
+            errors=errors.kind if errors else "none",
+            ratio=family.ratios.get(family.link.name),
+            coefficients=coefficients,
+            reference_levels=design.reference_levels,
+            back_transform=scale
+            and BackTransform(**scale._asdict(), correction=self.outcome.correction(self.eta)),
+            statsmodels_gap=None,
+            separated=self.separated,
+            aliases=self.aliases,
+            blueprint=needed.blueprint,
+            built_columns=None if needed is design else list(needed.columns),
         )
-        for term, row, sd, readable in zip(
-            design.columns,
-            numbers.tolist(),
-            column_sds(design).tolist(),
-            readable_columns(design),
-            strict=True,
-        )
-    ]
-    needed = needed_design(fit, designs)
-    return ChosenModel(
-        formula=design.formula.text,
-        origin=fit.origin,
-        family=family.name,
-        link=family.link.name,
-        theta=finite(fit.theta),
-        dispersion=None if family.discrete else dispersion,
-        errors=errors.kind if errors else "none",
-        ratio=_RATIOS.get((family.name, family.link.name)),
-        coefficients=coefficients,
-        reference_levels=design.reference_levels,
-        back_transform=scale and BackTransform(**scale._asdict(), correction=fit.outcome.correction(fit.eta)),
-        statsmodels_gap=statsmodels_gap,
-        separated=fit.separated,
-        aliases=aliases(fit),
-        blueprint=needed.blueprint,
-        built_columns=None if needed is design else list(needed.columns),
-    )

@@ -1,87 +1,142 @@
-"""statsmodels fits the defended model again, from its own columns, and the two fits must agree."""
+"""The same model in statsmodels: as an independent fit that must agree, and for the analyst to keep."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from selreport.arrays import Floats, Ints
-from selreport.core.learner import Fit
+from selreport.core.family import FreeShape
+from selreport.core.inference import Uncertainty
+from selreport.core.model import FittedModel
 from selreport.errors import SelreportError
+from selreport.record.model import NoIndependentFit
 
-_MOST_CELLS = 2_000_000  # statsmodels holds several copies of what it is given
-_AGREEMENT = 1e-4
+MOST_CELLS = 2_000_000  # statsmodels holds several copies of what it is given
+AGREEMENT = 1e-4
+_PRECISELY = {"wls_method": "qr", "tol": 1e-10, "rtol": 1e-12, "maxiter": 50}
 
 
-def statsmodels_gap(fit: Fit) -> float | None:
-    """The largest difference in fitted means, over their root mean square; None if statsmodels has no fit."""
-    kept = np.flatnonzero(~np.isnan(fit.coefficients))
-    if fit.origin == "penalty" or fit.separated or not len(kept):
-        return None
+def gap(fit: FittedModel, coefficients: Floats) -> float | NoIndependentFit:
+    kept = np.flatnonzero(~np.isnan(coefficients))
+
+    def refit() -> tuple[Floats, float]:
+        eta = (
+            _fit(fit, kept) if fit.design.n_rows * len(kept) <= MOST_CELLS else _step(fit, kept, coefficients)
+        )
+        return eta, fit.outcome.deviance(eta).sum()
+
+    _require_best_shape(fit)
+    return compare(fit, fit.outcome.deviance(fit.eta).sum(), refit)
+
+
+def compare(
+    fit: FittedModel, misfit: float, refit: Callable[[], tuple[Floats, float]]
+) -> float | NoIndependentFit:
+    """The largest difference in fitted means, over their root mean square.
+
+    `refit` gives statsmodels' linear predictor and its misfit. If that is the better fit, ours is refused.
+    """
     with warnings.catch_warnings(action="ignore"):
         try:
-            eta = _fit(fit, kept) if fit.design.n_rows * len(kept) <= _MOST_CELLS else _step(fit, kept)
+            eta, theirs = refit()
         except (ValueError, np.linalg.LinAlgError):
-            return None
-    mean = fit.outcome.family.link.mean
-    gap = float(np.abs(mean(eta) - mean(fit.eta)).max() / np.sqrt(np.mean(mean(fit.eta) ** 2)))
-    if gap <= _AGREEMENT:
-        return gap
-    theirs, ours = (fit.outcome.deviance(each, fit.theta).sum() for each in (eta, fit.eta))
-    if theirs < ours * (1 - 1e-6):
+            return "no convergence"
+    mean = fit.family.link.mean
+    difference = float(np.abs(mean(eta) - mean(fit.eta)).max() / np.sqrt(np.mean(mean(fit.eta) ** 2)))
+    if difference <= AGREEMENT:
+        return difference
+    if theirs < misfit * (1 - 1e-6):
+        raise _outdone(fit)
+    return "no convergence"
+
+
+def result(fit: FittedModel, coefficients: Floats, errors: Uncertainty | None) -> Any:
+    """Fitted by statsmodels to the named columns, with the covariance that the report uses."""
+    from statsmodels.base.elastic_net import RegularizedResults, RegularizedResultsWrapper
+    from statsmodels.regression.linear_model import OLS, WLS
+
+    if not len(kept := np.flatnonzero(~np.isnan(coefficients))):
         raise SelreportError(
-            f"statsmodels fits {fit.design.formula.text} better than selreport did (deviance {theirs:.6g} "
-            f"against {ours:.6g}), so no report is written. Centre or drop nearly collinear predictors."
+            "This model has no coefficient, and statsmodels needs one. Use .predict() instead."
         )
-    return None
+    columns = pd.DataFrame(fit.design.matrix()[:, kept], columns=[fit.design.columns[at] for at in kept])
+    y, weights = pd.Series(fit.outcome.y, name=fit.formula.response.typed), fit.outcome.weights
+    if fit.penalised or fit.separated:  # its own fit would be another model
+        return RegularizedResultsWrapper(RegularizedResults(glm(fit, columns, y=y), coefficients[kept]))
+    if fit.family.least_squares and fit.design.offset is None:
+        fitted = (OLS(y, columns) if (weights == 1).all() else WLS(y, columns, weights)).fit(method="qr")
+    else:
+        fitted = glm(fit, columns, y=y).fit(
+            coefficients[kept], use_t=not fit.family.fixed_dispersion, **_PRECISELY
+        )
+    if errors:
+        inner = fitted._results  # behind the wrapper that names the columns
+        inner.cov_params_default = errors.transform @ errors.covariance @ errors.transform.T
+        if errors.kind != "classical":
+            inner.cov_type, inner.use_t, inner.df_resid_inference = (
+                errors.kind,
+                bool(np.isfinite(errors.df)),
+                errors.df,
+            )
+    return fitted
 
 
-def _fit(fit: Fit, kept: Ints) -> Floats:
+def glm(
+    fit: FittedModel, matrix: Any, rows: slice = slice(None), offset: Floats | None = None, y: Any = None
+) -> Any:
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    return GLM(
+        fit.outcome.y[rows] if y is None else y,
+        matrix,
+        fit.family.to_statsmodels(),
+        offset=fit.offset[rows] if offset is None else offset,
+        var_weights=fit.outcome.weights[rows],
+        hasconst=fit.formula.intercept,
+    )
+
+
+def _fit(fit: FittedModel, kept: Ints) -> Floats:
     matrix = fit.design.matrix()[:, kept]
     matrix /= np.linalg.norm(matrix, axis=0)  # large units would cost statsmodels a column
-    result = _model(fit, matrix, slice(None)).fit(wls_method="qr", tol=1e-10, rtol=1e-12, maxiter=50)
-    return matrix @ result.params + fit.offset
+    return matrix @ glm(fit, matrix).fit(**_PRECISELY).params + fit.offset
 
 
-def _step(fit: Fit, kept: Ints) -> Floats:
+def _step(fit: FittedModel, kept: Ints, coefficients: Floats) -> Floats:
     """On a large table: one of statsmodels' Newton steps from our estimate, summed over blocks of rows."""
-    size = max(_MOST_CELLS // len(kept) // 4, len(kept))
+    size = max(MOST_CELLS // len(kept) // 4, len(kept))
     blocks = [slice(start, start + size) for start in range(0, fit.design.n_rows, size)]
     score = hessian = np.zeros(())
     for block in blocks:
         matrix = fit.design.matrix(block)[:, kept]
         # With our predictor as the offset, one idle column is enough to get each row's score and weight.
-        model = _model(fit, np.ones((len(matrix), 1)), block, fit.eta[block])
+        model = glm(fit, np.ones((len(matrix), 1)), block, fit.eta[block])
         score = score + model.score_factor([0.0], scale=1.0) @ matrix
         hessian = hessian + matrix.T * model.hessian_factor([0.0], scale=1.0, observed=False) @ matrix
     unit = np.sqrt(np.diag(hessian))
-    moved = fit.coefficients[kept] + np.linalg.solve(hessian / np.outer(unit, unit), score / unit) / unit
+    moved = coefficients[kept] + np.linalg.solve(hessian / np.outer(unit, unit), score / unit) / unit
     return np.concatenate([fit.design.matrix(block)[:, kept] @ moved for block in blocks]) + fit.offset
 
 
-def _model(fit: Fit, matrix: Floats, rows: slice, offset: Floats | None = None) -> Any:
-    from statsmodels.genmod import families
-    from statsmodels.genmod.generalized_linear_model import GLM
+def _require_best_shape(fit: FittedModel) -> None:
+    """statsmodels' GLM takes the shape as given, so its likelihood is tried on both sides of ours."""
+    family, y = fit.family, fit.outcome.y
+    if isinstance(family, FreeShape):
+        shapes = np.clip(family.shape * np.array([1, 0.9, 1.1]), *family.shape_range(y))
+        mean = family.link.mean(fit.eta)
+        ours, *others = (
+            family.with_shape(shape).to_statsmodels().loglike(y, mean, fit.outcome.weights)
+            for shape in shapes
+        )
+        if max(others) > ours + 1e-4 * abs(ours):
+            raise _outdone(fit)
 
-    links, ours = families.links, fit.outcome.family
-    link = {
-        "identity": links.Identity,
-        "log": links.Log,
-        "inverse": links.InversePower,
-        "logit": links.Logit,
-        "probit": links.Probit,
-        "cloglog": links.CLogLog,
-    }[ours.link.name]()
-    if ours.name == "negbin":
-        family = families.NegativeBinomial(link, alpha=1 / fit.theta)
-    else:
-        family = getattr(families, ours.name.capitalize())(link)
-    offset = fit.offset[rows] if offset is None else offset
-    return GLM(
-        fit.outcome.y[rows],
-        matrix,
-        family,
-        offset=offset,
-        var_weights=fit.outcome.weights[rows],
-        hasconst=False,
+
+def _outdone(fit: FittedModel) -> SelreportError:
+    return SelreportError(
+        f"statsmodels fits {fit.formula.text} better than selreport did, so no report is written. "
+        "Centre or drop nearly collinear predictors."
     )

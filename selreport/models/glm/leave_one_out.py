@@ -8,7 +8,6 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints
 from selreport.core.learner import Refits, Remark
-from selreport.core.outcome import Outcome
 from selreport.models.glm.newton import Solution
 
 # Up to this many rows a GLM is refitted in full, and beyond it so is each row of more than this leverage.
@@ -17,25 +16,24 @@ MOST_EXACT_ROWS, MOST_LEVERAGE = 2_000, 0.01
 
 def leave_one_out(
     matrix: Floats,
-    outcome: Outcome,
     full: Solution,
     refit: Callable[[Ints], Iterable[Refits]],
     likelihood: bool,
 ) -> Refits:
     """`matrix` is orthonormal under the fit's curvature. `refit` leaves out the rows that need more."""
-    family, rows = outcome.family, np.arange(len(matrix))
+    outcome, family, rows = full.outcome, full.outcome.family, np.arange(len(matrix))
     reach = np.einsum("ij,ij->i", matrix, matrix)
-    leverage = reach * outcome.weights * family.curvature(outcome.y, full.eta, full.theta)
-    score = outcome.weights * family.score(outcome.y, full.eta, full.theta)
+    leverage = reach * outcome.weights * family.curvature(outcome.y, full.eta)
+    score = outcome.weights * family.score(outcome.y, full.eta)
     shift = reach * score / (1 - leverage)
-    k = np.full((1, len(rows)), float(matrix.shape[1] + family.nuisance))
+    k = np.full((1, len(rows)), float(matrix.shape[1] + family.extra_parameters))
     refits = Refits(rows, rows, family.link.mean(full.eta - shift)[None], k)
     if likelihood:
-        deviances = full.deviance - outcome.deviance(full.eta, full.theta) - score * shift
-        refits = replace(refits, loglik=outcome.logliks_without_each(deviances, full.theta)[None])
+        deviances = full.deviance - outcome.deviance(full.eta) - score * shift
+        refits = replace(refits, loglik=outcome.logliks_without_each(deviances)[None])
     remarks: Counter[Remark] = Counter()
     failure = None
-    for exact in refit(np.flatnonzero(leverage > (0.99 if family.linear else MOST_LEVERAGE))):
+    for exact in refit(np.flatnonzero(leverage > (0.99 if family.least_squares else MOST_LEVERAGE))):
         refits.predicted[:, exact.rows], refits.k[:, exact.rows] = exact.predicted, exact.k
         if refits.loglik is not None:
             refits.loglik[:, exact.rows] = exact.loglik

@@ -53,7 +53,7 @@ class Coding:
         self.scale = np.where(size > 1e-13 * np.abs(self.shift), size, np.inf)  # constant, up to rounding
 
     def values(self, train: Mask | None = None) -> Floats:
-        """Columns x rows; with splines and the like learned from `train` if it is given."""
+        """StandardisedColumns x rows; with splines and the like learned from `train` if it is given."""
         matrix = self.design.matrix().T
         if train is not None:
             matrix[self.design.relearned] = self.design.relearn(np.flatnonzero(train))

@@ -4,7 +4,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Mask
 from selreport.models.penalty.quadratic import Quadratic, minimise, violations
-from selreport.models.penalty.samples import Columns, Samples
+from selreport.models.penalty.samples import StandardisedColumns, TrainingSets
 
 _MOST_STEPS = 200
 
@@ -12,9 +12,11 @@ _MOST_STEPS = 200
 class Descent:
     """Holds the present estimates, from which the next penalty starts."""
 
-    def __init__(self, samples: Samples, columns: Columns, intercept: Floats, slopes: Floats) -> None:
+    def __init__(
+        self, samples: TrainingSets, columns: StandardisedColumns, intercept: Floats, slopes: Floats
+    ) -> None:
         self.samples, self.columns, self.intercept, self.slopes = samples, columns, intercept, slopes
-        if samples.family.linear:
+        if samples.family.least_squares:
             response = samples.y - samples.offset
             self.intercept = (samples.weights * response).sum(axis=1)
             self.target = columns.correlate(samples.weights * (response - self.intercept[:, None]))
@@ -31,7 +33,7 @@ class Descent:
         samples = self.samples
         # A lasso never needs more columns than rows.
         most = np.where(l2 > 0, self.slopes.shape[1], samples.train.sum(axis=1) - 1)
-        if samples.family.linear:
+        if samples.family.least_squares:
             self.slopes, converged = minimise(
                 self.quadratic, self.target, self.slopes, l1, l2, 1e-9 * samples.spread, most
             )
@@ -51,10 +53,10 @@ class Descent:
                 self.quadratic = self._curvature()
             quadratic = self.quadratic
             target = gradient - total[:, None] * quadratic.centre + quadratic.times(self.slopes)
-            slack = np.where(going, tolerance / 4, np.inf)
-            step = (minimise(quadratic, target, self.slopes, l1, l2, slack, most)[0] - self.slopes) * going[
-                :, None
-            ]
+            allowance = np.where(going, tolerance / 4, np.inf)
+            step = (
+                minimise(quadratic, target, self.slopes, l1, l2, allowance, most)[0] - self.slopes
+            ) * going[:, None]
             shift = (total / quadratic.mass - (step * quadratic.centre).sum(axis=1)) * going
             self._move(shift, step, l1, l2, careful=bool((going & (error > last)).any()))
             last = error
@@ -65,7 +67,7 @@ class Descent:
         active = (self.slopes != 0) | (l1 == 0)
         if not l2.any():
             return active.sum(axis=1) + 1.0
-        if not self.samples.family.linear and not self._fresh and (exact or self._cheap):
+        if not self.samples.family.least_squares and not self._fresh and (exact or self._cheap):
             self.quadratic = self._curvature()
         return self.quadratic.freedom(active, l2) + 1
 
@@ -75,7 +77,7 @@ class Descent:
 
     def _curvature(self) -> Quadratic:
         samples, self._fresh = self.samples, True
-        information = np.maximum(samples.family.information(self._eta, np.inf), 1e-12)
+        information = np.maximum(samples.family.information(self._eta), 1e-12)
         return self.columns.quadratic(np.where(samples.train, samples.weights * information, 0))
 
     def _move(self, shift: Floats, step: Floats, l1: float, l2: Floats, careful: bool) -> None:
@@ -95,9 +97,7 @@ class Descent:
 
     def _objective(self, eta: Floats, slopes: Floats, l1: float, l2: Floats) -> Floats:
         samples = self.samples
-        if samples.family.name == "poisson":
-            cumulant = np.exp(eta)
-        else:
-            cumulant = np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
-        loss = (samples.weights * (cumulant - samples.y * eta)).sum(axis=1, where=samples.train)
+        loss = (samples.weights * (samples.family.cumulant(eta) - samples.y * eta)).sum(
+            axis=1, where=samples.train
+        )
         return loss + l1 * np.abs(slopes).sum(axis=1) + l2 * (slopes**2).sum(axis=1) / 2

@@ -2,60 +2,82 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Literal
 
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.core.learner import Fit, LeaveOneOut, Refits, Resamples, Step
+from selreport.core.learner import PathLearner, Refits, fit_size
+from selreport.core.model import Step
 from selreport.core.outcome import Outcome
+from selreport.core.resamples import LeaveOneOut, Resamples
 from selreport.errors import FitError, StudyError
-from selreport.formula import Design
-from selreport.models.paths import Trail, as_refits, failed, withhold_criteria
+from selreport.formula import Design, Designs
+from selreport.models.paths import PathFit, as_refits, failed, withhold_criteria
 from selreport.models.penalty.coding import Coding
-from selreport.models.penalty.plan import STEPS, make_ladder, seconds_per_path
-from selreport.models.penalty.samples import Samples, make_samples
-from selreport.models.penalty.solvers import Solved, Solver
-from selreport.study.candidates import ElasticNet, Lasso, Ridge
+from selreport.models.penalty.fitted import PenalisedFit
+from selreport.models.penalty.plan import STEPS, make_grid, require_feasible
+from selreport.models.penalty.samples import TrainingSets, make_training_sets
+from selreport.models.penalty.solvers import SolvedPath, Solver
+from selreport.study.candidates import Candidate, ElasticNet, Lasso, Ridge
 
 _UNCONVERGED = "the penalised fit does not converge"
 
 
-class PenaltyPath:
+class PenaltyPath(PathLearner):
     """The learner for a `Lasso`, `Ridge` or `ElasticNet`."""
 
-    models_tried: float | None = None
+    steps_are_rivals = False
 
-    def __init__(self, design: Design, outcome: Outcome, spec: Lasso | Ridge | ElasticNet) -> None:
+    def __init__(
+        self, spec: Lasso | Ridge | ElasticNet, designs: Designs, design: Design, outcome: Outcome
+    ) -> None:
         _require_supported(design, outcome)
         self.design, self.outcome, rows = design, outcome, design.n_rows
         self.offset = design.offset_or_zeros
-        self.kind: Literal["lasso", "ridge", "elastic-net"] = spec.kind
+        self.spec, self.kind = spec, spec.kind
         l1_ratio = spec.l1_ratio if isinstance(spec, ElasticNet) else float(isinstance(spec, Lasso))
         self.available = len(design.columns) - 1
         self.criteria_withheld = withhold_criteria(self.available, rows)
-        self.work = seconds_per_path(
-            self.available, rows, outcome.family, l1_ratio, len(spec.penalties) or STEPS
+        require_feasible(
+            self.available, rows, outcome.family, l1_ratio, steps := len(spec.penalties) or STEPS
         )
-        if len(design.relearned):
-            self.work += 2e-2 if l1_ratio or not outcome.family.linear else 1e-3  # such refits go one by one
-
+        self.size, self.selects = fit_size(design, outcome, 2 * steps), l1_ratio > 0
         self.coding = Coding(design)
         values = self.coding.values()
-        samples = make_samples(values, outcome, self.offset, np.ones((1, rows), dtype=bool))
-        self._varies = samples.inverse_sd[0] > 0
-        self.ladder = make_ladder(values, outcome, samples, l1_ratio, spec.penalties)
-        (self._solved,) = Solver(values, self.ladder).solve(samples, exact=True)
+        samples = make_training_sets(values, outcome, self.offset, np.ones((1, rows), dtype=bool))
+        self._varies, self._spread = samples.inverse_sd[0] > 0, samples.spread[0]
+        self.grid = make_grid(values, outcome, samples, l1_ratio, spec.penalties)
+        (self._solved,) = Solver(values, self.grid).solve(samples, exact=True)
         if np.isnan(self._solved.freedom).all():
             raise FitError(_UNCONVERGED)
         self.steps = tuple(self._steps(values))
 
-    def fit(self, step: int) -> Fit:
+    def fit(self, step: int) -> PenalisedFit:
         if failure := self.steps[step].failure:
             raise FitError(failure)
         (coefficients,) = self._coefficients(self._solved, [step])
         eta = self.design.matrix() @ coefficients + self.offset
-        return Fit(self.design, self.outcome, coefficients, eta, origin="penalty")
+        spread = self._spread if self.outcome.family.least_squares else 1
+        return PenalisedFit(
+            self.design,
+            self.outcome,
+            self.steps[step],
+            eta,
+            coefficients,
+            terms_chosen=True,
+            coded=lambda: self._coded(step),
+            l1_ratio=self.grid.l1_ratio,
+            l2_unit=1 / spread,
+        )
+
+    def pinned(self, step: int) -> Candidate:
+        return self.spec.model_copy(update={"penalties": (self.steps[step].penalty,)})
+
+    def _coded(self, step: int) -> tuple[Floats, Floats]:
+        values = self.coding.values()
+        coefficients = np.zeros(len(values))
+        coefficients[self._solved.columns] = self._solved.coefficients[step]
+        return values.T, coefficients
 
     def coefficient_path(self) -> Floats:
         """Steps x the design's columns; 0 where a column is inactive, or the step has no fit."""
@@ -69,40 +91,40 @@ class PenaltyPath:
         coefficients_of: int | None = None,
     ) -> Iterator[Refits]:
         rows, columns = self.design.n_rows, len(self._varies)
-        shared = None if len(self.design.relearned) else Solver(self.coding.values(), self.ladder)
+        shared = None if len(self.design.relearned) else Solver(self.coding.values(), self.grid)
         footprint = 4 * rows + 4 * columns + 3 * min(rows, columns) ** 2
         size = 1 if shared is None else min(max(2_000_000 // footprint, 1), 256)
         run = max(1, 1_000_000 // (len(self.steps) * (rows + columns)))
         for start in range(0, len(resamples), size):
             batch = resamples[start : start + size]
             try:
-                solver = shared or Solver(self.coding.values(batch.train[0]), self.ladder)
+                solver = shared or Solver(self.coding.values(batch.train[0]), self.grid)
             except FitError as error:
                 unknown = None if coefficients_of is None else np.full((1, self.available + 1), np.nan)
-                trail = failed(len(self.steps), rows, str(error))
-                yield as_refits([trail], batch, start, self.outcome, self.offset, likelihood, unknown)
+                path_fit = failed(len(self.steps), rows, str(error))
+                yield as_refits([path_fit], batch, start, self.outcome, self.offset, likelihood, unknown)
                 continue
-            samples = make_samples(solver.values, self.outcome, self.offset, batch.train)
+            samples = make_training_sets(solver.values, self.outcome, self.offset, batch.train)
             paths = solver.solve(samples, exact=likelihood)
             for first in range(0, len(batch), run):
                 solved = list(islice(paths, run))
-                trails = [self._trail(solver.values, samples, *one) for one in enumerate(solved, first)]
+                path_fits = [self._path_fit(solver.values, samples, *one) for one in enumerate(solved, first)]
                 coefficients = None
                 if coefficients_of is not None:
                     coefficients = np.vstack([self._coefficients(one, [coefficients_of]) for one in solved])
                 part = batch[first : first + run]
                 yield as_refits(
-                    trails, part, start + first, self.outcome, self.offset, likelihood, coefficients
+                    path_fits, part, start + first, self.outcome, self.offset, likelihood, coefficients
                 )
 
-    def _coefficients(self, solved: Solved, steps: list[int] | slice) -> Floats:
+    def _coefficients(self, solved: SolvedPath, steps: list[int] | slice) -> Floats:
         return self.coding.to_original(solved.columns, solved.coefficients[steps])
 
-    def _trail(self, values: Floats, samples: Samples, number: int, solved: Solved) -> Trail:
+    def _path_fit(self, values: Floats, samples: TrainingSets, number: int, solved: SolvedPath) -> PathFit:
         columns, mean = solved.columns, samples.mean[number]
         absent = np.flatnonzero(self._varies & (samples.inverse_sd[number] == 0))
         used = values if len(columns) == len(values) and not len(absent) else values[columns]
-        trail = Trail(used, solved.coefficients, solved.freedom, np.full(len(solved.freedom), np.inf))
+        path_fit = PathFit(used, solved.coefficients, solved.freedom, np.zeros(len(solved.freedom)))
         # In a row whose level the training set lacks, each term with that factor has its average effect.
         owners = self.coding.terms
         for term in filter(self.coding.has_factor, np.unique(owners[absent]).tolist()):
@@ -111,21 +133,19 @@ class PenaltyPath:
             members = owners[columns] == term
             used[np.ix_(members, rows)] = mean[columns[members], None]
         if len(absent):
-            trail.remarks.add("undetermined")
+            path_fit.remarks.add("undetermined")
         if samples.eventless[number]:
-            trail.remarks.add("separated")
+            path_fit.remarks.add("separated")
         if np.isnan(solved.freedom).any():
-            trail.failure = _UNCONVERGED
-        return trail
+            path_fit.failure = _UNCONVERGED
+        return path_fit
 
     def _steps(self, values: Floats) -> Iterator[Step]:
         solved, outcome, design = self._solved, self.outcome, self.design
-        etas = (
-            solved.coefficients @ (values if self.kind == "ridge" else values[solved.columns]) + self.offset
-        )
+        etas = solved.coefficients @ (values if not self.selects else values[solved.columns]) + self.offset
         offsets = [name for offset in design.formula.offsets for name in offset.variables]
         owners, before = self.coding.terms[solved.columns[1:]], None
-        for number, penalty in enumerate(self.ladder.penalties[self.ladder.wanted].tolist()):
+        for number, penalty in enumerate(self.grid.penalties[self.grid.wanted].tolist()):
             active = np.abs(solved.coefficients[number, 1:]) > 0
             if before is None or (active != before).any():
                 terms, before = np.unique(owners[active]).tolist(), active
@@ -137,7 +157,7 @@ class PenaltyPath:
                 formula=design.formula.text,
                 variables=variables,
                 terms=len(terms),
-                k=float(solved.freedom[number]) + outcome.family.nuisance,
+                k=float(solved.freedom[number]) + outcome.family.extra_parameters,
                 loglik=None if self.criteria_withheld else outcome.loglik(deviance),
                 deviance=deviance,
                 fitted=outcome.fitted(etas[number]),
@@ -145,6 +165,9 @@ class PenaltyPath:
                 notes=design.notes,
                 failure=_UNCONVERGED if np.isnan(solved.freedom[number]) else None,
             )
+
+
+make_learner = PenaltyPath
 
 
 def _require_supported(design: Design, outcome: Outcome) -> None:

@@ -1,4 +1,4 @@
-"""Which penalties a path tries, and what following it costs."""
+"""Which penalties a path tries, and whether it can be followed."""
 
 import math
 
@@ -9,29 +9,29 @@ from selreport.core.family import Family
 from selreport.core.outcome import Outcome
 from selreport.errors import FitError, StudyError
 from selreport.models.glm.newton import Separation, maximise
-from selreport.models.penalty.samples import Own, Samples, Shared
-from selreport.models.penalty.solvers import Ladder, components, is_wide
+from selreport.models.penalty.samples import OwnColumns, SharedColumns, TrainingSets
+from selreport.models.penalty.solvers import PenaltyGrid, components, is_wide
 
 STEPS = 50
 MOST_SECONDS = 120  # for one path; a study runs it at least once per fold
 
 
-def make_ladder(
-    values: Floats, outcome: Outcome, samples: Samples, l1_ratio: float, given: tuple[float, ...]
-) -> Ladder:
+def make_grid(
+    values: Floats, outcome: Outcome, samples: TrainingSets, l1_ratio: float, given: tuple[float, ...]
+) -> PenaltyGrid:
     """`samples` holds one training set: all the rows."""
     try:
         null = maximise(values[:1].T, outcome, samples.offset)
     except Separation:
         raise FitError("the response does not vary") from None
-    columns = Shared(values, samples)
+    columns = SharedColumns(values, samples)
     pull = np.abs(columns.correlate(samples.residuals(null.eta[None]))).max()
     if not pull > 1e-12 * samples.spread[0]:
         raise FitError("none of its columns varies with the response, so there is nothing to shrink")
     intercept = float(null.coordinates[0])
     if not l1_ratio:
-        grid = np.unique(given)[::-1] if given else _ridge_penalties(values, samples, null.eta)
-        return Ladder(grid, np.ones(len(grid), dtype=bool), l1_ratio, intercept)
+        ridge = np.unique(given)[::-1] if given else _ridge_penalties(values, samples, null.eta)
+        return PenaltyGrid(ridge, np.ones(len(ridge), dtype=bool), l1_ratio, intercept)
 
     top = pull / l1_ratio * (1 + 1e-9)  # the null model, whichever way the last digit is rounded
     end = 1e-2 if len(values) > values.shape[1] else 1e-4
@@ -40,36 +40,35 @@ def make_ladder(
     for next_up in [*wanted[1:], *([top] if top > wanted[-1] else [])]:
         jumps = min(math.ceil(math.log(next_up / penalties[-1]) / math.log(1.3)), 100)
         penalties += [*np.geomspace(penalties[-1], next_up, jumps + 1)[1:-1], next_up]
-    return Ladder(np.array(penalties[::-1]), np.isin(penalties[::-1], wanted), l1_ratio, intercept)
+    return PenaltyGrid(np.array(penalties[::-1]), np.isin(penalties[::-1], wanted), l1_ratio, intercept)
 
 
-def _ridge_penalties(values: Floats, samples: Samples, eta: Floats) -> Floats:
+def _ridge_penalties(values: Floats, samples: TrainingSets, eta: Floats) -> Floats:
     """From a hundredth of a degree of freedom to where the weakest direction is shrunk by a thousandth."""
     wide = is_wide(len(values), len(eta), 0)
-    columns = Own(components(values, samples, 0)[0][None]) if wide else Shared(values, samples)
-    curvature = samples.weights * samples.family.information(eta, np.inf)
+    columns = OwnColumns(components(values, samples, 0)[0][None]) if wide else SharedColumns(values, samples)
+    curvature = samples.weights * samples.family.information(eta)
     squares = np.linalg.eigvalsh(columns.quadratic(curvature).matrix[0])
     weakest = max(squares[squares > 1e-12 * squares[-1]][0], 1e-6 * squares[-1])
     return np.geomspace(100 * squares.sum(), weakest / 1000, STEPS) / samples.l2(1.0)
 
 
-def seconds_per_path(columns: int, rows: int, family: Family, l1_ratio: float, steps: int) -> float:
-    """Raises StudyError when it is hopeless."""
+def require_feasible(columns: int, rows: int, family: Family, l1_ratio: float, steps: int) -> None:
+    """Refuses a path that would take minutes. The estimate changes no result."""
     cells, rank = columns * rows, min(columns, rows)
     seconds = 1e-4 + cells * (2e-9 + steps * 3e-11) + rows * steps * 2e-9
-    if l1_ratio or not family.linear:
-        solves = (3 + rank / 25 if l1_ratio else 2) * (1 if family.linear else 2)
+    if l1_ratio or not family.least_squares:
+        solves = (3 + rank / 25 if l1_ratio else 2) * (1 if family.least_squares else 2)
         active = rank * 0.6 if l1_ratio else rank
         seconds += steps * min(solves, 8) * (3e-6 + active**2 * 7e-9 + active**3 * 1e-11)
     if is_wide(columns, rows, l1_ratio) and l1_ratio:
         seconds += steps * (cells * 6e-11 + rows * 200 * 4e-9 + rows**3 * 4e-11)
     else:
         seconds += cells * rank * 4e-11 + (0 if l1_ratio else rank**3 * 2e-10 + rank**2 * 1e-7)
-    if not family.linear:
+    if not family.least_squares:
         seconds += steps * rows * (8e-8 + rank * 1.5e-9 + rank**2 * 2e-11)
     if seconds > MOST_SECONDS:
         raise StudyError(
             f"A penalised path over {columns:,} columns and {rows:,} rows is too large to refit in "
             "every fold. Use fewer columns or a sample of the rows."
         )
-    return seconds

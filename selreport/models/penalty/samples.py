@@ -13,7 +13,7 @@ from selreport.models.penalty.quadratic import Quadratic
 
 
 @dataclass(frozen=True)
-class Samples:
+class TrainingSets:
     """The first axis counts resamples, except in `offset`."""
 
     family: Family
@@ -28,25 +28,25 @@ class Samples:
 
     def l2(self, penalty: float) -> Floats:
         """As in glmnet, a linear model's L2 part is divided by the response's SD, so units do not matter."""
-        return penalty / self.spread if self.family.linear else np.full(len(self.y), penalty)
+        return penalty / self.spread if self.family.least_squares else np.full(len(self.y), penalty)
 
     def residuals(self, eta: Floats) -> Floats:
         return np.where(self.train, self.weights * (self.y - self.family.link.mean(eta)), 0)
 
 
-def make_samples(values: Floats, outcome: Outcome, offset: Floats, train: Mask) -> Samples:
+def make_training_sets(values: Floats, outcome: Outcome, offset: Floats, train: Mask) -> TrainingSets:
     family, weights = outcome.family, train * outcome.weights
     total = weights.sum(axis=1, keepdims=True)
     weights /= total
     y = np.tile(outcome.y, (len(train), 1))
     eventless = np.abs(train @ family.boundary(outcome.y)) == train.sum(axis=1)
     if eventless.any():
-        trials = total + (family.name == "binomial")
+        trials = total + family.models_probability
         rate = ((weights * y).sum(axis=1, keepdims=True) * total + 0.5) / trials
         y[eventless] = family.link.mean(family.link.apply(rate) + offset - weights @ offset[:, None])[
             eventless
         ]
-    response = y - offset if family.linear else y
+    response = y - offset if family.least_squares else y
     spread = np.sqrt(
         (weights * (response - (weights * response).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
     )
@@ -57,10 +57,10 @@ def make_samples(values: Floats, outcome: Outcome, offset: Floats, train: Mask) 
         mean[:, block], square[:, block] = weights @ values[block].T, weights @ (values[block] ** 2).T
     variance = square - mean**2
     inverse_sd = np.where(variance > 1e-12 * square, variance, np.inf) ** -0.5
-    return Samples(family, offset, train, weights, y, spread, eventless, mean, inverse_sd)
+    return TrainingSets(family, offset, train, weights, y, spread, eventless, mean, inverse_sd)
 
 
-class Columns(Protocol):
+class StandardisedColumns(Protocol):
     def combine(self, slopes: Floats) -> Floats:
         """Resamples x rows, from resamples x columns."""
 
@@ -71,11 +71,11 @@ class Columns(Protocol):
 
 
 @dataclass(frozen=True)
-class Shared:
+class SharedColumns:
     """All the columns. They are standardised on the fly, so that one matrix serves every resample."""
 
     values: Floats
-    samples: Samples
+    samples: TrainingSets
 
     def combine(self, slopes: Floats) -> Floats:
         raw = slopes * self.samples.inverse_sd
@@ -96,7 +96,7 @@ class Shared:
 
 
 @dataclass(frozen=True)
-class Own:
+class OwnColumns:
     """Each resample's own few columns."""
 
     values: Floats  # resamples x columns x rows
@@ -116,8 +116,8 @@ class Own:
         return Quadratic(mass, centre, root if rooted else root @ root.mT, rooted)
 
 
-def gather(values: Floats, samples: Samples, index: Ints, real: Mask) -> Own:
+def gather(values: Floats, samples: TrainingSets, index: Ints, real: Mask) -> OwnColumns:
     own = values[index]
     own -= np.take_along_axis(samples.mean, index, axis=1)[..., None]
     own *= (np.take_along_axis(samples.inverse_sd, index, axis=1) * real)[..., None]
-    return Own(own)
+    return OwnColumns(own)

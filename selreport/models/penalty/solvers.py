@@ -11,11 +11,17 @@ from selreport.arrays import Floats, Ints, Mask
 from selreport.core.basis import row_blocks
 from selreport.models.penalty.descent import Descent
 from selreport.models.penalty.quadratic import padded
-from selreport.models.penalty.samples import Columns, Own, Samples, Shared, gather
+from selreport.models.penalty.samples import (
+    OwnColumns,
+    SharedColumns,
+    StandardisedColumns,
+    TrainingSets,
+    gather,
+)
 
 
 @dataclass(frozen=True)
-class Ladder:
+class PenaltyGrid:
     penalties: Floats  # descending
     wanted: Mask  # the others only shorten the jumps between these
     l1_ratio: float
@@ -23,7 +29,7 @@ class Ladder:
 
 
 @dataclass(frozen=True)
-class Solved:
+class SolvedPath:
     """One resample's path."""
 
     columns: Ints  # the intercept, and those that are ever active
@@ -37,28 +43,28 @@ def is_wide(columns: int, rows: int, l1_ratio: float) -> bool:
 
 
 class Solver:
-    def __init__(self, values: Floats, ladder: Ladder) -> None:
-        self.values, self.ladder = values, ladder
+    def __init__(self, values: Floats, grid: PenaltyGrid) -> None:
+        self.values, self.grid = values, grid
 
-    def solve(self, samples: Samples, exact: bool) -> Iterator[Solved]:
+    def solve(self, samples: TrainingSets, exact: bool) -> Iterator[SolvedPath]:
         """Unless `exact`, a large GLM's degrees of freedom may come from a nearby penalty's curvature."""
-        if is_wide(len(self.values), len(samples.offset), self.ladder.l1_ratio):
-            return self._screened(samples, exact) if self.ladder.l1_ratio else self._rotated(samples, exact)
-        paths = self._follow(samples, Shared(self.values, samples), len(self.values), exact)
+        if is_wide(len(self.values), len(samples.offset), self.grid.l1_ratio):
+            return self._screened(samples, exact) if self.grid.l1_ratio else self._rotated(samples, exact)
+        paths = self._follow(samples, SharedColumns(self.values, samples), len(self.values), exact)
         every = np.arange(len(self.values))
         return (_unstandardised(samples, r, every, *path) for r, path in enumerate(zip(*paths, strict=True)))
 
     def _follow(
-        self, samples: Samples, columns: Columns, width: int, exact: bool
+        self, samples: TrainingSets, columns: StandardisedColumns, width: int, exact: bool
     ) -> tuple[Floats, Floats, Floats]:
         """The intercepts, slopes and degrees of freedom, each resamples x steps."""
-        ladder, count = self.ladder, len(samples.y)
-        descent = Descent(samples, columns, np.full(count, ladder.intercept), np.zeros((count, width)))
-        if samples.family.linear and not ladder.l1_ratio:
-            return _linear_ridge(descent, ladder.penalties[ladder.wanted])
+        grid, count = self.grid, len(samples.y)
+        descent = Descent(samples, columns, np.full(count, grid.intercept), np.zeros((count, width)))
+        if samples.family.least_squares and not grid.l1_ratio:
+            return _linear_ridge(descent, grid.penalties[grid.wanted])
         steps = []
-        for penalty, wanted in zip(ladder.penalties, ladder.wanted, strict=True):
-            l1, l2 = penalty * ladder.l1_ratio, samples.l2(penalty * (1 - ladder.l1_ratio))
+        for penalty, wanted in zip(grid.penalties, grid.wanted, strict=True):
+            l1, l2 = penalty * grid.l1_ratio, samples.l2(penalty * (1 - grid.l1_ratio))
             converged = descent.solve(l1, l2)
             if wanted:
                 freedom = np.where(converged, descent.freedom(l1, l2, exact), np.nan)
@@ -66,20 +72,20 @@ class Solver:
         intercepts, slopes, freedom = (np.stack(part, axis=1) for part in zip(*steps, strict=True))
         return intercepts, slopes, freedom
 
-    def _rotated(self, samples: Samples, exact: bool) -> Iterator[Solved]:
+    def _rotated(self, samples: TrainingSets, exact: bool) -> Iterator[SolvedPath]:
         """A ridge does not mind a rotation, and no more principal components than rows reach the data."""
         features, recipes = zip(
             *(components(self.values, samples, r) for r in range(len(samples.y))), strict=True
         )
-        paths = self._follow(samples, Own(np.array(features)), len(features[0]), exact)
+        paths = self._follow(samples, OwnColumns(np.array(features)), len(features[0]), exact)
         for resample, (intercepts, slopes, freedom) in enumerate(zip(*paths, strict=True)):
             slopes = slopes @ recipes[resample] @ self.values.T
             slopes *= samples.inverse_sd[resample]
             yield _unstandardised(samples, resample, np.arange(len(self.values)), intercepts, slopes, freedom)
 
-    def _screened(self, samples: Samples, exact: bool) -> Iterator[Solved]:
+    def _screened(self, samples: TrainingSets, exact: bool) -> Iterator[SolvedPath]:
         """Fit on the columns that are nearly active, then check every other one against the fit."""
-        ladder, (count, rows) = self.ladder, samples.y.shape
+        grid, (count, rows) = self.grid, samples.y.shape
         inverse_sd = samples.inverse_sd.astype(np.float32)
 
         def pulls(eta: Floats) -> NDArray[np.float32]:
@@ -89,12 +95,12 @@ class Solver:
             found *= inverse_sd
             return np.abs(found, out=found)
 
-        intercept, slopes = np.full(count, ladder.intercept), np.zeros((count, len(self.values)))
+        intercept, slopes = np.full(count, grid.intercept), np.zeros((count, len(self.values)))
         active = np.zeros(slopes.shape, dtype=bool)
         pull, everyone = pulls(intercept[:, None] + samples.offset), np.arange(count)[:, None]
         steps = []
-        for penalty, wanted in zip(ladder.penalties, ladder.wanted, strict=True):
-            l1, l2 = penalty * ladder.l1_ratio, samples.l2(penalty * (1 - ladder.l1_ratio))
+        for penalty, wanted in zip(grid.penalties, grid.wanted, strict=True):
+            l1, l2 = penalty * grid.l1_ratio, samples.l2(penalty * (1 - grid.l1_ratio))
             level = (l1 / samples.spread[:, None]).astype(np.float32)
             working = active.copy()
             while True:
@@ -142,7 +148,7 @@ def _admit(working: Mask, pull: NDArray[np.float32], levels: NDArray[np.float32]
         members[columns] = True
 
 
-def components(values: Floats, samples: Samples, resample: int) -> tuple[Floats, Floats]:
+def components(values: Floats, samples: TrainingSets, resample: int) -> tuple[Floats, Floats]:
     """The training rows' principal components, and each one's axis as a mixture of rows; both rows x rows."""
     train, rows = np.flatnonzero(samples.train[resample]), values.shape[1]
     kernel = np.zeros((rows, rows))
@@ -172,9 +178,9 @@ def _linear_ridge(descent: Descent, penalties: Floats) -> tuple[Floats, Floats, 
 
 
 def _unstandardised(
-    samples: Samples, resample: int, columns: Ints, intercepts: Floats, slopes: Floats, freedom: Floats
-) -> Solved:
+    samples: TrainingSets, resample: int, columns: Ints, intercepts: Floats, slopes: Floats, freedom: Floats
+) -> SolvedPath:
     slopes *= samples.inverse_sd[resample, columns]
     slopes[:, 0] = intercepts - slopes @ samples.mean[resample, columns]
     slopes[np.isnan(freedom)] = np.nan
-    return Solved(columns, slopes, freedom)
+    return SolvedPath(columns, slopes, freedom)

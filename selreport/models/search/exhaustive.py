@@ -18,32 +18,32 @@ from selreport.arrays import Floats, Ints, Mask
 from selreport.errors import FitError
 from selreport.models.search import likelihood, stepwise
 from selreport.models.search.likelihood import Likelihood
-from selreport.models.search.menu import Menu
-from selreport.models.search.squares import BATCH_CELLS, Squares
+from selreport.models.search.pool import TermPool
+from selreport.models.search.squares import BATCH_CELLS, SumsOfSquares
 
 Nodes = tuple[NDArray[Any], ...]  # arrays with one entry per node
 
 
-class Best:
+class BestSubsets:
     """The best subset so far, by resample and size."""
 
-    def __init__(self, menu: Menu, resamples: int, most: int) -> None:
-        self.menu = menu
-        self.subsets = np.zeros((resamples, most + 1, len(menu)), dtype=bool)
-        self.scores = np.full((resamples, len(menu) + 1), -np.inf)  # nothing beats a size that is not wanted
+    def __init__(self, pool: TermPool, resamples: int, most: int) -> None:
+        self.pool = pool
+        self.subsets = np.zeros((resamples, most + 1, len(pool)), dtype=bool)
+        self.scores = np.full((resamples, len(pool) + 1), -np.inf)  # nothing beats a size that is not wanted
         self.scores[:, 1 : most + 1] = np.inf
 
     def offer(self, owners: Ints, subsets: Mask, misfit: Floats) -> None:
-        sizes, scores = subsets.sum(axis=1), misfit + self.menu.charge(subsets)
+        sizes, scores = subsets.sum(axis=1), misfit + self.pool.charge(subsets)
         better = np.flatnonzero(scores < self.scores[owners, sizes])
-        better = better[self.menu.complete(subsets[better])]
+        better = better[self.pool.complete(subsets[better])]
         np.minimum.at(self.scores, (owners[better], sizes[better]), scores[better])
         better = better[scores[better] == self.scores[owners[better], sizes[better]]]
         self.subsets[owners[better], sizes[better]] = subsets[better]
 
-    def consider(self, owner: int, judge: Squares | Likelihood, subsets: Mask) -> None:
+    def consider(self, owner: int, scorer: SumsOfSquares | Likelihood, subsets: Mask) -> None:
         if len(subsets):
-            self.offer(np.full(len(subsets), owner), subsets, judge.misfit(subsets))
+            self.offer(np.full(len(subsets), owner), subsets, scorer.misfit(subsets))
 
 
 class Bounds(Protocol):
@@ -109,14 +109,14 @@ class SquaresBounds:
 class LikelihoodBounds:
     """A fit is its misfit, and every drop is fitted."""
 
-    judge: Likelihood
+    scorer: Likelihood
 
     @property
     def most_nodes(self) -> int:
-        return 10**10 // self.judge.values.size
+        return 10**10 // self.scorer.values.size
 
     def branch(self, fits: Nodes, width: int, owners: Ints, dropped: Mask) -> tuple[Nodes, Nodes, Floats]:
-        misfit = self.judge.misfit(dropped)
+        misfit = self.scorer.misfit(dropped)
         return fits, (np.where(np.isfinite(misfit), misfit, fits[0]),), misfit
 
     def floors(self, fits: Nodes, owners: Ints, widths: Ints) -> Floats:
@@ -128,28 +128,28 @@ def _refunds(widths: Ints) -> Ints:
     return 2 * np.sort(widths)[::-1].cumsum()
 
 
-def by_enumeration(judge: Squares | Likelihood, most: int) -> Mask:
+def by_enumeration(scorer: SumsOfSquares | Likelihood, most: int) -> Mask:
     """Score every subset: the way when there are few, or too many columns for a full model to bound them."""
-    menu = judge.menu
-    best = Best(menu, 1, most)
+    pool = scorer.pool
+    best = BestSubsets(pool, 1, most)
     for size in range(1, most + 1):
-        choices = combinations(range(len(menu)), size)
-        while run := list(islice(choices, 1 + 10 * BATCH_CELLS // len(menu))):
-            subsets = np.zeros((len(run), len(menu)), dtype=bool)
+        choices = combinations(range(len(pool)), size)
+        while run := list(islice(choices, 1 + 10 * BATCH_CELLS // len(pool))):
+            subsets = np.zeros((len(run), len(pool)), dtype=bool)
             np.put_along_axis(subsets, np.array(run), True, axis=1)
-            best.consider(0, judge, subsets[menu.complete(subsets)])
+            best.consider(0, scorer, subsets[pool.complete(subsets)])
     return best.subsets[0]
 
 
-def by_squares(problems: Sequence[Squares], most: int, hints: Mask) -> Mask:
+def by_squares(problems: Sequence[SumsOfSquares], most: int, hints: Mask) -> Mask:
     """Resamples x sizes x terms. Good `hints` save time, and change nothing else."""
-    menu = problems[0].menu
-    best = Best(menu, len(problems), most)
-    orders = np.empty((len(problems), len(menu)), dtype=np.intp)
+    pool = problems[0].pool
+    best = BestSubsets(pool, len(problems), most)
+    orders = np.empty((len(problems), len(pool)), dtype=np.intp)
     roots = defaultdict(list)
     for owner, squares in enumerate(problems):
         nested = stepwise.backward(squares)
-        orders[owner] = order = _order(menu, nested)
+        orders[owner] = order = _order(pool, nested)
         seeds = nested[1 : most + 1]
         for others in (hints, stepwise.forward(squares, most)):
             seeds = np.concatenate([seeds, others[(others != nested[: len(others)]).any(axis=1)]])
@@ -159,7 +159,7 @@ def by_squares(problems: Sequence[Squares], most: int, hints: Mask) -> Mask:
         covariance = root @ root.T
         rooted = bool(np.linalg.eigvalsh(covariance)[0] < 1e-6)
         node = owner, max(full.rss, 1e-300), root @ full.along, root if rooted else covariance
-        roots[rooted, *menu.widths[order]].append(node)
+        roots[rooted, *pool.widths[order]].append(node)
     rows = np.array([squares.rows for squares in problems], dtype=float)
     for (rooted, *_), group in roots.items():
         owners, *fits = map(np.array, zip(*group, strict=True))
@@ -167,37 +167,37 @@ def by_squares(problems: Sequence[Squares], most: int, hints: Mask) -> Mask:
     return best.subsets
 
 
-def by_likelihood(judge: Likelihood, most: int, hints: Mask) -> Mask:
-    menu = judge.menu
-    best = Best(menu, 1, most)
-    everything = np.ones((1, len(menu)), dtype=bool)
-    likelihood.centre_on_best(judge, everything)
+def by_likelihood(scorer: Likelihood, most: int, hints: Mask) -> Mask:
+    pool = scorer.pool
+    best = BestSubsets(pool, 1, most)
+    everything = np.ones((1, len(pool)), dtype=bool)
+    likelihood.centre_on_best(scorer, everything)
     # The least-squares approximation's winners are usually the true ones, so only the proof is left.
-    nested = stepwise.backward(judge.squares)
-    best.consider(0, judge, by_squares([judge.squares], most, hints)[0, 1:])
-    misfit = judge.misfit(everything)
+    nested = stepwise.backward(scorer.squares)
+    best.consider(0, scorer, by_squares([scorer.squares], most, hints)[0, 1:])
+    misfit = scorer.misfit(everything)
     bound = np.where(np.isfinite(misfit), misfit, -np.inf)
-    _descend(best, LikelihoodBounds(judge), _order(menu, nested)[None], np.array([0]), (bound,))
+    _descend(best, LikelihoodBounds(scorer), _order(pool, nested)[None], np.array([0]), (bound,))
     return best.subsets[0]
 
 
-def _order(menu: Menu, nested: Mask) -> Ints:
+def _order(pool: TermPool, nested: Mask) -> Ints:
     """Wide terms first, since they loosen the bounds while open; then the last to leave a backward search.
 
     A margin counts as being as wide as the terms that need it, so it always comes before them.
     """
-    widths = menu.widths.copy()
-    np.maximum.at(widths, menu.margins, menu.widths[menu.dependents])
+    widths = pool.widths.copy()
+    np.maximum.at(widths, pool.margins, pool.widths[pool.dependents])
     return np.lexsort((-nested.sum(axis=0), -widths))
 
 
-def _descend(best: Best, bounds: Bounds, orders: Ints, owners: Ints, fits: Nodes) -> None:
+def _descend(best: BestSubsets, bounds: Bounds, orders: Ints, owners: Ints, fits: Nodes) -> None:
     """Search below the full models. The `owners` agree on the widths of their terms, in order."""
-    menu = best.menu
-    widths = menu.widths[orders[owners[0]]]
-    needs = np.zeros((len(menu), len(menu)), dtype=bool)
-    needs[menu.dependents, menu.margins] = True
-    stack = [(0, (owners, np.ones((len(owners), len(menu)), dtype=bool), *fits))]
+    pool = best.pool
+    widths = pool.widths[orders[owners[0]]]
+    needs = np.zeros((len(pool), len(pool)), dtype=bool)
+    needs[pool.dependents, pool.margins] = True
+    stack = [(0, (owners, np.ones((len(owners), len(pool)), dtype=bool), *fits))]
     allowance = bounds.most_nodes * len(owners)
     while stack:
         depth, nodes = stack.pop()
@@ -208,7 +208,7 @@ def _descend(best: Best, bounds: Bounds, orders: Ints, owners: Ints, fits: Nodes
             )
         owners, subsets = nodes[:2]
         terms = orders[owners, depth]
-        dropped = subsets & (terms[:, None] != np.arange(len(menu)))
+        dropped = subsets & (terms[:, None] != np.arange(len(pool)))
         keeping, dropping, misfit = bounds.branch(nodes[2:], widths[depth], owners, dropped)
         best.offer(owners, dropped, misfit)
         if not len(rest := widths[depth + 1 :]):
@@ -216,15 +216,15 @@ def _descend(best: Best, bounds: Bounds, orders: Ints, owners: Ints, fits: Nodes
 
         fewer = np.arange(1, len(rest) + 1)
         # Margins come earlier in the order, so they are settled by now.
-        may_keep = ~(needs[terms] & ~subsets).any(axis=1) if len(menu.margins) else True
+        may_keep = ~(needs[terms] & ~subsets).any(axis=1) if len(pool.margins) else True
         children = []
         for has, fit, allowed in ((dropped, dropping, True), (subsets, keeping, may_keep)):
-            floors = bounds.floors(fit, owners, rest) + menu.charge(has)[:, None]
-            to_beat = best.scores.take((owners * (len(menu) + 1) + has.sum(axis=1))[:, None] - fewer)
+            floors = bounds.floors(fit, owners, rest) + pool.charge(has)[:, None]
+            to_beat = best.scores.take((owners * (len(pool) + 1) + has.sum(axis=1))[:, None] - fewer)
             alive = np.flatnonzero((floors < to_beat).any(axis=1) & allowed)
             children.append([array[alive] for array in (owners, has, *fit)])
         joined = [np.concatenate(pair) for pair in zip(*children, strict=True)]
         # Going deep in runs keeps memory small, and finds better subsets to cut the other runs with.
-        size = max(64, BATCH_CELLS // max(len(menu), int(np.prod(joined[-1].shape[1:]))))
+        size = max(64, BATCH_CELLS // max(len(pool), int(np.prod(joined[-1].shape[1:]))))
         for start in range(0, len(joined[0]), size):
             stack.append((depth + 1, tuple(array[start : start + size] for array in joined)))

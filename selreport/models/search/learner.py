@@ -7,37 +7,41 @@ from functools import lru_cache
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.core.learner import Fit, LeaveOneOut, Refits, Resamples, Step
+from selreport.core.learner import Learner, PathLearner, Refits, fit_size
+from selreport.core.model import Step
 from selreport.core.outcome import Outcome
+from selreport.core.resamples import LeaveOneOut, Resamples
 from selreport.errors import FitError
 from selreport.formula import Design, Designs
-from selreport.models.glm.regression import Regression
-from selreport.models.paths import Trail, as_refits, failed, withhold_criteria
+from selreport.models.glm.fitted import GLMFit
+from selreport.models.glm.learner import Regression
+from selreport.models.paths import PathFit, as_refits, failed, withhold_criteria
 from selreport.models.search import exhaustive, likelihood, stepwise
 from selreport.models.search.likelihood import Likelihood
-from selreport.models.search.menu import make_menu
-from selreport.models.search.plan import make_plan, models_tried
-from selreport.models.search.squares import Scaled, Squares, Training
+from selreport.models.search.plan import effort, make_plan, models_tried
+from selreport.models.search.pool import make_pool
+from selreport.models.search.squares import ScaledDesign, SumsOfSquares, TrainingRows
 from selreport.models.search.winners import fit_winners
-from selreport.study.candidates import Search
+from selreport.study.candidates import Model, Search
 
 
-class SubsetSearch:
+class SubsetSearch(PathLearner):
     """The learner for a `Search`."""
 
-    def __init__(self, designs: Designs, design: Design, outcome: Outcome, spec: Search) -> None:
+    def __init__(self, spec: Search, designs: Designs, design: Design, outcome: Outcome) -> None:
         self.designs, self.design, self.outcome = designs, design, outcome
         self.offset = design.offset_or_zeros
-        self.menu = menu = make_menu(designs, design, spec.force)
-        self.plan = make_plan(menu, spec, outcome.family, design.n_rows)
-        self.kind, self.available, self.work = spec.method, len(menu), self.plan.seconds
-        self.criteria_withheld = withhold_criteria(int(menu.widths.sum()), design.n_rows)
+        self.pool = pool = make_pool(designs, design, spec.force)
+        self.plan = make_plan(pool, spec, outcome.family, design.n_rows)
+        self.kind, self.available = spec.method, len(pool)
+        self.size = fit_size(design, outcome, effort(pool, self.plan, outcome.family))
+        self.criteria_withheld = withhold_criteria(int(pool.widths.sum()), design.n_rows)
 
-        self._first = 0 if len(menu.forced) else 1  # the forced terms alone are a step; no terms are not
-        self._subsets = np.zeros((0, len(menu)), dtype=bool)  # by size, from none
+        self._first = 0 if len(pool.forced) else 1  # the forced terms alone are a step; no terms are not
+        self._subsets = np.zeros((0, len(pool)), dtype=bool)  # by size, from none
         everything = np.ones(design.n_rows, dtype=bool)
-        (self._subsets,) = self._search([self._judge(Scaled(design, outcome).training(everything))])
-        self.models_tried = models_tried(menu, self.plan, self._subsets)
+        (self._subsets,) = self._search([self._scorer(ScaledDesign(design, outcome).training(everything))])
+        self.models_tried = models_tried(pool, self.plan, self._subsets)
         steps, self._fits = [], []
         for subset in self._subsets[self._first : self.plan.most + 1]:
             step, fit = self._step(subset)
@@ -48,21 +52,27 @@ class SubsetSearch:
         if not (fitted := [place for place, step in enumerate(steps) if step.failure is None]):
             raise FitError(steps[0].failure)
         # Of the failures at the end, the first says why the path stops; the others would only cost time.
-        self.steps: tuple[Step, ...] = tuple(steps[: fitted[-1] + 2])
+        self.steps = tuple(steps[: fitted[-1] + 2])
         self._subsets = self._subsets[: self._first + len(self.steps)]
         self.plan = replace(self.plan, most=len(self._subsets) - 1)
 
-    def fit(self, step: int) -> Fit:
+    def fit(self, step: int) -> GLMFit:
         if (fit := self._fits[step]) is None:
             raise FitError(self.steps[step].failure)
-        return fit
+        return replace(fit, step=self.steps[step], terms_chosen=True)
+
+    def pinned(self, step: int) -> Model:
+        return Model(formula=self.steps[step].formula)
+
+    def fixed_form(self, step: int) -> tuple[Learner, int]:
+        return Regression(self.fit(step).design, self.outcome), 0
 
     def coefficient_path(self) -> Floats:
         """Steps x the full design's columns; 0 where a term is absent, or the step has no fit."""
         path = np.zeros((len(self.steps), len(self.design.columns)))
         for row, subset, fit in zip(path, self._subsets[self._first :], self._fits, strict=False):
             if fit is not None:
-                row[self.menu.covered(subset)] = np.nan_to_num(fit.coefficients)
+                row[self.pool.covered(subset)] = np.nan_to_num(fit.coefficients)
         return path
 
     def refit(
@@ -72,7 +82,7 @@ class SubsetSearch:
         likelihood: bool = False,
         coefficients_of: int | None = None,
     ) -> Iterator[Refits]:
-        scaled, rows = Scaled(self.design, self.outcome), self.design.n_rows
+        scaled, rows = ScaledDesign(self.design, self.outcome), self.design.n_rows
 
         @lru_cache(maxsize=max(1, min(256, 10**7 // rows)))
         def own(subset: bytes) -> Regression:
@@ -81,59 +91,63 @@ class SubsetSearch:
         size = min(max(2_000_000 // scaled.values.size, 1), 64)
         for first in range(0, len(resamples), size):
             run = resamples[first : first + size]
-            trails = self._trails(scaled, run.train, lambda subset: own(subset.tobytes()))
+            path_fits = self._path_fits(scaled, run.train, lambda subset: own(subset.tobytes()))
             coefficients = None
             if coefficients_of is not None:
-                coefficients = np.array([scaled.to_original(t.coefficients[coefficients_of]) for t in trails])
-            yield as_refits(trails, run, first, self.outcome, self.offset, likelihood, coefficients)
+                coefficients = np.array(
+                    [scaled.to_original(t.coefficients[coefficients_of]) for t in path_fits]
+                )
+            yield as_refits(path_fits, run, first, self.outcome, self.offset, likelihood, coefficients)
 
-    def _trails(self, scaled: Scaled, trains: Mask, own: Callable[[Mask], Regression]) -> list[Trail]:
-        trails, ready = {}, {}
+    def _path_fits(
+        self, scaled: ScaledDesign, trains: Mask, own: Callable[[Mask], Regression]
+    ) -> list[PathFit]:
+        path_fits, ready = {}, {}
         for number, train in enumerate(trains):
             try:
                 training = scaled.training(train)
-                ready[number] = self._judge(training), training
+                ready[number] = self._scorer(training), training
             except FitError as error:
-                trails[number] = failed(len(self.steps), len(train), str(error))
+                path_fits[number] = failed(len(self.steps), len(train), str(error))
         try:
-            found = self._search([judge for judge, _ in ready.values()])
+            found = self._search([scorer for scorer, _ in ready.values()])
         except FitError as error:
             return [failed(len(self.steps), len(train), str(error)) for train in trains]
-        for (number, (judge, training)), subsets in zip(ready.items(), found, strict=True):
-            trails[number] = fit_winners(judge, subsets[self._first : self.plan.most + 1], training, own)
-        return [trails[number] for number in range(len(trains))]
+        for (number, (scorer, training)), subsets in zip(ready.items(), found, strict=True):
+            path_fits[number] = fit_winners(scorer, subsets[self._first : self.plan.most + 1], training, own)
+        return [path_fits[number] for number in range(len(trains))]
 
-    def _judge(self, training: Training) -> Squares | Likelihood:
+    def _scorer(self, training: TrainingRows) -> SumsOfSquares | Likelihood:
         train = training.rows
         if self.plan.starts_full and train.sum() <= len(self.design.columns):
             raise FitError("the search starts from all the terms, and has too few training rows for them")
-        if not self.outcome.family.linear:
-            return Likelihood(self.menu, training, self.offset)
+        if not self.outcome.family.least_squares:
+            return Likelihood(self.pool, training, self.offset)
         target = (self.outcome.y - self.offset)[train]
-        return training.squares(self.menu, target, np.ones(len(target)))
+        return training.squares(self.pool, target, np.ones(len(target)))
 
-    def _search(self, judges: Sequence[Squares | Likelihood]) -> list[Mask]:
+    def _search(self, scorers: Sequence[SumsOfSquares | Likelihood]) -> list[Mask]:
         """Each one's chosen subsets, by size from none."""
         route, most = self.plan.route, self.plan.most
         if route == "enumeration":
-            return [exhaustive.by_enumeration(judge, most) for judge in judges]
-        if linear := [judge for judge in judges if isinstance(judge, Squares)]:
+            return [exhaustive.by_enumeration(scorer, most) for scorer in scorers]
+        if linear := [scorer for scorer in scorers if isinstance(scorer, SumsOfSquares)]:
             if route == "bounds":
                 return list(exhaustive.by_squares(linear, most, self._subsets))
             if route == "forward":
                 return [stepwise.forward(squares, most) for squares in linear]
             return [stepwise.backward(squares) for squares in linear]
-        others = [judge for judge in judges if isinstance(judge, Likelihood)]
+        others = [scorer for scorer in scorers if isinstance(scorer, Likelihood)]
         if route == "bounds":
-            return [exhaustive.by_likelihood(judge, most, self._subsets) for judge in others]
+            return [exhaustive.by_likelihood(scorer, most, self._subsets) for scorer in others]
         if route == "forward":
-            return [likelihood.forward(judge, most) for judge in others]
-        return [likelihood.backward(judge) for judge in others]
+            return [likelihood.forward(scorer, most) for scorer in others]
+        return [likelihood.backward(scorer) for scorer in others]
 
     def _design(self, subset: Mask) -> Design:
-        return self.designs.build(self.menu.formula(self.design, subset))
+        return self.designs.build(self.pool.formula(self.design, subset))
 
-    def _step(self, subset: Mask) -> tuple[Step, Fit | None]:
+    def _step(self, subset: Mask) -> tuple[Step, GLMFit | None]:
         design = self._design(subset)
         formula, terms = design.formula, len(design.terms)
         try:
@@ -143,8 +157,8 @@ class SubsetSearch:
             step = Step(str(terms), formula.text, formula.variables, terms, np.nan, np.nan, np.nan, fitted)
             step, fit = replace(step, failure=str(error)), None
         else:
-            step, fit = (
-                replace(regression.steps[0], label=str(terms)),
-                replace(regression.fit(), origin="search"),
-            )
+            step, fit = (replace(regression.steps[0], label=str(terms)), regression.fit())
         return replace(step, loglik=None) if self.criteria_withheld else step, fit
+
+
+make_learner = SubsetSearch

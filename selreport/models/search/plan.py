@@ -1,4 +1,4 @@
-"""How far a search goes, by which route, and what that costs. Only sizes decide it."""
+"""How far a search goes, and by which route. All routes are exact, so their timings change no result."""
 
 import math
 from collections import Counter
@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 
 from selreport.arrays import Mask
-from selreport.core.family import Family
+from selreport.core.family import Family, FreeShape
 from selreport.errors import StudyError
 from selreport.models.search.likelihood import shortlist_size
-from selreport.models.search.menu import Menu
+from selreport.models.search.pool import TermPool
 from selreport.study.candidates import Search
 
 MOST_BOUNDED_TERMS = 40
@@ -21,7 +21,7 @@ Route = Literal["forward", "backward", "bounds", "enumeration"]
 
 
 @dataclass(frozen=True)
-class Plan:
+class SearchPlan:
     route: Route
     most: int  # the largest subset, not counting forced terms
     seconds: float
@@ -31,13 +31,13 @@ class Plan:
         return self.route in ("backward", "bounds")
 
 
-def make_plan(menu: Menu, spec: Search, family: Family, rows: int) -> Plan:
-    terms, columns = len(menu), len(menu.owner)
-    most = _largest_subset(menu, spec, rows)
+def make_plan(pool: TermPool, spec: Search, family: Family, rows: int) -> SearchPlan:
+    terms, columns = len(pool), len(pool.owner)
+    most = _largest_subset(pool, spec, rows)
     routes: list[Route] = ["enumeration", "bounds"] if spec.method == "exhaustive" else [spec.method]
     if terms > MOST_BOUNDED_TERMS:
         routes = routes[:1]
-    plans = [Plan(route, most, _seconds(route, menu, most, family, rows)) for route in routes]
+    plans = [SearchPlan(route, most, _seconds(route, pool, most, family, rows)) for route in routes]
     plans = [plan for plan in plans if columns < rows or not plan.starts_full]
     if not plans:
         raise StudyError(
@@ -45,7 +45,7 @@ def make_plan(menu: Menu, spec: Search, family: Family, rows: int) -> Plan:
             "determine. Use a forward search or a Lasso."
         )
     plan = min(plans, key=lambda plan: plan.seconds)
-    final_fits = most * rows * (len(menu.fixed) + most * menu.widths.mean()) ** 2 * 5e-11
+    final_fits = most * rows * (len(pool.fixed) + most * pool.widths.mean()) ** 2 * 5e-11
     if plan.seconds > MOST_SECONDS or final_fits > 10 * MOST_SECONDS:
         ways = "Set a small max_terms" if spec.method == "forward" else "Use method='forward'"
         ways += ", set a small max_terms" if spec.method == "exhaustive" else ""
@@ -56,20 +56,29 @@ def make_plan(menu: Menu, spec: Search, family: Family, rows: int) -> Plan:
     return plan
 
 
-def models_tried(menu: Menu, plan: Plan, found: Mask) -> float | None:
+def effort(pool: TermPool, plan: SearchPlan, family: Family) -> float:
+    """The search's factor in `fit_size`."""
+    per_step, growth = (10, 1.25) if family.least_squares else (20, 1.5)
+    exhaustive = plan.route in ("bounds", "enumeration")
+    return per_step * plan.most + (
+        min(_subsets(len(pool), plan.most), growth ** min(len(pool), 100)) if exhaustive else 0
+    )
+
+
+def models_tried(pool: TermPool, plan: SearchPlan, found: Mask) -> float | None:
     """The subsets that the search chose among; None if interactions make them too intricate to count."""
     if plan.route == "forward":
-        return float(sum(len(menu.addable(subset)) for subset in found[:-1]))
+        return float(sum(len(pool.addable(subset)) for subset in found[:-1]))
     if plan.route == "backward":
-        return 1.0 + sum(len(menu.removable(subset)) for subset in found[2:])
-    margins = np.unique(menu.margins)
+        return 1.0 + sum(len(pool.removable(subset)) for subset in found[2:])
+    margins = np.unique(pool.margins)
     if len(margins) > 16:
         return None
     # Once the margins are settled, each other term is either ruled out or free to come and go.
-    choices = np.ones((2 ** len(margins), len(menu)), dtype=bool)
+    choices = np.ones((2 ** len(margins), len(pool)), dtype=bool)
     choices[:, margins] = np.arange(len(choices))[:, None] >> np.arange(len(margins)) & 1
     allowed = choices.copy()
-    for dependent, margin in zip(menu.dependents, menu.margins, strict=True):
+    for dependent, margin in zip(pool.dependents, pool.margins, strict=True):
         allowed[:, dependent] &= choices[:, margin]
     allowed = allowed[(allowed == choices)[:, margins].all(axis=1)]
     settled = allowed[:, margins].sum(axis=1)
@@ -84,36 +93,36 @@ def models_tried(menu: Menu, plan: Plan, found: Mask) -> float | None:
     )
 
 
-def _largest_subset(menu: Menu, spec: Search, rows: int) -> int:
-    forced = len(menu.forced)
+def _largest_subset(pool: TermPool, spec: Search, rows: int) -> int:
+    forced = len(pool.forced)
     if spec.max_terms is not None:
         if spec.max_terms <= forced:
             raise StudyError(
                 f"max_terms is {spec.max_terms}, but {forced} terms are forced in, margins included, so "
                 "there is nothing to search. Raise it, or force fewer terms."
             )
-        return max(1, min(spec.max_terms - forced, len(menu), rows - len(menu.fixed) - 1))
-    if spec.method == "backward" or (len(menu.owner) <= 0.8 * rows and len(menu) <= 100):
-        return len(menu)
-    return max(1, min(len(menu), rows // (2 if len(menu.owner) < rows else 5), 50))
+        return max(1, min(spec.max_terms - forced, len(pool), rows - len(pool.fixed) - 1))
+    if spec.method == "backward" or (len(pool.owner) <= 0.8 * rows and len(pool) <= 100):
+        return len(pool)
+    return max(1, min(len(pool), rows // (2 if len(pool.owner) < rows else 5), 50))
 
 
 def _subsets(terms: int, most: int) -> float:
     return float(min(sum(math.comb(terms, size) for size in range(1, min(most, 100) + 1)), 10**300))
 
 
-def _seconds(route: Route, menu: Menu, most: int, family: Family, rows: int) -> float:
-    terms, columns = len(menu), len(menu.owner)
+def _seconds(route: Route, pool: TermPool, most: int, family: Family, rows: int) -> float:
+    terms, columns = len(pool), len(pool.owner)
     height = min(rows, columns)
 
     def width(size: float) -> float:
-        return len(menu.fixed) + size * float(menu.widths.mean())
+        return len(pool.fixed) + size * float(pool.widths.mean())
 
     def by_squares(size: float) -> float:
         return 2e-6 + (height + width(size)) * width(size) * (4e-9 + width(size) * 1e-10)
 
     def by_likelihood(size: float) -> float:
-        passes = 12 if family.name == "negbin" else 1
+        passes = 12 if isinstance(family, FreeShape) else 1
         return (
             by_squares(size)
             + (passes > 1) * 5e-4
@@ -122,24 +131,24 @@ def _seconds(route: Route, menu: Menu, most: int, family: Family, rows: int) -> 
 
     shrink = 1e-4 + rows * columns * (3e-9 + (columns * 4e-11 if rows > columns else 0))
     seconds = 1e-4 + 2 * shrink + most * 1e-5 + 3 * by_squares(most)
-    if not family.linear:
+    if not family.least_squares:
         seconds += most * (2e-4 + by_likelihood(most / 2) / 2)
     if route == "enumeration":
-        each = by_squares(most) if family.linear else by_likelihood(most)
+        each = by_squares(most) if family.least_squares else by_likelihood(most)
         return seconds + _subsets(terms, most) * (each + columns * 3e-9) * 0.7
     if route == "bounds":
         # Measured between independent and strongly correlated columns, which differ tenfold.
         crowding = 1 + (columns / max(rows - columns, 1)) ** 2  # few spare rows loosen the bounds
         nodes = min(2.0**terms, 10 * 1.23**terms * crowding)
         seconds += terms * 8e-5 + nodes * (1e-6 + columns**2 * 1.5e-9)
-        if family.linear:
+        if family.least_squares:
             return seconds
         # Without the covariance's bounds many more nodes survive, the more so among terms of unequal width.
-        fitted = min(2.0**terms, 2 * (1.35 if np.ptp(menu.widths) == 0 else 1.45) ** terms * crowding)
+        fitted = min(2.0**terms, 2 * (1.35 if np.ptp(pool.widths) == 0 else 1.45) ** terms * crowding)
         return seconds + terms * 4e-4 + fitted * by_likelihood(terms / 2)
     steps = most if route == "forward" else terms
     seconds += steps * (3e-5 + height * columns * (4e-10 if route == "forward" else 2e-9))
-    if not family.linear:
+    if not family.least_squares:
         fitted = min(shortlist_size(rows), terms / 2)
         seconds += steps * (2e-4 + shrink + fitted * by_likelihood(steps / 2) / 2)
     return seconds

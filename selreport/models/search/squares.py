@@ -9,7 +9,7 @@ from selreport.arrays import Floats, Ints, Mask
 from selreport.core.basis import gram
 from selreport.core.outcome import Outcome
 from selreport.formula import Design
-from selreport.models.search.menu import Menu
+from selreport.models.search.pool import TermPool
 
 # Columns have unit norm. A ridge this small moves no real direction, and keeps aliased subsets solvable.
 RIDGE = 1e-10
@@ -18,10 +18,10 @@ BATCH_CELLS = 200_000
 
 
 @dataclass(frozen=True)
-class Squares:
+class SumsOfSquares:
     """Any subset of `columns` fits `target` as it would fit the weighted training rows."""
 
-    menu: Menu
+    pool: TermPool
     columns: Floats  # design columns x height
     target: Floats
     rows: int
@@ -31,7 +31,7 @@ class Squares:
         return self.rows * np.log(np.maximum(rss, 1e-300))
 
     def misfit(self, subsets: Mask) -> Floats:
-        widest = int((subsets @ self.menu.widths).max()) + len(self.menu.fixed) + 1
+        widest = int((subsets @ self.pool.widths).max()) + len(self.pool.fixed) + 1
         size = max(1, BATCH_CELLS // (widest * (widest + len(self.target))))
         parts = (subsets[start : start + size] for start in range(0, len(subsets), size))
         corners = [self.factors(self.index(part))[:, -1, -1] for part in parts]
@@ -39,7 +39,7 @@ class Squares:
 
     def index(self, subsets: Mask) -> Ints:
         """Each subset's columns, padded with -1."""
-        covered = self.menu.covered(subsets)
+        covered = self.pool.covered(subsets)
         counts = covered.sum(axis=1)
         index = np.full((len(subsets), counts.max()), -1)
         index[np.arange(counts.max()) < counts[:, None]] = np.nonzero(covered)[1]
@@ -59,7 +59,7 @@ def triangles(blocks: Floats, target: Floats) -> Floats:
     return np.asarray(np.linalg.qr(stacked.mT, mode="r"))
 
 
-class Scaled:
+class ScaledDesign:
     """The design's columns, centred if there is an intercept, and of unit norm under the weights."""
 
     def __init__(self, design: Design, outcome: Outcome) -> None:
@@ -75,12 +75,12 @@ class Scaled:
         self.scale = np.where(norms > 0, norms, 1)
         self.values /= self.scale[:, None]
 
-    def training(self, rows: Mask) -> "Training":
+    def training(self, rows: Mask) -> "TrainingRows":
         values = self.values
         if len(which := self.design.relearned):
             values, fresh = values.copy(), self.design.relearn(np.flatnonzero(rows))
             values[which] = (fresh - self.centre[which, None]) / self.scale[which, None]
-        return Training(self, rows, values)
+        return TrainingRows(self, rows, values)
 
     def to_original(self, coefficients: Floats) -> Floats:
         original = coefficients / self.scale
@@ -98,23 +98,23 @@ class Scaled:
 
 
 @dataclass(frozen=True)
-class Training:
-    scaled: Scaled
+class TrainingRows:
+    scaled: ScaledDesign
     rows: Mask
     values: Floats  # columns x all rows, with splines and the like learned from the training rows
 
-    def squares(self, menu: Menu, target: Floats, share: Floats) -> Squares:
+    def squares(self, pool: TermPool, target: Floats, share: Floats) -> SumsOfSquares:
         """`target`, and the `share` of its weight that each row gets, are given for the training rows."""
         width, rows = len(self.values), len(target)
         if self.values is self.scaled.values and rows > 4 * width and rows * width**2 > 10**7:
-            return Squares(menu, *self._through_basis(target, share), rows)
+            return SumsOfSquares(pool, *self._through_basis(target, share), rows)
         root = np.sqrt(self.scaled.outcome.weights[self.rows] * share)
         stacked = np.empty((width + 1, rows))
         np.multiply(self.values.compress(self.rows, axis=1), root, out=stacked[:-1])
         stacked[-1] = target * root
         if rows > width + 1:
             stacked = np.asarray(np.linalg.qr(stacked.T, mode="r")).T.copy()
-        return Squares(menu, stacked[:-1], stacked[-1], rows)
+        return SumsOfSquares(pool, stacked[:-1], stacked[-1], rows)
 
     def _through_basis(self, target: Floats, share: Floats) -> tuple[Floats, Floats]:
         """Cross-products are much quicker than a QR, and as accurate when taken in an orthonormal basis."""

@@ -3,19 +3,19 @@
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
-from selreport.models.search.squares import ALIASED, Squares, triangles
+from selreport.models.search.squares import ALIASED, SumsOfSquares, triangles
 
 
 class Additions:
     """What each term would take off the residual sum of squares, as others are added."""
 
-    def __init__(self, squares: Squares, subset: Mask) -> None:
-        self.menu = squares.menu
+    def __init__(self, squares: SumsOfSquares, subset: Mask) -> None:
+        self.pool = squares.pool
         self.columns, self.residual = squares.columns.copy(), squares.target.copy()
         self.axes = np.empty((0, len(self.residual)))
         self.left = np.einsum("ji,ji->j", self.columns, self.columns)  # squared norms, beyond the axes
         self.measured = self.left.copy()
-        self.add(np.flatnonzero(self.menu.covered(subset)))
+        self.add(np.flatnonzero(self.pool.covered(subset)))
 
     def add(self, columns: Ints) -> None:
         known = len(self.axes)
@@ -33,9 +33,9 @@ class Additions:
 
     def gains(self, terms: Ints) -> Floats:
         singly = (self.columns @ self.residual) ** 2 / np.where(self.left > ALIASED**2, self.left, np.inf)
-        gains, widths = singly[self.menu.starts[terms]], self.menu.widths[terms]
+        gains, widths = singly[self.pool.starts[terms]], self.pool.widths[terms]
         for width in set(widths[widths > 1].tolist()):
-            blocks = self.columns[self.menu.starts[terms[widths == width], None] + np.arange(width)]
+            blocks = self.columns[self.pool.starts[terms[widths == width], None] + np.arange(width)]
             along = triangles(self._beyond_axes(blocks), self.residual)[:, :width, -1]
             gains[widths == width] = (along**2).sum(axis=1)
         return gains
@@ -52,18 +52,18 @@ class Removals:
     The coefficients are `root @ along`, and their covariance is proportional to `root @ root.T`.
     """
 
-    def __init__(self, squares: Squares, subset: Mask) -> None:
-        self.menu = menu = squares.menu
-        columns, fixed = menu.columns(np.flatnonzero(subset)), len(menu.fixed)
-        factor = squares.factors(np.append(menu.fixed, columns)[None])[0, fixed:, fixed:]
-        self.root = np.zeros((len(menu.owner), len(columns)))  # by design column
+    def __init__(self, squares: SumsOfSquares, subset: Mask) -> None:
+        self.pool = pool = squares.pool
+        columns, fixed = pool.columns(np.flatnonzero(subset)), len(pool.fixed)
+        factor = squares.factors(np.append(pool.fixed, columns)[None])[0, fixed:, fixed:]
+        self.root = np.zeros((len(pool.owner), len(columns)))  # by design column
         self.root[columns] = np.linalg.inv(factor[:-1, :-1])
         self.along, self.rss = factor[:-1, -1], factor[-1, -1] ** 2
 
     def costs(self, terms: Ints) -> Floats:
-        first = self.root[self.menu.starts[terms]]
+        first = self.root[self.pool.starts[terms]]
         costs = (first @ self.along) ** 2 / np.einsum("ji,ji->j", first, first)
-        for place in np.flatnonzero(self.menu.widths[terms] > 1):
+        for place in np.flatnonzero(self.pool.widths[terms] > 1):
             costs[place] = ((self.axes(terms[place]) @ self.along) ** 2).sum()
         return costs
 
@@ -76,32 +76,32 @@ class Removals:
 
     def axes(self, term: int) -> Floats:
         """Orthonormal rows that span the term's rows of `root`."""
-        start = self.menu.starts[term]
-        rows = self.root[start : start + self.menu.widths[term]]
+        start = self.pool.starts[term]
+        rows = self.root[start : start + self.pool.widths[term]]
         return rows / np.sqrt(rows[0] @ rows[0]) if len(rows) == 1 else np.linalg.qr(rows.T)[0].T
 
 
-def forward(squares: Squares, most: int) -> Mask:
-    menu = squares.menu
-    subsets = np.zeros((most + 1, len(menu)), dtype=bool)
+def forward(squares: SumsOfSquares, most: int) -> Mask:
+    pool = squares.pool
+    subsets = np.zeros((most + 1, len(pool)), dtype=bool)
     additions = Additions(squares, subsets[0])
     for size in range(1, most + 1):
-        terms = menu.addable(subsets[size])
+        terms = pool.addable(subsets[size])
         rss = additions.residual @ additions.residual - additions.gains(terms)
-        term = terms[np.argmin(squares.misfit_of(rss) + 2 * menu.widths[terms])]
+        term = terms[np.argmin(squares.misfit_of(rss) + 2 * pool.widths[terms])]
         subsets[size:, term] = True
-        additions.add(menu.starts[term] + np.arange(menu.widths[term]))
+        additions.add(pool.starts[term] + np.arange(pool.widths[term]))
     return subsets
 
 
-def backward(squares: Squares) -> Mask:
-    menu = squares.menu
-    subsets = np.ones((len(menu) + 1, len(menu)), dtype=bool)
+def backward(squares: SumsOfSquares) -> Mask:
+    pool = squares.pool
+    subsets = np.ones((len(pool) + 1, len(pool)), dtype=bool)
     removals = Removals(squares, subsets[-1])
-    for size in range(len(menu), 0, -1):
-        terms = menu.removable(subsets[size])
+    for size in range(len(pool), 0, -1):
+        terms = pool.removable(subsets[size])
         term = terms[
-            np.argmin(squares.misfit_of(removals.rss + removals.costs(terms)) - 2 * menu.widths[terms])
+            np.argmin(squares.misfit_of(removals.rss + removals.costs(terms)) - 2 * pool.widths[terms])
         ]
         subsets[:size, term] = False
         removals.remove(term)

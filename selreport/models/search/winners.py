@@ -6,24 +6,27 @@ from itertools import pairwise
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
-from selreport.core.learner import Resamples
+from selreport.core.resamples import Resamples
 from selreport.errors import FitError
 from selreport.models.glm.firth import firth
+from selreport.models.glm.learner import Regression
 from selreport.models.glm.newton import Separation, Solution, maximise
-from selreport.models.glm.regression import Regression
-from selreport.models.paths import Trail
+from selreport.models.paths import PathFit
 from selreport.models.search.likelihood import Likelihood
-from selreport.models.search.squares import Squares, Training
+from selreport.models.search.squares import SumsOfSquares, TrainingRows
 
 
 def fit_winners(
-    judge: Squares | Likelihood, subsets: Mask, training: Training, own: Callable[[Mask], Regression]
-) -> Trail:
+    scorer: SumsOfSquares | Likelihood,
+    subsets: Mask,
+    training: TrainingRows,
+    own: Callable[[Mask], Regression],
+) -> PathFit:
     """`own` gives a subset's own learner, which knows what to do about columns that are left undetermined."""
-    squares = judge if isinstance(judge, Squares) else judge.flat_squares
-    covered = squares.menu.covered(subsets)
+    squares = scorer if isinstance(scorer, SumsOfSquares) else scorer.flat_squares
+    covered = squares.pool.covered(subsets)
     counts = covered.sum(axis=1)
-    trail = Trail(training.values, np.zeros(covered.shape), counts * 1.0, np.full(len(covered), np.inf))
+    path_fit = PathFit(training.values, np.zeros(covered.shape), counts * 1.0, np.zeros(len(covered)))
     # Along a run of nested subsets, with the columns in order of entry, one factor serves them all.
     breaks = np.flatnonzero((subsets[:-1] & ~subsets[1:]).any(axis=1)) + 1
     for first, stop in pairwise([0, *breaks.tolist(), len(subsets)]):
@@ -36,49 +39,55 @@ def fit_winners(
             count = counts[step]
             try:
                 if count > sure:
-                    _borrow(trail, step, np.flatnonzero(covered[step]), own(subsets[step]), training)
+                    _borrow(path_fit, step, np.flatnonzero(covered[step]), own(subsets[step]), training)
                     continue
                 if count >= squares.rows:
                     raise FitError("it has as many coefficients as training rows")
                 coordinates = factor[:count, -1]
-                if isinstance(judge, Likelihood):
-                    matrix = judge.values[columns[:count]].T @ transform[:count, :count]
-                    solution = _maximise(trail, matrix, judge, solution)
-                    coordinates, trail.theta[step] = solution.coordinates, solution.theta
-                trail.coefficients[step, columns[:count]] = transform[:count, :count] @ coordinates
+                if isinstance(scorer, Likelihood):
+                    matrix = scorer.values[columns[:count]].T @ transform[:count, :count]
+                    solution = _maximise(path_fit, matrix, scorer, solution)
+                    coordinates, path_fit.shape[step] = solution.coordinates, solution.outcome.family.shape
+                path_fit.coefficients[step, columns[:count]] = transform[:count, :count] @ coordinates
             except FitError as error:
-                trail.coefficients[step], trail.rank[step], trail.failure = np.nan, np.nan, str(error)
-    return trail
+                path_fit.coefficients[step], path_fit.rank[step], path_fit.failure = (
+                    np.nan,
+                    np.nan,
+                    str(error),
+                )
+    return path_fit
 
 
-def _maximise(trail: Trail, matrix: Floats, judge: Likelihood, smaller: Solution | None) -> Solution:
+def _maximise(path_fit: PathFit, matrix: Floats, scorer: Likelihood, smaller: Solution | None) -> Solution:
     """`smaller` is the fit on the first few of these columns."""
     start = None
     if smaller is not None:
         start = np.append(smaller.coordinates, np.zeros(matrix.shape[1] - len(smaller.coordinates)))
     try:
-        return maximise(matrix, judge.outcome, judge.offset, start)
+        return maximise(matrix, scorer.outcome, scorer.offset, start)
     except Separation:
-        trail.remarks.add("separated")
-        return firth(matrix, judge.outcome, judge.offset)
+        path_fit.remarks.add("separated")
+        return firth(matrix, scorer.outcome, scorer.offset)
 
 
-def _borrow(trail: Trail, step: int, columns: Ints, regression: Regression, training: Training) -> None:
+def _borrow(
+    path_fit: PathFit, step: int, columns: Ints, regression: Regression, training: TrainingRows
+) -> None:
     train, scaled, family = training.rows, training.scaled, regression.outcome.family
     (refits,) = regression.refit(Resamples.to_fit(train[None]), coefficients_of=0)
     if refits.failure or refits.coefficients is None:
         raise FitError(refits.failure)
     original = np.zeros(len(training.values))
     original[columns] = np.nan_to_num(refits.coefficients[0])
-    trail.coefficients[step], trail.rank[step] = (
+    path_fit.coefficients[step], path_fit.rank[step] = (
         scaled.from_original(original),
-        refits.k[0, 0] - family.nuisance,
+        refits.k[0, 0] - family.extra_parameters,
     )
-    trail.remarks.update(remark for remark, count in refits.remarks.items() if count)
+    path_fit.remarks.update(remark for remark, count in refits.remarks.items() if count)
     if regression.separated:
-        trail.remarks.add("separated")
-    if family.name == "negbin":
-        eta = trail.coefficients[step] @ training.values + regression.offset
-        trail.theta[step] = maximise(
-            np.ones((train.sum(), 1)), regression.outcome.take(train), eta[train]
-        ).theta
+        path_fit.remarks.add("separated")
+    part, eta = (
+        regression.outcome.take(train),
+        path_fit.coefficients[step] @ training.values + regression.offset,
+    )
+    path_fit.shape[step] = family.with_best_shape(part.y, part.weights, eta[train]).shape

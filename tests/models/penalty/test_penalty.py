@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from tests.fitting.search.building import learner, refit, simulate
 
-from selreport.core.learner import LeaveOneOut
+from selreport.core.resamples import LeaveOneOut
 from selreport.errors import FitError, StudyError
 from selreport.models.penalty import descent
 from selreport.study.candidates import ElasticNet, Lasso, Model, Ridge

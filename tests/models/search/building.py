@@ -2,13 +2,13 @@
 
 import numpy as np
 import pandas as pd
+from selreport.models import make_learner
 
 from selreport.core.family import make_family
-from selreport.core.learner import Resamples
+from selreport.core.resamples import Resamples
 from selreport.core.outcome import Outcome
 from selreport.data import open_table
 from selreport.formula import Designs, parse_formula
-from selreport.models.kinds import make_learner
 from selreport.study.reading import Reading
 
 

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from selreport.models.glm.learner import Regression
 from tests.fitting.search.building import learner, plus, refit, simulate
 
-from selreport.core.learner import LeaveOneOut
+from selreport.core.resamples import LeaveOneOut
 from selreport.errors import FitError, StudyError
 from selreport.formula import Scale
-from selreport.models.glm.regression import Regression
 from selreport.models.search import exhaustive
-from selreport.models.search.squares import Scaled
+from selreport.models.search.squares import ScaledDesign
 from selreport.study.candidates import Model, Search
 
 METHODS = ["exhaustive", "forward", "backward"]
@@ -69,12 +69,12 @@ def aics_of(search):
 
 def through_bounds(search):
     """The exact search by branch and bound, although so few subsets would be enumerated."""
-    judge = search._judge(Scaled(search.design, search.outcome).training(np.ones(search.design.n_rows, bool)))
-    hints = np.zeros((0, len(search.menu)), dtype=bool)
+    judge = search._scorer(ScaledDesign(search.design, search.outcome).training(np.ones(search.design.n_rows, bool)))
+    hints = np.zeros((0, len(search.pool)), dtype=bool)
     with np.errstate(all="ignore"):
         if search.outcome.family.linear:
-            return judge, exhaustive.by_squares([judge], len(search.menu), hints)[0]
-        return judge, exhaustive.by_likelihood(judge, len(search.menu), hints)
+            return judge, exhaustive.by_squares([judge], len(search.pool), hints)[0]
+        return judge, exhaustive.by_likelihood(judge, len(search.pool), hints)
 
 
 @pytest.mark.parametrize(("family", "link"), FAMILIES)
@@ -102,8 +102,8 @@ def test_bounds_never_cut_the_best_subset(seed, signal, apart, factors):
     frame["f"] = np.random.default_rng(seed).choice(list("abcd"), 60)
     search = learner(frame, Search(f"y ~ {plus(9)}" + " + f + f:x0" * factors, method="forward", max_terms=1))
     judge, found = through_bounds(search)
-    every = exhaustive.by_enumeration(judge, len(search.menu))
-    scores = [judge.misfit(subsets[1:]) + search.menu.charge(subsets[1:]) for subsets in (found, every)]
+    every = exhaustive.by_enumeration(judge, len(search.pool))
+    scores = [judge.misfit(subsets[1:]) + search.pool.charge(subsets[1:]) for subsets in (found, every)]
     assert_allclose(*scores, atol=1e-3 if apart == 0 else 1e-6)
 
 

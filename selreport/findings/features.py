@@ -1,20 +1,19 @@
 """A model's variables as main effects, from which curves and interactions can be tried."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, thinned
-from selreport.checks.inputs import Case
-from selreport.core.basis import row_blocks
+from selreport.core.basis import column_sds, row_blocks
 from selreport.formula import Design, Designs, DesignTerm, Formula, Term, limits, parse_formula, quote
 from selreport.formula.evaluation import Expression
-from selreport.models.glm.fitted import column_sds
+from selreport.validation.validator import Validator
 
 
 @dataclass(frozen=True)
@@ -31,15 +30,23 @@ class Feature:
         return 2 + max(1, sum(term.columns.stop - term.columns.start for term in self.written))
 
     @property
+    def curve_kind(self) -> Literal["spline", "square", "factor"]:
+        """The freest that its number of values can bear."""
+        return "spline" if self.distinct > 3 * self.curve_df else "square" if self.curve_df == 3 else "factor"
+
+    @property
     def curve(self) -> str:
-        if self.distinct >= 3 * self.curve_df + 1:
-            return f"ns({self.text}, {self.curve_df})"
-        return f"I({self.text}^2)" if self.curve_df == 3 else f"factor({self.text})"
+        spellings = {"spline": f"ns({self.text}, {self.curve_df})", "square": f"I({self.text}^2)"}
+        return spellings.get(self.curve_kind, f"factor({self.text})")
 
 
-def main_effects(case: Case, variables: Iterable[str]) -> tuple[list[Feature], Design]:
+MainEffects = Callable[[Iterable[str]], tuple[list[Feature], Design]]
+
+
+def main_effects(
+    design: Design, rivals: Iterable[Design], validator: Validator, variables: Iterable[str]
+) -> tuple[list[Feature], Design]:
     """Each variable as the model writes it or, where it has several columns or no main effect, as it is."""
-    contest, design = case.contest, case.fit.design
     written: dict[str, list[DesignTerm]] = defaultdict(list)
     for term, parsed in zip(design.terms, design.formula.terms, strict=True):
         if len(parsed.factors) == 1:
@@ -48,13 +55,13 @@ def main_effects(case: Case, variables: Iterable[str]) -> tuple[list[Feature], D
     in_terms = {variable for term in design.terms for variable in term.variables}
     coded = {  # a number that a rival treats as a factor is one
         term.variables: term.name
-        for learner in contest.bench.learners.values()
-        for term, parsed in zip(learner.design.terms, learner.design.formula.terms, strict=True)
+        for rival in rivals
+        for term, parsed in zip(rival.terms, rival.formula.terms, strict=True)
         if term.categorical and len(parsed.factors) == 1 and in_terms.isdisjoint(term.variables)
     }
     offsets, texts = set(design.formula.variables) - in_terms, []
     for variable in [name for name in variables if name not in offsets]:
-        column, terms = contest.sample.columns[variable], written[variable]
+        column, terms = validator.sample.columns[variable], written[variable]
         width = terms[0].columns.stop - terms[0].columns.start if len(terms) == 1 else 0
         if width == 1 or (width and terms[0].categorical):
             texts.append(terms[0].name)
@@ -64,7 +71,8 @@ def main_effects(case: Case, variables: Iterable[str]) -> tuple[list[Feature], D
         elif column.dtype.kind == "f":
             texts.append(coded.get((variable,), quote(variable)))
     text = f"{design.formula.response.typed} ~ {' + '.join(['1', *texts])}"
-    own = contest.designs.build(parse_formula(text, contest.field.table, (), contest.options.functions))
+    candidates = validator.candidates
+    own = validator.designs.build(parse_formula(text, candidates.table, (), candidates.options.functions))
     features = [
         Feature(
             term.name,
@@ -111,32 +119,32 @@ class Standardised:
         return ((self.design.matrix(rows) - self.means) / self.sds).T
 
 
-def promising_products(features: list[Feature], columns: Standardised, pull: Floats) -> Floats:
+def promising_products(features: list[Feature], columns: Standardised, residuals: Floats) -> Floats:
     """Features x features: a z-score for each square and product, the model not projected out.
 
-    `pull` is each row's weighted residual. Each score is scaled by its own terms, so that one row in a rare
+    The `residuals` are weighted. Each score is scaled by its own terms, so that one row in a rare
     level cannot make it large.
     """
     width = len(columns.means)
     scores, sizes = np.zeros((2, width, width))
-    for block in row_blocks(len(pull), width):
+    for block in row_blocks(len(residuals), width):
         part = columns.block(block)
-        scores += (part * pull[block]) @ part.T
-        squares = part**2 * np.abs(pull[block])
+        scores += (part * residuals[block]) @ part.T
+        squares = part**2 * np.abs(residuals[block])
         sizes += squares @ squares.T
     starts, widths = np.array([[one.columns[0], len(one.columns)] for one in features]).T
     sums = np.add.reduceat(np.add.reduceat(np.nan_to_num(scores**2 / sizes), starts), starts, axis=1)
     return _normal_score(sums, np.outer(widths, widths))
 
 
-def promising_singles(features: list[Feature], columns: Standardised, pull: Floats) -> Floats:
+def promising_singles(features: list[Feature], columns: Standardised, residuals: Floats) -> Floats:
     """The same for each feature as a main effect, or for its square if that is stronger."""
     scores, sizes = np.zeros((2, 2, len(columns.means)))
-    for block in row_blocks(len(pull), len(columns.means)):
+    for block in row_blocks(len(residuals), len(columns.means)):
         part = columns.block(block)
         for power, values in enumerate((part, part**2 - 1)):
-            scores[power] += values @ pull[block]
-            sizes[power] += values**2 @ pull[block] ** 2
+            scores[power] += values @ residuals[block]
+            sizes[power] += values**2 @ residuals[block] ** 2
     starts, widths = np.array([[one.columns[0], len(one.columns)] for one in features]).T
     return _normal_score(
         np.add.reduceat(np.nan_to_num(scores**2 / sizes), starts, axis=1).max(axis=0), widths

@@ -12,7 +12,7 @@ from selreport.formula import Design, Designs, Formula, quote
 
 
 @dataclass(frozen=True)
-class Menu:
+class TermPool:
     """A subset is a mask over `terms`. The intercept and the forced terms are in every subset."""
 
     forced: Ints  # places among the design's terms
@@ -67,7 +67,7 @@ class Menu:
         return _with_terms(design, [*self.forced, *self.terms[subset]])
 
 
-def make_menu(designs: Designs, design: Design, force: Iterable[str]) -> Menu:
+def make_pool(designs: Designs, design: Design, force: Iterable[str]) -> TermPool:
     terms = design.terms
     named = [_find(design, name) for name in force]
     forced = {*named, *(margin for place in named for margin in terms[place].margins)}
@@ -81,7 +81,7 @@ def make_menu(designs: Designs, design: Design, force: Iterable[str]) -> Menu:
     pairs = [(place, margin) for place, term in enumerate(terms) for margin in term.margins if free[margin]]
     needs = places[np.array([pair for pair in pairs if free[pair[0]]], dtype=np.intp).reshape(-1, 2)]
     owner = np.concatenate([np.full(int(design.formula.intercept), -1), places.repeat(widths)])
-    return Menu(np.array(sorted(forced), dtype=np.intp), np.flatnonzero(free), owner, *needs.T)
+    return TermPool(np.array(sorted(forced), dtype=np.intp), np.flatnonzero(free), owner, *needs.T)
 
 
 def _with_terms(design: Design, places: Iterable[int]) -> Formula:

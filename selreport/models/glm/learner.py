@@ -9,80 +9,87 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.core.basis import Basis, gram, make_basis
-from selreport.core.family import NegativeBinomial
-from selreport.core.learner import Fit, LeaveOneOut, Refits, Resamples, Step
+from selreport.core.learner import Learner, Refits, fit_size
+from selreport.core.model import Step
 from selreport.core.outcome import Outcome
+from selreport.core.resamples import LeaveOneOut, Resamples
 from selreport.errors import FitError, listing
-from selreport.formula import Design
+from selreport.formula import Design, Designs
 from selreport.models.glm.batch import Batch, refit_batch
-from selreport.models.glm.columns import Columns
+from selreport.models.glm.columns import BatchColumns
 from selreport.models.glm.firth import firth, likelihood_limit
+from selreport.models.glm.fitted import GLMFit
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, leave_one_out
 from selreport.models.glm.newton import Separation, maximise
 from selreport.models.glm.undetermined import variation
 from selreport.numbers import counted
+from selreport.study import Candidate, Model
+
+SEPARATED_EFFORT = 100  # a separated model's refits go one by one
 
 
-class Regression:
+class Regression(Learner):
     """The learner for a plain formula."""
 
     def __init__(self, design: Design, outcome: Outcome) -> None:
-        rows, family = design.n_rows, outcome.family
-        if len(design.columns) >= rows:
+        if len(design.columns) >= design.n_rows:
             raise FitError(
-                f"it has {len(design.columns):,} coefficients for {rows:,} rows, so it would fit any data "
-                "exactly. Use fewer terms, or a Lasso, Ridge or ElasticNet"
+                f"it has {len(design.columns):,} coefficients for {design.n_rows:,} rows, so it would "
+                "fit any data exactly. Use fewer terms, or a Lasso, Ridge or ElasticNet"
             )
-        self.design, self.outcome = design, outcome
-        self.offset = design.offset_or_zeros
+        self.design, self.offset = design, design.offset_or_zeros
         self.basis = make_basis(design, outcome.weights)
         matrix = self.basis.matrix()
-        self.separated, notes = 0, []
+        self.separated, limit, notes = 0, None, []
         try:
-            self.solution = solution = maximise(matrix, outcome, self.offset)
-            loglik = outcome.loglik(solution.deviance, solution.theta)
+            solution = maximise(matrix, outcome, self.offset)
         except Separation as separation:
-            self.solution = solution = firth(matrix, outcome, self.offset)
-            loglik, perfect = likelihood_limit(matrix, outcome, self.offset, separation.rows)
+            solution = firth(matrix, outcome, self.offset)
+            limit, perfect = likelihood_limit(matrix, outcome, self.offset, separation.rows)
             self.separated = int(perfect.sum())
             notes.append(_describe(separation.direction, self.separated, self.basis))
+        self.outcome = outcome = solution.outcome
+        family, loglik = outcome.family, outcome.loglik(solution.deviance)
         # What Firth's estimate gives up of the likelihood; refits add it back, to rank as the full fit does.
-        self._forgone = loglik - outcome.loglik(solution.deviance, solution.theta)
-        if not family.discrete:
-            scale = outcome.weights @ outcome.y**2 / 1e24 if family.name == "gaussian" else rows / 1e15
-            if solution.deviance <= scale:
-                raise FitError("it reproduces the response exactly. Remove the predictor that contains it")
-        if not family.linear:
-            curvature = outcome.weights * family.curvature(outcome.y, solution.eta, solution.theta)
-            root = np.linalg.cholesky(gram(matrix, curvature), upper=True)
+        self._forgone = 0 if limit is None else limit - loglik
+        if not family.fixed_dispersion and solution.deviance <= family.rounding_deviance(
+            outcome.y, outcome.weights
+        ):
+            raise FitError("it reproduces the response exactly. Remove the predictor that contains it")
+        if not family.least_squares:
+            curvature = outcome.weights * family.curvature(outcome.y, solution.eta)
+            root = np.linalg.cholesky(gram(matrix, curvature)).T
             self.basis = self.basis.whitened(root)
-            self.solution = replace(solution, coordinates=root @ solution.coordinates)
-
-        width = self.basis.rank
-        passes = 1 if family.linear else 12 if family.name == "negbin" else 5
-        self.work = 1e-5 + passes * rows * (width + 60) * 1e-10 + (rows + 20 * width) * width**2 * 1e-11
-        if self.separated:  # its refits go one by one
-            self.work += 1e-3 + rows * width * (width + 60) * 1e-9
-        if len(design.relearned):
-            self.work += 2e-4 + rows * len(design.relearned) * 2e-8
-        self.steps: tuple[Step, ...] = (
+            solution = replace(solution, coordinates=root @ solution.coordinates)
+        self.solution = solution
+        self.size = fit_size(design, outcome, SEPARATED_EFFORT if self.separated else 1)
+        closed_form = family.least_squares or design.n_rows > MOST_EXACT_ROWS
+        self.leaves_out_in_one_step = closed_form and not len(design.relearned) and outcome.scale is None
+        notes += design.notes
+        if aliased := self.basis.aliased:
+            notes.append(f"Dropped because earlier columns already determine them: {listing(aliased, 8)}.")
+        self.steps = (
             Step(
                 label="",
                 formula=design.formula.text,
                 variables=design.formula.variables,
                 terms=len(design.terms),
-                k=width + family.nuisance,
-                loglik=loglik,
+                k=self.basis.rank + family.extra_parameters,
+                loglik=loglik + self._forgone,
                 deviance=solution.deviance,
                 fitted=outcome.fitted(solution.eta),
-                notes=(*notes, *self._notes()),
+                notes=(*notes, *family.fit_notes(outcome.y)),
             ),
         )
 
-    def fit(self, step: int = 0) -> Fit:
+    def fit(self, step: int = 0) -> GLMFit:
         coefficients = self.basis.coefficients(self.solution.coordinates)
-        eta, theta = self.solution.eta, self.solution.theta
-        return Fit(self.design, self.outcome, coefficients, eta, theta, separated=self.separated)
+        return GLMFit(
+            self.design, self.outcome, self.steps[0], self.solution.eta, coefficients, self.separated
+        )
+
+    def pinned(self, step: int) -> Candidate:
+        return Model(formula=self.design.formula.text)
 
     def refit(
         self,
@@ -95,15 +102,9 @@ class Regression:
         coefficients = coefficients_of is not None
         refit = partial(self._refit, matrix, resamples, likelihood, coefficients)
         if isinstance(resamples, LeaveOneOut) and self.leaves_out_in_one_step and not coefficients:
-            yield leave_one_out(matrix, self.outcome, self.solution, refit, likelihood)
+            yield leave_one_out(matrix, self.solution, refit, likelihood)
         else:
             yield from refit(np.arange(len(resamples)))
-
-    @property
-    def leaves_out_in_one_step(self) -> bool:
-        if len(self.design.relearned) or self.outcome.scale is not None:
-            return False
-        return self.outcome.family.linear or self.design.n_rows > MOST_EXACT_ROWS
 
     def _refit(
         self,
@@ -123,7 +124,6 @@ class Regression:
             columns, unlearned = self._columns(matrix, chunk.train, relearned)
             batch = refit_batch(
                 columns,
-                self.outcome,
                 self.offset,
                 self.solution,
                 chunk,
@@ -137,7 +137,7 @@ class Regression:
                     owners=numbers[part][some.tested[0]],
                     rows=some.tested[1],
                     predicted=predicted[None],
-                    k=batch.rank[None, part] + float(self.outcome.family.nuisance),
+                    k=batch.rank[None, part] + float(self.outcome.family.extra_parameters),
                     loglik=None if loglik is None else loglik + self._forgone,
                     coefficients=self.basis.coefficients(batch.coordinates[part]) if coefficients else None,
                     remarks={remark: int(where[part].sum()) for remark, where in batch.remarks.items()},
@@ -145,7 +145,7 @@ class Regression:
                 )
 
     def _predict(
-        self, columns: Columns, batch: Batch, resamples: Resamples, likelihood: bool
+        self, columns: BatchColumns, batch: Batch, resamples: Resamples, likelihood: bool
     ) -> Iterator[tuple[slice, Resamples, Floats, Floats | None]]:
         """Runs of the batch, each with its predictions and log-likelihoods."""
         outcome, rows = self.outcome, self.design.n_rows
@@ -162,13 +162,16 @@ class Regression:
             for start in range(0, len(etas), run):
                 part, eta = slice(first + start, first + start + run), etas[start : start + run]
                 some = resamples[part]
-                loglik = outcome.logliks(eta, some.train, batch.theta[part])[None] if likelihood else None
+                shapes, loglik = batch.shape[part], None
+                if likelihood:
+                    deviances = outcome.refit_deviances(eta, shapes, some.train)
+                    loglik = outcome.refit_logliks(deviances, shapes, some.train)[None]
                 yield part, some, outcome.predict(eta, some.train, some.test), loglik
 
     def _shifted(self, eta: Floats, rows: Ints | slice) -> Floats:
         return eta if self.design.offset is None else eta + self.offset[rows]
 
-    def _columns(self, matrix: Floats, train: Mask, relearned: int) -> tuple[Columns, dict[int, str]]:
+    def _columns(self, matrix: Floats, train: Mask, relearned: int) -> tuple[BatchColumns, dict[int, str]]:
         """With the resamples, if any, on whose rows a term cannot be learned, and why."""
         unlearned = {}
         shared = matrix.shape[1] - relearned
@@ -184,23 +187,15 @@ class Regression:
                     np.add(loadings @ self.design.relearn(np.flatnonzero(rows)), rest, out=own[resample])
                 except FitError as error:
                     own[resample], unlearned[resample] = matrix[:, shared:].T, str(error).rstrip(".")
-        return Columns(np.ascontiguousarray(matrix[:, :shared]), own), unlearned
+        return BatchColumns(np.ascontiguousarray(matrix[:, :shared]), own), unlearned
 
     @cached_property
     def _variation(self) -> Floats:
         return variation(self.basis)
 
-    def _notes(self) -> tuple[str, ...]:
-        notes = list(self.design.notes)
-        if aliased := self.basis.aliased:
-            notes.append(f"Dropped because earlier columns already determine them: {listing(aliased, 8)}.")
-        family = self.outcome.family
-        if (
-            isinstance(family, NegativeBinomial)
-            and self.solution.theta >= family.theta_range(self.outcome.y)[1]
-        ):
-            notes.append("The counts show no overdispersion, so this fit equals the Poisson one.")
-        return tuple(notes)
+
+def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Outcome) -> Regression:
+    return Regression(design, outcome)
 
 
 def _describe(direction: Floats, rows: int, basis: Basis) -> str:

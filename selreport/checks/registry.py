@@ -1,0 +1,74 @@
+"""Every check, and what it says of itself."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Literal, TypeVar, get_args
+
+from selreport.checks.grading import not_assessed
+from selreport.record.draft import Finding
+from selreport.record.findings import FATAL
+from selreport.study.options import CheckCode
+
+# What a check examines: the defended model; that and the two winners of BIC and CV; or the rule's pick.
+Subject = Literal["defended", "contenders", "pick"]
+Function = TypeVar("Function", bound=Callable[..., Finding])
+
+PREDICTION, EXPLANATION, NEITHER = ("prediction",), ("explanation",), ()
+FORM: tuple[CheckCode, ...] = ("nonlinearity", "challenger")
+
+
+@dataclass(frozen=True)
+class RegisteredCheck:
+    code: CheckCode
+    function: Callable[..., Finding]
+    subject: Subject
+    requires: tuple[str, ...]
+    bears_on: tuple[str, ...]
+    follows: tuple[CheckCode, ...]
+
+    @property
+    def parameters(self) -> list[str]:
+        return list(inspect.signature(self.function).parameters)
+
+    def run(self, inputs: object) -> Finding:
+        for name in self.requires:
+            if (value := getattr(inputs, name)) is None or value is False:
+                return not_assessed(name, needed=self.code in FATAL)
+        return self.function(*(getattr(inputs, name) for name in self.parameters))
+
+
+_REGISTERED: dict[CheckCode, RegisteredCheck] = {}
+
+
+def check(
+    code: CheckCode,
+    subject: Subject = "defended",
+    *,
+    requires: tuple[str, ...] = (),
+    bears_on: tuple[str, ...] = PREDICTION + EXPLANATION,
+    follows: tuple[CheckCode, ...] = (),
+) -> Callable[[Function], Function]:
+    """Register a function whose parameters name the `CheckInputs` that it reads.
+
+    If one that it `requires` is absent, it is not assessed. A caution is a condition for the goals that it
+    `bears_on`. It `follows` from the first of those checks that is at least as grave, as its likely cause.
+    """
+
+    def register(function: Function) -> Function:
+        _REGISTERED[code] = RegisteredCheck(code, function, subject, requires, bears_on, follows)
+        return function
+
+    return register
+
+
+@cache
+def registry() -> dict[CheckCode, RegisteredCheck]:
+    """In the order of their codes, which is the order in which they run."""
+    for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+        import_module(module.name)
+    return {code: _REGISTERED[code] for code in get_args(CheckCode)}

@@ -1,0 +1,1 @@
+"""One file for each family, named as the option `family` spells it."""

@@ -1,0 +1,62 @@
+"""Counts whose variance equals their mean."""
+
+import numpy as np
+import scipy
+
+from selreport.arrays import Floats, Mask
+from selreport.core.family import Family
+
+
+class Counts(Family):
+    """What the families of counts share."""
+
+    links = ("log",)
+    ratios = {"log": "rate ratio"}  # noqa: RUF012
+    response_kind = "count"
+    support = "whole counts from 0 up. For a rate, model the count and add offset(log(exposure))"
+    mean_range = (0, np.inf)
+    likelihood = "probability"
+    fixed_dispersion = True
+
+    @property
+    def scoring_family(self) -> Family:
+        """Any other deviance would depend on each model's own shape."""
+        return Poisson(self.link)
+
+    def outside_support(self, y: Floats, weights: Floats) -> Mask:
+        return (y < 0) | (y % 1 > 0)
+
+    def constant(self, y: Floats, weights: Floats) -> Floats:
+        return weights * (scipy.special.xlogy(y, y) - y - scipy.special.gammaln(y + 1))
+
+    def mass(self, y: Floats, mean: Floats, precision: Floats, cdf: Floats) -> Floats:
+        return cdf - np.where(y > 0, self.cdf(y - 1, mean, precision), 0)
+
+
+class Poisson(Counts):
+    name = "poisson"
+    title = statsmodels = "Poisson"
+    canonical = "log"
+    extra_parameters = 0
+    overdispersed_form = "negbin"
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean
+
+    def deviance(self, y: Floats, mean: Floats) -> Floats:
+        return 2 * (y * np.log(np.where(y > 0, y / mean, 1)) - (y - mean))
+
+    def cumulant(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def cdf(self, y: Floats, mean: Floats, precision: Floats) -> Floats:
+        return scipy.special.pdtr(y, mean)
+
+    def dispersion_score(
+        self, y: Floats, mean: Floats, precisions: Floats, leverage: Floats
+    ) -> tuple[Floats, float]:
+        """Dean and Lawless's."""
+        return precisions * (y - mean) ** 2 - y + leverage * mean, float(2 * mean @ mean)
+
+
+FAMILY = Poisson

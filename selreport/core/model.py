@@ -1,0 +1,108 @@
+"""A candidate fitted to all rows, and what it can do."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from selreport.arrays import Floats, Mask
+from selreport.core.family import Family
+from selreport.core.inference import Uncertainty
+from selreport.core.outcome import Outcome
+from selreport.core.residuals import Residuals
+from selreport.core.sample import Sample
+from selreport.errors import SelreportError
+from selreport.formula import Design, Designs, Formula
+from selreport.record.model import Alias, ChosenModel, NoIndependentFit
+
+
+@dataclass(frozen=True)
+class Step:
+    """One row of the evidence matrix, fitted to all rows."""
+
+    label: str  # empty for a plain formula; on a path, what stands in NAME[label]
+    formula: str
+    variables: tuple[str, ...]  # the source columns that it needs
+    terms: int
+    k: float  # effective for a penalty; counts sigma, dispersion or shape
+    loglik: float | None  # None where criteria are withheld
+    deviance: float
+    fitted: Floats  # means on the study's scale
+    penalty: float | None = None
+    notes: tuple[str, ...] = ()
+    failure: str | None = None  # why this step of a path has no fit; its numbers are then NaN
+
+
+@dataclass(frozen=True)
+class FittedModel(ABC):
+    """Every model has the fields and `record`. It declares each further ability by overriding the default."""
+
+    design: Design
+    outcome: Outcome  # with any estimated shape in its family
+    step: Step
+    eta: Floats  # the fitted means on the scale of the link, the offset included
+    coefficients: Floats | None = None  # by design column: NaN where aliased, 0 where a penalty removed it
+    separated: int = 0  # rows whose outcome is predicted perfectly
+    terms_chosen: bool = False  # from these same rows, by a search or a penalty
+
+    penalised: ClassVar[bool] = False
+
+    @property
+    def family(self) -> Family:
+        return self.outcome.family
+
+    @property
+    def formula(self) -> Formula:
+        return self.design.formula
+
+    @property
+    def offset(self) -> Floats:
+        return self.design.offset_or_zeros
+
+    @property
+    def used_columns(self) -> Mask:
+        if self.coefficients is None:
+            return np.ones(len(self.design.columns), dtype=bool)
+        return np.nan_to_num(self.coefficients) != 0
+
+    @abstractmethod
+    def record(self, designs: Designs, errors: Uncertainty | None) -> ChosenModel:
+        """The model as plain values, from which it predicts new rows."""
+
+    @property
+    def residuals(self) -> Residuals | None:
+        return None
+
+    @property
+    def aliases(self) -> list[Alias]:
+        """How each aliased column follows from the others in the rows fitted."""
+        return []
+
+    def uncertainty(self, sample: Sample, *, robust: bool = False) -> Uncertainty | None:
+        """The covariance of the coefficients."""
+        return None
+
+    def deviances_without_each(self) -> Floats:
+        """About the deviance of the fit without each row in turn."""
+        deviances = self.outcome.deviance(self.eta)
+        return deviances.sum() - deviances
+
+    def in_family(self, family: Family) -> "FittedModel | None":
+        """The same terms, fitted with another family or link."""
+        return None
+
+    def with_column(self, column: Floats) -> Floats | None:
+        """The linear predictor after adding this column."""
+        return None
+
+    def fitted_to(self, rows: Mask) -> tuple[Outcome, Floats, Floats] | None:
+        """Fitted to these rows alone: the outcome, and every row's linear predictor and its variance."""
+        return None
+
+    def independent_gap(self) -> float | NoIndependentFit:
+        """How far statsmodels' fitted means are from these, or why it has none."""
+        return "no such model"
+
+    def to_statsmodels(self, errors: Uncertainty | None) -> Any:
+        raise SelreportError("statsmodels has no model of this kind. Use .predict() instead.")

@@ -1,0 +1,124 @@
+"""Fitting and cross-validating candidates on one sample."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from selreport.arrays import Mask
+from selreport.core.encoding import make_response
+from selreport.core.family import Family
+from selreport.core.learner import Learner
+from selreport.core.model import FittedModel
+from selreport.core.outcome import Outcome
+from selreport.core.response import Response
+from selreport.core.sample import Sample
+from selreport.errors import FitError, StudyError
+from selreport.formula import Design, Designs
+from selreport.models import make_learner
+from selreport.study import Candidate, Model
+from selreport.validation.candidates import CandidateSet, naming
+from selreport.validation.crossvalidation import LARGEST_LOSS, FoldResults, RefitInputs, cross_validate
+from selreport.validation.results import CVResults, Entry
+from selreport.validation.splits import Splits, make_splits
+from selreport.validation.workers import Task, Workers
+
+
+@dataclass(frozen=True)
+class Validator:
+    candidates: CandidateSet
+    sample: Sample
+    designs: Designs
+    response: Response
+    families: Mapping[str, Family]  # by candidate
+    workers: Workers
+
+    @classmethod
+    def on(cls, candidates: CandidateSet, sample: Sample, workers: Workers) -> "Validator":
+        response, families = make_response(candidates.specs, candidates.formulas, sample, candidates.options)
+        return cls(candidates, sample, Designs(sample.columns, sample.rows), response, families, workers)
+
+    def fit_all(self) -> tuple[dict[str, Learner], dict[str, str]]:
+        """Each candidate's learner or, where it cannot be fitted, the reason."""
+        tasks, failures, learners = [], dict(self.candidates.withdrawn), {}
+        for name, formula in self.candidates.remaining.items():
+            try:
+                with naming(name):
+                    design = self.designs.build(formula)
+                    outcome = self.response.outcome(self.families[name], formula, self.sample)
+            except FitError as error:
+                failures[name] = str(error).rstrip(".")
+                continue
+            size = len(self.sample) * len(design.columns) / (100 if outcome.family.least_squares else 30)
+            tasks.append(Task(_fit, (name, self.candidates.specs[name], design, outcome), size))
+        for task, learner in zip(
+            tasks, self.workers.local().run("Fitting", self.designs, tasks), strict=True
+        ):
+            if isinstance(learner, FitError):
+                failures[task.arguments[0]] = str(learner).rstrip(".")
+            else:
+                learners[task.arguments[0]] = learner
+        return learners, failures
+
+    def run(self, splits: Splits | None = None, *, likelihood: bool = False) -> CVResults:
+        """`likelihood` also keeps each training fold's log-likelihood."""
+        splits = splits or make_splits(self.sample, self.response, self.candidates.options)
+        learners, failures = self.fit_all()
+        inputs = RefitInputs(learners, self.response, splits)
+        validations, entries = cross_validate(inputs, self.workers, likelihood=likelihood), []
+        for name, spec in self.candidates.specs.items():
+            entry = Entry(name, name, spec.kind, self.families[name], self.candidates.formulas[name].text)
+            if name in failures:
+                entries.append(replace(entry, failure=failures[name]))
+                continue
+            for place, step in enumerate(learners[name].steps):
+                failure = step.failure or _fold_failure(validations[name], place)
+                label = f"{name}[{step.label}]" if step.label else name
+                entries.append(replace(entry, name=label, formula=step.formula, step=place, failure=failure))
+        if len({entry.name for entry in entries}) < len(entries):
+            raise StudyError("A candidate has the same name as a row of a search or penalty. Rename it.")
+        if all(entry.failure for entry in entries):
+            reasons = " ".join(f"Candidate {entry.name!r}: {entry.failure}." for entry in entries[:3])
+            raise FitError(f"No candidate can be fitted. {reasons}")
+        return CVResults(inputs, validations, entries, self.candidates.options.deciding_rule)
+
+    def run_without(self, dropped: Mask, splits: Splits) -> CVResults:
+        """The whole study again without these rows, in the same folds."""
+        return Validator.on(self.candidates, self.sample.take(~dropped), self.workers.local()).run(
+            splits.take(~dropped)
+        )
+
+    def run_others(self, formulas: list[str], family: Family, splits: Splits) -> CVResults:
+        """Other formulas, on the same rows and scale."""
+        specs = {str(place): Model(formula=formula) for place, formula in enumerate(formulas)}
+        candidates = CandidateSet.parse(self.candidates.table, specs, self.candidates.options)
+        families = dict.fromkeys(specs, family)
+        return replace(self, candidates=candidates, families=families, workers=self.workers.local()).run(
+            splits
+        )
+
+    def null_model(self, model: FittedModel) -> FittedModel:
+        """The fit of an intercept and the model's offsets."""
+        formula = replace(model.formula, intercept=True).with_terms([])
+        return make_learner(
+            Model(formula=formula.text), self.designs, self.designs.build(formula), model.outcome
+        ).fit(0)
+
+
+def _fit(
+    designs: Designs, name: str, spec: Candidate, design: Design, outcome: Outcome
+) -> Learner | FitError:
+    try:
+        with naming(name):
+            return make_learner(spec, designs, design, outcome)
+    except FitError as error:
+        return error
+
+
+def _fold_failure(validation: FoldResults, step: int) -> str | None:
+    if not np.isnan(validation.losses[step, 0]):
+        return None
+    folds = validation.fold_losses[step]
+    failed = max(1, int((~(np.abs(folds) < LARGEST_LOSS)).sum()))
+    cause = validation.failure or "its held-out predictions are not finite, or are impossible for the loss"
+    return f"it cannot be scored in {failed:,} of {len(folds):,} folds, because {cause}"
