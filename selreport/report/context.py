@@ -9,6 +9,7 @@ from selreport.numbers import plain, span
 from selreport.record.findings import FATAL
 from selreport.record.results import Results
 from selreport.record.selection import Choice
+from selreport.report.cases import gap_case, report_cases, responses_differ
 from selreport.report.display import Display, clip, p_cell, ratio
 
 
@@ -30,6 +31,8 @@ def comparison_context(display: Display, choice: Choice, selected: str) -> dict[
         "clip": clip,
         "ratio": ratio,
         "p_cell": p_cell,
+        "gap_case": gap_case,
+        "responses_differ": responses_differ,
     }
 
 
@@ -47,6 +50,7 @@ def report_context(results: Results) -> dict[str, Any]:
             if check["status"] == "not assessed" and check["effect"] is not None
         ],
         "fatal": list(FATAL),
+        "case": report_cases(results),
         "largest": _largest,
     }
 
