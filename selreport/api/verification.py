@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from selreport.api.document_checks import check_documents, open_report
 from selreport.api.loading import Functions, Place, as_path, with_options
 from selreport.api.locating import find_files, find_templates
 from selreport.api.output import require_templates
-from selreport.api.proofreading import check_documents, open_report
 from selreport.api.rerun import check_rerun, file_digest
 from selreport.audit.history import check_logs
 from selreport.audit.outcome import Verification

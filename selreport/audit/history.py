@@ -37,7 +37,7 @@ class Run(Part):
     verdict: str | None  # None for a comparison, which has no record either
 
 
-class Entry(Run):
+class LogEntry(Run):
     entry: int
     previous: Digest | None
     record_sha256: Digest | None
@@ -45,7 +45,7 @@ class Entry(Run):
 
 
 # Every scoring of a test set in this process, logged or not. A notebook's user must be told of them too.
-_SCORINGS: list[Entry] = []
+_SCORINGS: list[LogEntry] = []
 _SCORING = threading.Lock()
 
 
@@ -65,7 +65,7 @@ def log_comparison(path: Path, study: Study, data: Fingerprint, selected: str) -
 def log_defense(path: Path | None, record: Record, data: Fingerprint) -> Record:
     """The record, with what the log, if there is one, and this process know of earlier runs."""
     run = _run(record.study, data, record.selected, record.verdict, record.provenance.created)
-    with _SCORING, _appending(path) if path else nullcontext(list[Entry]()) as entries:
+    with _SCORING, _appending(path) if path else nullcontext(list[LogEntry]()) as entries:
         logged = {entry.sha256 for entry in entries}
         unlogged = _before(
             run, [one for one in _SCORINGS if one.test == run.test and one.sha256 not in logged]
@@ -79,7 +79,7 @@ def log_defense(path: Path | None, record: Record, data: Fingerprint) -> Record:
     return record
 
 
-def _before(run: Run, entries: list[Entry]) -> list[Entry]:
+def _before(run: Run, entries: list[LogEntry]) -> list[LogEntry]:
     """Under a fixed clock a repeat must give the same bytes, so it tells the history as the first did."""
     earlier = list(entries)
     while fixed_clock() and earlier and _repeats(earlier[-1], run):
@@ -149,7 +149,7 @@ def spelled(candidate: Candidate) -> str:
     return f"{formula} [{listed}]" if listed else formula
 
 
-def _repeats(entry: Entry, run: Run) -> bool:
+def _repeats(entry: LogEntry, run: Run) -> bool:
     return all(getattr(entry, name) == value for name, value in run)
 
 
@@ -157,7 +157,7 @@ def _share(one: Run, other: Run) -> bool:
     return not set(one.data).isdisjoint(other.data)
 
 
-def _recall(log: str | None, earlier: list[Entry], unlogged: list[Entry], run: Run) -> History:
+def _recall(log: str | None, earlier: list[LogEntry], unlogged: list[LogEntry], run: Run) -> History:
     runs = [one for one in earlier + unlogged if _share(one, run)]
     scorings = [one for one in earlier + unlogged if run.test and one.test == run.test]
     others = {"".join(formula.split()): formula for one in runs for formula in one.candidates}
@@ -176,17 +176,17 @@ def _recall(log: str | None, earlier: list[Entry], unlogged: list[Entry], run: R
     )
 
 
-def _entry(run: Run, entries: list[Entry], record_sha256: str | None) -> Entry:
+def _entry(run: Run, entries: list[LogEntry], record_sha256: str | None) -> LogEntry:
     values: dict[str, Any] = dict(run) | {
         "entry": len(entries) + 1,
         "previous": entries[-1].sha256 if entries else None,
         "record_sha256": record_sha256,
     }
-    return Entry(**values, sha256=json_digest(values))
+    return LogEntry(**values, sha256=json_digest(values))
 
 
 @contextmanager
-def _appending(path: Path) -> Iterator[list[Entry]]:
+def _appending(path: Path) -> Iterator[list[LogEntry]]:
     """The entries, to be added to. A longer copy replaces the log, so no line is ever half written."""
     with writing(path := real_path(path)) as work:
         content, entries = _unbroken(path)
@@ -197,7 +197,7 @@ def _appending(path: Path) -> Iterator[list[Entry]]:
             replace_file(work, path, content + b"\n" * (not ended) + added.encode())
 
 
-def _unbroken(path: Path) -> tuple[bytes, list[Entry]]:
+def _unbroken(path: Path) -> tuple[bytes, list[LogEntry]]:
     content = _content(path) if os.path.lexists(path) else b""
     entries, fault = _parse(content)
     if fault:
@@ -218,14 +218,14 @@ def _content(path: Path) -> bytes:
         raise OutputError(f"Cannot read the log {path}: {error.strerror}. Check the path.") from None
 
 
-def _parse(content: bytes) -> tuple[list[Entry], str | None]:
+def _parse(content: bytes) -> tuple[list[LogEntry], str | None]:
     """The entries, up to the first fault."""
-    entries: list[Entry] = []
+    entries: list[LogEntry] = []
     for number, line in enumerate(content.splitlines(), start=1):
         if not line.strip():
             continue
         try:
-            entry = Entry.model_validate_json(line, strict=True)
+            entry = LogEntry.model_validate_json(line, strict=True)
         except ValidationError:
             return entries, f"line {number} is not an entry"
         if entry.sha256 != json_digest(entry.model_dump(exclude={"sha256"})):

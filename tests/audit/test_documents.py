@@ -12,8 +12,7 @@ import pytest
 import selreport as sr
 from selreport.api.output import documents, save_folder
 from selreport.audit.checksum import checksum_holds, with_checksum
-from selreport.audit.pages import compare_document
-from selreport.audit.pdf_pages import has_other_fonts
+from selreport.audit.document_text import compare_document
 
 
 @pytest.fixture
@@ -76,14 +75,21 @@ def test_a_record_that_contradicts_itself_is_a_difference_and_not_a_crash(html, 
     assert "selected is 'none' in the record and 'line' in the rerun." in sr.verify(html.parent).differences
 
 
-def test_the_pdf_alone_names_its_edited_pages(home, tmp_path):
-    writer = pypdf.PdfWriter(clone_from=home / "full" / "report.pdf")
-    first = writer.pages[0].get_contents()
-    lines = [operands[0] for operands, operator in first.operations if operator == b"TJ"]
-    del max(lines, key=len)[:4]
-    writer.pages[0].replace_contents(first)
-    writer.write(tmp_path / "sent.pdf")
+def without_some_letters(pdf, page, *, blank_page=False):
+    """The PDF with letters cut from the last long line of one page."""
+    writer, edited = pypdf.PdfWriter(clone_from=io.BytesIO(pdf)), io.BytesIO()
+    contents = writer.pages[page - 1].get_contents()
+    lines = [operands[0] for operands, operator in contents.operations if operator == b"TJ"]
+    del [line for line in lines if 2 * len(line) > max(map(len, lines))][-1][:4]
+    writer.pages[page - 1].replace_contents(contents)
+    if blank_page:
+        writer.add_blank_page()
+    writer.write(edited)
+    return edited.getvalue()
 
+
+def test_the_pdf_alone_names_its_edited_pages(home, tmp_path):
+    (tmp_path / "sent.pdf").write_bytes(without_some_letters((home / "full" / "report.pdf").read_bytes(), 1))
     outcome = sr.verify(tmp_path / "sent.pdf", home / "trial.csv")
     assert "The log runs.jsonl was not found" in " ".join(outcome.notes)
     checksum, words = outcome.differences
@@ -91,12 +97,31 @@ def test_the_pdf_alone_names_its_edited_pages(home, tmp_path):
     assert words.startswith("sent.pdf does not match the record: page 1 reads ")
 
 
-def test_a_pdf_laid_out_anew_is_no_difference(home, tmp_path):
-    (tmp_path / "custom.css").write_text("@page { size: 186mm 231mm } td, th { padding-block: 4pt }")
+@pytest.mark.parametrize(("page", "blank_page"), [(4, False), (1, True)])
+def test_a_recomputed_checksum_hides_no_edit_of_a_pdf(home, page, blank_page):
+    path = home / "full" / "report.pdf"
+    edited = without_some_letters(path.read_bytes(), page, blank_page=blank_page)
+    path.write_bytes(with_checksum("pdf", edited, sr.load(path).record.provenance.record_sha256))
+    (words,) = sr.verify(path).differences
+    assert f"page {page} reads " in words
+
+
+@pytest.mark.parametrize(
+    ("css", "unchecked"),
+    [
+        ("#summary { word-spacing: 1pt }", "figures"),
+        ("main td { padding-block: 9pt }", "pages after the first"),
+        ("#summary { break-after: auto } #contents { display: none }", "text, laid out otherwise"),
+    ],
+)
+def test_a_pdf_laid_out_anew_is_no_difference_and_says_what_was_not_compared(home, tmp_path, css, unchecked):
+    (tmp_path / "custom.css").write_text(css)
     record = sr.load(home / "full", templates=tmp_path).record
     original, other = (home / "full" / "report.pdf").read_bytes(), documents(record, ["pdf"])["pdf"]
-    assert len(pypdf.PdfReader(io.BytesIO(other)).pages) > len(pypdf.PdfReader(io.BytesIO(original)).pages)
-    assert compare_document("pdf", other, original) == []
+    assert other != original
+    faults, left_out = compare_document("pdf", other, original)
+    assert faults == []
+    assert left_out.startswith(unchecked)
 
 
 @pytest.mark.skipif(not shutil.which("fc-list"), reason="needs fontconfig")
@@ -110,8 +135,7 @@ def test_an_untouched_report_verifies_on_a_machine_without_its_fonts(home, defen
     command = [sys.executable, "-m", "selreport", "verify", home / "tokyo"]
     done = subprocess.run(command, env=bare, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-    assert "report.pdf was set in other fonts" in done.stdout
-    assert "In report.pdf, the text and figures were checked by the checksum only." in done.stdout
+    assert "In report.pdf, the text, set in other fonts than this machine has, and the" in done.stdout
 
 
 def test_an_editor_cannot_plead_other_fonts_for_a_report_that_needs_none(home):
@@ -120,8 +144,8 @@ def test_an_editor_cannot_plead_other_fonts_for_a_report_that_needs_none(home):
     font = next(iter(writer.pages[0]["/Resources"]["/Font"].values())).get_object()
     font[pypdf.generic.NameObject("/BaseFont")] = pypdf.generic.NameObject("/ABCDEF+Other")
     writer.write(edited)
-    assert has_other_fonts(original, edited.getvalue())
-    assert not has_other_fonts(edited.getvalue(), original)
+    assert "other fonts" in compare_document("pdf", original, edited.getvalue())[1]
+    assert compare_document("pdf", edited.getvalue(), original) == ([], "figures")
 
 
 def test_without_pango_a_pdf_is_still_held_to_its_checksum(home, monkeypatch):
@@ -142,5 +166,5 @@ def test_an_edited_or_broken_word_file_is_found(home):
     assert checksum_holds(original, record_sha256)
     assert not checksum_holds(original, "another record")
     assert not checksum_holds(edited.getvalue(), record_sha256)
-    assert "brief" in compare_document("docx", edited.getvalue(), original)[0]
-    assert compare_document("docx", original[:999], original) == ["it is damaged and cannot be read"]
+    assert "brief" in compare_document("docx", edited.getvalue(), original)[0][0]
+    assert compare_document("docx", original[:999], original)[0] == ["it is damaged and cannot be read"]

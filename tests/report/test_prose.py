@@ -67,9 +67,9 @@ def test_an_override_by_the_checks_gives_its_reason_and_no_analyst(reports):
 
 def test_a_baseline_that_keeps_an_offset_says_so(reports):
     record = reports.record("clear")
-    baseline = record.performance.baseline.model_copy(update={"formula": "y ~ 1 + offset(x1)"})
-    performance = record.performance.model_copy(update={"baseline": baseline})
-    assert "the offset alone" in write_paragraphs(record.model_copy(update={"performance": performance}))[0]
+    blueprint = record.model.blueprint.model_copy(update={"offsets": ["x1"]})
+    model = record.model.model_copy(update={"blueprint": blueprint})
+    assert "the offset alone" in write_paragraphs(record.model_copy(update={"model": model}))[0]
     assert "with no predictors" in record.paragraphs[0]
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from selreport.api.output import documents
 from selreport.audit.checksum import checksum_holds, has_checksum
+from selreport.audit.document_text import compare_document
 from selreport.audit.outcome import Verification
-from selreport.audit.pages import compare_document
-from selreport.audit.pdf_pages import has_other_fonts
+from selreport.audit.provenance import versions
 from selreport.audit.stored import FILES, Stored, attachment, open_record, parse_record, read_bytes
 from selreport.audit.values import pairs
 from selreport.errors import OutputError
@@ -43,7 +43,8 @@ def _record_beside(document: Path) -> Stored:
         with suppress(OutputError):
             if _belongs(content, stored := open_record(path)):
                 return stored
-            named += [stored] if path in usual else []
+            if path in usual:
+                named.append(stored)
     if not named:
         raise OutputError(
             f"{document.name} does not carry its record. Put its results.json or its PDF in the same folder."
@@ -107,14 +108,13 @@ def _check_document(
     if content == fresh:
         outcome.confirmed.append(f"{name} is, byte for byte, what the record gives.")
         return
-    if fresh and kind == "pdf" and has_other_fonts(content, fresh):
-        outcome.notes.append(f"{name} was set in other fonts than this machine has for its text.")
-        fresh = None
-    faults = compare_document(kind, content, fresh) if fresh else []
+    same_matplotlib = record.provenance.versions.get("matplotlib") == versions()["matplotlib"]
+    faults, unchecked = (
+        compare_document(kind, content, fresh, same_matplotlib) if fresh else ([], "text and figures")
+    )
     differences = [f"{name} does not match the record: {fault}." for fault in faults]
     if not checksum_holds(content, record.provenance.record_sha256):
         differences.insert(0, f"{name} was edited, or is another record's: it does not match its checksum.")
-    alike = ", and has the text that the record gives" if fresh else ""
+    alike = ", and has the text that the record gives" if unchecked == "figures" else ""
     outcome.settle(differences, f"{name} matches its checksum{alike}.")
-    unseen = "figures" if fresh else "text and figures"
-    outcome.notes.append(f"In {name}, the {unseen} were checked by the checksum only.")
+    outcome.notes.append(f"In {name}, the {unchecked} were checked by the checksum only.")
