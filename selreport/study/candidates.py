@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from selreport.errors import StudyError, did_you_mean
+from selreport.study.from_statsmodels import is_statsmodels, read_statsmodels, rows_given
 from selreport.study.options import FamilyName, LinkName
 from selreport.study.schema import Columns, Schema
 
@@ -81,11 +82,7 @@ _NAMED = re.compile(r"([^:~`'\"()]+):([^~]*~.*)", re.S)
 
 def name_candidates(models: Models) -> dict[str, Candidate]:
     """The candidates by name. One in a list is called by its `name:` prefix, or else m1, m2, ..."""
-    if isinstance(models, Mapping):
-        entries = [(str(name).strip(), entry) for name, entry in models.items()]
-    else:
-        listed = models if isinstance(models, list | tuple) else [models]
-        entries = [_split_name(entry, f"m{place}") for place, entry in enumerate(listed, start=1)]
+    entries = _entries(models)
     if not entries:
         raise StudyError("There are no candidates. Give at least one formula, such as 'y ~ x'.")
     if len(entries) > MOST_CANDIDATES:
@@ -104,6 +101,23 @@ def name_candidates(models: Models) -> dict[str, Candidate]:
     return named
 
 
+def require_same_rows(models: Models, rows: int) -> None:
+    """Every candidate is fitted to the study's table, so a statsmodels model's `subset` would be lost."""
+    for name, entry in _entries(models):
+        if is_statsmodels(entry) and (own := rows_given(entry)) not in (None, rows):
+            raise StudyError(
+                f"Candidate {name!r} was made from {own:,} rows, and the table has {rows:,}. "
+                "Give the study those same rows, or give the formula as text to fit it to the whole table."
+            )
+
+
+def _entries(models: Models) -> list[tuple[str, Any]]:
+    if isinstance(models, Mapping):
+        return [(str(name).strip(), entry) for name, entry in models.items()]
+    listed = models if isinstance(models, list | tuple) else [models]
+    return [_split_name(entry, f"m{place}") for place, entry in enumerate(listed, start=1)]
+
+
 def _split_name(entry: Any, default: str) -> tuple[str, Any]:
     match = _NAMED.fullmatch(entry) if isinstance(entry, str) else None
     return (match[1].strip(), match[2]) if match else (default, entry)
@@ -119,6 +133,8 @@ def _candidate(entry: Any) -> Candidate:
         if word in ("forward", "backward"):
             return Search(formula=formula, method=word)
         return _KINDS.get(word, ElasticNet)(formula=formula)
+    if is_statsmodels(entry):
+        return Model(**read_statsmodels(entry))
     if not isinstance(entry, Mapping):
         raise StudyError(f"{entry!r:.60} is not a formula. Write it as text, such as 'y ~ x'.")
     kind = str(entry.get("kind", "model"))
