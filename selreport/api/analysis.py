@@ -17,6 +17,7 @@ from selreport.resampling.workers import Workers, numerics
 from selreport.selection.comparison import run_comparison
 from selreport.selection.summary import Summary
 from selreport.study import Candidate, Models, Options, name_candidates
+from selreport.study.candidates import require_same_rows
 
 if TYPE_CHECKING:
     from selreport.audit.fingerprint import Fingerprint
@@ -32,6 +33,7 @@ def compare(data: object, models: Models, **options: Any) -> Comparison:
     """
     settings, candidates = _checked(models, options)
     table = open_table(data, settings)
+    require_same_rows(models, table.source.rows)
     with _workers(settings) as workers:
         summary = run_comparison(table, candidates, settings, workers, defending=False)
     if settings.history:
@@ -54,7 +56,9 @@ def defend(data: object, models: Models, **options: Any) -> Defense:
     _require_text(
         {f"The file name in {key!r}": path.name for key, path in paths.items() if key != "templates"}
     )
-    record, summary, fingerprint = run_study(open_table(data, settings), candidates, settings)
+    table = open_table(data, settings)
+    require_same_rows(models, table.source.rows)
+    record, summary, fingerprint = run_study(table, candidates, settings)
     record = log_defense(settings.history, record, fingerprint)
     inputs = {key: _placed(path) for key, path in paths.items()}
     return Defense(record, summary, inputs)
