@@ -1,14 +1,18 @@
-"""Whatever the table and the study, the outcome is a whole report or one clear refusal."""
+"""A sound study ends in a whole report. Any other ends in one, or in a refusal that names its cause."""
 
-import json
+import random
+import re
+from typing import get_args
 
+import lxml.html
 import numpy as np
 import pandas as pd
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import pytest
 
 import selreport as sr
+from selreport.study.options import FamilyName
 
+QUICK = {"repeats": 1, "folds": 4, "subsamples": 20, "jobs": 1}
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),
     "positive": lambda rng, n: rng.gamma(2, size=n),
@@ -26,74 +30,112 @@ COLUMNS = {
     "spike": lambda rng, n: np.append(rng.random(n), 1e9)[1:],
     "dates": lambda rng, n: pd.date_range("2020-01-01", periods=n),
 }
-KINDS = st.sampled_from([*COLUMNS, *list(COLUMNS)[:5] * 3])
+KINDS = [*COLUMNS, *list(COLUMNS)[:5] * 3]
+# No column's name is a word, so a message that holds one is about that column.
 FORMULAS = [
-    *(
-        "y ~ 1",
-        "y ~ 0",
-        "y ~ a",
-        "y ~ a + b",
-        "y ~ a * b",
-        "y ~ 0 + a:b",
-        "y ~ ns(a, 2)",
-        "y ~ poly(a, 2) + factor(b)",
-    ),
-    *(
-        "y ~ a + offset(b)",
-        "log(y) ~ a",
-        "sqrt(y) ~ a",
-        "y ~ log(a)",
-        "lasso(y ~ a + b)",
-        "ridge(y ~ a + b)",
-        "search(y ~ a + b)",
-    ),
+    *("y0 ~ 1", "y0 ~ 0", "y0 ~ x1", "y0 ~ x1 + x2", "y0 ~ x1 * x2", "y0 ~ 0 + x1:x2", "y0 ~ ns(x1, 2)"),
+    *("y0 ~ poly(x1, 2) + factor(x2)", "y0 ~ x1 + offset(x2)", "y0 ~ log(x1)"),
+    *("log(y0) ~ x1", "sqrt(y0) ~ x1"),
+    *("lasso(y0 ~ x1 + x2)", "ridge(y0 ~ x1 + x2)", "search(y0 ~ x1 + x2)"),
+]
+ROLES = [
+    "group",
+    "time",
+    "weights",
+    "sampling_weights",
+    "frequency",
+    "fold_column",
+    "segments",
+    "coordinates",
 ]
 OPTIONS = [
-    *({"family": family} for family in ("binomial", "poisson", "negbin", "gamma")),
-    *(
-        {role: "c"}
-        for role in (
-            "group",
-            "time",
-            "weights",
-            "sampling_weights",
-            "frequency",
-            "fold_column",
-            "segments",
-            "coordinates",
-        )
-    ),
-    *({"folds": folds} for folds in (2, "loo", "holdout")),
-    *({"loss": loss} for loss in ("mae", "error_rate")),
-    *({"goal": "explanation"}, {"rule": "aicc"}, {"rule": "one-se"}, {"nested": True}, {"test_size": 0.3}),
+    *(("family", family) for family in get_args(FamilyName)),
+    *((role, "z3") for role in ROLES),
+    *(("folds", folds) for folds in (2, "loo", "holdout")),
+    *(("loss", loss) for loss in ("mae", "error_rate")),
+    *(("goal", "explanation"), ("rule", "aicc"), ("rule", "one-se"), ("nested", True), ("test_size", 0.3)),
 ]
 
 
-def run_study(seed, rows, kinds, formulas, options):
-    rng = np.random.default_rng(seed)
-    data = pd.DataFrame({name: COLUMNS[kind](rng, rows) for name, kind in zip("yabc", kinds, strict=True)})
-    merged = {"repeats": 1, "folds": 4, "subsamples": 20} | {
-        key: value for one in options for key, value in one.items()
-    }
-    try:
-        return sr.defend(data, formulas, **merged)
-    except sr.SelreportError as error:
-        return error
+def sound_table(family="gaussian", rows=80):
+    """y0 depends on x1 and lies in the family's range, and z3 can play any role."""
+    rng = np.random.default_rng(4)
+    data = pd.DataFrame({"x1": rng.uniform(1, 4, rows), "x2": rng.integers(3, size=rows)})
+    y = rng.binomial(1, data.x1 / 5) if family == "binomial" else 1 + rng.poisson(data.x1**2)
+    return data.assign(y0=y, z3=1 + np.arange(rows) // 8)
 
 
-@settings(max_examples=120)
-@given(
-    st.integers(0, 1000),
-    st.sampled_from([0, 1, 8, 12, 25, 40, 60]),
-    st.tuples(KINDS, KINDS, KINDS, KINDS),
-    st.lists(st.sampled_from(FORMULAS), min_size=1, max_size=3),
-    st.lists(st.sampled_from(OPTIONS), max_size=2),
+def assert_whole_report(defense, path):
+    page = lxml.html.document_fromstring(defense.save(path).read_text(encoding="utf-8"))
+    text = " ".join(" ".join(page.xpath("//body//text()[not(parent::script)]")).split())
+    assert not re.findall(r".{0,40}\b(?:nan|NaN|inf|None(?! of|:))\b.{0,40}", text)
+    assert page.find_class("word")[0].text.lower() == f"{defense.verdict}."
+    assert page.xpath("//table[@class='matrix']//tr[@class='selected']/td")[0].text == defense.selected
+    assert len(defense.paragraphs) == 3
+    for paragraph in defense.paragraphs:
+        assert paragraph in text
+        assert "–" not in paragraph  # how an undefined number is shown
+    findings = [row[2].text for row in page.xpath("//table[@class='words findings']/tbody/tr")]
+    assert sorted(findings) == sorted(defense.checks.message)
+    assert page.xpath("//figure//img")
+    assert defense.evidence.failure.isna()[defense.selected]
+    assert sr.load(defense.save(path.with_suffix(".json"))).evidence.equals(defense.evidence)
+
+
+SOUND = [option for option in OPTIONS if option != ("loss", "error_rate")]
+
+
+@pytest.mark.parametrize(("option", "value"), SOUND)
+def test_a_sound_study_is_not_refused(option, value, tmp_path):
+    if option == "family":
+        data, formulas = sound_table(value), ["y0 ~ x1", "y0 ~ ns(x1, 2) + factor(x2)"]
+    else:  # between them, the options meet every formula
+        data, formulas = sound_table(), ["y0 ~ x1", FORMULAS[SOUND.index((option, value)) % len(FORMULAS)]]
+    defense = sr.defend(data, formulas, **QUICK | {option: value})
+    assert defense.evidence.failure.isna().all()
+    assert defense.expected_error.low <= defense.expected_error.estimate <= defense.expected_error.high
+    if option in ("family", "group", "time"):
+        assert_whole_report(defense, tmp_path / "report.html")
+
+
+@pytest.mark.parametrize(
+    ("column", "kind", "options", "cause"),
+    [
+        ("y0", "constant", {}, "y0 is 1 in every row"),
+        ("y0", "text", {}, "y0 has 3 categories"),
+        ("y0", "normal", {"family": "poisson"}, "y0 is .* the poisson family needs"),
+        ("x1", "empty", {}, "x1 is missing"),
+        ("x2", "dates", {}, "x2 holds dates"),
+        ("z3", "binary", {"group": "z3"}, "'z3' has 2 groups"),
+        ("z3", "normal", {"weights": "z3"}, "'z3' is -.*'weights'"),
+    ],
 )
-def test_a_study_ends_in_a_report_or_a_refusal(seed, rows, kinds, formulas, options):
-    outcome = run_study(seed, rows, kinds, formulas, options)
-    if isinstance(outcome, sr.SelreportError):
-        assert len(str(outcome)) > 30
-    else:
-        assert outcome.evidence.failure.isna()[outcome.selected]
-        assert json.loads(outcome.record.model_dump_json())["selected"] == outcome.selected
-        assert " nan" not in " ".join([*outcome.paragraphs, *outcome.checks.message]).lower()
+def test_one_fault_in_a_sound_table_is_named(column, kind, options, cause, rng):
+    data = sound_table().assign(**{column: COLUMNS[kind](rng, 80)})
+    with pytest.raises(sr.SelreportError, match=cause):
+        sr.defend(data, "y0 ~ x1 + x2", **QUICK | options)
+
+
+def hostile_study(seed):
+    draw, rng = random.Random(seed), np.random.default_rng(seed)
+    rows = draw.choice([0, 1, 8, 12, 25, 40, 60])
+    data = pd.DataFrame({name: COLUMNS[draw.choice(KINDS)](rng, rows) for name in ("y0", "x1", "x2", "z3")})
+    return data, draw.choices(FORMULAS, k=draw.randint(1, 3)), dict(draw.sample(OPTIONS, draw.randint(0, 2)))
+
+
+def test_a_hostile_study_ends_in_a_report_or_names_its_cause(tmp_path):
+    studies, reports = 120, 0
+    for seed in range(studies):
+        data, formulas, options = hostile_study(seed)
+        print(seed, len(data), formulas, options)  # shown on failure
+        try:
+            defense = sr.defend(data, formulas, **QUICK | options)
+        except sr.SelreportError as refusal:
+            causes = [*data, "Candidate 'm", *options, *map(repr, options.values())]
+            if len(data) <= 12:
+                causes.append("rows")
+            assert any(cause in str(refusal) for cause in causes), refusal
+        else:
+            assert_whole_report(defense, tmp_path / "report.html")
+            reports += 1
+    assert reports >= studies / 5  # about 30% do; two in seven tables have no row or one
