@@ -42,7 +42,9 @@ def report_cases(results: Results) -> dict[str, Any]:
             if path.inclusion and 2 * steady[path.name] < results.limits.variable_count
         ],
         "objection": next(iter(results.grounds + [one.code for one in results.checks if one.remedy]), None),
-        "rests_on_acceptance": any(one.code in FATAL and one.status == "fail" for one in results.checks),
+        "rests_on_acceptance": any(
+            one.accepted for one in results.checks if one.code in FATAL and one.status == "fail"
+        ),
         "low_power": (results.validation.effective_rows or results.data.rows) < LOW_POWER_ROWS,
         "same_fit": (results.model.statsmodels_gap or 0) < SAME_FIT,
     }
