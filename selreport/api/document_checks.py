@@ -53,7 +53,7 @@ def _record_beside(document: Path) -> Stored:
 
 
 def _belongs(content: bytes, stored: Stored) -> bool:
-    """An edited page fails its checksum, but still prints its record's hash."""
+    """Whether a document is this record's. An edited one still prints the record's hash."""
     digest = stored.record.provenance.record_sha256
     return digest.encode() in content or checksum_holds(content, digest)
 

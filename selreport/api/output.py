@@ -36,7 +36,7 @@ def save_file(record: Record, inputs: Inputs, path: Path) -> Path:
 
 
 def require_room(folder: Path, kinds: Collection[str], force: bool, extras: Mapping[str, bytes]) -> None:
-    """Refuse before the work is done, not after: by then the test set has been scored."""
+    """Refuse a folder that cannot take the report, before the study runs and scores its test set."""
     from selreport.report.documents import require_writer
 
     for kind in kinds:
@@ -78,7 +78,7 @@ def save_folder(
 
 
 def documents(record: Record, kinds: Collection[str]) -> dict[str, bytes]:
-    """The documents' bytes by kind. They travel, so the record inside the PDF names no folder."""
+    """The documents' bytes by kind. They get sent on, so the record inside the PDF names no folder."""
     if not (pages := [kind for kind in kinds if kind != "json"]):
         return {}
     from selreport.report.documents import render

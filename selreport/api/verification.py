@@ -53,12 +53,12 @@ def verify(
         )
 
     outcome = Verification(record.run_id, provenance.record_sha256)
-    outcome.settle(
-        []
-        if stored.intact
-        else [f"The record in {stored.path.name} was edited: it does not match its hash."],
-        f"The record matches its hash, {provenance.record_sha256}.",
-    )
+    if stored.intact:
+        outcome.confirmed.append(f"The record matches its hash, {provenance.record_sha256}.")
+    else:
+        outcome.differences.append(
+            f"The record in {stored.path.name} was edited: it does not match its hash."
+        )
     same_templates = _check_templates(outcome, record)
     if not same_templates:
         record = with_options(record, templates=None)
@@ -102,9 +102,8 @@ def _check_log(outcome: Verification, record: Record, logs: list[Path]) -> None:
     if logs:
         differences, notes = check_logs(logs, record)
         outcome.notes.extend(notes)
-        outcome.settle(
-            differences, f"The log {logs[0].name} is unbroken{' and holds this run' * bool(name)}."
-        )
+        holds = " and holds this run" if name else ""
+        outcome.settle(differences, f"The log {logs[0].name} is unbroken{holds}.")
     elif name:
         outcome.notes.append(
             f"The log {name} was not found, so the history was not checked. Give it with --history."

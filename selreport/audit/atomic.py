@@ -55,7 +55,7 @@ def writing(target: Path) -> Iterator[Path]:
 
 
 def require_writable(target: Path) -> None:
-    """A trial, which tells more than permissions do. It makes no folder and leaves nothing behind."""
+    """Try to write there, which tells more than permissions do, and leave nothing behind."""
     absent = [path for path in target.parents if not os.path.exists(path)]  # noqa: PTH110
     with writing(absent[-1] if absent else target):
         pass

@@ -1,7 +1,7 @@
 """Each document carries a SHA-256 of its record's hash and its own bytes, out of sight.
 
 Other libraries would draw the same record a little differently, so a fresh rendering cannot always be
-compared byte for byte. This can. It also tells our files from a user's.
+compared byte for byte. The checksum shows an edit anyway, and tells our files from a user's.
 """
 
 import hashlib

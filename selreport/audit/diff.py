@@ -72,9 +72,10 @@ def _data(first: Record, second: Record) -> Iterator[str]:
     if (was.test_sha256 is None) != (now.test_sha256 is None):
         yield "Only one of the runs has a sealed test set."
     elif was.column_digests.keys() == now.column_digests.keys():  # the hash covers the columns in use
-        yield from ["The sealed test set differs."] * (was.test_sha256 != now.test_sha256)
-    elif (old := first.data.test_source) and (new := second.data.test_source):
-        yield from ["The test file differs."] * (old.sha256 != new.sha256)
+        if was.test_sha256 != now.test_sha256:
+            yield "The sealed test set differs."
+    elif (old := first.data.test_source) and (new := second.data.test_source) and old.sha256 != new.sha256:
+        yield "The test file differs."
     if was.folds_sha256 != now.folds_sha256:
         yield "The folds differ, so every cross-validated figure moves."
 

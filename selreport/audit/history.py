@@ -14,6 +14,7 @@ from selreport.audit.atomic import real_path, replace_file, require_writable, wr
 from selreport.audit.fingerprint import Fingerprint
 from selreport.audit.hashes import json_digest
 from selreport.audit.provenance import amended, fixed_clock, now, rehashed, run_id, user
+from selreport.audit.stored import read_bytes
 from selreport.errors import OutputError
 from selreport.numbers import counted
 from selreport.record.base import Part
@@ -50,7 +51,7 @@ _SCORING = threading.Lock()
 
 
 def require_log(path: Path) -> None:
-    """Refuse before the work is done, not after."""
+    """Refuse a log that is broken or cannot be written, before the study runs."""
     if path.suffix != ".jsonl":
         raise OutputError(f"A log's name ends in .jsonl, and {str(path)!r} does not. Change 'history'.")
     require_writable(path := real_path(path))
@@ -71,7 +72,7 @@ def log_defense(path: Path | None, record: Record, data: Fingerprint) -> Record:
             run, [one for one in _SCORINGS if one.test == run.test and one.sha256 not in logged]
         )
         if path or unlogged:
-            history = _recall(path.name if path else None, _before(run, entries), unlogged, run)
+            history = _history(path.name if path else None, _before(run, entries), unlogged, run)
             record = rehashed(amended(record, history=history))
         entries.append(_entry(run, entries, record.provenance.record_sha256))
         if run.test:
@@ -80,15 +81,15 @@ def log_defense(path: Path | None, record: Record, data: Fingerprint) -> Record:
 
 
 def _before(run: Run, entries: list[LogEntry]) -> list[LogEntry]:
-    """Under a fixed clock a repeat must give the same bytes, so it tells the history as the first did."""
+    """The earlier entries. A fixed clock leaves out this run's repeats, so that they give the same bytes."""
     earlier = list(entries)
-    while fixed_clock() and earlier and _repeats(earlier[-1], run):
+    while fixed_clock() and earlier and dict(run).items() <= dict(earlier[-1]).items():
         earlier.pop()
     return earlier
 
 
 def check_logs(paths: list[Path], record: Record) -> tuple[list[str], list[str]]:
-    """Every log that was found, so that a pristine copy cannot stand in for the real one."""
+    """Differences and notes from all the logs found, so that a clean copy cannot hide an edited one."""
     results = {path: check_log(path, record) for path in paths}
     if sound := [path for path, (differences, _) in results.items() if not differences]:
         for path in paths:  # another study's log may have the same name
@@ -122,10 +123,11 @@ def check_log(path: Path, record: Record) -> tuple[list[str], list[str]]:
             f"The log {path.name} does not hold this record as entry {history.entry}: one of the two was "
             "rewritten, or it is another study's log."
         ], []
-    later = [one for one in entries[own[0].entry :] if one.run_id != record.run_id and _share(one, own[0])]
-    return [], [f"The log holds {counted(len(later), 'later run')} of other studies on this data."] * bool(
-        later
-    )
+    later = [
+        one for one in entries[own[0].entry :] if one.run_id != record.run_id and _same_data(one, own[0])
+    ]
+    note = f"The log holds {counted(len(later), 'later run')} of other studies on this data."
+    return [], [note] if later else []
 
 
 def _run(study: Study, data: Fingerprint, selected: str, verdict: str | None, created: str) -> Run:
@@ -149,16 +151,12 @@ def spelled(candidate: Candidate) -> str:
     return f"{formula} [{listed}]" if listed else formula
 
 
-def _repeats(entry: LogEntry, run: Run) -> bool:
-    return all(getattr(entry, name) == value for name, value in run)
-
-
-def _share(one: Run, other: Run) -> bool:
+def _same_data(one: Run, other: Run) -> bool:
     return not set(one.data).isdisjoint(other.data)
 
 
-def _recall(log: str | None, earlier: list[LogEntry], unlogged: list[LogEntry], run: Run) -> History:
-    runs = [one for one in earlier + unlogged if _share(one, run)]
+def _history(log: str | None, earlier: list[LogEntry], unlogged: list[LogEntry], run: Run) -> History:
+    runs = [one for one in earlier + unlogged if _same_data(one, run)]
     scorings = [one for one in earlier + unlogged if run.test and one.test == run.test]
     others = {"".join(formula.split()): formula for one in runs for formula in one.candidates}
     for formula in run.candidates:
@@ -187,14 +185,13 @@ def _entry(run: Run, entries: list[LogEntry], record_sha256: str | None) -> LogE
 
 @contextmanager
 def _appending(path: Path) -> Iterator[list[LogEntry]]:
-    """The entries, to be added to. A longer copy replaces the log, so no line is ever half written."""
+    """The entries, to which the caller adds one. A copy replaces the log, so no line is half written."""
     with writing(path := real_path(path)) as work:
         content, entries = _unbroken(path)
-        known = len(entries)
         yield entries
-        if added := "".join(json.dumps(dict(entry)) + "\n" for entry in entries[known:]):
-            ended = content.endswith(b"\n") or not content
-            replace_file(work, path, content + b"\n" * (not ended) + added.encode())
+        if content and not content.endswith(b"\n"):
+            content += b"\n"
+        replace_file(work, path, content + json.dumps(dict(entries[-1])).encode() + b"\n")
 
 
 def _unbroken(path: Path) -> tuple[bytes, list[LogEntry]]:
@@ -206,16 +203,7 @@ def _unbroken(path: Path) -> tuple[bytes, list[LogEntry]]:
 
 
 def _content(path: Path) -> bytes:
-    try:
-        if not path.is_file():
-            raise OutputError(f"There is no log file {str(path)!r}. Check the path.")
-        if path.stat().st_size > MOST_BYTES:
-            raise OutputError(
-                f"The log {path} is over the limit of {MOST_BYTES / 1e6:g} MB. Start a new one."
-            )
-        return path.read_bytes()
-    except OSError as error:
-        raise OutputError(f"Cannot read the log {path}: {error.strerror}. Check the path.") from None
+    return read_bytes(path, MOST_BYTES, "Check the path of the log, or start a new one.")
 
 
 def _parse(content: bytes) -> tuple[list[LogEntry], str | None]:

@@ -39,6 +39,7 @@ class Verification:
         self.notes.append(f"Not rechecked, because the method has changed: {what}.")
 
     def settle(self, differences: list[str], otherwise: str) -> None:
+        """List the differences or, if there are none, confirm the sentence `otherwise`."""
         self.differences.extend(differences[:MOST_LISTED])
         if (more := len(differences) - MOST_LISTED) > 0:
             self.differences.append(f"There {'is' if more == 1 else 'are'} {more:,} more of that kind.")

@@ -24,6 +24,7 @@ from selreport.study import Options, name_candidates
 
 FILES = {"html": "report.html", "pdf": "report.pdf", "docx": "report.docx", "json": "results.json"}
 MOST_BYTES = 500_000_000
+_GIVE_A_RECORD = "Give a report's folder, results.json or PDF."
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,12 @@ def open_intact(path: Path) -> Stored:
     return stored
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int = MOST_BYTES, advice: str = _GIVE_A_RECORD) -> bytes:
     try:
         if not path.is_file():
-            raise OutputError(f"There is no file {str(path)!r}. Give a report's folder, results.json or PDF.")
-        if path.stat().st_size > MOST_BYTES:
-            raise OutputError(f"{path} is over the limit of {MOST_BYTES / 1e6:g} MB. Is it the right file?")
+            raise OutputError(f"There is no file {str(path)!r}. {advice}")
+        if path.stat().st_size > most:
+            raise OutputError(f"{path} is over the limit of {most / 1e6:g} MB. {advice}")
         return path.read_bytes()
     except OSError as error:
         raise OutputError(f"Cannot read {path!s:.200}: {error.strerror}. Check the path.") from None
@@ -106,9 +107,7 @@ def parse_record(path: Path, content: bytes) -> Stored:
     except (ValueError, RecursionError):
         values = None
     if not isinstance(values, dict) or type(values.get("format_version")) is not int:
-        raise OutputError(
-            f"{path} is not a results record, or is cut short. Give a report's folder, results.json or PDF."
-        )
+        raise OutputError(f"{path} is not a results record, or is cut short. {_GIVE_A_RECORD}")
     if (version := values["format_version"]) > FORMAT_VERSION:
         raise OutputError(
             f"{path} is a record of format {version}, and this selreport reads up to format "
@@ -116,17 +115,14 @@ def parse_record(path: Path, content: bytes) -> Stored:
         )
     try:
         current = migrated(values)
-    except (KeyError, TypeError, RecursionError):
-        raise OutputError(
-            f"The record in {path} is damaged (a part is missing). Use an untouched copy."
-        ) from None
-    try:
         record = Record.model_validate(current | {"study": _study(current)})
         record._as_written = values
         return Stored(path, content, values, record)
     except ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except (KeyError, TypeError, RecursionError):
+        fault = "a part is missing"
     except StudyError as error:
         fault = str(error).rstrip(".")
     raise OutputError(f"The record in {path} is damaged ({fault:.300}). Use an untouched copy.")

@@ -47,19 +47,19 @@ def diff(
     from selreport.audit.stored import open_record
     from selreport.cli.terminal import show_changes
 
-    both = open_record(first), open_record(second)
-    for stored in both:
+    one, other = open_record(first), open_record(second)
+    for stored in (one, other):
         if not stored.intact:
             remark(f"Warning: {stored.path} was edited after it was written.")
-    changes = explain(both[0].record, both[1].record)
+    changes = explain(one.record, other.record)
     if as_json:
         print(json.dumps(changes, indent=2))
     else:
-        show_changes(both[0].record, both[1].record, changes)
+        show_changes(one.record, other.record, changes)
 
 
 def choose_log(source: Path, out: Path | None, named: str | Path | None, refused: bool) -> str | Path | None:
-    """Beside the study file, or else beside the output folder. The data's folder may be anyone's."""
+    """The log goes beside the study file or the output folder, since the data's folder may be shared."""
     if refused or named:
         return None if refused else named
     name, has_study = f"{source.stem}.history.jsonl", source.suffix.lower() == ".toml"

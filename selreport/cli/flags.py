@@ -3,16 +3,16 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
 
 from selreport.errors import StudyError, printable
-from selreport.study import Models, Options, Reading
+from selreport.study import Models, Options, Reading, name_candidates
 from selreport.study.schema import choices
 
-Command = TypeVar("Command", bound=Callable[..., None])
+Command = Callable[..., None]
 
 
 def with_flags(schema: type[Reading]) -> Callable[[Command], Command]:
@@ -36,8 +36,8 @@ def _flag(name: str, field: FieldInfo) -> inspect.Parameter:
     kind: Any = bool if field.annotation is bool else list[str] if origin in (dict, tuple) else str
     if origin in (dict, tuple):
         about += " Repeat the flag for each."
-    elif words := choices(field.annotation):
-        about += f" ({', '.join(words)})" * (name != "folds")
+    elif name != "folds" and (words := choices(field.annotation)):
+        about += f" ({', '.join(words)})"
     option = typer.Option(
         f"--{name.replace('_', '-')}",
         help=f"{about} [default: {field.default}]" if field.default else about,
@@ -74,7 +74,6 @@ def study_from(
         if not formulas:
             raise StudyError('There are no candidates. Add one with -m "y ~ x", or give a study.toml.')
         return source, formulas, given(flags)
-    from selreport.study import name_candidates
     from selreport.study.file import load_study
 
     study = load_study(source)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic_core import to_jsonable_python
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -34,7 +35,7 @@ def _say(text: str, style: str = "") -> None:
 
 
 def _plain(text: str, style: str = "") -> Text:
-    """Control characters in a column's name must not steer the terminal, nor a minus sign get lost."""
+    """Without control characters, which could steer the terminal, and with a minus that all can show."""
     text = text.replace("−", "-")
     return Text("".join(letter if letter.isprintable() else " " for letter in text), style)
 
@@ -55,10 +56,10 @@ def _grid(headings: Sequence[str], rows: Sequence[Sequence[str]], text_columns: 
 def show_comparison(parts: "Summary | Record") -> None:
     response, choice, validation = parts.response, parts.choice, parts.validation
     event = f" = {response.event}" if response.event else ""
-    scheme = f"{counted(validation.folds, 'fold')}{f' × {validation.repeats}' * (validation.repeats > 1)}"
+    repeats = f" × {validation.repeats}" if validation.repeats > 1 else ""
     _say(
         f"{response.name}{event}: {counted(parts.data.rows, 'row')}, "
-        f"{scheme} ({validation.scheme}), {response.loss_name}"
+        f"{counted(validation.folds, 'fold')}{repeats} ({validation.scheme}), {response.loss_name}"
     )
     for exclusion in parts.data.excluded:
         _say(f"Left out {counted(len(exclusion.rows), 'row')} because {exclusion.reason}.")
@@ -95,15 +96,15 @@ def show_comparison(parts: "Summary | Record") -> None:
 
 
 def show_defense(record: "Record", paths: list[Path]) -> None:
+    from selreport.report.display import Display
+
     show_comparison(record)
-    expected, squared = record.performance.expected, record.response.loss == "mse"
+    expected, display = record.performance.expected, Display.of(record)
     errors = expected.estimate, expected.low, expected.high, record.performance.baseline.cv_mean
-    estimate, low, high, baseline = (sig(error**0.5 if squared else error) for error in errors)
-    name = "RMSE" if squared else record.response.loss_name
-    _say(
-        f"Expected {name} {estimate} ({'rough ' * expected.rough}95% interval {low} to {high}); "
-        f"with no predictors {baseline}"
-    )
+    estimate, low, high, baseline = (sig(display.scale(error)) for error in errors)
+    interval = f"{'rough ' if expected.rough else ''}95% interval {low} to {high}"
+    nothing = "the offset alone" if record.model.blueprint.offsets else "no predictors"
+    _say(f"Expected {display.measure} {estimate} ({interval}); with {nothing} {baseline}")
     _say(f"Verdict: {record.verdict}", "bold")
     for check in record.checks:
         if check.remedy:
@@ -134,12 +135,8 @@ def show_changes(first: "Record", second: "Record", changes: dict[str, list[str]
 
 
 def comparison_json(parts: "Summary | Record") -> str:
-    described = {
-        name: getattr(parts, name).model_dump(mode="json")
-        for name in ("choice", "response", "validation", "data")
-    }
-    evidence = [row.model_dump(mode="json") for row in parts.evidence]
-    return json.dumps({"selected": parts.selected, "evidence": evidence, **described}, indent=2)
+    names = "selected", "evidence", "choice", "response", "validation", "data"
+    return json.dumps({name: to_jsonable_python(getattr(parts, name)) for name in names}, indent=2)
 
 
 def show_table(columns: "list[ColumnSummary]", source: "Source") -> None:

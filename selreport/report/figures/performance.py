@@ -8,7 +8,7 @@ from selreport.record.charts import Points
 from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
-from selreport.report.figures.style import BLUE, GREY, INK, ORANGE, Charts
+from selreport.report.figures.style import BLUE, DASHED, INK, ORANGE, Charts
 
 
 def draw(record: Record, display: Display) -> Charts:
@@ -22,7 +22,7 @@ def draw(record: Record, display: Display) -> Charts:
         yield "calibration", _calibration(record, display)
     if charts.roc:
         axes = style.chart("ROC curve, out of fold", "False positive rate", "True positive rate")
-        axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6, dashes=(4, 3))
+        axes.plot([0, 1], [0, 1], **DASHED)
         axes.plot(charts.roc.x, charts.roc.y, color=BLUE)
         style.share_ticks(axes.xaxis)
         style.share_ticks(axes.yaxis)
@@ -66,14 +66,12 @@ def _histogram(errors: Points, unit: str | None) -> Axes:
 
 def _calibration(record: Record, display: Display) -> Axes:
     bins, unit = record.charts.calibration, display.unit_of(record.response.name)
+    labels = style.with_unit("Mean predicted", unit), "Mean observed"
     if record.response.kind == "binary":
-        axes = style.chart("Calibration, out of fold", "Predicted probability", "Observed share")
-    else:
-        axes = style.chart(
-            "Calibration, out of fold", style.with_unit("Mean predicted", unit), "Mean observed"
-        )
+        labels = "Predicted probability", "Observed share"
+    axes = style.chart("Calibration, out of fold", *labels)
     ends = [min(bins.x), max(bins.x)]
-    axes.plot(ends, ends, color=GREY, linewidth=0.6, dashes=(4, 3))
+    axes.plot(ends, ends, **DASHED)
     style.strokes(axes, bins.x, bins.low, bins.x, bins.high)
     axes.plot(bins.x, bins.y, "o", color=BLUE, markersize=2.8)
     return axes
@@ -83,12 +81,12 @@ def _learning(record: Record, display: Display) -> Axes:
     curve = record.performance.learning_curve
     axes = style.chart("Learning curve", "Rows trained on", style.error_label(display))
     rows = [point.rows for point in curve]
-    sized = [(point.rows, point.test_loss, point.test_se) for point in curve if point.test_se is not None]
-    if sized:
-        low = [display.scale(loss - se) for _, loss, se in sized]
-        high = [display.scale(loss + se) for _, loss, se in sized]
-        at = [size for size, *_ in sized]
-        style.strokes(axes, at, low, at, high, linewidth=0.6)
+    if sized := [
+        (point.rows, point.test_loss, point.test_se) for point in curve if point.test_se is not None
+    ]:
+        at, loss, se = np.transpose(sized)
+        scale = np.vectorize(display.scale)
+        style.strokes(axes, at, scale(loss - se), at, scale(loss + se), linewidth=0.6)
     axes.plot(rows, [display.scale(point.test_loss) for point in curve], "o-", color=BLUE)
     training = [display.scale(point.train_loss) for point in curve]
     axes.plot(rows, training, "s--", color=ORANGE, markerfacecolor="white")

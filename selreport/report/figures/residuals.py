@@ -11,7 +11,7 @@ from selreport.record.model import ChosenModel, Coefficient
 from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
-from selreport.report.figures.style import BLUE, GREY, PALE, Charts
+from selreport.report.figures.style import BLUE, DASHED, PALE, Charts
 
 
 def draw(record: Record, display: Display) -> Charts:
@@ -42,7 +42,7 @@ def draw(record: Record, display: Display) -> Charts:
     if (quantiles := charts.quantiles) and quantiles.x:
         axes = style.chart("Normal quantile plot", "Normal quantile", residual)
         ends = [min(quantiles.x), max(quantiles.x)]
-        axes.plot(ends, ends, color=GREY, linewidth=0.6, dashes=(4, 3))
+        axes.plot(ends, ends, **DASHED)
         style.cloud(axes, quantiles.x, quantiles.y, BLUE)
         yield "quantiles", axes
     if charts.influence and charts.influence.cooks:

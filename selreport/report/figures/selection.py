@@ -81,12 +81,12 @@ def _complexity(record: Record, display: Display, rows: list[EvidenceRow], sizes
 
 def _criteria(rows: Sequence[EvidenceRow], x: Sequence[float], x_label: str, joined: bool) -> Axes:
     axes = style.chart("Information criteria", x_label, "Above the lowest")
-    line, size = "-" * joined, 1.0 if len(rows) < 25 else 0.5
+    size = 1.0 if len(rows) < 25 else 0.5
     # On a log(1 + gap) scale, gaps of 2 and of 2,000 can both be read.
     aic = np.log1p(np.array([row.delta_aic for row in rows], dtype=float))
     bic = np.log1p(np.array([row.delta_bic for row in rows], dtype=float))
-    axes.plot(x, aic, "s" + line * 2, color=ORANGE, markerfacecolor="none", markersize=5 * size)
-    axes.plot(x, bic, "o" + line, color=BLUE, markersize=3.2 * size)
+    axes.plot(x, aic, "s--" if joined else "s", color=ORANGE, markerfacecolor="none", markersize=5 * size)
+    axes.plot(x, bic, "o-" if joined else "o", color=BLUE, markersize=3.2 * size)
     top = max(float(np.nanmax([aic, bic])), math.log1p(10))
     powers = range(1, int(top / math.log(10)) + 1, 1 + int(top / 12))
     ticks = [0, *([2] if top < 10 else []), *(10**power for power in powers)]

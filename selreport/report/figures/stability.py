@@ -29,9 +29,7 @@ def draw(record: Record, display: Display) -> Charts:
 
 
 def _coefficients(spreads: list[CoefficientSpread], display: Display) -> Axes:
-    shown = sorted(spreads, key=lambda spread: -abs((spread.fold_high - spread.fold_low) / spread.estimate))[
-        :11
-    ]
+    shown = sorted(spreads, key=lambda one: -abs((one.fold_high - one.fold_low) / one.estimate))[:11]
     names = [display.term(spread.term) for spread in shown]
     axes = style.listed_chart("Coefficients across folds", "Relative to the fit on all rows", names)
     ends = np.clip([np.divide([item.fold_low, item.fold_high], item.estimate) for item in shown], -3, 5)

@@ -18,8 +18,7 @@ from matplotlib.font_manager import fontManager
 from matplotlib.ticker import AutoLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
-from selreport import numbers
-from selreport.numbers import plain
+from selreport.numbers import decimals, fixed, plain, sig
 from selreport.report.display import Display, clip
 
 # Blue and orange stay apart under colour blindness and in grey; shape or line style repeats every contrast.
@@ -27,6 +26,7 @@ INK, BLUE, ORANGE, GREY, PALE = "#1c1c1c", "#17497a", "#d9750b", "#858585", "#dd
 WIDTH, HEIGHT = 3.35, 1.95  # inches: two charts fill a line of A4 or Letter
 _LEFT, _RIGHT, _BOTTOM, _TOP = 0.56, 0.14, 0.37, 0.22
 _LETTER = 0.053  # inches taken by an average letter of a label
+DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "dashes": (4, 3)}  # a reference line
 
 Charts = Iterator[tuple[str, Axes]]
 
@@ -103,10 +103,10 @@ def finish(axes: Axes) -> Figure:
 
 
 def round_ticks(axis: Axis, whole: bool = False) -> None:
-    low, high = sorted(_limits(axis))
+    low, high = sorted(axis.get_view_interval())
     narrow = axis is axis.axes.xaxis and axis.axes.get_position().width < 0.55
     locator = MaxNLocator(
-        3 if narrow else 5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1 if whole else 3 - narrow
+        3 if narrow else 5, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1 if whole else 2 if narrow else 3
     )
     ticks = locator.tick_values(low, high)
     step = float(ticks[1] - ticks[0])
@@ -114,18 +114,18 @@ def round_ticks(axis: Axis, whole: bool = False) -> None:
     size = max(abs(low), abs(high))
     if step >= 1e5 and size < 1e12:
         unit, suffix = (1e9, "bn") if step >= 5e8 else (1e6, "M")
-        labels = [plain(tick / unit, 6) + suffix * bool(tick) for tick in shown]
+        labels = [plain(tick / unit, 6) + suffix if tick else "0" for tick in shown]
     elif step >= 1e-5 and size < 1e12:
-        labels = [numbers.fixed(tick, numbers.decimals(step, 1)) for tick in shown]
+        labels = [fixed(tick, decimals(step, 1)) for tick in shown]
     else:
         digits = 1 + max(0, int(math.log10(size / step)))
-        labels = [numbers.sig(tick if abs(tick) > step / 2 else 0, digits) for tick in shown]
+        labels = [sig(tick if abs(tick) > step / 2 else 0, digits) for tick in shown]
     axis.set_ticks(shown, labels)
 
 
 def log_ticks(axis: Axis) -> None:
     """Label an axis on which log10 of the quantity was drawn."""
-    low, high = sorted(_limits(axis))
+    low, high = sorted(axis.get_view_interval())
     if high - low < 0.6:
         values = list(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(10**low, 10**high))
     else:
@@ -137,10 +137,6 @@ def log_ticks(axis: Axis) -> None:
 
 def share_ticks(axis: Axis) -> None:
     axis.set_ticks([0, 0.5, 1], ["0%", "50%", "100%"])
-
-
-def _limits(axis: Axis) -> tuple[float, float]:
-    return axis.axes.get_xlim() if axis is axis.axes.xaxis else axis.axes.get_ylim()
 
 
 def strokes(axes: Axes, x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike, **style: Any) -> None:
@@ -164,11 +160,10 @@ def bars(axes: Axes, lengths: ArrayLike, color: str = BLUE, start: ArrayLike = 0
 
 def guide(axes: Axes, x: float | None = None, y: float | None = None) -> None:
     """A dashed reference line."""
-    style: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "dashes": (4, 3), "zorder": 1.5}
     if x is not None:
-        axes.axvline(x, **style)
+        axes.axvline(x, zorder=1.5, **DASHED)
     if y is not None:
-        axes.axhline(y, **style)
+        axes.axhline(y, zorder=1.5, **DASHED)
 
 
 def key(axes: Axes, *entries: tuple[str, str]) -> None:
