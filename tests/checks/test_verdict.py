@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-
 from selreport.checks.finding import finding
+
 from selreport.checks.verdict import arrange, judge
 from selreport.study import Options
 

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from selreport.models.glm.learner import Regression
 from tests.fitting.search.building import learner, plus, refit, simulate
 
 from selreport.core.resamples import LeaveOneOut
 from selreport.errors import FitError, StudyError
 from selreport.formula import Scale
+from selreport.models.glm.learner import Regression
 from selreport.models.search import exhaustive
 from selreport.models.search.squares import ScaledDesign
 from selreport.study.candidates import Model, Search
@@ -69,7 +69,9 @@ def aics_of(search):
 
 def through_bounds(search):
     """The exact search by branch and bound, although so few subsets would be enumerated."""
-    judge = search._scorer(ScaledDesign(search.design, search.outcome).training(np.ones(search.design.n_rows, bool)))
+    judge = search._scorer(
+        ScaledDesign(search.design, search.outcome).training(np.ones(search.design.n_rows, bool))
+    )
     hints = np.zeros((0, len(search.pool)), dtype=bool)
     with np.errstate(all="ignore"):
         if search.outcome.family.linear:
