@@ -211,10 +211,11 @@ def exercise(text, rng, reached):
     blueprint = Blueprint.model_validate_json(design.blueprint.model_dump_json())
     assert same(apply_blueprint(blueprint, used, rows, OWN)[0], matrix), "the blueprint gives another matrix"
     if len(design.relearned):
-        assert same(design.relearn(np.arange(len(rows))).T, matrix[:, design.relearned]), "relearning differs"
+        relearned = design.relearn_one(np.ones(len(rows), bool))
+        assert same(relearned.T, matrix[:, design.relearned]), "relearning differs"
         try:
-            train = np.array(rng.choices(range(len(rows)), k=rng.choice([1, 2, len(rows)])))
-            redone = design.relearn(train)
+            train = rng.choices(range(len(rows)), k=rng.choice([1, 2, len(rows)]))
+            redone = design.relearn_one(np.isin(np.arange(len(rows)), train))
             assert redone.shape == (len(design.relearned), len(rows)) and np.isfinite(redone).all(), (
                 "bad relearn"
             )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Ints
+from selreport.arrays import Floats, Ints, Mask
 from selreport.data import Columns
 from selreport.errors import FitError, FormulaError
 from selreport.formula import limits
@@ -18,7 +18,7 @@ from selreport.formula.blocks import Blocks, Group, code_terms, group_width, gro
 from selreport.formula.evaluation import Evaluator, Expression, require_finite, total_offset
 from selreport.formula.from_patsy import chosen_level
 from selreport.formula.model import Formula
-from selreport.formula.relearning import Relearner, consequential, relearner
+from selreport.formula.relearning import Relearner, consequential
 from selreport.formula.syntax import quote
 from selreport.formula.terms import Term
 from selreport.formula.values import Categories, Misuse, State, Value, kind_of
@@ -65,9 +65,23 @@ class Design:
         """Not a copy."""
         return self._vectors[place]
 
-    def relearn(self, train: Ints) -> Floats:
-        """The `relearned` columns, learned from `train` alone, in the shape (len(relearned), n_rows)."""
-        return self._relearner(train)
+    def relearn(self, train: Mask) -> tuple[Floats, dict[int, str]]:
+        """The `relearned` columns as each training set alone would have them, and the failures by number.
+
+        `train` is resamples by rows, and the columns are resamples by len(relearned) by rows. A resample
+        that fails gets the columns that all rows give.
+        """
+        columns = np.empty((len(train), len(self.relearned), self.n_rows))
+        if failures := self._relearner.fill(columns, train):
+            columns[list(failures)] = [self._vectors[place] for place in self.relearned]
+        return columns, failures
+
+    def relearn_one(self, train: Mask) -> Floats:
+        """As `relearn`, for one training set. A failure is raised."""
+        columns, failures = self.relearn(train[None])
+        if failures:
+            raise FitError(failures[0])
+        return columns[0]
 
     @cached_property
     def blueprint(self) -> Blueprint:
@@ -125,7 +139,7 @@ class Designs:
         names, vectors = (["Intercept"], [self._ones]) if formula.intercept else ([], [])
         terms: list[DesignTerm] = []
         relearned: list[int] = []
-        redone: list[tuple[Term, Group]] = []
+        redone: list[tuple[Term, Group, slice]] = []
         for term, groups in zip(formula.terms, coded, strict=True):
             start = len(names)
             if groups is None and (key := term.factors[0].key) not in changing:
@@ -136,8 +150,9 @@ class Designs:
             for group in groups_of(term, groups):
                 vectors.extend(self._blocks.group(group, term))
                 if len(vectors) > len(names) and any(factor.key in changing for factor, _ in group):
+                    first = len(relearned)
                     relearned += range(len(names), len(vectors))
-                    redone.append((term, group))
+                    redone.append((term, group, slice(first, len(relearned))))
                 names += self._blocks.names(group)
             categorical = all(isinstance(values[factor.key], Categories) for factor in term.factors)
             columns = slice(start, len(names))
@@ -163,7 +178,7 @@ class Designs:
             _reference_levels(coded, grouping),
             np.array(relearned, dtype=np.intp),
             vectors,
-            relearner(redone, changing, self._evaluator, self._blocks),
+            Relearner(redone, changing, self._evaluator, self._blocks),
             {name: self._kinds[name] for name in formula.variables if name in self._kinds},
             {factor.key: value.levels for factor, value in grouping.items()},
             {part.key: states[part.key] for part in stateful if part.key in states},

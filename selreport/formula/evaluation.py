@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Mask
 from selreport.data import Columns
 from selreport.errors import FitError, listing
 from selreport.formula.rowwise import OPERATORS
@@ -75,7 +75,7 @@ class Evaluator:
     rows: pd.Index
     labelled: bool = True  # the user knows the rows by these labels
     fitting: bool = False  # these are the study's rows, so what the formula says of them must hold
-    train: Ints | None = None  # None: all rows
+    train: Mask | None = None  # None: all rows
     kept: dict[str, Value] = field(default_factory=dict)  # the inputs of whatever learns
     states: dict[str, State] = field(default_factory=dict)
     orders: dict[str, Sorted] = field(default_factory=dict)
@@ -135,23 +135,22 @@ class Evaluator:
                     operation.check(*arrays)
                 except FitError as error:
                     raise FitError(f"{expression.name} cannot be built: {error}") from None
-            state = operation.learn(
-                *(x if self.train is None else x.take(self.train, axis=-1) for x in arrays)
+            training = (x if self.train is None else x.compress(self.train, axis=-1) for x in arrays)
+            self.states[expression.key] = operation.learn(*training)
+        state = self.states[expression.key]
+        if not all(math.isfinite(number) for part in state.values() for number in part):
+            raise FitError(
+                f"{expression.name} cannot be built: its values are too extreme. Change their units."
             )
-            if not all(math.isfinite(number) for part in state.values() for number in part):
-                raise FitError(
-                    f"{expression.name} cannot be built: its values are too extreme. Change their units."
-                )
-            self.states[expression.key] = state
         if not operation.sorts:
-            return operation.apply(self.states[expression.key], *arrays)
+            return operation.apply(state, *arrays)
         source = expression.args[0]
         if source.learns or source.key not in self.orders:
             order = np.argsort(arrays[0])
             ranks = np.empty_like(order)
             ranks[order] = np.arange(len(order))
             self.orders[source.key] = Sorted(arrays[0][order], ranks)
-        return operation.apply(self.states[expression.key], self.orders[source.key])
+        return operation.apply(state, self.orders[source.key])
 
 
 def undefined(expressions: Iterable[Expression], evaluator: Evaluator) -> Mask:

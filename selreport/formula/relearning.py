@@ -1,17 +1,18 @@
-"""The columns that must be rebuilt for each training set, lest held-out rows shape their own predictors."""
+"""The columns that are rebuilt for each training set, so that held-out rows have no part in them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from selreport.arrays import Floats, Ints
+from selreport.arrays import Floats, Mask, true_counts
 from selreport.errors import FitError
 from selreport.formula.blocks import Blocks, Group, multiply, term_positions
 from selreport.formula.evaluation import Evaluator, Expression, require_finite
 from selreport.formula.terms import Term
-from selreport.formula.values import Sorted, Value, basis
+from selreport.formula.values import basis
 
 
 def consequential(terms: Sequence[Term], intercept: bool) -> set[str]:
@@ -33,45 +34,56 @@ def consequential(terms: Sequence[Term], intercept: bool) -> set[str]:
     return found
 
 
-@dataclass(frozen=True)
 class Relearner:
-    rows: pd.Index
-    factors: tuple[Expression, ...]
-    groups: list[
-        tuple[str, list[str | Floats]]
-    ]  # the term's name, and for each part a factor's key or a block
-    kept: dict[str, Value]
-    orders: dict[str, Sorted]
+    """Keeps only what its groups need of the shared caches, so that a design is cheap to send to a worker."""
 
-    def __call__(self, train: Ints) -> Floats:
-        if not self.groups:
-            return np.empty((0, len(self.rows)))
-        if not len(train):
-            raise FitError(f"{self.factors[0].name} cannot be learned from no rows.")
-        # Fresh states and a copy of the orders leave nothing for threads to share but what they only read.
-        evaluator = Evaluator({}, self.rows, train=train, kept=self.kept, orders=dict(self.orders))
-        blocks = []
-        with np.errstate(all="ignore"):
-            values = {factor.key: basis(evaluator.value(factor)) for factor in self.factors}
-            for name, parts in self.groups:
-                blocks.append(multiply([values[part] if isinstance(part, str) else part for part in parts]))
-                require_finite(blocks[-1], f"{name}, learned from one set of training rows,", self.rows)
-        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+    def __init__(
+        self, groups: list[tuple[Term, Group, slice]], keys: set[str], evaluator: Evaluator, blocks: Blocks
+    ) -> None:
+        """Each group comes with its term and its place among the relearned columns."""
+        self.rows = evaluator.rows
+        self.factors = {one.key: one for _, group, _ in groups for one, _ in group if one.key in keys}
+        # A part is the key of a factor that is relearned, or else its columns.
+        self.groups: list[tuple[str, list[str | Floats], slice]] = [
+            (term.name, [part[0].key if part[0].key in keys else blocks.part(part)[0] for part in group], at)
+            for term, group, at in groups
+        ]
+        fixed = [part.key for factor in self.factors.values() for part in factor.fixed_parts()]
+        self.kept = {key: evaluator.kept[key] for key in fixed}
+        self.orders = {key: evaluator.orders[key] for key in fixed if key in evaluator.orders}
 
+    @np.errstate(all="ignore")
+    def fill(self, columns: Floats, train: Mask) -> dict[int, str]:
+        """Writes the columns of each training set, and returns the failures by the set's number."""
+        empty, failures = true_counts(train) == 0, {}
+        if self.factors and empty.any():
+            message = f"{next(iter(self.factors.values())).name} cannot be learned from no rows."
+            failures, train = dict.fromkeys(np.flatnonzero(empty).tolist(), message), train | empty[:, None]
+        makers = {key: self._makers(factor, train) for key, factor in self.factors.items()}
+        for name, parts, place in self.groups:
+            alike = defaultdict(list)
+            learned = (makers[part] for part in parts if isinstance(part, str))
+            for number, shared in enumerate(zip(*learned, strict=True)):
+                alike[shared].append(number)
+            for numbers in alike.values():
+                try:
+                    block = multiply([makers[p][numbers[0]]() if isinstance(p, str) else p for p in parts])
+                    require_finite(block, f"{name}, learned from one set of training rows,", self.rows)
+                    columns[numbers, place] = block
+                except FitError as error:
+                    failures = dict.fromkeys(numbers, str(error)) | failures
+        return failures
 
-def relearner(
-    groups: list[tuple[Term, Group]], keys: set[str], evaluator: Evaluator, blocks: Blocks
-) -> Relearner:
-    """Takes from the shared caches only what these groups need, so that a design travels light."""
-    factors = tuple(dict.fromkeys(factor for _, group in groups for factor, _ in group if factor.key in keys))
-    fixed = [part.key for factor in factors for part in factor.fixed_parts()]
-    return Relearner(
-        evaluator.rows,
-        factors,
-        [
-            (term.name, [part[0].key if part[0].key in keys else blocks.part(part)[0] for part in group])
-            for term, group in groups
-        ],
-        {key: evaluator.kept[key] for key in fixed},
-        {key: evaluator.orders[key] for key in fixed if key in evaluator.orders},
-    )
+    def _makers(self, factor: Expression, train: Mask) -> list[Callable[[], Floats]]:
+        """For each training set, a function that gives the factor's columns. Equal knots share one."""
+
+        def maker(**known: Any) -> Callable[[], Floats]:
+            # Its own states and orders leave nothing for threads to share but what they only read.
+            evaluator = Evaluator({}, self.rows, kept=self.kept, orders=dict(self.orders), **known)
+            return cache(lambda: basis(evaluator.value(factor)))
+
+        if factor.operation and factor.operation.learn_many and not factor.args[0].learns:
+            states, which = factor.operation.learn_many(self.orders[factor.args[0].key], train)
+            distinct = [maker(states={factor.key: state}) for state in states]
+            return [distinct[place] for place in which]
+        return [maker(train=rows) for rows in train]

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Ints, Mask, true_counts
 from selreport.errors import FitError
 from selreport.formula import limits, options
 from selreport.formula.values import Misuse, Operation, Sorted, State
@@ -130,16 +130,38 @@ def _spline(
             np.matmul(piece, powers[:, first:last], out=basis[: len(piece), first:last])
         return basis.take(x.ranks, axis=1)
 
-    return Operation(apply, learn, check, width, given, sorts=True)
+    def learn_many(x: Sorted, train: Mask) -> tuple[list[State], list[int]]:
+        ordered = np.empty_like(train)
+        ordered[:, x.ranks] = train
+        cells, rows = np.flatnonzero(ordered), len(x.values)
+        quantiles = _quantiles(lambda at: x.values[cells[at] % rows], true_counts(train), width - least)
+        places: dict[tuple[float, ...], int] = {}
+        which = [places.setdefault(tuple(row), len(places)) for row in quantiles.tolist()]
+        states = [
+            {"knots": _inside(inner, low, high), "boundary": [low, high]} for low, *inner, high in places
+        ]
+        return states, which
+
+    by_quantiles = knots is None and ends == (None, None)
+    return Operation(
+        apply, learn, check, width, given, sorts=True, learn_many=learn_many if by_quantiles else None
+    )
+
+
+def _quantiles(value_at: Callable[[Ints], Floats], sizes: Ints, count: int) -> Floats:
+    """The minimum, `count` even quantiles and the maximum of each of some sorted runs laid end to end."""
+    whole, part = np.divmod((sizes[:, None] - 1) * np.arange(count + 2), count + 1)
+    whole += (sizes.cumsum() - sizes)[:, None]
+    below = value_at(whole)
+    return below + (value_at(whole + (part > 0)) - below) * part / (count + 1)
 
 
 def _quantile_knots(x: Floats, count: int, low: float, high: float) -> list[float]:
-    knots = []
-    for index in range(1, count + 1):
-        whole, part = divmod((len(x) - 1) * index, count + 1)
-        below = float(x[whole])
-        knots.append(below + (float(x[whole + 1]) - below) * part / (count + 1) if part else below)
-    # Like R, move knots that fall on a boundary an eighth of the way to the next knot.
+    return _inside(_quantiles(x.take, np.array([len(x)]), count)[0, 1:-1].tolist(), low, high)
+
+
+def _inside(knots: list[float], low: float, high: float) -> list[float]:
+    """Like R, moves knots that fall on a boundary an eighth of the way to the next knot."""
     for end, nearest in (low, min), (high, max):
         if others := [knot for knot in knots if knot != end]:
             moved = end + (nearest(others) - end) / 8

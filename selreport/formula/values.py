@@ -65,6 +65,8 @@ class Operation(NamedTuple):
     affine: bool = False  # the state only mixes the columns with each other and with a constant
     sorts: bool = False  # `apply` takes its one input as `Sorted`
     bases: bool = False  # it learns from inputs that may have several columns
+    # Takes the input and many training masks; gives the distinct states, and which of them each mask learns.
+    learn_many: Callable[[Sorted, Mask], tuple[list[State], list[int]]] | None = None
 
 
 def from_column(column: Column) -> Value:

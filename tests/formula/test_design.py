@@ -42,14 +42,14 @@ def test_sharing_does_not_mix_up_codings():
         shared, alone = designs.build(parse(text)), build(text)
         assert (shared.columns, shared.blueprint) == (alone.columns, alone.blueprint)
         assert_array_equal(shared.matrix(), alone.matrix())
-        assert_array_equal(shared.relearn(np.arange(30)), alone.relearn(np.arange(30)))
+        assert_array_equal(shared.relearn_one(FRAME.index < 30), alone.relearn_one(FRAME.index < 30))
 
 
 def test_a_design_survives_pickling_even_at_the_deepest_nesting():
     design = build(f"y ~ g * ns(x, 3) + {'abs(' * 60}z{')' * 60}")
     copy = cloudpickle.loads(cloudpickle.dumps(design))
     assert_array_equal(copy.matrix(), design.matrix())
-    assert_array_equal(copy.relearn(np.arange(30)), design.relearn(np.arange(30)))
+    assert_array_equal(copy.relearn_one(FRAME.index < 30), design.relearn_one(FRAME.index < 30))
 
 
 def test_powers_of_integers_are_neither_xor_nor_overflow():
