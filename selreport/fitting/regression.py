@@ -170,7 +170,7 @@ class Regression:
 
     def _columns(self, matrix: Floats, train: Mask, relearned: int) -> tuple[Columns, dict[int, str]]:
         """With the resamples, if any, on whose rows a term cannot be learned, and why."""
-        unlearned = {}
+        unlearned: dict[int, str] = {}
         shared = matrix.shape[1] - relearned
         own = np.empty((len(train), relearned, len(matrix)))
         if relearned:
@@ -178,12 +178,14 @@ class Regression:
             places = np.searchsorted(self.design.relearned, self.basis.kept[shared:])
             loadings = np.zeros((relearned, len(self.design.relearned)))
             loadings[:, places] = self.basis.transform[shared:, shared:].T
-            rest = matrix[:, shared:].T - loadings @ self.design.relearn(np.arange(len(matrix)))
-            for resample, rows in enumerate(train):
-                try:
-                    np.add(loadings @ self.design.relearn(np.flatnonzero(rows)), rest, out=own[resample])
-                except FitError as error:
-                    own[resample], unlearned[resample] = matrix[:, shared:].T, str(error).rstrip(".")
+            rest = matrix[:, shared:].T - loadings @ [*map(self.design.column, self.design.relearned)]
+            run = max(1, 150_000 // len(matrix))  # so that the columns stay in the cache
+            for start in range(0, len(train), run):
+                columns, failures = self.design.relearn(train[start : start + run])
+                np.matmul(loadings, columns, out=own[start : start + run])
+                own[start : start + run] += rest
+                del columns  # before the next run takes as much again
+                unlearned |= {start + number: why.rstrip(".") for number, why in sorted(failures.items())}
         return Columns(np.ascontiguousarray(matrix[:, :shared]), own), unlearned
 
     @cached_property

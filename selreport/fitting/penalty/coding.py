@@ -56,7 +56,7 @@ class Coding:
         """Columns x rows; with splines and the like learned from `train` if it is given."""
         matrix = self.design.matrix().T
         if train is not None:
-            matrix[self.design.relearned] = self.design.relearn(np.flatnonzero(train))
+            matrix[self.design.relearned] = self.design.relearn_one(train)
         values = self._expand(matrix)
         values -= self.shift[:, None]
         values /= self.scale[:, None]

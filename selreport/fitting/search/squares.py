@@ -78,7 +78,7 @@ class Scaled:
     def training(self, rows: Mask) -> "Training":
         values = self.values
         if len(which := self.design.relearned):
-            values, fresh = values.copy(), self.design.relearn(np.flatnonzero(rows))
+            values, fresh = values.copy(), self.design.relearn_one(rows)
             values[which] = (fresh - self.centre[which, None]) / self.scale[which, None]
         return Training(self, rows, values)
 
