@@ -5,7 +5,6 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Literal
 
 from selreport.audit.revisions import METHOD
@@ -24,8 +23,6 @@ def require_writer(kind: str) -> None:
         from selreport.report.pdf import import_weasyprint
 
         import_weasyprint()
-    elif kind == "docx":
-        import_module("selreport.report.word")
 
 
 @contextmanager

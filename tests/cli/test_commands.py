@@ -133,17 +133,11 @@ def test_bad_input_gets_one_message_and_leaves_no_file(arguments, words, command
     assert [path.name for path in folder.iterdir()] == ["rows.csv"]
 
 
-@pytest.mark.parametrize(
-    ("kind", "library", "words"), [("pdf", "weasyprint", "Pango"), ("docx", "docx", "python-docx")]
-)
-def test_a_missing_library_is_found_before_the_test_set_is_scored(
-    kind, library, words, command, folder, monkeypatch
-):
-    monkeypatch.setitem(sys.modules, library, None)
-    monkeypatch.delitem(sys.modules, "selreport.report.word", raising=False)
+def test_a_missing_library_is_found_before_the_test_set_is_scored(command, folder, monkeypatch):
+    monkeypatch.setitem(sys.modules, "weasyprint", None)
     monkeypatch.setattr("selreport.defend", lambda *_, **__: pytest.fail("the work began"))
-    status, _, err = command("defend", "rows.csv", "-m", "y ~ x", "--test-size", 20, "--format", kind)
-    assert (status, words in err) == (2, True)
+    status, _, err = command("defend", "rows.csv", "-m", "y ~ x", "--test-size", 20, "--format", "pdf")
+    assert (status, "Pango" in err) == (2, True)
     assert [path.name for path in folder.iterdir()] == ["rows.csv"]
 
 

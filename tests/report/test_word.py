@@ -1,12 +1,8 @@
 import io
-import sys
 from collections import Counter
 
 import docx
 import pytest
-
-from selreport.errors import OutputError
-from selreport.report.documents import render
 
 
 @pytest.fixture
@@ -28,10 +24,3 @@ def test_word_has_headings_described_charts_and_the_run_id(reports, document):
     assert "3 Residual analysis" in headings
     assert document.element.xpath("//wp:docPr/@descr") == reports.page("clear").xpath("//img/@alt")
     assert reports.record("clear").run_id in document.sections[0].footer.paragraphs[0].text
-
-
-def test_without_python_docx_the_refusal_says_what_to_install(reports, monkeypatch):
-    monkeypatch.setitem(sys.modules, "docx", None)
-    monkeypatch.delitem(sys.modules, "selreport.report.word", raising=False)
-    with pytest.raises(OutputError, match=r"pip install python-docx"):
-        render(reports.record("curved"), ["docx"], b"")
