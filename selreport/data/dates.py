@@ -46,7 +46,9 @@ class Times:
 
 def from_stamps(values: pd.Series | pd.Index) -> Dates:
     stamps = pd.DatetimeIndex(values)
-    stamps = stamps if stamps.unit in ("us", "ns") else stamps.as_unit("us")
+    # One unit, whichever the library chose: nanoseconds overflow beside far dates, and round differently.
+    if stamps.unit != "ns" or not np.any(stamps.dropna().asi8 % 1000):
+        stamps = stamps.as_unit("us")
     if stamps.tz is None:
         return stamps.to_numpy()
     return Zoned.of(stamps.tz_convert(None).to_numpy(), stamps.tz_localize(None).to_numpy())

@@ -46,7 +46,6 @@ _UNSUPPORTED = (
     ".tar",
     ".toml",
 )
-_LIBRARIES = {"python_calamine": "python-calamine", "pyreadstat": "pyreadstat"}
 
 
 def _only_member(file: IO[bytes]) -> IO[bytes]:
@@ -106,8 +105,7 @@ def read_file(path: Path, reading: Reading) -> tuple[Grid, str]:
     except DataError as error:
         raise DataError(f"Cannot read {path.name!r}. {error}") from None
     except ModuleNotFoundError as error:
-        library = _LIBRARIES.get(error.name or "", error.name)
-        raise DataError(f"Reading {path.name!r} needs one more library: pip install {library}") from None
+        raise DataError(f"Reading {path.name!r} needs one more library: pip install {error.name}") from None
     except (SelreportError, MemoryError):
         raise
     except Exception as error:  # each library has its own errors for a damaged file

@@ -12,14 +12,16 @@ from selreport.data.words import alphabetical
 from selreport.errors import DataError
 
 _WIDE = 64  # columns from which one look at the whole frame is quicker than one at each column
+# From pandas 3, copy-on-write keeps a view apart from the user's later edits. Before, only a copy does.
+MUST_COPY = pd.__version__.startswith("2.")
 
 
 def read_memory(data: object) -> Grid:
     try:
         if isinstance(data, pd.DataFrame):
-            frame = data.copy(deep=False)  # copy-on-write then shields our views from later edits
+            frame = data.copy(deep=MUST_COPY)
         elif isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
-            frame = pd.DataFrame(data, copy=False)
+            frame = pd.DataFrame(data, copy=MUST_COPY)
         elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
             frame = from_arrow(pa.table(data))
         else:
@@ -37,6 +39,11 @@ def read_memory(data: object) -> Grid:
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:
+    for place, field in enumerate(table.schema):
+        # Polars numbers its categories without a sign, which pyarrow before 23 cannot hand to pandas.
+        if pa.types.is_dictionary(kind := field.type) and pa.types.is_unsigned_integer(kind.index_type):
+            signed = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+            table = table.set_column(place, field.name, table[place].cast(signed))
     # Integers with gaps would become floats, and long identifiers would lose digits.
     frame = table.to_pandas(
         types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None,

@@ -171,7 +171,7 @@ class Table:
         if isinstance(cells, pd.Series):
             unordered = isinstance(cells.dtype, pd.CategoricalDtype) and not cells.dtype.ordered
             if unordered or (self.reading.date_format and cells.dtype.kind in "iuf"):
-                cells = typed.settle(name, pd.Series(typed.labels(cells)).astype("str"), self._mark)
+                cells = typed.settle(name, pd.Series(typed.labels(cells), dtype=object), self._mark)
         if isinstance(cells, pd.Series):
             times = typed.times(cells)
         else:

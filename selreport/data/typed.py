@@ -48,7 +48,7 @@ def _settle_objects(name: str, series: pd.Series, mark: Callable[[], str]) -> Ce
         return pd.Series(values.astype(np.float64))
     # Times with a zone go on as text, where each can have its own offset.
     if kind in ("date", "datetime", "datetime64") and not any(getattr(one, "tzinfo", None) for one in values):
-        return pd.Series(pd.to_datetime(values))
+        return pd.Series(values, dtype="datetime64[us]")
     if kind in ("period", "timedelta"):
         return pd.Series(pd.array(values))
     for value in values:

@@ -8,22 +8,18 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+import docx
+import lxml.html
+from docx.enum.text import WD_ALIGN_PARAGRAPH
+from docx.image.exceptions import UnrecognizedImageError
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+from docx.shared import Mm, Pt, RGBColor
 from matplotlib.figure import Figure
 
 from selreport.errors import OutputError
 from selreport.record.results import Record
 from selreport.report.figures.export import to_png
-
-try:
-    import docx
-    import lxml.html
-    from docx.enum.text import WD_ALIGN_PARAGRAPH
-    from docx.image.exceptions import UnrecognizedImageError
-    from docx.oxml import parse_xml
-    from docx.oxml.ns import nsdecls
-    from docx.shared import Mm, Pt, RGBColor
-except ImportError:
-    raise OutputError("Writing Word needs python-docx. Install it with: pip install python-docx") from None
 
 _PAPER = {"a4": (210, 297), "letter": (215.9, 279.4)}  # millimetres
 _MARGIN = 19

@@ -147,14 +147,10 @@ def test_a_damaged_or_foreign_file_is_refused(read, suffix):
         read(b"not what the extension promises" * 40, f"t.{suffix}")
 
 
-@pytest.mark.parametrize(
-    ("name", "module", "library"),
-    [("t.xls", "python_calamine", "python-calamine"), ("t.dta", "pyreadstat", "pyreadstat")],
-)
-def test_a_missing_extra_gives_its_install_line(read, monkeypatch, name, module, library):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(DataError, match=f"pip install {library}"):
-        read(b"x", name)
+def test_a_missing_extra_gives_its_install_line(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(DataError, match="pip install pyreadstat"):
+        read(b"x", "t.dta")
 
 
 def test_paths_that_lead_to_no_file(tmp_path, read):

@@ -131,13 +131,32 @@ def test_what_is_no_table_is_refused(data, message):
 @pytest.mark.parametrize("width", [3, 500])
 def test_floats_are_views_and_the_frame_is_untouched(width):
     values = np.random.default_rng(1).normal(size=(5, width))
-    frame = pd.DataFrame(values, copy=False).assign(word=list("abcab"))
+    frame = pd.DataFrame(values, copy=False)
+    frame["word"] = list("abcab")
     before = frame.copy()
     columns = opened(frame).columns([*map(str, range(width)), "word"])
-    assert np.shares_memory(columns["2"], values)
+    assert np.shares_memory(columns["2"], values) == (int(pd.__version__.split(".")[0]) >= 3)
     assert np.array_equal(columns["2"], values[:, 2])
     assert np.isnan(opened(frame, missing=repr(float(values[0, 2]))).columns(["2"])["2"][0])
     pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize("carry", [lambda frame: frame, dict])
+def test_later_edits_of_the_frame_do_not_reach_the_table(carry, contents):
+    frame = pd.DataFrame({"x": [1.5, 2.5], "g": pd.Categorical(["a", "b"]), "word": ["c", "d"]})
+    table = opened(carry(frame))
+    frame.iloc[0] = frame.iloc[1]
+    assert contents(table) == {"x": [1.5, 2.5], "g": ["a", "b"], "word": ["c", "d"]}
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_dates_have_one_unit_unless_it_would_round_them(unit):
+    stamps = np.array(["2020-03-04T05:06:07.891", "NaT"], f"M8[{unit}]")
+    table = opened({"day": stamps, "fine": stamps + np.timedelta64(1, "ns"), "far": [date.max, None]})
+    day, fine, far = table.columns(table.names).values()
+    assert (day.dtype, day[0]) == ("M8[us]", stamps[0])
+    assert fine[0] - stamps[0] == np.timedelta64(1, "ns")
+    assert far[0] == np.datetime64("9999-12-31")
 
 
 def test_finding_names():
