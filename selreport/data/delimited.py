@@ -122,9 +122,8 @@ def _utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
 
 
 def _is_plain_utf8(raw: bytes) -> bool:
-    whole = [None, pa.array([0, len(raw)]).buffers()[1], pa.py_buffer(raw)]
     try:
-        pa.Array.from_buffers(pa.large_string(), 1, whole).validate(full=True)
+        pa.array([raw], pa.large_binary()).cast(pa.large_string())
     except pa.ArrowInvalid:
         return False
     return not raw.startswith(codecs.BOM_UTF8) and b"\0" not in raw[:100]
@@ -296,7 +295,7 @@ def _refuse_swallowed_rows(
     times = min(len(columns) - 1, 10) // 2 + 1 if len(columns) > 2 else 1
     pattern = rf"(?s)^(?:.*{mark}){{{times}}}"
     for column in columns:
-        if holds(column, b"\n") or holds(column, b"\r"):
+        if holds(column, b"\n", b"\r"):
             runs_on = pc.and_(
                 pc.match_substring_regex(column, r"[\r\n]"), pc.match_substring_regex(column, pattern)
             )

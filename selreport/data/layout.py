@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selreport.arrays import Ints
+from selreport.arrays import Ints, Mask
 from selreport.data import numbers
 from selreport.data.grid import quoted
-from selreport.data.words import ABSENT, ERRORS, among, clean, has_value, initials, is_figure, is_word
+from selreport.data.words import ABSENT, ERRORS, among, as_mask, clean, has_value, is_figure, is_word
 from selreport.errors import DataError, listing
 from selreport.numbers import counted
 
@@ -109,12 +109,11 @@ class Body:
 
 def find_body(columns: list[pa.ChunkedArray], footer_rows: int | None) -> Body:
     """Leaves out empty rows, a row of units, and totals and notes at the end."""
-    first = initials(columns[0])
-    blank = np.flatnonzero((first <= ord(" ")) | (first > 127))
-    for column in columns:
+    blank = np.flatnonzero(_is_blank(columns[0]))
+    for column in columns[1:]:
         if len(blank):
-            blank = blank[among(pc.utf8_trim_whitespace(column.take(blank)), [""])]
-    rows, notes = np.arange(len(first)), []
+            blank = blank[_is_blank(column.take(blank))]
+    rows, notes = np.arange(len(columns[0])), []
     rows = np.delete(rows, blank) if len(blank) else rows
     if len(rows) > 2 and _holds_units(columns, rows):
         notes += skipped("of units below the header", [_row(columns, rows[0])])
@@ -148,6 +147,10 @@ def is_empty(column: pa.ChunkedArray) -> bool:
     # "None" alone may be a category that happens to be constant; it is of no use either way.
     distinct = pc.utf8_trim_whitespace(pc.unique(column).drop_null())
     return bool(among(pc.ascii_lower(distinct), ["", *ABSENT, *map(str.lower, ERRORS)]).all())
+
+
+def _is_blank(column: pa.ChunkedArray) -> Mask:
+    return as_mask(pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)))
 
 
 def _joined(row: list[str]) -> str:

@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from selreport.arrays import Floats
-from selreport.data.words import as_mask, has_value, matches, translated
+from selreport.data.words import as_mask, has_value, matches
 
 MARKS = {".": "point", ",": "comma"}
 _TWO_WAYS = re.compile(r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$")  # 1.250 is 1.25 in London and 1250 in Berlin
 
-_COMMA_TO_POINT = bytes.maketrans(b",", b".")
 _SIGNS = "$€£¥₹%"
 _UNIT = r"[\pL°][\pL°/²³]*"
 
@@ -36,12 +35,6 @@ def plain_numbers(cells: pa.Array | pa.ChunkedArray) -> Floats | None:
         return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
-
-
-def with_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pa.chunked_array(
-        [translated(chunk, _COMMA_TO_POINT, chunk.type) for chunk in cells.chunks], cells.type
-    )
 
 
 def parse(text: pa.Array, mark: str) -> Floats:

@@ -23,7 +23,6 @@ from selreport.data.words import (
     as_mask,
     clean,
     holds,
-    initials,
     is_word,
     loosely,
     matches,
@@ -59,16 +58,16 @@ class TextColumn:
         self.date_order: str | None = None  # once the dates proved one
 
     def values(self, *, as_numbers: bool) -> Column:
-        values = self._quick_numbers()
+        values, cells = self._quick_numbers(), self.cells
         if values is None:
             if not len(self._present.distinct):
                 return self._accept(np.empty(0), np.nan)
             if not as_numbers and (other := self._booleans_or_dates()) is not None:
                 return other
-            values = self._numbers(insist=as_numbers)
-        if values is None:
-            return self.labels()
-        if not as_numbers and (code := self._zero_padded(values)):
+            if (values := self._numbers(insist=as_numbers)) is None:
+                return self.labels()
+            cells = pc.ascii_ltrim_whitespace(cells)
+        if not as_numbers and (code := _zero_padded(cells, values)):
             self._note(f"was read as categories, because values such as {quoted(code)} begin with a zero")
             return self.labels()
         return values
@@ -141,25 +140,14 @@ class TextColumn:
         if not point_is_sure and holds(cells, b"."):
             return None
         if mark == "," and holds(cells, b","):
-            cells = numbers.with_points(cells)
+            cells = pc.replace_substring(cells, ",", ".", max_replacements=1)
         if (values := numbers.plain_numbers(cells)) is None:
             if (values := numbers.plain_numbers(_without_gaps(cells))) is None:
                 return None
-            if holds(cells, b"N") and (count := pc.sum(pc.equal(cells, "NA")).as_py()):
+            if count := pc.sum(pc.equal(cells, "NA")).as_py():
                 self._note(f"has {counted(count, 'cell')} of 'NA', read as missing")
         self.mark = mark if shown else None
         return values
-
-    def _zero_padded(self, values: Floats) -> str | None:
-        """A value such as 01000, which is a code: as a number it would lose its zero."""
-        if not np.array_equal(values[:100], np.floor(values[:100]), equal_nan=True):
-            return None
-        first = initials(self.cells)
-        if not (zero_first := ((first == ord("0")) | (first == ord(" "))) & (values >= 1)).any():
-            return None
-        suspects = pc.ascii_ltrim_whitespace(self.cells.filter(zero_first))
-        padded = matches(suspects, r"^0\d+\s*$")
-        return suspects[int(padded.argmax())].as_py() if padded.any() else None
 
     def _booleans_or_dates(self) -> Column | None:
         text = self._present.distinct
@@ -313,9 +301,19 @@ class TextColumn:
         return DataError(f"Column {self.name!r} has {quoted(words[place])} in row {row}, {why}. {advice}")
 
 
+def _zero_padded(cells: pa.ChunkedArray, values: Floats) -> str | None:
+    """A value such as 01000, which is a code: as a number it would lose its zero."""
+    if not np.array_equal(values[:100], np.floor(values[:100]), equal_nan=True):
+        return None
+    if not (zero_first := as_mask(pc.starts_with(cells, "0")) & (values >= 1)).any():
+        return None
+    suspects = cells.filter(zero_first)
+    padded = matches(suspects, r"^0\d+\s*$")
+    return suspects[int(padded.argmax())].as_py() if padded.any() else None
+
+
 def _without_gaps(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    gaps = pc.or_(pc.equal(cells, ""), pc.equal(cells, "NA")) if holds(cells, b"N") else pc.equal(cells, "")
-    return pc.if_else(gaps, None, cells)
+    return pc.if_else(pc.or_(pc.equal(cells, ""), pc.equal(cells, "NA")), None, cells)
 
 
 def booleans(codes: np.ndarray) -> pd.Categorical:

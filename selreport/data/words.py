@@ -8,23 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from selreport.arrays import Ints, Mask
 
 # Missing in any column.
 ERRORS = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#BUSY!"),
-    *(
-        "#FIELD!",
-        "#BLOCKED!",
-        "#CONNECT!",
-        "#UNKNOWN!",
-        "#PYTHON!",
-        "#EXTERNAL!",
-        "#TIMEOUT!",
-        "#GETTING_DATA",
-    ),
+    *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#UNKNOWN!", "#PYTHON!", "#EXTERNAL!", "#TIMEOUT!"),
+    "#GETTING_DATA",
 )
 # Missing among numbers, dates and booleans, in any letter case; among words, "NA" may be North America.
 # A dash is not here: accountants write it for zero.
@@ -59,9 +50,15 @@ def matches(text: pa.Array, pattern: str) -> Mask:
     return as_mask(pc.match_substring_regex(text, pattern))
 
 
-def holds(cells: pa.ChunkedArray, byte: bytes) -> bool:
-    """False proves that no cell has the byte. One look at the memory is far quicker than one at each cell."""
-    return any(byte in text.to_pybytes() for chunk in cells.chunks if (text := chunk.buffers()[2]))
+def joined(text: pa.Array, between: bytes = b"") -> bytes:
+    """All cells as one run of bytes, which is several times quicker to work on than one cell at a time."""
+    cells = pa.LargeListArray.from_arrays([0, len(text)], text.cast(pa.large_binary()).fill_null(b""))
+    return pc.binary_join(cells, pa.scalar(between, pa.large_binary()))[0].as_py()
+
+
+def holds(cells: pa.ChunkedArray, *marks: bytes) -> bool:
+    """Whether any cell contains one of these bytes."""
+    return any(mark in text for text in map(joined, cells.chunks) for mark in marks)
 
 
 def among(text: pa.Array, words: Iterable[str]) -> Mask:
@@ -116,36 +113,14 @@ def collation_key(text: pa.Array) -> pa.Array:
     """Bytes that sort as R does in an English locale: signs, digits, letters; blind to case and accents."""
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring_regex(pc.utf8_normalize(pc.utf8_lower(text), "NFD"), r"\p{Mn}", "")
-    return translated(text, _RANK, pa.large_binary())
-
-
-def translated(text: pa.Array, table: bytes, kind: pa.DataType) -> pa.Array:
-    """Each byte replaced through a table, in one pass over the memory."""
-    valid, offsets, data = text.buffers()
-    replaced = pa.py_buffer(data.to_pybytes().translate(table) if data else b"")
-    return pa.Array.from_buffers(kind, len(text), [valid, offsets, replaced], offset=text.offset)
+    ranks = pa.array([joined(text, b"\xff").translate(_RANK)], pa.large_binary())  # UTF-8 has no such byte
+    return pc.split_pattern(ranks, b"\xff").flatten()[: len(text)]
 
 
 def alphabetical(text: pa.Array) -> Ints:
     """The places of the words in R's order, where ties go to plain letters and then to lower case."""
     keys = {"letters": collation_key(text), "ties": pc.utf8_swapcase(text)}
     return pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys]).to_numpy().astype(np.intp)
-
-
-def initials(cells: pa.ChunkedArray) -> NDArray[np.uint8]:
-    """The first byte of each cell, or 0 for an empty one: a quick sieve ahead of a proper test."""
-    parts = [np.empty(0, np.uint8)]
-    for chunk in cells.chunks:
-        _, offsets, text = chunk.buffers()
-        width = "i8" if chunk.type == pa.large_string() else "i4"
-        if not len(chunk) or not text:
-            parts.append(np.zeros(len(chunk), np.uint8))
-            continue
-        starts: Ints = np.frombuffer(offsets, width)[chunk.offset :][: len(chunk) + 1]
-        parts.append(
-            np.frombuffer(text, np.uint8).take(starts[:-1], mode="clip") * (starts[1:] > starts[:-1])
-        )
-    return np.concatenate(parts)
 
 
 def is_word(cell: str) -> bool:
