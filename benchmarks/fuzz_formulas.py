@@ -22,7 +22,7 @@ from selreport.errors import FitError, SelreportError
 from selreport.formula import Designs, apply_blueprint, parse_formula, quote
 from selreport.formula.functions import CONTRASTS, FUNCTIONS, SPELLINGS
 from selreport.record.blueprint import Blueprint
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 OWN = {
     "twice": lambda x, by=2: x.astype(float) * by,  # text times 10**9 would fill the memory
@@ -112,7 +112,7 @@ def simulated(size):
         id=[f"p{row}" for row in range(size)],
         date=pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, size), "D"),
     )
-    table = open_table(frame, Reading())
+    table = open_table(frame, ReadingOptions())
     return table, table.columns(list(frame))
 
 

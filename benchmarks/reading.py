@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.data import open_table
-from selreport.study import Reading
+from selreport.study import ReadingOptions
 
 
 def best(job: Callable[[], object]) -> float:
@@ -23,7 +23,7 @@ def best(job: Callable[[], object]) -> float:
 
 
 def read(data: object) -> None:
-    table = open_table(data, Reading())
+    table = open_table(data, ReadingOptions())
     table.columns(table.names)
 
 

@@ -12,7 +12,7 @@ import selreport
 from selreport.cli.audit import AsJson, NoHistory, choose_log, diff, verify
 from selreport.cli.flags import given, remark, study_from, with_flags
 from selreport.errors import OutputError, StudyError, did_you_mean
-from selreport.study import Options, Reading
+from selreport.study import Options, ReadingOptions
 
 app = typer.Typer(
     help="Compare candidate regression models, cross-examine the winner and write its defense.",
@@ -138,7 +138,7 @@ def demo(out: Out = Path("demo"), formats: Formats = None, force: Force = False)
 
 
 @app.command()
-@with_flags(Reading)
+@with_flags(ReadingOptions)
 def init(
     data: Annotated[Path, typer.Argument(help="The table to study.")],
     response: Annotated[str | None, typer.Option(help="The column to model.")] = None,
@@ -155,7 +155,7 @@ def init(
         raise OutputError(f"A study file's name ends in .toml, and {str(out)!r} does not. Change --out.")
     if out.exists() and not force:
         raise OutputError(f"{out} exists. Add --force to replace it, or choose another --out.")
-    table = open_table(data, Reading(**given(flags)))
+    table = open_table(data, ReadingOptions(**given(flags)))
     text = starter_study(table, Path(os.path.relpath(data, out.parent)).as_posix(), response)
     show_table(describe(table), table.source)
     try:

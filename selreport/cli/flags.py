@@ -9,19 +9,21 @@ import typer
 from pydantic.fields import FieldInfo
 
 from selreport.errors import StudyError, printable
-from selreport.study import Models, Options, Reading
+from selreport.study import Models, Options, ReadingOptions
 from selreport.study.schema import choices
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def with_flags(schema: type[Reading]) -> Callable[[Command], Command]:
+def with_flags(schema: type[ReadingOptions]) -> Callable[[Command], Command]:
     """Give a command one flag for each option; they arrive in its `**flags`."""
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
         own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
-        fields = sorted(schema.model_fields.items(), key=lambda field: field[0] in Reading.model_fields)
+        fields = sorted(
+            schema.model_fields.items(), key=lambda field: field[0] in ReadingOptions.model_fields
+        )
         added = [_flag(name, field) for name, field in fields if name != "functions"]
         command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
         command.__annotations__ = {one.name: one.annotation for one in (*own, *added)}

@@ -19,7 +19,7 @@ from selreport.data.grid import Grid, check_size, quoted
 from selreport.data.words import holds, is_figure, is_word
 from selreport.errors import DataError
 from selreport.numbers import counted
-from selreport.study.reading import SEPARATORS, Reading, decode
+from selreport.study.reading import SEPARATORS, ReadingOptions, decode
 
 _QUOTED = r'"[^"]*"'
 _ONE_COLUMN = re.compile(r"[^\t;|,\r\n]+(?:[\r\n]+(?:NA|-?[\d.]+(?:,\d+)?))+\s*")
@@ -48,7 +48,7 @@ class _Head:
         return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
-def read_delimited(raw: bytes, reading: Reading) -> Grid:
+def read_delimited(raw: bytes, reading: ReadingOptions) -> Grid:
     data, encoding = _utf8(raw, reading.encoding)
     lines = _first_lines(data, reading.header_row or 0)
     declared = re.fullmatch(r'"?sep=([^\w\s"]|\t)"?[,;\s]*', lines[0], re.A | re.I) if lines else None
@@ -144,7 +144,7 @@ def _is_content(line: str) -> bool:
     return not (line.isspace() or layout.COMMENT.match(line))
 
 
-def _separator(lines: list[str], reading: Reading) -> str:
+def _separator(lines: list[str], reading: ReadingOptions) -> str:
     """The one that gives most rows the same number of fields. Commas, being common in values, lose ties."""
     lines, agreeing = [line for line in lines[(reading.header_row or 1) - 1 :] if _is_content(line)], {}
     if reading.decimal == "," and _ONE_COLUMN.fullmatch("".join(lines)):

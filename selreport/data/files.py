@@ -24,7 +24,7 @@ from selreport.data.workbook import MOST_SHEET_CELLS, read_workbook
 from selreport.data.xlsx import column_number
 from selreport.errors import DataError, SelreportError, did_you_mean, listing
 from selreport.numbers import counted
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 MOST_FILE_BYTES = 4_000_000_000
 MOST_UNPACKED_BYTES = 1_000_000_000
@@ -85,7 +85,7 @@ def locate(given: str | Path) -> Path:
     )
 
 
-def read_file(path: Path, reading: Reading) -> tuple[Grid, str]:
+def read_file(path: Path, reading: ReadingOptions) -> tuple[Grid, str]:
     """The table, and the SHA-256 of the file's bytes."""
     suffix = path.suffix.lower()
     try:
@@ -119,7 +119,7 @@ def read_file(path: Path, reading: Reading) -> tuple[Grid, str]:
         ) from error
 
 
-def _read(path: Path, raw: bytes, reading: Reading) -> Grid:
+def _read(path: Path, raw: bytes, reading: ReadingOptions) -> Grid:
     suffix = path.suffix.lower()
     inner = Path(path.stem).suffix.lower() if suffix in _UNPACKERS else ""
     if suffix in _UNSUPPORTED or inner in (*_UNSUPPORTED, *_FORMATS):

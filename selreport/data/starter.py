@@ -16,7 +16,7 @@ from selreport.data.zones import clock
 from selreport.errors import DataError, listing
 from selreport.numbers import counted
 from selreport.study.file import backticked
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 Kind = Literal["number", "category", "boolean", "date", "identifier", "constant", "unreadable"]
 
@@ -91,7 +91,7 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
         next((summary.name for summary in summaries if summary.kind == kind), "column")
         for kind in ("identifier", "date")
     )
-    reading = table.reading.model_dump(include=set(Reading.model_fields), exclude_defaults=True)
+    reading = table.reading.model_dump(include=set(ReadingOptions.model_fields), exclude_defaults=True)
     lines = [
         "# Run this study with: selreport defend study.toml --out defense/",
         "",

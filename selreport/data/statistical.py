@@ -12,7 +12,7 @@ from selreport.data import numbers
 from selreport.data.frames import frame_grid
 from selreport.data.grid import Grid, check_size, quoted, stated_note
 from selreport.data.words import loosely
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 _READSTAT = {".zsav": "read_sav", ".xpt": "read_xport"}
 
@@ -48,7 +48,7 @@ _MICROSECONDS = {"millisecond": 1e3, "second": 1e6, "day": 86_400e6}
 _MONTHS = {"month": 1, "quarter": 3, "half": 6}
 
 
-def read_statistical(path: Path, format: str, reading: Reading) -> Grid:
+def read_statistical(path: Path, format: str, reading: ReadingOptions) -> Grid:
     import pyreadstat
 
     suffix = path.suffix.lower()

@@ -20,7 +20,7 @@ from selreport.data.text import Column, Context, TextColumn
 from selreport.data.words import loosely
 from selreport.errors import DataError, did_you_mean, listing
 from selreport.record.source import Source
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 Columns: TypeAlias = dict[str, Column]
 
@@ -30,7 +30,7 @@ _MOST_NOTES = 40
 _LONG = 50_000  # rows from which a file's columns are interpreted side by side
 
 
-def open_table(data: object, reading: Reading, training: Source | None = None) -> "Table":
+def open_table(data: object, reading: ReadingOptions, training: Source | None = None) -> "Table":
     """`training` marks new rows for a model fitted on that source. They are read as it was, and need not
     have every column that the options name."""
     if isinstance(data, str | os.PathLike):
@@ -50,7 +50,7 @@ class Table:
     def __init__(
         self,
         grid: Grid,
-        reading: Reading,
+        reading: ReadingOptions,
         training: Source | None,
         *,
         file: str | None = None,

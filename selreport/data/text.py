@@ -30,7 +30,7 @@ from selreport.data.words import (
 from selreport.data.zones import Dates
 from selreport.errors import DataError, listing
 from selreport.numbers import counted
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 Column: TypeAlias = Floats | pd.Categorical | Dates
 
@@ -42,7 +42,7 @@ _MOST_DOSES = 12  # "10 mg", "20 mg" are levels; many more such values are measu
 class Context:
     """What the columns of one table share."""
 
-    reading: Reading
+    reading: ReadingOptions
     rows: pd.Index
     marks: Callable[[], set[str]]  # the decimal marks that the table shows; worked out when first needed
     point_is_usual: bool  # as in a comma-separated file

@@ -15,12 +15,12 @@ from selreport.data.words import ERRORS, loosely
 from selreport.data.xlsx import uncalculated
 from selreport.errors import DataError, did_you_mean, listing
 from selreport.numbers import counted
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 MOST_SHEET_CELLS = 50_000_000
 
 
-def read_workbook(raw: bytes, format: str, reading: Reading) -> Grid:
+def read_workbook(raw: bytes, format: str, reading: ReadingOptions) -> Grid:
     import python_calamine as calamine
 
     book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
@@ -54,7 +54,7 @@ def read_workbook(raw: bytes, format: str, reading: Reading) -> Grid:
     return replace(grid, reading={"Sheet": sheet.name}, notes=grid.notes + notes, advice=advice)
 
 
-def _table(rows: np.ndarray, top: int, format: str, reading: Reading) -> Grid:
+def _table(rows: np.ndarray, top: int, format: str, reading: ReadingOptions) -> Grid:
     head = [[spell(cell) for cell in row] for row in rows[: (reading.header_row or top) + 200]]
     place = layout.find_header(head) if reading.header_row is None else reading.header_row - 1
     if place >= len(rows) - 1 or not rows.size:

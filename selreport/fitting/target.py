@@ -14,7 +14,7 @@ from selreport.fitting.families import Family, make_family
 from selreport.fitting.losses import Loss, choose_loss
 from selreport.fitting.outcome import Outcome
 from selreport.fitting.sample import LARGEST, Sample, row_keys
-from selreport.formula import Formula, Response, Scale
+from selreport.formula import Formula, LeftSide, Scale
 from selreport.study import Candidate, Options
 from selreport.study.options import FamilyName
 
@@ -55,7 +55,7 @@ class Target:
     def _shares(self) -> Floats | float:
         return 1.0 if self.sampling is None else self.sampling
 
-    def observed(self, response: Response, columns: Columns) -> Floats:
+    def observed(self, response: LeftSide, columns: Columns) -> Floats:
         """The response in other rows, coded as it is here; not finite where it has no value."""
         values = columns[self.name] if self.mixed_scales else response.evaluate(columns)
         if values.ndim == 2:
@@ -71,7 +71,7 @@ class Target:
         }
         return replace(self, families=families)
 
-    def outcome(self, candidate: str, response: Response, sample: Sample) -> Outcome:
+    def outcome(self, candidate: str, response: LeftSide, sample: Sample) -> Outcome:
         family = self.families[candidate]
         if not self.mixed_scales or response.scale == _BARE:
             return Outcome(family, self.y, self.weights, None, self.sampling)
@@ -146,7 +146,7 @@ def make_target(
     return Target(name, kind, event, y, weights, choose_loss(options.loss, names), families, mixed, sampling)
 
 
-def _require_one_response(responses: list[Response]) -> None:
+def _require_one_response(responses: list[LeftSide]) -> None:
     texts = listing([response.text for response in responses])
     if len({response.variables for response in responses}) > 1:
         raise StudyError(

@@ -3,7 +3,7 @@
 from selreport.formula.design import Design, Designs, DesignTerm
 from selreport.formula.model import Formula, parse_formula
 from selreport.formula.prediction import apply_blueprint
-from selreport.formula.response import Response, Scale
+from selreport.formula.response import LeftSide, Scale
 from selreport.formula.syntax import quote
 from selreport.formula.terms import Term
 from selreport.formula.values import kind_of
@@ -13,7 +13,7 @@ __all__ = [
     "DesignTerm",
     "Designs",
     "Formula",
-    "Response",
+    "LeftSide",
     "Scale",
     "Term",
     "apply_blueprint",

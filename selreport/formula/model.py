@@ -11,7 +11,7 @@ from selreport.errors import FormulaError
 from selreport.formula import evaluation
 from selreport.formula.evaluation import Expression
 from selreport.formula.expressions import Scope
-from selreport.formula.response import Response, read_response
+from selreport.formula.response import LeftSide, read_left_side
 from selreport.formula.syntax import PlacedError, parse_sides, quote
 from selreport.formula.terms import RightSide, Term
 
@@ -21,7 +21,7 @@ NO_FUNCTIONS: Mapping[str, Callable[..., Any]] = MappingProxyType({})
 @dataclass(frozen=True)
 class Formula:
     text: str
-    response: Response = field(repr=False)
+    response: LeftSide = field(repr=False)
     intercept: bool = field(repr=False)
     terms: tuple[Term, ...] = field(repr=False)  # without the intercept; by degree, then as typed
     offsets: tuple[Expression, ...] = field(repr=False)
@@ -56,7 +56,7 @@ def parse_formula(
     scope = Scope(table.names, table.find, functions, table.hint)
     try:
         left, right = parse_sides(text)
-        response = read_response(left, scope)
+        response = read_left_side(left, scope)
         side = RightSide(right, scope, [*reserved, *response.variables])
     except PlacedError as error:
         raise FormulaError(_with_quoting_advice(error, text, table.names)) from None

@@ -25,7 +25,7 @@ class Scale(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Response:
+class LeftSide:
     text: str  # in one spelling, so that equal responses compare equal
     variables: tuple[str, ...]
     scale: Scale | None
@@ -48,7 +48,7 @@ class Response:
         return evaluated[0] if len(evaluated) == 1 else np.column_stack(evaluated)
 
 
-def read_response(node: Node, scope: Scope) -> Response:
+def read_left_side(node: Node, scope: Scope) -> LeftSide:
     paired = node.kind == "call" and node.value == "cbind" and "cbind" not in scope.functions
     nodes = [node]
     if paired:  # R ignores the names in cbind(dead = d, alive = a)
@@ -66,11 +66,11 @@ def read_response(node: Node, scope: Scope) -> Response:
             "Use the column itself, or fixed numbers as in (y - 50) / 10."
         )
     if paired:
-        return Response(f"cbind({parts[0].key}, {parts[1].key})", variables, None, parts, node.typed)
+        return LeftSide(f"cbind({parts[0].key}, {parts[1].key})", variables, None, parts, node.typed)
     scale = _scale(parts[0]) if len(variables) == 1 else None
     if scale and not (scale.slope and all(map(math.isfinite, scale[1:]))):
         scale = None
-    return Response(parts[0].key, variables, scale, parts, node.typed)
+    return LeftSide(parts[0].key, variables, scale, parts, node.typed)
 
 
 def _scale(expression: Expression) -> Scale | None:

@@ -11,7 +11,7 @@ from selreport.study.candidates import (
     name_candidates,
 )
 from selreport.study.options import Options
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 __all__ = [
     "Candidate",
@@ -20,7 +20,7 @@ __all__ = [
     "Model",
     "Models",
     "Options",
-    "Reading",
+    "ReadingOptions",
     "Ridge",
     "Search",
     "name_candidates",

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from selreport.errors import StudyError, did_you_mean
 from selreport.study.options import FamilyName, LinkName
-from selreport.study.schema import Columns, Schema
+from selreport.study.schema import ColumnNames, Schema
 
 MOST_CANDIDATES = 2_000
 
@@ -36,7 +36,7 @@ class Search(_Specification):
     method: Literal["exhaustive", "forward", "backward"] = Field(
         "exhaustive", description="How the subsets are searched."
     )
-    force: Columns = Field((), description="Terms that every subset keeps.")
+    force: ColumnNames = Field((), description="Terms that every subset keeps.")
     max_terms: int | None = Field(None, ge=1, description="The largest subset to consider.")
 
 

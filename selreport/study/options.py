@@ -8,8 +8,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from selreport.errors import StudyError
 from selreport.study.labels import Label, as_label
-from selreport.study.reading import Reading
-from selreport.study.schema import Columns
+from selreport.study.reading import ReadingOptions
+from selreport.study.schema import ColumnNames
 
 FamilyName = Literal["gaussian", "binomial", "poisson", "negbin", "gamma"]
 LinkName = Literal["identity", "log", "inverse", "logit", "probit", "cloglog"]
@@ -50,7 +50,7 @@ MOST_REPEATS = 200
 Text = Annotated[str, Field(min_length=1)]
 
 
-class Options(Reading):
+class Options(ReadingOptions):
     goal: Literal["prediction", "explanation"] = Field(
         "prediction", description="Prediction chooses by the paired one-SE rule, explanation by BIC."
     )
@@ -80,7 +80,9 @@ class Options(Reading):
     fold_column: str | None = Field(None, description="A column that holds your own folds.")
     group: str | None = Field(None, description="A column whose groups stay whole in every split.")
     time: str | None = Field(None, description="A column of dates or numbers: train on the past only.")
-    coordinates: Columns = Field((), max_length=3, description="Columns of map coordinates, for Moran's I.")
+    coordinates: ColumnNames = Field(
+        (), max_length=3, description="Columns of map coordinates, for Moran's I."
+    )
 
     test_size: float | None = Field(
         None, gt=0, description="The share (below 1) or number of rows to seal as a test set."
@@ -96,7 +98,7 @@ class Options(Reading):
     costs: dict[str, Annotated[float, Field(ge=0)]] = Field(
         {}, description="The cost of collecting each variable."
     )
-    segments: Columns = Field((), description="Columns to break the error down by.")
+    segments: ColumnNames = Field((), description="Columns to break the error down by.")
     labels: dict[str, Annotated[Label, BeforeValidator(as_label)]] = Field(
         {}, description="Display names for columns, or a name and a unit."
     )

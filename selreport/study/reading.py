@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from selreport.study.schema import Columns, Schema
+from selreport.study.schema import ColumnNames, Schema
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -19,7 +19,7 @@ def _words(value: Any) -> Any:
     return [_word(word) for word in (value if isinstance(value, list | tuple | set) else [value])]
 
 
-class Reading(Schema):
+class ReadingOptions(Schema):
     sheet: Annotated[str | None, BeforeValidator(_word)] = Field(
         None, description="The worksheet to read from a workbook, by name or by place from 1."
     )
@@ -47,8 +47,8 @@ class Reading(Schema):
     missing: Annotated[tuple[str, ...], BeforeValidator(_words)] = Field(
         (), description="More words or codes that mean a missing value, in every column."
     )
-    categories: Columns = Field((), description="Columns to take as categories, whatever they hold.")
-    numbers: Columns = Field(
+    categories: ColumnNames = Field((), description="Columns to take as categories, whatever they hold.")
+    numbers: ColumnNames = Field(
         (), description="Columns to take as numbers despite leading zeros, units or value labels."
     )
     letter_case: Literal["refuse", "merge", "keep"] = Field(

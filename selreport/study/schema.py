@@ -7,7 +7,7 @@ from pydantic_core import ErrorDetails
 
 from selreport.errors import StudyError, did_you_mean
 
-Columns = Annotated[
+ColumnNames = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
 

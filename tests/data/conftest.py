@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from selreport.data import open_table
-from selreport.study import Reading
+from selreport.study import ReadingOptions
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def read(tmp_path):
     def read(content, name="table.csv", **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return open_table(path, Reading(**options))
+        return open_table(path, ReadingOptions(**options))
 
     return read
 

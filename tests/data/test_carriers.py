@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import selreport as sr
 from selreport.data import open_table
 from selreport.errors import FormulaError
-from selreport.study import Reading
+from selreport.study import ReadingOptions
 
 QUICK = {"folds": 2, "repeats": 1}
 ZONES = ["Europe/Berlin", "America/St_Johns", "Pacific/Auckland", "UTC"]
@@ -105,7 +105,9 @@ def test_every_format_gives_the_same_fit(frame, response):
 def test_categoricals_survive_a_file(tmp_path, name, levels):
     frame = pd.DataFrame({"g": pd.Categorical.from_codes([1, -1, 0], levels)})
     WRITERS[name](frame, tmp_path / name)
-    found, expected = (open_table(data, Reading()).columns(["g"])["g"] for data in (tmp_path / name, frame))
+    found, expected = (
+        open_table(data, ReadingOptions()).columns(["g"])["g"] for data in (tmp_path / name, frame)
+    )
     pd.testing.assert_extension_array_equal(found, expected)
 
 
@@ -127,7 +129,7 @@ def test_the_first_row_does_not_decide_the_event(tmp_path, line, write, values, 
 def test_levels_keep_the_order_that_r_gave_them_or_are_sorted_with_a_note(tmp_path, metadata, levels):
     factor = pa.array(["control", "case"]).dictionary_encode()
     pyarrow.parquet.write_table(pa.table({"y": factor}, metadata=metadata), tmp_path / "t.parquet")
-    table = open_table(tmp_path / "t.parquet", Reading())
+    table = open_table(tmp_path / "t.parquet", ReadingOptions())
     assert list(table.columns(["y"])["y"].categories) == levels
     assert len(table.source.notes) == (not metadata)
 

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from selreport.errors import DataError, SelreportError, StudyError
-from selreport.study import Reading
+from selreport.study import ReadingOptions
 
 CLEAN = "site,dose,y\nZürich,0.5,12\nNA,1.25,-3\nNone,,7\nCafé,2,40\n"
 READ = {"site": ["Zürich", "NA", "None", "Café"], "dose": [0.5, 1.25, None, 2], "y": [12, -3, 7, 40]}
@@ -148,7 +148,7 @@ def test_options_settle_the_layout(read, contents):
     with pytest.raises(DataError, match="no encoding 'klingon'"):
         read(CLEAN, encoding="klingon")
     with pytest.raises(StudyError, match="'separator' cannot be"):
-        Reading(separator=";;")
+        ReadingOptions(separator=";;")
 
 
 QUICK = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -19,7 +19,7 @@ from openpyxl.worksheet.formula import ArrayFormula
 import selreport as sr
 from selreport.data import files, open_table
 from selreport.errors import DataError
-from selreport.study import Reading
+from selreport.study import ReadingOptions
 
 TEXT = b"g,y\na,1.125\nNA,\n"
 READ = {"g": ["a", "NA"], "y": [1.125, None]}
@@ -80,7 +80,7 @@ def test_compressed_files_and_their_limit(read, contents, monkeypatch, suffix):
 def test_typed_formats(tmp_path, contents, name, write):
     expected = READ | {"day": [datetime(2020, 3, 4), None]}
     write(pd.DataFrame(expected), tmp_path / name.lower())
-    table = open_table((tmp_path / name.lower()).rename(tmp_path / name), Reading())
+    table = open_table((tmp_path / name.lower()).rename(tmp_path / name), ReadingOptions())
     assert contents(table) == expected
     assert list(table.rows) == [1, 2]
 
@@ -88,7 +88,7 @@ def test_typed_formats(tmp_path, contents, name, write):
 def test_parquet_keeps_level_order_and_a_named_index(tmp_path):
     frame = pd.DataFrame({"g": pd.Categorical(["a", "b"], ["b", "a"])}, pd.Index([7, 8], name="id"))
     frame.to_parquet(tmp_path / "t.parquet")
-    table = open_table(tmp_path / "t.parquet", Reading())
+    table = open_table(tmp_path / "t.parquet", ReadingOptions())
     assert list(table.columns(["g"])["g"].categories) == ["b", "a"]
     assert list(table.labels("id")) == ["7", "8"]
 
@@ -100,11 +100,11 @@ def test_value_labels_and_declared_missing_values(tmp_path, contents):
         variable_value_labels={"arm": {1: "placebo", 2: "drug", 9: "unknown"}, "pain": {10: "worst"}},
         missing_ranges={"arm": [9]},
     )
-    table = open_table(path, Reading())
+    table = open_table(path, ReadingOptions())
     assert contents(table) == {"arm": ["drug", "placebo", None], "pain": [0, 4, 10]}
     assert list(table.columns(["arm"])["arm"].categories) == ["placebo", "drug"]
     assert "'worst'" in table.source.notes[0]
-    assert contents(open_table(path, Reading(numbers="arm")))["arm"] == [2, 1, None]
+    assert contents(open_table(path, ReadingOptions(numbers="arm")))["arm"] == [2, 1, None]
 
 
 def test_sheets(read):
@@ -161,7 +161,7 @@ def test_paths_that_lead_to_no_file(tmp_path, read):
         ((tmp_path / "trial.csv").as_uri(), "nothing is fetched"),
     ]:
         with pytest.raises(DataError, match=message):
-            open_table(path, Reading())
+            open_table(path, ReadingOptions())
     with pytest.raises(DataError, match="not one CSV file"):
         read(zipped(a=TEXT, b=TEXT), "t.zip")
 

@@ -6,7 +6,7 @@ from selreport.data import open_table
 from selreport.data.starter import describe, starter_study
 from selreport.errors import DataError, StudyError
 from selreport.formula import parse_formula
-from selreport.study import Options, Reading
+from selreport.study import Options, ReadingOptions
 from selreport.study.file import load_study
 
 USABLE = ["body mass", "class", 'a`b\\"c', "sex", "smoker"]
@@ -29,7 +29,7 @@ def table(tmp_path):
         }
     )
     frame.to_csv(tmp_path / "my data.csv")
-    return open_table(tmp_path / "my data.csv", Reading(missing="-999"))
+    return open_table(tmp_path / "my data.csv", ReadingOptions(missing="-999"))
 
 
 def test_describe(table):
@@ -77,5 +77,5 @@ def test_the_starter_asks_for_its_response_and_says_what_it_left_out(tmp_path, t
 
 
 def test_a_wide_table_gets_penalties():
-    wide = open_table(pd.DataFrame(np.random.default_rng(1).normal(size=(30, 80))), Reading())
+    wide = open_table(pd.DataFrame(np.random.default_rng(1).normal(size=(30, 80))), ReadingOptions())
     assert starter_study(wide, "wide.csv", "0").endswith('ridge = "ridge(~ .)"\nlasso = "lasso(~ .)"\n')

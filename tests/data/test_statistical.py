@@ -5,7 +5,7 @@ import pyreadstat
 import pytest
 
 from selreport.data import open_table
-from selreport.study import Reading
+from selreport.study import ReadingOptions
 
 APRIL = datetime(2020, 4, 1)
 DAYS = (APRIL - datetime(1960, 1, 1)).days
@@ -41,7 +41,7 @@ WRITERS = {"dta": pyreadstat.write_dta, "sav": pyreadstat.write_sav, "xpt": pyre
 def test_date_formats_are_dates(tmp_path, contents, suffix, display, count, expected):
     path = tmp_path / f"t.{suffix}"
     WRITERS[suffix](pd.DataFrame({"t": [count, -999, None], "n": 1}), path, variable_format={"t": display})
-    assert contents(open_table(path, Reading(missing=-999)))["t"] == [expected, None, None]
+    assert contents(open_table(path, ReadingOptions(missing=-999)))["t"] == [expected, None, None]
 
 
 @pytest.mark.parametrize("suffix", ["dta", "sav"])
@@ -52,6 +52,6 @@ def test_missing_applies_before_value_labels(tmp_path, contents, suffix, missing
         path := tmp_path / f"t.{suffix}",
         variable_value_labels={"answer": {1: "low", 2: "high", 9: "refused"}, "age": {9: "refused"}},
     )
-    table = open_table(path, Reading(missing=missing))
+    table = open_table(path, ReadingOptions(missing=missing))
     assert contents(table) == {"answer": ["low", "high", None, None], "age": [30, None, 40, 50]}
     assert table.source.notes[0] == "Column 'answer' has 2 cells that option 'missing' made missing."

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from selreport.data import open_table
 from selreport.errors import DataError
-from selreport.study import Reading
+from selreport.study import ReadingOptions
 
 DAY = datetime(2020, 3, 4)
 
 
 def opened(data, **options):
-    return open_table(data, Reading(**options))
+    return open_table(data, ReadingOptions(**options))
 
 
 def arrow(values, kind):

@@ -6,7 +6,7 @@ import pandas as pd
 from selreport.data import open_table
 from selreport.formula import Designs, apply_blueprint, parse_formula
 from selreport.record.blueprint import Blueprint
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 
 def simulated(n=60, seed=0):
@@ -27,7 +27,7 @@ FRAME = simulated()
 
 
 def table_of(frame):
-    return open_table(frame, Reading())
+    return open_table(frame, ReadingOptions())
 
 
 def columns_of(frame):

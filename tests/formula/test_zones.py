@@ -9,7 +9,7 @@ import pytest
 import selreport as sr
 from selreport.data import clock, open_table
 from selreport.data.starter import describe
-from selreport.study import Reading
+from selreport.study import ReadingOptions
 from tests.formula.building import build, columns_of
 
 BERLIN = pd.Series(pd.to_datetime(["2020-01-01", "2020-03-29", "2020-07-01"])).dt.tz_localize("Europe/Berlin")
@@ -44,13 +44,15 @@ def test_dates_with_a_zone(form, term, expected):
 
 
 def test_an_offset_in_a_date_format():
-    table = open_table({"t": ["31/12/2019 23:30 -0330", "NA"]}, Reading(date_format="%d/%m/%Y %H:%M %z"))
+    table = open_table(
+        {"t": ["31/12/2019 23:30 -0330", "NA"]}, ReadingOptions(date_format="%d/%m/%Y %H:%M %z")
+    )
     dates = table.columns(["t"])["t"]
     assert (str(dates[0])[:16], str(clock(dates)[0])[:16]) == ("2020-01-01T03:00", "2019-12-31T23:30")
 
 
 def test_a_first_look_shows_local_days():
-    assert describe(open_table({"t": BERLIN}, Reading()))[0].example == "2020-01-01 to 2020-07-01"
+    assert describe(open_table({"t": BERLIN}, ReadingOptions()))[0].example == "2020-01-01 to 2020-07-01"
 
 
 def test_the_clock_reaches_other_processes():

@@ -9,12 +9,12 @@ from selreport.fitting.families import make_family
 from selreport.fitting.learner import Resamples
 from selreport.fitting.outcome import Outcome
 from selreport.formula import Designs, parse_formula
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 
 def learner(frame, spec, family="gaussian", link=None, scale=None):
     """The response is the column y, and the weights are the column w if there is one."""
-    table = open_table(frame, Reading())
+    table = open_table(frame, ReadingOptions())
     formula = parse_formula(spec.formula, table, reserved=["w"])
     designs = Designs(table.columns(formula.variables), frame.index)
     weights = frame["w"].to_numpy(float) if "w" in frame else np.ones(len(frame))
