@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selreport.data.frames import frame_grid, from_arrow, unarranged
+from selreport.data.frames import frame_grid, from_arrow, unordered_dictionaries
 from selreport.data.grid import Grid, check_size
 from selreport.errors import listing
 
@@ -27,7 +27,7 @@ def read_arrow(raw: bytes, format: str) -> Grid:
                 table = table.set_column(place, field.name, _sorted_categories(table[place]))
                 restored.append(field.name)
     grid = frame_grid(from_arrow(table), format, pd.RangeIndex(1, len(table) + 1))
-    names = [*map(repr, dict.fromkeys([*restored, *unarranged(table)]))]
+    names = [*map(repr, dict.fromkeys([*restored, *unordered_dictionaries(table)]))]
     note = f"The file does not fix the order of the levels of {listing(names)}, so they were sorted."
     return replace(grid, notes=[note] if names else [])
 

@@ -55,7 +55,7 @@ def from_stamps(values: pd.Series | pd.Index) -> Dates:
 
 
 def formatted(text: pa.Array, spelling: str) -> Dates:
-    """NaT where a value does not fit."""
+    """The dates in this strptime spelling, with NaT where a value does not fit it."""
     try:
         stamps = pd.to_datetime(text.to_pandas(), format=spelling, errors="coerce", utc=True)
     except Exception as error:  # pandas lets through whatever the regular expression module raises
@@ -85,7 +85,7 @@ def iso(text: pa.Array) -> Dates | None:
         return None
 
 
-def readings(text: pa.Array, order: str | None, learned: str | None) -> dict[str, Dates]:
+def parse_in_each_order(text: pa.Array, order: str | None, learned: str | None) -> dict[str, Dates]:
     """The dates under each order of day, month and year that reads the most of them. The key is empty
     for a spelling that leaves no doubt about the order."""
     if matches(text[:1], r"^\d{4}-\d\d-\d\d").all():
@@ -139,33 +139,30 @@ def number_times(values: Floats) -> Times:
 
 
 def dotted_months(text: pa.Array) -> bool:
-    """03.2020 and 2020.10 pass for numbers, but would be out of order as such."""
+    """Whether the values are months like 03.2020 or 2020.10, which as numbers would be out of order."""
     if matches(text, r"^\d{4}\.([1-9]|1[0-2])$").all():
         return bool(matches(text, r"\.1\d$").any() and matches(text, r"\.\d$").any())
     return bool(matches(text, r"^(0?[1-9]|1[0-2])\.(19|20)\d\d$").all())
 
 
-def packed(text: pa.Array) -> Mask:
+def may_be_compact(text: pa.Array) -> Mask:
     """All true if the values are dates like 31122019, which as numbers would be ordered by day."""
     year_last = matches(text, r"^[0-3]?\d[0-3]\d(19|20)\d\d$")
     return year_last & year_last.all() & (not matches(text, r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$").all())
 
 
 def period_times(text: pa.Array) -> Times | None:
-    """Months, quarters, half-years or weeks, counted from year 0, if the first value is one."""
+    """Months, quarters, half-years or weeks, counted from year 0; None unless the first value is such."""
     text = pc.utf8_lower(text)
     months = _MONTH[3:-1].split("|")
     if matches(text[:1], _MONTH).all():
         for number, month in enumerate(months, start=1):
             text = pc.replace_substring_regex(text, f"{month}[a-z]*", f"m{number} ")
-    year, gap = r"(?P<year>\d{4})", "[-/., ]*"
+    year, part, gap = r"(?P<year>\d{4})", r"(?P<part>\d\d?)", "[-/., ]"
     kinds = [("(?:m|[-/.])", 12, "-{:02}"), ("q", 4, "Q{}"), ("h", 2, "H{}"), ("w", 53, "-W{:02}")]
     for letter, length, suffix in kinds:
-        part = r"(?P<part>\d\d?)"
-        for pattern in (
-            f"^{year}{gap}{letter}{part} ?$",
-            f"^{letter}{'?' * (length == 12)}{part}[-/., ]+{year}$",
-        ):
+        leading = f"{letter}?" if length == 12 else letter  # 03/2020 needs no letter
+        for pattern in f"^{year}{gap}*{letter}{part} ?$", f"^{leading}{part}{gap}+{year}$":
             if matches(text[:1], pattern).all():
                 return _periods(pc.extract_regex(text, pattern), length, suffix)
     return None

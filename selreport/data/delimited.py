@@ -6,7 +6,6 @@ import io
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 
 import pandas as pd
@@ -26,21 +25,17 @@ _ONE_COLUMN = re.compile(r"[^\t;|,\r\n]+(?:[\r\n]+(?:NA|-?[\d.]+(?:,\d+)?))+\s*"
 _SAMPLE_LINES, _SAMPLE_BYTES, _MOST_LINES = 200, 200_000, 11_000
 
 
-@dataclass(frozen=True)
 class _Head:
     """The first lines, split by one separator."""
 
-    rows: list[list[str]]
-    ends: list[int]  # the number of lines up to the end of each row
-
-    @classmethod
-    def of(cls, lines: list[str], separator: str) -> "_Head":
-        reader, head = csv.reader(lines, delimiter=separator, skipinitialspace=True), cls([], [])
+    def __init__(self, lines: list[str], separator: str) -> None:
+        self.rows: list[list[str]] = []
+        self.ends: list[int] = []  # the number of lines up to the end of each row
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         with suppress(csv.Error):  # an endless field: the separator is wrong, or a quote is never closed
             for row in reader:
-                head.rows.append(row)
-                head.ends.append(reader.line_num)
-        return head
+                self.rows.append(row)
+                self.ends.append(reader.line_num)
 
     def usual_width(self, start: int = 0) -> tuple[int, int]:
         """The commonest number of fields, and how many rows have it."""
@@ -58,7 +53,7 @@ def read_delimited(raw: bytes, reading: ReadingOptions) -> Grid:
     if separator == " " or any(f'{separator} "' in line for line in lines):
         data = _unpadded(data, separator)
         lines = _first_lines(data, reading.header_row or 0)
-    head = _Head.of(["\n", *lines[1:]] if declared else lines, separator)
+    head = _Head(["\n", *lines[1:]] if declared else lines, separator)
     if head.rows:
         check_size(0, max(map(len, head.rows)))
     if reading.header_row == 0:
@@ -77,9 +72,9 @@ def read_delimited(raw: bytes, reading: ReadingOptions) -> Grid:
     stop, cut = _cut_footer(data, offset, separator, len(names), reading.footer_rows)
     columns = _split(data, offset, stop, separator, len(names), from_r)
     _refuse_swallowed_rows(columns, separator, data, spaced=f"{separator} " in lines[start])
-    body = layout.find_body(columns, None if reading.footer_rows is None else 0)
-    if len(body.rows) < len(columns[0]):
-        columns = [column.take(body.rows) for column in columns]
+    rows, body_notes = layout.find_body(columns, None if reading.footer_rows is None else 0)
+    if len(rows) < len(columns[0]):
+        columns = [column.take(rows) for column in columns]
 
     for surplus in columns[headed:]:
         if (row := pc.index(pc.not_equal(pc.utf8_trim_whitespace(surplus), ""), True).as_py()) >= 0:
@@ -88,7 +83,7 @@ def read_delimited(raw: bytes, reading: ReadingOptions) -> Grid:
                 f"no name. Put quotes around any value that holds {separator!r}, or complete the header."
             )
 
-    notes = layout.skipped("above the header", head.rows[:place]) + body.notes
+    notes = layout.skipped("above the header", head.rows[:place]) + body_notes
     notes += layout.skipped("at the end", [[line] for line in cut])
     if from_r and any(column.null_count for column in columns):
         notes.append("Text is quoted as R writes it, so NA without quotes was read as missing.")
@@ -96,7 +91,7 @@ def read_delimited(raw: bytes, reading: ReadingOptions) -> Grid:
     return Grid(
         "TSV" if separator == "\t" else "CSV",
         names,
-        pd.RangeIndex(1, len(body.rows) + 1),
+        pd.RangeIndex(1, len(rows) + 1),
         columns.__getitem__,
         empty={place for place, column in enumerate(columns) if layout.is_empty(column)},
         reading={"Encoding": encoding, "Separator": called},
@@ -106,9 +101,10 @@ def read_delimited(raw: bytes, reading: ReadingOptions) -> Grid:
 
 
 def _utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
-    # Guessing, decoding and encoding again would take longer than all the rest of the reading.
-    if encoding is None and _is_plain_utf8(raw):
-        return raw, "UTF-8"
+    if encoding is None and not raw.startswith(codecs.BOM_UTF8) and b"\0" not in raw[:100]:
+        with suppress(pa.ArrowInvalid):  # Plain UTF-8 is only checked: recoding it would double the time.
+            pa.array([raw], pa.large_binary()).cast(pa.large_string())
+            return raw, "UTF-8"
     try:
         text, name = decode(raw, encoding)
         return text.encode(), name.upper() if name.lower().startswith("utf") else name
@@ -119,14 +115,6 @@ def _utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
             f"It cannot be read as text ({error}). Set encoding, or if it is not a CSV file, "
             "give it its usual extension, such as .xlsx."
         ) from None
-
-
-def _is_plain_utf8(raw: bytes) -> bool:
-    try:
-        pa.array([raw], pa.large_binary()).cast(pa.large_string())
-    except pa.ArrowInvalid:
-        return False
-    return not raw.startswith(codecs.BOM_UTF8) and b"\0" not in raw[:100]
 
 
 def _first_lines(data: bytes, skipped: int) -> list[str]:
@@ -145,24 +133,24 @@ def _is_content(line: str) -> bool:
 
 
 def _separator(lines: list[str], reading: ReadingOptions) -> str:
-    """The one that gives most rows the same number of fields. Commas, being common in values, lose ties."""
+    """The separator that gives most rows the same number of fields. A comma loses ties."""
     lines, agreeing = [line for line in lines[(reading.header_row or 1) - 1 :] if _is_content(line)], {}
     if reading.decimal == "," and _ONE_COLUMN.fullmatch("".join(lines)):
         return ";"  # one column, whose commas are decimal marks
     for separator in "\t;|,":
-        widths = Counter(len(row) for row in _Head.of(lines, separator).rows if len(row) > 1)
+        widths = Counter(len(row) for row in _Head(lines, separator).rows if len(row) > 1)
         agreeing[separator] = max(widths.values(), default=0)
     best = max(agreeing, key=agreeing.__getitem__)
     filled = [line.strip() for line in lines]
     if 2 * agreeing[best] < len(filled):
-        width, count = _Head.of(filled, " ").usual_width()
+        width, count = _Head(filled, " ").usual_width()
         if width > 1 and count >= max(2, len(filled) - 1):
             return " "
     return best if agreeing[best] else ","
 
 
 def _unpadded(data: bytes, separator: str) -> bytes:
-    """Without spaces after a separator, which Arrow would take for the start of an unquoted field."""
+    """Removes spaces after a separator, which Arrow would take for the start of an unquoted field."""
     after = (
         rb"(?<![^\r\n]) +|( ) *(?=[^ \r\n])| +"
         if separator == " "
@@ -183,10 +171,9 @@ def _header_place(head: _Head, header_row: int | None) -> int:
 def _quotes_all_text(lines: list[str], separator: str) -> bool:
     """Whether the file is written as R writes: with every name and every word in quotes."""
     header, *rest = re.sub(_QUOTED, "", "".join(lines)).splitlines() or [""]
-    bare = set(
-        re.findall(r"(?<![\w.:])[^\W\d]\w*", "\n".join(rest[:-1] if '"' in "".join(rest[-1:]) else rest))
-    )
-    return not header.strip(separator) and bare <= {"NA", "NaN", "Inf", "TRUE", "FALSE"}
+    whole = rest[:-1] if rest and '"' in rest[-1] else rest  # the sample may end inside a quote
+    unquoted = set(re.findall(r"(?<![\w.:])[^\W\d]\w*", "\n".join(whole)))
+    return not header.strip(separator) and unquoted <= {"NA", "NaN", "Inf", "TRUE", "FALSE"}
 
 
 def _names(head: _Head, place: int, quoted_row_names: bool) -> list[str]:
@@ -287,7 +274,7 @@ def _split(
 def _refuse_swallowed_rows(
     columns: list[pa.ChunkedArray], separator: str, data: bytes, *, spaced: bool
 ) -> None:
-    """A stray quote opens a field that runs over the next rows, and can leave the count of fields right."""
+    """Refuses a field that a stray quote has run on over later rows, even if the count of fields is right."""
     if b'"' not in data or len(columns) < 2 or separator == " ":
         return
     # In prose a space follows each comma; between fields, none does.

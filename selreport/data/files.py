@@ -108,11 +108,11 @@ def read_file(path: Path, reading: ReadingOptions) -> tuple[Grid, str]:
         raise DataError(f"Reading {path.name!r} needs one more library: pip install {error.name}") from None
     except (SelreportError, MemoryError):
         raise
+    except PermissionError:
+        raise DataError(
+            f"Cannot open {path.name!r}: permission denied. Close it in other programs."
+        ) from None
     except Exception as error:  # each library has its own errors for a damaged file
-        if isinstance(error, PermissionError):
-            raise DataError(
-                f"Cannot open {path.name!r}: permission denied. Close it in other programs."
-            ) from None
         raise DataError(
             f"Cannot read {path.name!r} as {_FORMATS.get(suffix, suffix[1:] or 'text')}: {error!s:.200}. "
             "Check that it is complete, has no password and has the right extension."
@@ -156,7 +156,7 @@ def _check_unpacked(size: int) -> None:
 
 
 def _check_workbook(raw: bytes) -> None:
-    """A sheet is held as a full rectangle, so one stray value in a far corner would exhaust the memory."""
+    """Refuses too large a sheet. It is loaded as a full rectangle, which one far-off cell can make huge."""
     archive = zipfile.ZipFile(io.BytesIO(raw))
     _check_unpacked(sum(member.file_size for member in archive.infolist()))
     for member in archive.infolist():

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from selreport.arrays import Floats
 from selreport.data.grid import Grid
-from selreport.data.words import alphabetical
+from selreport.data.words import alphabetical_order
 from selreport.errors import DataError
 
 _WIDE = 64  # columns from which one look at the whole frame is quicker than one at each column
@@ -49,14 +49,14 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
         types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None,
         date_as_object=False,
     )
-    names = set(unarranged(table))
+    names = set(unordered_dictionaries(table))
     for place, name in enumerate(frame.columns):
         if str(name) in names and isinstance(column := frame.iloc[:, place].array, pd.Categorical):
             frame.isetitem(place, column.reorder_categories(_sorted(column.categories)))
     return frame
 
 
-def unarranged(table: pa.Table) -> list[str]:
+def unordered_dictionaries(table: pa.Table) -> list[str]:
     """The dictionaries whose levels may be listed as they happened to appear: unordered, and not known to
     come from pandas or R."""
     if b"r" in (table.schema.metadata or {}):
@@ -70,7 +70,7 @@ def unarranged(table: pa.Table) -> list[str]:
 def _sorted(levels: pd.Index) -> pd.Index:
     if levels.inferred_type != "string":
         return levels.sort_values()
-    return levels[alphabetical(pa.array(levels.tolist(), pa.large_string()))]
+    return levels[alphabetical_order(pa.array(levels.tolist(), pa.large_string()))]
 
 
 def frame_grid(frame: pd.DataFrame, format: str, rows: pd.Index) -> Grid:

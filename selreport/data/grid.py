@@ -15,7 +15,7 @@ MOST_COLUMNS = 200_000
 MOST_CELLS = 250_000_000
 NO_HEADER = "Without a header"  # the entry of `reading` that counts such a file's columns
 
-Cells: TypeAlias = pa.ChunkedArray | pd.Series  # a text file's strings, or values of any dtype
+RawColumn: TypeAlias = pa.ChunkedArray | pd.Series  # a text file's strings, or values of any dtype
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Grid:
     format: str
     names: list[str]
     rows: pd.Index
-    cells: Callable[[int], Cells]  # by place in `names`
+    cells: Callable[[int], RawColumn]  # by place in `names`
     empty: set[int]  # places of the columns that hold no value
     index_levels: int = 0  # this many of the last columns are a frame's index
     floats: dict[int, Floats] = field(default_factory=dict)  # a wide frame's numbers, ready for use

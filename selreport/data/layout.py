@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 from statistics import median_low
 
 import numpy as np
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from selreport.arrays import Ints, Mask
 from selreport.data import numbers
 from selreport.data.grid import quoted
-from selreport.data.words import ABSENT, ERRORS, among, as_mask, clean, has_value, is_figure, is_word
+from selreport.data.words import NO_VALUE, among, as_mask, clean, has_value, is_figure, is_word
 from selreport.errors import DataError, listing
 from selreport.numbers import counted
 
@@ -32,7 +31,7 @@ _SUMMARY = re.compile(
 _MOST_TITLE_ROWS = 50
 _MOST_LISTED = 50
 _MOST_FOOTER_ROWS = 50
-_MOST_HAND_MADE_ROWS = 100_000  # only people leave a total without a label
+_MOST_HAND_MADE_ROWS = 100_000  # a longer file comes from a program, which labels its totals
 
 
 def find_header(rows: list[list[str]]) -> int:
@@ -96,19 +95,13 @@ def numbered_names(count: int) -> list[str]:
 
 
 def skipped(where: str, rows: list[list[str]]) -> list[str]:
-    """The note that lists these rows, if any holds something."""
+    """A note that lists these rows as skipped; none if they are all empty."""
     texts = [quoted(text) for text in map(_joined, rows) if text]
     return [f"Skipped {counted(len(texts), 'row')} {where}: {listing(texts, _MOST_LISTED)}."] if texts else []
 
 
-@dataclass(frozen=True)
-class Body:
-    rows: Ints  # the places of the data among the rows below the header
-    notes: list[str]
-
-
-def find_body(columns: list[pa.ChunkedArray], footer_rows: int | None) -> Body:
-    """Leaves out empty rows, a row of units, and totals and notes at the end."""
+def find_body(columns: list[pa.ChunkedArray], footer_rows: int | None) -> tuple[Ints, list[str]]:
+    """Which rows are data, and notes on the others: empty rows, units, and totals or remarks at the end."""
     blank = np.flatnonzero(_is_blank(columns[0]))
     for column in columns[1:]:
         if len(blank):
@@ -125,7 +118,7 @@ def find_body(columns: list[pa.ChunkedArray], footer_rows: int | None) -> Body:
     elif len(rows) and len(inner := blank[(rows[0] < blank) & (blank < rows[-1])]):
         after = listing(np.unique(np.searchsorted(rows, inner)).tolist(), _MOST_LISTED)
         notes.append(f"Skipped {counted(len(inner), 'empty row')}, after data row {after}.")
-    return Body(rows, notes + skipped("at the end", [_row(columns, place) for place in footer]))
+    return rows, notes + skipped("at the end", [_row(columns, place) for place in footer])
 
 
 def may_be_note(text: str) -> bool:
@@ -146,7 +139,7 @@ def is_empty(column: pa.ChunkedArray) -> bool:
         return False
     # "None" alone may be a category that happens to be constant; it is of no use either way.
     distinct = pc.utf8_trim_whitespace(pc.unique(column).drop_null())
-    return bool(among(pc.ascii_lower(distinct), ["", *ABSENT, *map(str.lower, ERRORS)]).all())
+    return bool(among(pc.ascii_lower(distinct), NO_VALUE).all())
 
 
 def _is_blank(column: pa.ChunkedArray) -> Mask:
@@ -166,7 +159,7 @@ def _row(columns: list[pa.ChunkedArray], place: int) -> list[str]:
 
 
 def _holds_units(columns: list[pa.ChunkedArray], rows: Ints) -> bool:
-    """Only units that we know count: ND, BDL and single letters can be a row's own values."""
+    """Whether the first row gives units. Only known units count, since ND or a single letter may be data."""
     first = _row(columns, rows[0])
     units = {place: cell for place, cell in enumerate(first) if cell not in ("", "-")}
     return (
@@ -179,7 +172,7 @@ def _holds_units(columns: list[pa.ChunkedArray], rows: Ints) -> bool:
 
 
 def _count_footer(columns: list[pa.ChunkedArray], rows: Ints) -> int:
-    """Notes, and above them labelled totals that add up. What may or may not be a total is refused."""
+    """How many last rows are notes, or totals that add up. A row that only may be a total is refused."""
     if len(columns) < 2 or len(rows) < 2:
         return 0
     lines: list[str] = []
@@ -194,7 +187,8 @@ def _count_footer(columns: list[pa.ChunkedArray], rows: Ints) -> int:
     while count < min(len(rows) - 1, _MOST_FOOTER_ROWS):
         cells = _row(columns, rows[-1 - count])
         place, word = next(((place, cell) for place, cell in enumerate(cells) if is_word(cell)), (0, ""))
-        if not (_SUMMARY.fullmatch(word) and _occurs_once(columns[place], word)):
+        # A word that occurs again is a level of its column, like any other.
+        if not _SUMMARY.fullmatch(word) or among(pc.utf8_trim_whitespace(columns[place]), [word]).sum() != 1:
             break
         count += 1
         summaries.append((cells, word))
@@ -215,20 +209,15 @@ def _count_footer(columns: list[pa.ChunkedArray], rows: Ints) -> int:
     return count
 
 
-def _occurs_once(column: pa.ChunkedArray, word: str) -> bool:
-    """Unless it is a level of that column, like any other."""
-    return int(among(pc.utf8_trim_whitespace(column), [word]).sum()) == 1
-
-
 def _adds_up(columns: list[pa.ChunkedArray], data: Ints, cells: list[str], *, labelled: bool) -> bool:
-    """Whether the row is the data's sum (or mean): in every column that it fills."""
+    """Whether each number in the row is the sum of its column or, if the row is labelled, the mean."""
     agreeing = 0
     for column, cell in [pair for pair in zip(columns, cells, strict=True) if has_value(pair[1])][:20]:
         if is_word(cell):
             continue
         text = pa.array([cell], pa.string()), column.take(data).cast(pa.string()).combine_chunks()
-        bare = numbers.undress(pc.utf8_trim_whitespace(pa.concat_arrays(text).fill_null(""))).text
-        point, comma = (numbers.parse(bare, mark) for mark in numbers.MARKS)
+        digits = numbers.strip_units(pc.utf8_trim_whitespace(pa.concat_arrays(text).fill_null(""))).text
+        point, comma = (numbers.parse(digits, mark) for mark in numbers.MARKS)
         either = np.where(np.isnan(point), comma, point)  # a sheet can mix true numbers with 2,5 as text
         if not any(_is_summary(values, labelled) for values in (either, comma)):
             return False

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -52,27 +52,26 @@ def among_words(words: tuple[str, ...], mark: str) -> list[float]:
     return values[~np.isnan(values)].tolist()
 
 
-@dataclass(frozen=True)
-class Bare:
+class Stripped(NamedTuple):
     text: pa.Array  # what should be only sign, digits and marks
     units: list[str]  # the currency signs, percent signs and units that were taken off
     mixed: bool  # some numbers had none
 
 
-def undress(text: pa.Array, *, units: bool = False) -> Bare:
+def strip_units(text: pa.Array, *, units: bool = False) -> Stripped:
     """Takes off currency and percent signs (and, if asked, units), and turns (1.5) and 1.5- into -1.5."""
     if not pc.all(pc.string_is_ascii(text)).as_py():
         wide_digits = matches(text, "[０-９]")
         text = pc.if_else(wide_digits, pc.utf8_normalize(text, "NFKC"), text)
         text = pc.replace_substring_regex(text, "^[−–]", "-")
     after = f"[{_SIGNS}]|{_UNIT}" if units else f"[{_SIGNS}]"
-    dressed = (
+    pattern = (
         rf"^(?P<a>[-+(]?)(?P<b>[{_SIGNS}]?) ?(?P<c>[-(]?[\d.,](?:[\d.,' ]*\d)?) ?(?P<d>{after}|)(?P<e>[-)]?)$"
     )
-    parts = pc.extract_regex(text, dressed)
+    parts = pc.extract_regex(text, pattern)
     found = as_mask(parts.is_valid())
     if not found.any():
-        return Bare(text, [], False)
+        return Stripped(text, [], False)
     opening, before, digits, behind, closing = parts.flatten()
     nothing = pa.scalar("", text.type)
     unit = pc.binary_join_element_wise(before, behind, nothing).filter(found)
@@ -81,11 +80,11 @@ def undress(text: pa.Array, *, units: bool = False) -> Bare:
     # Only amounts are negated: (1) and 2- alone are more often a code and a grade.
     if units or any(signs) or matches(digits, "[.,]").any():
         text = pc.replace_substring_regex(text, r"^\(([\d.,' ]+)\)$|^([\d.,' ]+)-$", r"-\1\2")
-    return Bare(text, [sign for sign in signs if sign], "" in signs)
+    return Stripped(text, [sign for sign in signs if sign], "" in signs)
 
 
 def marks_shown(samples: Iterable[list[str]]) -> set[str]:
-    """The decimal marks that some column's first cells prove, as 0,5 does and 1,250 does not."""
+    """The decimal marks that the columns' first cells prove: 0,5 proves a comma, and 1,250 proves nothing."""
     shown = set()
     for sample in samples:
         cells = [cell.strip(f" ()\xa0{_SIGNS}").replace("\xa0", " ") for cell in sample if has_value(cell)]
@@ -96,11 +95,11 @@ def marks_shown(samples: Iterable[list[str]]) -> set[str]:
 
 
 def spell(number: float, mark: str = ".") -> str:
-    """The shortest text that reads back as this number under this mark, and under no other as another."""
+    """The shortest text for the number with this decimal mark. 1.125 gets a further 0, to rule out 1125."""
     text = repr(float(number)).removesuffix(".0")
     return (text + "0" if _TWO_WAYS.match(text) else text).replace(".", mark)
 
 
 def level_name(number: float) -> str:
-    """Numbers that agree to 15 digits are one level, as in R; whole numbers are codes, and keep all."""
+    """A number as a level's name: to 15 digits, as in R, but a whole number in full, since it is a code."""
     return str(int(number)) if number.is_integer() and abs(number) < 2**64 else f"{number:.15g}"

@@ -18,7 +18,7 @@ from selreport.numbers import counted
 from selreport.study.file import backticked
 from selreport.study.reading import ReadingOptions
 
-Kind = Literal["number", "category", "boolean", "date", "identifier", "constant", "unreadable"]
+ColumnKind = Literal["number", "category", "boolean", "date", "identifier", "constant", "unreadable"]
 
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|row_?names?|obs)$)|[a-z]I[dD]$")
 _MOST_LEVELS = 50
@@ -28,7 +28,7 @@ _MOST_SEARCHED = 30  # columns; beyond, a lasso does the choosing
 @dataclass(frozen=True)
 class ColumnSummary:
     name: str
-    kind: Kind
+    kind: ColumnKind
     missing: int
     example: str  # the range or the first levels; empty if unreadable
     problem: str | None = None  # why it is unreadable, and the way out
@@ -48,7 +48,7 @@ def describe(table: Table) -> list[ColumnSummary]:
 def _summarise(name: str, column: Column) -> ColumnSummary:
     present = column[~pd.isna(column)]
     missing, distinct = len(column) - len(present), len(pd.unique(present))
-    kind: Kind
+    kind: ColumnKind
     width = 1
     if not distinct:
         return ColumnSummary(name, "constant", missing, "")

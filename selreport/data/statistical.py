@@ -11,13 +11,13 @@ import pandas as pd
 from selreport.data import numbers
 from selreport.data.frames import frame_grid
 from selreport.data.grid import Grid, check_size, quoted, stated_note
-from selreport.data.words import loosely
+from selreport.data.words import loose_name
 from selreport.study.reading import ReadingOptions
 
 _READSTAT = {".zsav": "read_sav", ".xpt": "read_xport"}
 
 # By program: the day from which it counts, and the unit that each display format implies. The first match
-# decides. pyreadstat knows few of these formats, and returns the others' dates as bare counts.
+# decides. pyreadstat knows few of these formats, and returns the others' dates as plain counts.
 _CALENDARS = {
     "Stata": (
         "1960-01-01",
@@ -59,7 +59,7 @@ def read_statistical(path: Path, format: str, reading: ReadingOptions) -> Grid:
     frame, about = read(path, disable_datetime_conversion=True, **options)
     frame = frame.replace("", None)  # these programs have no other missing text
 
-    program, notes, as_numbers = format.split()[0], [], set(map(loosely, reading.numbers))
+    program, notes, as_numbers = format.split()[0], [], set(map(loose_name, reading.numbers))
     stated = [*reading.missing, *numbers.among_words(reading.missing, reading.decimal or ".")]
     for name, display in about.original_variable_types.items():
         labels = about.variable_value_labels.get(name, {})
@@ -71,7 +71,7 @@ def read_statistical(path: Path, format: str, reading: ReadingOptions) -> Grid:
         if gaps.any():
             frame[name] = frame[name].mask(gaps)
             notes.append(stated_note(name, int(gaps.sum())))
-        if loosely(name) in as_numbers:
+        if loose_name(name) in as_numbers:
             continue
         if unit:
             frame[name] = _dates(frame[name].astype(float), program, unit)

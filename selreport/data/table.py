@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from pathlib import Path
-from typing import TypeAlias
+from functools import cache, cached_property
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,14 +14,15 @@ import pyarrow as pa
 from selreport.data import numbers, typed
 from selreport.data.dates import Times
 from selreport.data.frames import read_memory
-from selreport.data.grid import NO_HEADER, Cells, Grid, quoted, stated_note
+from selreport.data.grid import NO_HEADER, Grid, RawColumn, quoted, stated_note
 from selreport.data.text import Column, Context, TextColumn
-from selreport.data.words import loosely
+from selreport.data.words import loose_name
 from selreport.errors import DataError, did_you_mean, listing
 from selreport.record.source import Source
 from selreport.study.reading import ReadingOptions
 
 Columns: TypeAlias = dict[str, Column]
+_Read = TypeVar("_Read")
 
 # No heading, or the one that pandas or readr gave a column that had none.
 _UNNAMED = re.compile(r"\s*|Unnamed: \d+(\.\d+)?|\.\.\.1|__index_level_\d+__")
@@ -36,7 +36,7 @@ def open_table(data: object, reading: ReadingOptions, training: Source | None = 
     if isinstance(data, str | os.PathLike):
         from selreport.data.files import locate, read_file
 
-        path = locate(Path(data) if not isinstance(data, str) else data)
+        path = locate(os.fspath(data))
         commas = training and training.decimal_marks == [","]  # which then do not separate fields
         grid, sha256 = read_file(path, reading.model_copy(update={"decimal": ","}) if commas else reading)
         return Table(grid, reading, training, file=path.name, sha256=sha256)
@@ -65,7 +65,6 @@ class Table:
         self._column_notes: set[tuple[int, str]] = set()  # by place, whatever the order of asking
         self._places: dict[str, int] = {}
         self._repeats: dict[str, list[int]] = {}
-        self._spellings: dict[str, list[str]] | None = None
         self.names: tuple[str, ...] = self._name_columns()
 
         self._categories, self._numbers = (
@@ -79,7 +78,7 @@ class Table:
         self._marks_used: set[str] = set()
         self._date_orders: dict[str, str] = {}
         marks = frozenset(training.decimal_marks if training else ())
-        orders = {loosely(name): order for name, order in training.date_orders.items()} if training else {}
+        orders = {loose_name(name): order for name, order in training.date_orders.items()} if training else {}
         point_is_usual = grid.reading.get("Separator") == "comma" and not marks
         self._context = Context(reading, grid.rows, cache(self._marks_shown), point_is_usual, marks, orders)
         then, now = training and training.reading.get(NO_HEADER), grid.reading.get(NO_HEADER)
@@ -91,10 +90,8 @@ class Table:
 
     @property
     def source(self) -> Source:
-        reading, notes = (
-            dict(self._grid.reading),
-            self._notes + [note for _, note in sorted(self._column_notes)],
-        )
+        reading = dict(self._grid.reading)
+        notes = self._notes + [note for _, note in sorted(self._column_notes)]
         if self._marks_used:
             reading["Decimal mark"] = listing(sorted(numbers.MARKS[mark] for mark in self._marks_used))
         if len(notes) > _MOST_NOTES:
@@ -119,27 +116,27 @@ class Table:
         """The exact name, else the only one that differs in letter case or spaces alone."""
         if name in self._places:
             return name
-        alike = self._alike(name)
+        alike = self._spellings.get(loose_name(name), [])
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str, role: str) -> str:
         if (found := self.find(name)) is not None:
             return found
-        if alike := self._alike(name):
+        if alike := self._spellings.get(loose_name(name)):
             raise DataError(
                 f"{role} names {name!r}, which could be {listing([*map(repr, alike)])}. Spell it exactly."
             )
         raise DataError(f"{role} names {name!r}, which is not a column.{self.hint(name)}")
 
     def hint(self, name: str) -> str:
-        """Sentences, each with a leading space, on why there may be no such column."""
+        """Advice to follow the refusal of an unknown column. It begins with a space."""
         known = f" The columns are {listing([quoted(name) for name in self.names], 8)}."
         if near := did_you_mean(name, self._places):
             return near + (self._grid.advice if "Sheet" in self._grid.reading else "")
         return known + self._grid.advice
 
     def take_as_levels(self, names: Iterable[str]) -> None:
-        """A formula makes levels of these columns, so their numbers are codes and not measurements."""
+        """Marks columns that a formula turns into factors, so that their numbers are read as exact codes."""
         self._levels.update(names)
 
     def columns(self, names: Sequence[str]) -> Columns:
@@ -153,31 +150,25 @@ class Table:
         return found | {name: self._column(exact) for name, exact in left.items()}
 
     def labels(self, name: str) -> pd.Categorical:
-        """The column as identifiers, whatever it holds."""
+        """The column as categories, even if it holds numbers or dates."""
         name = self.require(name, "The study")
         cells = self._cells(name)
         if isinstance(cells, pd.Series):
-            labels = typed.labels(cells)
-        else:
-            column = TextColumn(name, cells, self._context)
-            labels = column.labels()
-            self._record(column)
-        return self._without_missing_levels(name, labels)
+            return self._without_missing_levels(name, typed.labels(cells))
+        return self._without_missing_levels(name, self._from_text(name, cells, TextColumn.labels))
 
     def times(self, name: str) -> Times:
-        """The column as moments, in an order that is never a guess."""
+        """The column as points in time. It is refused if their order would be a guess."""
         name = self.require(name, "Option 'time'")
         cells = self._cells(name)
         if isinstance(cells, pd.Series):
             unordered = isinstance(cells.dtype, pd.CategoricalDtype) and not cells.dtype.ordered
             if unordered or (self.reading.date_format and cells.dtype.kind in "iuf"):
-                cells = typed.settle(name, pd.Series(typed.labels(cells), dtype=object), self._mark)
+                cells = typed.to_raw_column(name, pd.Series(typed.labels(cells), dtype=object), self._mark)
         if isinstance(cells, pd.Series):
             times = typed.times(cells)
         else:
-            column = TextColumn(name, cells, self._context)
-            times = column.times()
-            self._record(column)
+            times = self._from_text(name, cells, TextColumn.times)
         if (endless := np.isinf(times.values)).any():
             raise DataError(f"Column {name!r} is infinite in row {self.rows[endless.argmax()]}. Give a time.")
         if times.numeric:
@@ -189,20 +180,18 @@ class Table:
             return self.labels(name)
         cells = self._cells(name)
         if name in self._numbers and isinstance(getattr(cells, "dtype", None), pd.CategoricalDtype):
-            cells = typed.settle(name, cells.astype(object), self._mark)
+            cells = typed.to_raw_column(name, cells.astype(object), self._mark)
         if isinstance(cells, pd.Series):
             values = typed.values(name, cells)
         else:
-            column = TextColumn(name, cells, self._context)
-            values = column.values(as_numbers=name in self._numbers)
-            self._record(column)
+            values = self._from_text(name, cells, lambda text: text.values(as_numbers=name in self._numbers))
         if isinstance(values, pd.Categorical):
             return self._without_missing_levels(name, values)
         values = self._without_missing_codes(name, values)
         return self._as_levels(name, values) if name in self._levels and values.dtype.kind == "f" else values
 
     def _as_levels(self, name: str, values: np.ndarray) -> Column:
-        """Still numbers, as other terms may need them, unless they are codes too long for a float."""
+        """A factor's numbers, merged if they agree to 15 digits; labels if too long for a float."""
         codes, distinct = pd.factorize(values)
         if np.isfinite(distinct).all() and (np.abs(distinct) >= 1e15).any() and not (distinct % 1).any():
             note = f"Column {name!r} was read as categories in every term, to keep its long codes exact."
@@ -212,7 +201,7 @@ class Table:
         alike = [first.setdefault(numbers.level_name(value), value) for value in distinct.tolist()]
         return np.array([*alike, np.nan])[codes]
 
-    def _cells(self, name: str) -> Cells:
+    def _cells(self, name: str) -> RawColumn:
         cells = self._grid.cells(self._places[name])
         for place in self._repeats.get(name, ()):
             if not cells.equals(self._grid.cells(place)):
@@ -220,32 +209,33 @@ class Table:
                     f"Columns {self._places[name] + 1} and {place + 1} are both called {name!r}, and differ. "
                     f"Rename one, or set duplicates='number' to call them {name!r} and {name + '_2'!r}."
                 )
-        return typed.settle(name, cells, self._mark) if isinstance(cells, pd.Series) else cells
+        return typed.to_raw_column(name, cells, self._mark) if isinstance(cells, pd.Series) else cells
 
     def _without_missing_codes(self, name: str, values: np.ndarray) -> np.ndarray:
         if not self._missing_codes or values.dtype.kind != "f":
             return values
         if not (coded := np.isin(values, self._missing_codes)).any():
             return values
-        self._note_stated(name, int(coded.sum()))
+        self._column_notes.add((self._places[name], stated_note(name, int(coded.sum()))))
         return np.where(coded, np.nan, values)
 
     def _without_missing_levels(self, name: str, labels: pd.Categorical) -> pd.Categorical:
         words = {*self.reading.missing, *map(numbers.level_name, self._missing_codes)}
         if not (stated := [word for word in words if word in labels.categories]):
             return labels
-        self._note_stated(name, int(labels.isin(stated).sum()))
+        self._column_notes.add((self._places[name], stated_note(name, int(labels.isin(stated).sum()))))
         return labels.set_categories(labels.categories.drop(stated))
 
-    def _note_stated(self, name: str, count: int) -> None:
-        self._column_notes.add((self._places[name], stated_note(name, count)))
-
-    def _record(self, column: TextColumn) -> None:
-        self._column_notes.update((self._places[column.name], note) for note in column.notes)
+    def _from_text(self, name: str, cells: pa.ChunkedArray, read: Callable[[TextColumn], _Read]) -> _Read:
+        """Reads a column of text and, unless it is refused, keeps what that showed."""
+        column = TextColumn(name, cells, self._context)
+        found = read(column)
+        self._column_notes.update((self._places[name], note) for note in column.notes)
         if column.mark:
             self._marks_used.add(column.mark)
         if column.date_order:
-            self._date_orders[column.name] = column.date_order
+            self._date_orders[name] = column.date_order
+        return found
 
     def _name_columns(self) -> tuple[str, ...]:
         grid = self._grid
@@ -281,12 +271,13 @@ class Table:
             self._notes.append(f"Left out for holding no values: column {listing(empty)}.")
         return tuple(usable)
 
-    def _alike(self, name: str) -> list[str]:
-        if self._spellings is None:
-            self._spellings = {}
-            for known in self._places:
-                self._spellings.setdefault(loosely(known), []).append(known)
-        return self._spellings.get(loosely(name), [])
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        """The names that differ in letter case or spaces alone."""
+        spellings: dict[str, list[str]] = {}
+        for known in self._places:
+            spellings.setdefault(loose_name(known), []).append(known)
+        return spellings
 
     def _marks_shown(self) -> set[str]:
         places = [place for place in range(len(self._grid.names)) if place not in self._grid.floats][:300]

@@ -1,4 +1,4 @@
-"""What a column of text means: numbers, booleans, dates or categories. Where it could mean two, refuse."""
+"""Reads a column of text as numbers, booleans, dates or categories, and refuses what is ambiguous."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ from selreport.data.words import (
     ABSENT,
     ERRORS,
     Words,
-    alphabetical,
+    alphabetical_order,
     among,
     as_mask,
     clean,
     holds,
     is_word,
-    loosely,
+    loose_name,
     matches,
 )
 from selreport.data.zones import Dates
@@ -61,7 +61,7 @@ class TextColumn:
         values, cells = self._quick_numbers(), self.cells
         if values is None:
             if not len(self._present.distinct):
-                return self._accept(np.empty(0), np.nan)
+                return self._to_rows(np.empty(0), np.nan)
             if not as_numbers and (other := self._booleans_or_dates()) is not None:
                 return other
             if (values := self._numbers(insist=as_numbers)) is None:
@@ -88,21 +88,23 @@ class TextColumn:
         if self._absent.any():
             kept = listing([quoted(word) for word in self._words.distinct.filter(self._absent).to_pylist()])
             self._note(f"holds text, so {kept} counted as a category, not as a missing value")
-        words = self._settle_case(self._words)
-        return _categorical(words, alphabetical(words.distinct))
+        words = self._apply_letter_case(self._words)
+        return _categorical(words, alphabetical_order(words.distinct))
 
     def times(self) -> Times:
         text = self._present.distinct
         if not len(text):
-            return dates.number_times(self._accept(np.empty(0), np.nan))
+            return dates.number_times(self._to_rows(np.empty(0), np.nan))
         advice = "Write times as numbers or as dates like 2020-03-04, or set date_format, such as '%b-%y'."
         if (found := self._dates(insist=self.reading.date_format is not None)) is not None:
             return dates.date_times(found)
         numeric = numbers.plain_numbers(text) is not None and not dates.dotted_months(text)
         if not numeric and (periods := dates.period_times(text)):
             self._refuse_any(np.isnan(periods.values), "which is not a period like the first", advice)
-            return Times(self._accept(periods.values, np.nan), periods.show)
-        self._refuse_any(dates.packed(text), "which may be a date", "Set date_format, such as '%d%m%Y'.")
+            return Times(self._to_rows(periods.values, np.nan), periods.show)
+        self._refuse_any(
+            dates.may_be_compact(text), "which may be a date", "Set date_format, such as '%d%m%Y'."
+        )
         values = self._numbers(insist=False)
         if values is None:
             raise self._refusal(self._present, 0, "which is neither a number nor a known date", advice)
@@ -124,13 +126,13 @@ class TextColumn:
     def _present(self) -> Words:
         return self._words.without(self._absent)
 
-    def _accept(self, values: np.ndarray, missing: object) -> np.ndarray:
-        """One value for each word present becomes the column: words such as NA were missing values."""
+    def _to_rows(self, values: np.ndarray, missing: object) -> np.ndarray:
+        """Turns one value for each word present into one for each row, and notes words like NA as missing."""
         self._note_gaps(self._absent)
         return self._present.spread(values, missing)
 
     def _quick_numbers(self) -> Floats | None:
-        """The common case, without a look at each distinct value."""
+        """The values if all cells are plain numbers or gaps, which is common and quick to find out."""
         if any(map(is_word, self.cells[:5].to_pylist())):
             return None
         stated = self.reading.decimal
@@ -142,9 +144,11 @@ class TextColumn:
         if mark == "," and holds(cells, b","):
             cells = pc.replace_substring(cells, ",", ".", max_replacements=1)
         if (values := numbers.plain_numbers(cells)) is None:
-            if (values := numbers.plain_numbers(_without_gaps(cells))) is None:
+            marked = pc.equal(cells, "NA")
+            without_gaps = pc.if_else(pc.or_(marked, pc.equal(cells, "")), None, cells)
+            if (values := numbers.plain_numbers(without_gaps)) is None:
                 return None
-            if count := pc.sum(pc.equal(cells, "NA")).as_py():
+            if count := pc.sum(marked).as_py():
                 self._note(f"has {counted(count, 'cell')} of 'NA', read as missing")
         self.mark = mark if shown else None
         return values
@@ -152,35 +156,39 @@ class TextColumn:
     def _booleans_or_dates(self) -> Column | None:
         text = self._present.distinct
         if len(text) <= 8 and among(lowered := pc.ascii_lower(text), ["true", "false"]).all():
-            return booleans(self._accept(among(lowered, ["true"]).astype(np.int8), -1))
+            return booleans(self._to_rows(among(lowered, ["true"]).astype(np.int8), -1))
         return self._dates(insist=False)
 
     def _numbers(self, *, insist: bool) -> Floats | None:
-        """None if the column is plainly not numeric."""
+        """The column as numbers; None if it is plainly not numeric."""
         words = self._present
         if not insist and not self._mostly(matches(words.distinct, r"^[^\pL]*[\d０-９]|^[+-]?(?i:inf)")):
             return None
-        bare = numbers.undress(words.distinct, units=insist)
+        stripped = numbers.strip_units(words.distinct, units=insist)
         marks = [self.reading.decimal] if self.reading.decimal else list(numbers.MARKS)
-        parsed = {mark: numbers.parse(bare.text, mark) for mark in marks}
+        parsed = {mark: numbers.parse(stripped.text, mark) for mark in marks}
         unread = min((np.isnan(values) for values in parsed.values()), key=np.sum)
         if unread.any():
-            either = ~np.isnan(numbers.parse(bare.text, ".")) | ~np.isnan(numbers.parse(bare.text, ","))
+            either = ~np.isnan(numbers.parse(stripped.text, ".")) | ~np.isnan(
+                numbers.parse(stripped.text, ",")
+            )
             if insist or self._mostly(either):
                 raise self._not_a_number(unread, either)
             self._refuse_measurements()
             return None
-        if len(bare.units) > 1 or (bare.units and bare.mixed and bare.units[0] not in "$€£¥₹"):
-            odd = ~as_mask(pc.match_substring(words.distinct, bare.units[0]))
-            why = f"while other values are in {bare.units[0]}"
+        if len(stripped.units) > 1 or (
+            stripped.units and stripped.mixed and stripped.units[0] not in "$€£¥₹"
+        ):
+            odd = ~as_mask(pc.match_substring(words.distinct, stripped.units[0]))
+            why = f"while other values are in {stripped.units[0]}"
             self._refuse_any(odd, why, f"Use one unit, or set categories={self.name!r}.")
-        if bare.units:
-            self._note(f"was read as numbers, without the {quoted(bare.units[0])} beside them")
+        if stripped.units:
+            self._note(f"was read as numbers, without the {quoted(stripped.units[0])} beside them")
         whole = {mark: values for mark, values in parsed.items() if not np.isnan(values).any()}
-        return self._accept(whole[self._choose_mark(whole, bare.text)], np.nan)
+        return self._to_rows(whole[self._choose_mark(whole, stripped.text)], np.nan)
 
     def _mostly(self, chosen: Mask) -> bool:
-        """Whether these are most of the rows, or most of the distinct values, as beside many a "<LOD"."""
+        """Whether the chosen words fill most rows or, as when "<LOD" fills them, are most of the words."""
         words = self._present
         return words.count(chosen) > words.count(~chosen) or int(chosen.sum()) > max(2, int((~chosen).sum()))
 
@@ -226,25 +234,25 @@ class TextColumn:
     def _refuse_measurements(self) -> None:
         text = self._present.distinct
         if len(text) > _MOST_DOSES:
-            bare = numbers.undress(text, units=True)
-            if 0 < len(bare.units) <= 3 and self._mostly(matches(bare.text, r"^-?[\d.,]+$")):
+            stripped = numbers.strip_units(text, units=True)
+            if 0 < len(stripped.units) <= 3 and self._mostly(matches(stripped.text, r"^-?[\d.,]+$")):
                 advice = f"Set numbers={self.name!r} to drop the unit, or categories={self.name!r}."
                 raise self._refusal(self._present, 0, "which looks like a number with a unit", advice)
 
     def _dates(self, *, insist: bool) -> Dates | None:
-        """None if the column plainly holds no dates."""
+        """The column as dates; None if it plainly holds none."""
         text, spelling = self._present.distinct, self.reading.date_format
         advice = f"Correct it, or set date_order, date_format, missing or categories={self.name!r}."
         if spelling and (insist or not np.isnat(dates.formatted(text[:1], spelling)).any()):
             found = dates.formatted(text, spelling)
             self._refuse_any(np.isnat(found), f"which does not fit date_format={spelling!r}", advice)
-            return self._accept(found, "NaT")
+            return self._to_rows(found, "NaT")
         if matches(text[:100], dates.FULL_DATE).mean() <= 0.5:
             return None
         if (quick := dates.iso(text)) is not None:
-            return self._accept(quick, "NaT")
-        learned = self.context.learned_orders.get(loosely(self.name))
-        (order, found), *rivals = dates.readings(text, self.reading.date_order, learned).items()
+            return self._to_rows(quick, "NaT")
+        learned = self.context.learned_orders.get(loose_name(self.name))
+        (order, found), *rivals = dates.parse_in_each_order(text, self.reading.date_order, learned).items()
         if np.isnat(found).mean() > 0.5 and not matches(text, r"\d{4}").any():  # versions, such as 1.14.20
             return None
         why = "which is not a date like the column's others"
@@ -263,9 +271,9 @@ class TextColumn:
         if order:
             self._note(f"holds dates, read with the {_ORDER_NAMES[order]}")
             self.date_order = None if rivals else order
-        return self._accept(found, "NaT")
+        return self._to_rows(found, "NaT")
 
-    def _settle_case(self, words: Words) -> Words:
+    def _apply_letter_case(self, words: Words) -> Words:
         if self.reading.letter_case == "keep":
             return words
         lowered = pc.utf8_lower(words.distinct)
@@ -297,12 +305,12 @@ class TextColumn:
             raise self._refusal(self._present, faulty.argmax(), why, advice)
 
     def _refusal(self, words: Words, place: int | np.integer, why: str, advice: str) -> DataError:
-        row = self.context.rows[words.first_row(place)]
+        row = self.context.rows[int(np.argmax(words.codes == place))]
         return DataError(f"Column {self.name!r} has {quoted(words[place])} in row {row}, {why}. {advice}")
 
 
 def _zero_padded(cells: pa.ChunkedArray, values: Floats) -> str | None:
-    """A value such as 01000, which is a code: as a number it would lose its zero."""
+    """The first value such as 01000, if any. It is a code, which as a number would lose its zero."""
     if not np.array_equal(values[:100], np.floor(values[:100]), equal_nan=True):
         return None
     if not (zero_first := as_mask(pc.starts_with(cells, "0")) & (values >= 1)).any():
@@ -310,10 +318,6 @@ def _zero_padded(cells: pa.ChunkedArray, values: Floats) -> str | None:
     suspects = cells.filter(zero_first)
     padded = matches(suspects, r"^0\d+\s*$")
     return suspects[int(padded.argmax())].as_py() if padded.any() else None
-
-
-def _without_gaps(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(pc.or_(pc.equal(cells, ""), pc.equal(cells, "NA")), None, cells)
 
 
 def booleans(codes: np.ndarray) -> pd.Categorical:

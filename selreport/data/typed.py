@@ -12,29 +12,29 @@ import pyarrow as pa
 from selreport.data import dates, numbers
 from selreport.data.dates import Times
 from selreport.data.frames import from_arrow
-from selreport.data.grid import Cells
+from selreport.data.grid import RawColumn
 from selreport.data.text import Column, booleans
 from selreport.errors import DataError
 
 
-def settle(name: str, series: pd.Series, mark: Callable[[], str]) -> Cells:
+def to_raw_column(name: str, series: pd.Series, mark: Callable[[], str]) -> RawColumn:
     """Text as Arrow strings; anything else as a Series of numbers, booleans, times or categories."""
     dtype = series.dtype
     if isinstance(dtype, pd.SparseDtype):
-        return settle(name, series.sparse.to_dense(), mark)
+        return to_raw_column(name, series.sparse.to_dense(), mark)
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf":
-        return settle(name, from_arrow(pa.table({name: pa.array(series.array)}))[name], mark)
+        return to_raw_column(name, from_arrow(pa.table({name: pa.array(series.array)}))[name], mark)
     if isinstance(dtype, pd.CategoricalDtype | pd.PeriodDtype) or dtype.kind in "biufMm":
         return series
     if isinstance(dtype, pd.IntervalDtype):
         return series.astype("category")
     try:
-        return _settle_objects(name, series, mark)
+        return _from_objects(name, series, mark)
     except (ValueError, ArithmeticError) as error:  # a lone surrogate, a signalling NaN, 10**400
         raise DataError(f"Column {name!r} holds a value that cannot be read: {error}. Correct it.") from None
 
 
-def _settle_objects(name: str, series: pd.Series, mark: Callable[[], str]) -> Cells:
+def _from_objects(name: str, series: pd.Series, mark: Callable[[], str]) -> RawColumn:
     if isinstance(series.dtype, pd.StringDtype):
         return _strings(series.array)
     values = series.to_numpy(object, copy=True)

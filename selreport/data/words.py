@@ -20,7 +20,7 @@ ERRORS = (
 # Missing among numbers, dates and booleans, in any letter case; among words, "NA" may be North America.
 # A dash is not here: accountants write it for zero.
 ABSENT = ("na", "n/a", "n.a.", "nan", "nat", "<na>", "none", "null", "missing", ".", "?", "\\n")
-_NO_VALUE = {"", *ABSENT, *map(str.lower, ERRORS)}
+NO_VALUE = {"", *ABSENT, *map(str.lower, ERRORS)}
 
 _INVISIBLE = str.maketrans({"\xa0": " ", "\u202f": " ", "\u200b": None, "\ufeff": None, "\0": None})
 _COLLATION = b"\t\n _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789abcdefghijklmnopqrstuvwxyz"
@@ -28,18 +28,18 @@ _RANK = bytes(_COLLATION.find(bytes([byte]).lower()) + 1 if byte < 128 else byte
 
 
 def clean(text: str) -> str:
-    """Without the differences that nobody can see."""
+    """The text without invisible characters or outer spaces, and with accents in one form."""
     return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
 
 
-def loosely(name: str) -> str:
+def loose_name(name: str) -> str:
     """The form in which names are compared when they do not match exactly."""
     plain = name if name.isascii() else clean(name)
     return " ".join(plain.split()).casefold()
 
 
 def has_value(cell: str | None) -> bool:
-    return cell is not None and cell.strip().lower() not in _NO_VALUE
+    return cell is not None and cell.strip().lower() not in NO_VALUE
 
 
 def as_mask(flags: pa.Array | pa.ChunkedArray) -> Mask:
@@ -99,14 +99,11 @@ class Words:
         return Words(self.distinct.filter(~unwanted), self.spread(places, -1))
 
     def spread(self, values: np.ndarray, missing: object) -> np.ndarray:
-        """One value for each distinct word becomes one for each row."""
+        """Turns one value for each distinct word into one for each row."""
         return np.concatenate([values, np.array([missing], values.dtype)])[self.codes]
 
     def count(self, chosen: Mask) -> int:
         return int(self.spread(chosen, False).sum())
-
-    def first_row(self, place: int | np.integer) -> int:
-        return int(np.argmax(self.codes == place))
 
 
 def collation_key(text: pa.Array) -> pa.Array:
@@ -117,7 +114,7 @@ def collation_key(text: pa.Array) -> pa.Array:
     return pc.split_pattern(ranks, b"\xff").flatten()[: len(text)]
 
 
-def alphabetical(text: pa.Array) -> Ints:
+def alphabetical_order(text: pa.Array) -> Ints:
     """The places of the words in R's order, where ties go to plain letters and then to lower case."""
     keys = {"letters": collation_key(text), "ties": pc.utf8_swapcase(text)}
     return pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys]).to_numpy().astype(np.intp)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from selreport.data import layout
 from selreport.data.grid import Grid, check_size
 from selreport.data.typed import spell
-from selreport.data.words import ERRORS, loosely
+from selreport.data.words import ERRORS, loose_name
 from selreport.data.xlsx import uncalculated
 from selreport.errors import DataError, did_you_mean, listing
 from selreport.numbers import counted
@@ -62,16 +62,16 @@ def _table(rows: np.ndarray, top: int, format: str, reading: ReadingOptions) -> 
 
     cells = rows[place + 1 :].T
     text = [pa.chunked_array([[spell(cell) for cell in column]], pa.string()) for column in cells]
-    body = layout.find_body(text, reading.footer_rows)
+    body, notes = layout.find_body(text, reading.footer_rows)
     cells[cells == ""] = None
     names = layout.column_names(head[place]) if place >= 0 else layout.numbered_names(len(cells))
     return Grid(
         format,
         names,
-        pd.RangeIndex(1, len(body.rows) + 1),
-        lambda place: pd.Series(cells[place, body.rows], dtype=object),
-        empty={place for place, column in enumerate(text) if layout.is_empty(column.take(body.rows))},
-        notes=layout.skipped("above the header", head[: max(place, 0)]) + body.notes,
+        pd.RangeIndex(1, len(body) + 1),
+        lambda place: pd.Series(cells[place, body], dtype=object),
+        empty={place for place, column in enumerate(text) if layout.is_empty(column.take(body))},
+        notes=layout.skipped("above the header", head[: max(place, 0)]) + notes,
     )
 
 
@@ -90,7 +90,7 @@ def _first_table(book: Any, visible: list[str]) -> Any:
 
 def _named(wanted: str, names: list[str], visible: list[str]) -> str:
     for name in names:
-        if loosely(name) == loosely(wanted):
+        if loose_name(name) == loose_name(wanted):
             return name
     if wanted in (places := {str(place): name for place, name in enumerate(visible, start=1)}):
         return places[wanted]

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats
-from selreport.formula.evaluation import Expression, require_finite
-from selreport.formula.from_patsy import Coder, contrast_matrix
+from selreport.formula.evaluation import Expression, errors_at, require_finite
+from selreport.formula.from_patsy import contrast_matrix, pick_codings
 from selreport.formula.terms import Term
-from selreport.formula.values import Categories, Misuse, Value
+from selreport.formula.values import Categories, Value
 
 # A factor, and whether all its levels get a column (which means nothing for a numeric one).
-Part = tuple[Expression, bool]
+CodedFactor = tuple[Expression, bool]
 # The columns of a group are all the products of one column from each part. Most terms are one group.
-Group = tuple[Part, ...]
+Group = tuple[CodedFactor, ...]
 
 
 def code_terms(
@@ -25,16 +25,19 @@ def code_terms(
     """Each term's groups; None for a term that is one plain column, of which there may be very many."""
     categorical = {key for key, value in values.items() if isinstance(value, Categories)}
     in_model = term_positions(terms) if categorical else {}
-    coder = Coder(categorical, lambda numeric: numeric in in_model if numeric else intercept)
+    spanned: dict[frozenset[str], set[object]] = {}  # by numeric factors, since only such terms can overlap
 
     def groups(factors: tuple[Expression, ...]) -> list[Group]:
         keys = [factor.key for factor in factors]
-        codings = [{}] if categorical.isdisjoint(keys) else coder.code(keys)
+        if categorical.isdisjoint(keys):
+            return [tuple((factor, True) for factor in factors)]
+        if (numeric := frozenset(keys) - categorical) not in spanned:
+            spanned[numeric] = set()
+            if numeric in in_model if numeric else intercept:
+                pick_codings((), numeric, spanned[numeric])
         return [
-            tuple(
-                (f, coding.get(f.key, True)) for f in factors if f.key in coding or f.key not in categorical
-            )
-            for coding in codings
+            tuple((f, coding.get(f.key, True)) for f in factors if f.key in coding or f.key in numeric)
+            for coding in pick_codings(keys, numeric, spanned[numeric])
         ]
 
     return [
@@ -69,30 +72,26 @@ def multiply(blocks: Sequence[Floats]) -> Floats:
 
 
 class Blocks:
-    """Blocks of shape (columns, rows), each made once."""
+    """The columns of coded factors and of their products, in the shape (columns, rows). Each is made once."""
 
     def __init__(self, values: Mapping[str, Value], rows: pd.Index) -> None:
         self.values, self.rows = values, rows
-        self._parts: dict[Part, tuple[Floats, list[str]]] = {}
+        self._parts: dict[CodedFactor, tuple[Floats, list[str]]] = {}
         self._groups: dict[Group, Floats] = {}
 
-    def part(self, part: Part) -> tuple[Floats, list[str]]:
+    def part(self, part: CodedFactor) -> tuple[Floats, list[str]]:
         """Its columns, and what each adds to the factor's name."""
         if part not in self._parts:
             factor, full = part
             value = self.values[factor.key]
             if isinstance(value, Categories):
-                try:
+                with errors_at(factor.node):
                     contrast, suffixes = contrast_matrix(value, full)
-                except Misuse as misuse:
-                    raise factor.node.error(str(misuse)) from None
                 self._parts[part] = contrast.take(value.codes, axis=1), suffixes
             else:
                 block = np.atleast_2d(value)
-                self._parts[part] = (
-                    block,
-                    [f"[{i + 1}]" for i in range(len(block))] if len(block) > 1 else [""],
-                )
+                suffixes = [f"[{i + 1}]" for i in range(len(block))] if len(block) > 1 else [""]
+                self._parts[part] = block, suffixes
         return self._parts[part]
 
     def group(self, group: Group, term: Term) -> Floats:

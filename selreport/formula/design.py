@@ -15,13 +15,13 @@ from selreport.data import Columns
 from selreport.errors import FitError, FormulaError
 from selreport.formula import limits
 from selreport.formula.blocks import Blocks, Group, code_terms, group_width, groups_of, term_positions
-from selreport.formula.evaluation import Evaluator, Expression, require_finite, total_offset
+from selreport.formula.evaluation import Evaluator, Expression, errors_at, require_finite, total_offset
 from selreport.formula.from_patsy import chosen_level
 from selreport.formula.model import Formula
-from selreport.formula.relearning import Relearner, consequential
+from selreport.formula.relearning import Relearner, factors_to_relearn
 from selreport.formula.syntax import quote
 from selreport.formula.terms import Term
-from selreport.formula.values import Categories, Misuse, State, Value, kind_of
+from selreport.formula.values import Categories, State, Value, kind_of
 from selreport.record.blueprint import Blueprint, Kind
 
 
@@ -62,7 +62,7 @@ class Design:
         return np.zeros(self.n_rows) if self.offset is None else self.offset
 
     def column(self, place: int) -> Floats:
-        """Not a copy."""
+        """One column, as a view that must not be written to."""
         return self._vectors[place]
 
     def relearn(self, train: Mask) -> tuple[Floats, dict[int, str]]:
@@ -86,12 +86,12 @@ class Design:
     @cached_property
     def blueprint(self) -> Blueprint:
         formula = self.formula
-        used = [*(factor for term in formula.terms for factor in term.factors), *formula.offsets]
+        parts = (part for one in formula.expressions for part in one.walk())
         return Blueprint(
             formula=formula.text,
             variables=list(formula.variables),
             kinds=self._kinds,
-            functions=sorted({part.value for factor in used for part in factor.walk() if part.kind == "own"}),
+            functions=sorted({part.value for part in parts if part.kind == "own"}),
             width=len(self.columns),
             intercept=formula.intercept,
             terms=[[factor.key for factor in term.factors] for term in formula.terms],
@@ -131,9 +131,7 @@ class Designs:
         )
         self._require_room(formula.intercept + sum(widths))
 
-        changing = (
-            consequential(formula.terms, formula.intercept) if any(part.learns for part in calls) else set()
-        )
+        changing = factors_to_relearn(formula) if any(part.learns for part in calls) else set()
         interacts = bool(formula.terms) and len(formula.terms[-1].factors) > 1
         positions = term_positions(formula.terms) if interacts else {}
         names, vectors = (["Intercept"], [self._ones]) if formula.intercept else ([], [])
@@ -218,10 +216,8 @@ class Designs:
             )
         value = value if used == value.levels else value.recoded(used)
         if used and value.contrast.name in ("Treatment", "Sum"):
-            try:
+            with errors_at(factor.node):
                 chosen_level(value)
-            except Misuse as misuse:
-                raise factor.node.error(str(misuse)) from None
         return value
 
     def _require_room(self, columns: int) -> None:
@@ -242,7 +238,7 @@ def _margins(term: Term, positions: dict[frozenset[str], int]) -> tuple[int, ...
 def _reference_levels(
     coded: Sequence[list[Group] | None], grouping: dict[Expression, Categories]
 ) -> dict[str, str]:
-    """A factor has a baseline only where a term leaves that level out."""
+    """The baseline of each treatment-coded factor, if some term leaves that level out."""
     reduced = {factor for groups in coded if groups for group in groups for factor, full in group if not full}
     return {
         factor.name: value.levels[chosen_level(value)]
@@ -252,7 +248,7 @@ def _reference_levels(
 
 
 def _unique(names: list[str]) -> tuple[str, ...]:
-    """Levels can be spelt so that two columns get one name. No name ends in ` #2` of its own accord."""
+    """Adds ` #2`, ` #3` and so on to repeated names, which oddly spelt levels can cause."""
     if len(set(names)) == len(names):
         return tuple(names)
     seen: Counter[str] = Counter()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +15,8 @@ from selreport.errors import FitError, listing
 from selreport.formula.rowwise import OPERATORS
 from selreport.formula.syntax import Node
 from selreport.formula.values import (
+    BadInput,
     Categories,
-    Misuse,
     Operation,
     Sorted,
     State,
@@ -67,16 +68,25 @@ class Expression:
                 yield from arg.fixed_parts()
 
 
+@contextmanager
+def errors_at(node: Node) -> Iterator[None]:
+    """Reports an operation's refusal at this place in the formula."""
+    try:
+        yield
+    except BadInput as error:
+        raise node.error(str(error)) from None
+
+
 @dataclass
 class Evaluator:
-    """Call it with numpy's floating-point warnings off: NaN and infinity are looked for afterwards."""
+    """Evaluates expressions over rows. Turn numpy's warnings off: NaN and infinity are sought afterwards."""
 
     columns: Columns
     rows: pd.Index
     labelled: bool = True  # the user knows the rows by these labels
     fitting: bool = False  # these are the study's rows, so what the formula says of them must hold
     train: Mask | None = None  # None: all rows
-    kept: dict[str, Value] = field(default_factory=dict)  # the inputs of whatever learns
+    kept: dict[str, Value] = field(default_factory=dict)  # the inputs of transforms that learn, by key
     states: dict[str, State] = field(default_factory=dict)
     orders: dict[str, Sorted] = field(default_factory=dict)
 
@@ -91,13 +101,10 @@ class Evaluator:
             return np.broadcast_to(float(expression.value), len(self.rows))
         try:
             return self._combine(expression)
-        except Misuse as misuse:
-            where = (
-                ""
-                if misuse.rows is None or not self.labelled
-                else f" See {name_rows(self.rows, misuse.rows)}."
-            )
-            raise expression.node.error(f"{misuse}{where}") from misuse.__cause__
+        except BadInput as error:
+            shown = error.rows if self.labelled else None
+            where = "" if shown is None else f" See {name_rows(self.rows, shown)}."
+            raise expression.node.error(f"{error}{where}") from error.__cause__
 
     def _combine(self, expression: Expression) -> Value:
         inputs = (self._input(arg, expression) for arg in expression.args)
@@ -192,9 +199,7 @@ def total_offset(offsets: Sequence[Expression], evaluator: Evaluator) -> Floats 
         return None
     total = np.zeros(len(evaluator.rows))
     for offset in offsets:
-        try:
+        with errors_at(offset.node):
             total += numbers(evaluator.value(offset))
-        except Misuse as misuse:
-            raise offset.node.error(str(misuse)) from None
         require_finite(total, offset.node.typed, evaluator.rows)
     return total

@@ -12,14 +12,15 @@ import pandas as pd
 
 from selreport.errors import did_you_mean, listing
 from selreport.formula import limits, options, rowwise
-from selreport.formula.evaluation import Evaluator, Expression
+from selreport.formula.evaluation import Evaluator, Expression, errors_at
 from selreport.formula.functions import CONTRASTS, FUNCTIONS, SPELLINGS, advice
 from selreport.formula.own_functions import COLUMN, own_function
 from selreport.formula.syntax import CONSTANTS, POWER, PRECEDENCE, PREFIXES, Node, quote
-from selreport.formula.values import Contrast, Misuse, Operation, numbers
+from selreport.formula.values import BadInput, Contrast, Operation, numbers
 
 _UNLESS_A_COLUMN = {"pi": np.pi, "Inf": np.inf, "NA": np.nan}
 _ONLY_IN_OPTIONS = {"T": True, "F": False, "NULL": None, "None": None}
+_LISTS = [("call", "c"), ("call", "seq"), ("chain", (":",))]
 
 
 @dataclass
@@ -33,40 +34,37 @@ class Scope:
     constants: int = 0  # how many its lists have held so far
 
     def expression(self, node: Node) -> Expression:
-        try:
-            return self._expression(node)
-        except Misuse as misuse:
-            raise node.error(str(misuse)) from None
-
-    def _expression(self, node: Node) -> Expression:
-        if node.kind in ("number", "string"):
-            return _constant(node.value, node)
-        if node.kind == "name" and node.value in CONSTANTS:
-            return _constant(CONSTANTS[node.value], node)
-        if node.kind == "name" and node.value in _UNLESS_A_COLUMN and self.find(node.value) != node.value:
-            return _constant(_UNLESS_A_COLUMN[node.value], node)
-        if node.kind in ("name", "quoted"):
-            return self._column(node.value, node)
-        if node.kind == "prefix":
-            arg = self.expression(node.args[0])
-            key = node.value + _bracketed(arg, PREFIXES[node.value])
-            return _combined(key, "prefix", node.value, node, [arg], rowwise.PREFIXES[node.value])
-        if node.kind == "chain":
-            return self._chain(node)
-        if node.kind == "call":
-            return self._call(node)
-        if node.kind == "dot":
-            raise Misuse(". stands for the other columns only as a term on the right, outside any function.")
-        raise Misuse("Expected one column or calculation here.")
+        with errors_at(node):
+            if node.kind in ("number", "string"):
+                return _constant(node.value, node)
+            if node.kind == "name" and node.value in CONSTANTS:
+                return _constant(CONSTANTS[node.value], node)
+            if node.kind == "name" and node.value in _UNLESS_A_COLUMN and self.find(node.value) != node.value:
+                return _constant(_UNLESS_A_COLUMN[node.value], node)
+            if node.kind in ("name", "quoted"):
+                return self._column(node.value, node)
+            if node.kind == "prefix":
+                arg = self.expression(node.args[0])
+                key = node.value + _bracketed(arg, PREFIXES[node.value])
+                return _combined(key, "prefix", node.value, node, [arg], rowwise.PREFIXES[node.value])
+            if node.kind == "chain":
+                return self._chain(node)
+            if node.kind == "call":
+                return self._call(node)
+            if node.kind == "dot":
+                raise BadInput(
+                    ". stands for the other columns only as a term on the right, outside any function."
+                )
+            raise BadInput("Expected one column or calculation here.")
 
     def _column(self, name: str, node: Node) -> Expression:
         found = self.find(name)
         if found is None:
-            raise Misuse(f"{name[:80]!r} is not a column.{self.hint(name[:80])}")
+            raise BadInput(f"{name[:80]!r} is not a column.{self.hint(name[:80])}")
         return column(found, node)
 
     def require_unambiguous(self, chain: Node) -> None:
-        """`w-tr` must not be read as w minus tr when it is also a column's name."""
+        """Refuses a calculation such as `w-tr` that is also the name of a column."""
         for symbol, (left, right) in zip(chain.value, pairwise(chain.args), strict=True):
             if symbol in "-+/" and right.start == left.end + 1:
                 both = left._replace(end=right.end)
@@ -77,12 +75,12 @@ class Scope:
         self.require_unambiguous(node)
         level = PRECEDENCE[node.value[0]]
         if ":" in node.value:
-            raise Misuse(
+            raise BadInput(
                 "Inside a function, multiply with *. A colon makes an interaction only between terms."
             )
         if "%in%" in node.value:
             if len(node.args) > 2:
-                raise Misuse("Put brackets around what stands before %in%.")
+                raise BadInput("Put brackets around what stands before %in%.")
             arg, choices = self.expression(node.args[0]), self.option(node.args[1])
             key = f"{_bracketed(arg, level)} %in% {options.show(options.several(choices))}"
             return _combined(key, "chain", node.value, node, [arg], rowwise.member(choices))
@@ -99,7 +97,7 @@ class Scope:
             return self._own_call(node)
         if typed == "Q":
             if [arg.kind for arg in node.args] != ["string"]:
-                raise Misuse('Q() takes a column\'s name in quotes, as in Q("my col").')
+                raise BadInput('Q() takes a column\'s name in quotes, as in Q("my col").')
             return self._column(node.args[0].value, node)
         if typed == "I":
             return replace(self.expression(bind(node, ["x"], 1)["x"]), node=node)
@@ -109,13 +107,13 @@ class Scope:
             unknown = (
                 f"is not a formula function.{near or ' In Python, pass your own with the functions option.'}"
             )
-            raise Misuse(f"{typed[:80]}() {advice(typed) or unknown}")
+            raise BadInput(f"{typed[:80]}() {advice(typed) or unknown}")
         make, inputs = FUNCTIONS[name]
         accepted, required, positional = _options_of(name)
         if inputs is None:
             nodes = [arg for arg in node.args if arg.kind != "keyword"]
             if not 0 < len(nodes) <= limits.INPUTS:
-                raise Misuse(f"{typed}() takes from 1 to {limits.INPUTS} columns.")
+                raise BadInput(f"{typed}() takes from 1 to {limits.INPUTS} columns.")
             args = [self.expression(arg) for arg in nodes]
             while name == "poly" and len(args) > 1 and not args[-1].variables:  # the 2 in poly(x, 2)
                 args.pop()
@@ -135,13 +133,13 @@ class Scope:
         ]
         key = f"{typed if name in self.functions else name}({', '.join(shown)})"
         if operation.learn and not all(arg.variables for arg in args):
-            raise Misuse(f"{typed}() needs a column, not a constant.")
+            raise BadInput(f"{typed}() needs a column, not a constant.")
         return _combined(key, "call", name, node, args, operation)
 
     def _own_call(self, node: Node) -> Expression:
         args, arguments, shown = [], [], []
         if len(node.args) > limits.INPUTS:
-            raise Misuse(f"A function takes up to {limits.INPUTS} arguments.")
+            raise BadInput(f"A function takes up to {limits.INPUTS} arguments.")
         for arg in node.args:
             keyword, part = (arg.value, arg.args[0]) if arg.kind == "keyword" else (None, arg)
             unset = (
@@ -157,7 +155,7 @@ class Scope:
             arguments.append((keyword, value))
             shown.append(f"{keyword} = {text}" if keyword else text)
         if not args:
-            raise Misuse(f"{node.value}() needs a column.")
+            raise BadInput(f"{node.value}() needs a column.")
         operation = own_function(node.value, self.functions[node.value], arguments)
         return _combined(f"{node.value}({', '.join(shown)})", "own", node.value, node, args, operation)
 
@@ -212,12 +210,8 @@ def column(name: str, node: Node) -> Expression:
 def constant_value(expression: Expression) -> Any:
     if expression.kind == "constant":
         return expression.value
-    with np.errstate(all="ignore"):
-        value = Evaluator({}, pd.RangeIndex(1)).value(expression)
-    try:
-        return float(numbers(value)[0])
-    except Misuse as misuse:
-        raise expression.node.error(str(misuse)) from None
+    with errors_at(expression.node), np.errstate(all="ignore"):
+        return float(numbers(Evaluator({}, pd.RangeIndex(1)).value(expression))[0])
 
 
 def bind(call: Node, names: Sequence[str], required: int, positional: int | None = None) -> dict[str, Node]:
@@ -247,7 +241,7 @@ def bind(call: Node, names: Sequence[str], required: int, positional: int | None
 
 @cache
 def _options_of(function: str) -> tuple[list[str], int, int]:
-    """Their names, how many are required, and how many can be given by position."""
+    """The names of a function's options, how many are required, and how many can be given by position."""
     make, inputs = FUNCTIONS[function]
     parameters = list(inspect.signature(make).parameters.values())[inputs is None :]
     return (
@@ -258,11 +252,7 @@ def _options_of(function: str) -> tuple[list[str], int, int]:
 
 
 def _is_list(node: Node) -> bool:
-    return node.kind == "list" or (node.kind, node.value) in [
-        ("call", "c"),
-        ("call", "seq"),
-        ("chain", (":",)),
-    ]
+    return node.kind == "list" or (node.kind, node.value) in _LISTS
 
 
 def _constant(value: object, node: Node) -> Expression:
@@ -279,8 +269,5 @@ def _combined(
 
 def _bracketed(operand: Expression, level: int) -> str:
     """The operand's key, in brackets unless it binds more tightly than an operator of `level`."""
-    if operand.kind == "chain" and PRECEDENCE[operand.value[0]] <= level:
-        return f"({operand.key})"
-    if operand.kind == "prefix" and PREFIXES[operand.value] <= level:
-        return f"({operand.key})"
-    return operand.key
+    levels = {"chain": PRECEDENCE, "prefix": PREFIXES}.get(operand.kind)
+    return f"({operand.key})" if levels and levels[operand.value[0]] <= level else operand.key

@@ -1,6 +1,5 @@
 """Functions that make categories: factor, C, relevel and cut."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,9 +7,9 @@ import numpy as np
 
 from selreport.formula import options
 from selreport.formula.values import (
+    BadInput,
     Categories,
     Contrast,
-    Misuse,
     Operation,
     Value,
     categories,
@@ -29,15 +28,15 @@ def ordered(levels: object = None, labels: object = None) -> Operation:
 
 
 def coded(contrast: object = None, levels: object = None) -> Operation:
-    """`C()`."""
+    """`C()`: a factor with the given contrast."""
     if not isinstance(contrast, Contrast | None):
-        raise Misuse("The contrast must be Treatment, Sum, Poly, Helmert or Diff.")
+        raise BadInput("The contrast must be Treatment, Sum, Poly, Helmert or Diff.")
     return _factor(levels, None, contrast)
 
 
 def _factor(levels: object, labels: object, contrast: Contrast | None) -> Operation:
     if labels is not None and levels is None:
-        raise Misuse("labels needs levels, to say which value gets which label.")
+        raise BadInput("labels needs levels, to say which value gets which label.")
     listed = None if levels is None else _distinct("levels", levels)
     names = listed if labels is None else _distinct("labels", labels, len(listed or ()))
 
@@ -47,7 +46,7 @@ def _factor(levels: object, labels: object, contrast: Contrast | None) -> Operat
             codes = found.recoded(listed).codes
             if (unlisted := (codes < 0) & (found.codes >= 0)).any():
                 level = found.levels[found.codes[unlisted.argmax()]]
-                raise Misuse(f"The value {level!r} is not among the levels listed.", unlisted)
+                raise BadInput(f"The value {level!r} is not among the levels listed.", unlisted)
             found = Categories(codes, names, "listed")
         found = replace(found, contrast=contrast or found.contrast)
         return found if found.origin == "listed" else replace(found, origin="data")
@@ -56,21 +55,20 @@ def _factor(levels: object, labels: object, contrast: Contrast | None) -> Operat
 
 
 def relevel(ref: object) -> Operation:
-    def baseline(levels: Sequence[str]) -> str:
+    def baseline(found: Categories) -> str:
+        levels = found.levels if found.origin == "listed" else found.used()
         # As in R, a number is a position counted from 1.
         if isinstance(ref, float) and ref.is_integer() and 1 <= ref <= len(levels):
             return levels[int(ref) - 1]
         return label(ref)
 
     def apply(x: Value) -> Categories:
-        found = categories(x)
-        first = baseline(found.levels if found.origin == "listed" else found.used())
+        first = baseline(found := categories(x))
         moved = found.recoded(sorted(found.levels, key=lambda level: level != first))
         return moved if found.origin == "listed" else replace(moved, origin="data")
 
     def check(x: Value) -> None:
-        found = categories(x)
-        require_level(baseline(found.levels if found.origin == "listed" else found.used()), found.used())
+        require_level(baseline(found := categories(x)), found.used())
 
     return Operation(apply, check=check)
 
@@ -81,7 +79,7 @@ def cut(
     given = options.several(breaks)
     edges = sorted({edge for edge in given if isinstance(edge, float) and not np.isnan(edge)})
     if len(edges) < max(len(given), 2):
-        raise Misuse("breaks must list two or more different numbers, as in cut(age, c(0, 18, 65, Inf)).")
+        raise BadInput("breaks must list two or more different numbers, as in cut(age, c(0, 18, 65, Inf)).")
     closed, lowest = options.flag("right", right), options.flag("include.lowest", include_lowest)
     names = [("({},{}]" if closed else "[{},{})").format(*map(label, pair)) for pair in pairwise(edges)]
     end = 0 if closed else len(names) - 1  # the interval that include.lowest closes
@@ -105,7 +103,7 @@ def cut(
 def _distinct(name: str, option: object, count: int | None = None) -> tuple[str, ...]:
     levels = tuple(map(label, options.several(option)))
     if len(set(levels)) < len(levels):
-        raise Misuse(f"{name} lists a value twice.")
+        raise BadInput(f"{name} lists a value twice.")
     if count not in (None, len(levels)):
-        raise Misuse(f"{name} lists {len(levels)} values for {count} levels.")
+        raise BadInput(f"{name} lists {len(levels)} values for {count} levels.")
     return levels

@@ -4,7 +4,7 @@ No formula text reaches patsy, which would run it as Python.
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,8 +15,8 @@ from selreport.arrays import Floats
 from selreport.formula import limits, options
 from selreport.formula.splines import bounds, knot_spline
 from selreport.formula.values import (
+    BadInput,
     Categories,
-    Misuse,
     Operation,
     State,
     Value,
@@ -25,26 +25,17 @@ from selreport.formula.values import (
     require_level,
 )
 
-# A term's columns come in groups. Each maps its categorical factors to whether every level gets a column.
-Coding = list[dict[str, bool]]
 _EPSILON = np.finfo(float).eps  # patsy divides by the gaps between knots
 
 
-class Coder:
-    """Codes categorical factors so that no term repeats what earlier ones span. Give it terms by degree."""
+def pick_codings(
+    factors: Sequence[str], numeric: frozenset[str], spanned: set[object]
+) -> list[dict[str, bool]]:
+    """Codes a term so that it repeats nothing in `spanned`, to which it adds itself.
 
-    def __init__(self, categorical: Collection[str], in_model: Callable[[frozenset[str]], bool]) -> None:
-        self.categorical, self.in_model = categorical, in_model
-        self.spanned: dict[frozenset[str], set[object]] = {}
-
-    def code(self, factors: Sequence[str]) -> Coding:
-        # Only terms with the same numeric factors can overlap.
-        numeric = frozenset(factor for factor in factors if factor not in self.categorical)
-        if numeric not in self.spanned:
-            self.spanned[numeric] = set()
-            if self.in_model(numeric):
-                pick_contrasts_for_term(SimpleNamespace(factors=()), numeric, self.spanned[numeric])
-        return pick_contrasts_for_term(SimpleNamespace(factors=factors), numeric, self.spanned[numeric])
+    For each group of its columns, says of each categorical factor whether every level gets a column.
+    """
+    return pick_contrasts_for_term(SimpleNamespace(factors=factors), numeric, spanned)
 
 
 def chosen_level(factor: Categories) -> int:
@@ -78,15 +69,13 @@ def contrast_matrix(factor: Categories, full: bool) -> tuple[Floats, list[str]]:
 
 def _scores(option: object, count: int) -> Floats:
     if count > limits.DEGREE + 1:
-        raise Misuse(f"Poly takes up to {limits.DEGREE + 1} levels, not {count:,}. Use another contrast.")
+        raise BadInput(f"Poly takes up to {limits.DEGREE + 1} levels, not {count:,}. Use another contrast.")
     if option is None:
         return np.arange(float(count))
     scores = [options.number("Each score", score) for score in options.several(option)]
     if len(scores) != count or len(set(scores)) != count:
-        raise Misuse(f"Poly needs {count} different scores, one for each level in the data.")
-    return np.array(scores) / max(
-        map(abs, scores)
-    )  # the contrast is the same, and the powers cannot overflow
+        raise BadInput(f"Poly needs {count} different scores, one for each level in the data.")
+    return np.array(scores) / max(map(abs, scores))  # the same contrast, but its powers cannot overflow
 
 
 def cubic(
@@ -99,7 +88,7 @@ def cubic(
 ) -> Operation:
     """`cc` or `cr`. We keep the state and patsy evaluates the basis, since its own state cannot be saved."""
     if df is None and knots is None:
-        raise Misuse("This spline needs df or knots, as in df = 4.")
+        raise BadInput("This spline needs df or knots, as in df = 4.")
     centred = _centred(constraints)
     ends = bounds(lower_bound, upper_bound)
     width, given, learn_knots, check = knot_spline(df, knots, 2 - cyclic - centred, ends, _spread_knots)
@@ -130,7 +119,7 @@ def cubic(
 
 
 def _spread_knots(x: Floats, count: int, low: float, high: float) -> list[float]:
-    """patsy takes the quantiles of the distinct values."""
+    """Knots where patsy puts them: at quantiles of the distinct values."""
     return np.percentile(np.unique(x), np.linspace(0, 100, count + 2)[1:-1]).tolist()
 
 
@@ -138,12 +127,12 @@ def te(widths: Sequence[int], constraints: object = None) -> Operation:
     centred = _centred(constraints)
     width = math.prod(widths) - centred
     if not 0 < width <= limits.BASIS:
-        raise Misuse(f"te() needs from 1 to {limits.BASIS:,} columns, but this has {width:,}. Change df.")
+        raise BadInput(f"te() needs from 1 to {limits.BASIS:,} columns, but this has {width:,}. Change df.")
 
     def product(*bases: Value, means: list[float] | None = None) -> Floats:
         several = [basis(x) for x in bases]
         if [len(part) for part in several] != list(widths):
-            raise Misuse("te() takes splines, polynomials and single columns.")
+            raise BadInput("te() takes splines, polynomials and single columns.")
         return _tensor(several, means)
 
     if not centred:
@@ -163,5 +152,5 @@ def _tensor(bases: list[Floats], means: list[float] | None) -> Floats:
 
 def _centred(constraints: object) -> bool:
     if constraints not in (None, "center"):
-        raise Misuse('constraints can only be "center".')
+        raise BadInput('constraints can only be "center".')
     return constraints is not None

@@ -1,7 +1,7 @@
 """The allow-list: every function that a formula may call, and advice on some that it may not."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +34,8 @@ FUNCTIONS = {
     **{name: _plain(on_numbers(function)) for name, function in _UNARY.items()},
     "log": Function(rowwise.log),
     "round": Function(rowwise.rounded),
-    "pmin": Function(lambda widths: rowwise.extreme(np.minimum), None),
-    "pmax": Function(lambda widths: rowwise.extreme(np.maximum), None),
+    "pmin": Function(lambda widths: on_numbers(lambda *xs: reduce(np.minimum, xs)), None),
+    "pmax": Function(lambda widths: on_numbers(lambda *xs: reduce(np.maximum, xs)), None),
     "power": _plain(on_numbers(np.power), "x", "y"),
     "clip": _plain(on_numbers(np.clip), "x", "min", "max"),
     "ifelse": _plain(Operation(rowwise.ifelse), "test", "yes", "no"),
@@ -50,7 +50,7 @@ FUNCTIONS = {
     "relevel": Function(factors.relevel),
     "cut": Function(factors.cut),
     "scale": Function(scaling.scale),
-    "center": Function(scaling.center),
+    "center": _plain(scaling.scale(scale=False)),
     "standardize": Function(scaling.standardize),
     "poly": Function(scaling.poly, None),
     "ns": Function(splines.ns),

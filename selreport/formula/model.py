@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -25,12 +26,16 @@ class Formula:
     intercept: bool = field(repr=False)
     terms: tuple[Term, ...] = field(repr=False)  # without the intercept; by degree, then as typed
     offsets: tuple[Expression, ...] = field(repr=False)
-    variables: tuple[str, ...] = field(init=False, repr=False)  # on the right side, offsets included
 
-    def __post_init__(self) -> None:
-        parts: list[Term | Expression] = [*self.terms, *self.offsets]
-        used = dict.fromkeys([name for part in parts for name in part.variables])
-        object.__setattr__(self, "variables", tuple(used))
+    @property
+    def expressions(self) -> list[Expression]:
+        """The factors of every term, and the offsets."""
+        return [*(factor for term in self.terms for factor in term.factors), *self.offsets]
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The columns on the right side."""
+        return tuple(dict.fromkeys([name for one in self.expressions for name in one.variables]))
 
     def with_terms(self, terms: Sequence[Term]) -> "Formula":
         """The same response, intercept and offsets with other terms, in a text that parses to them."""
@@ -42,8 +47,7 @@ class Formula:
 
     def undefined(self, columns: Columns) -> Mask:
         """The complete rows in which a transform on the right has no value, like the log of a negative."""
-        factors = [factor for term in self.terms for factor in term.factors]
-        return evaluation.undefined([*factors, *self.offsets], evaluation.unlabelled(columns))
+        return evaluation.undefined(self.expressions, evaluation.unlabelled(columns))
 
 
 def parse_formula(
@@ -52,7 +56,7 @@ def parse_formula(
     reserved: Collection[str] = (),
     functions: Mapping[str, Callable[..., Any]] = NO_FUNCTIONS,
 ) -> Formula:
-    """`.` stands for every column that is not `reserved` and not in the response or an offset."""
+    """In the text, `.` stands for every column that is not `reserved`, in the response or in an offset."""
     scope = Scope(table.names, table.find, functions, table.hint)
     try:
         left, right = parse_sides(text)
@@ -76,16 +80,15 @@ def _factored(formula: Formula) -> set[str]:
 
 
 def _refuse_leak(formula: Formula, name: str) -> None:
-    used = [*(factor for term in formula.terms for factor in term.factors), *formula.offsets]
     way_out = "Remove it from the right side."
     if len(formula.response.variables) > 1:
         way_out = "If it is known before the outcome, compute the response as a column of its own."
-    culprit = next(factor for factor in used if name in factor.variables)
+    culprit = next(factor for factor in formula.expressions if name in factor.variables)
     raise culprit.node.error(f"{name!r} is part of the response, so it cannot also predict it. {way_out}")
 
 
 def _with_quoting_advice(error: PlacedError, text: str, names: Iterable[str]) -> str:
-    """Most faults at a column name such as `my col` or `2020` come from leaving out the backticks."""
+    """The error, with advice to use backticks if it lies at a column name such as `my col` or `2020`."""
     start, end = error.span
     for name in sorted(
         (name for name in names if name.strip() and quote(name) != name), key=len, reverse=True

@@ -3,24 +3,24 @@
 import math
 
 from selreport.formula.syntax import enclose
-from selreport.formula.values import Contrast, Misuse
+from selreport.formula.values import BadInput, Contrast
 
 
 def flag(name: str, option: object) -> bool:
     if option not in (True, False):
-        raise Misuse(f"{name} must be TRUE or FALSE, not {show(option)}.")
+        raise BadInput(f"{name} must be TRUE or FALSE, not {show(option)}.")
     return bool(option)
 
 
 def whole(name: str, option: object, least: int, most: int) -> int:
     if not (isinstance(option, float) and option.is_integer() and least <= option <= most):
-        raise Misuse(f"{name} must be a whole number from {least:,} to {most:,}, not {show(option)}.")
+        raise BadInput(f"{name} must be a whole number from {least:,} to {most:,}, not {show(option)}.")
     return int(option)
 
 
 def number(name: str, option: object) -> float:
     if not (isinstance(option, float) and math.isfinite(option)):
-        raise Misuse(f"{name} must be a finite number, not {show(option)}.")
+        raise BadInput(f"{name} must be a finite number, not {show(option)}.")
     return option
 
 

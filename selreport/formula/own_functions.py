@@ -1,4 +1,4 @@
-"""Functions that a Python caller passes in. They are trusted to run, but not to be row-wise."""
+"""Functions that a Python caller passes in. Each is tested for giving a row a value from that row alone."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,8 +9,8 @@ import pandas as pd
 from selreport.arrays import Ints
 from selreport.data import clock
 from selreport.formula.values import (
+    BadInput,
     Categories,
-    Misuse,
     Operation,
     Value,
     alphabetical,
@@ -38,9 +38,11 @@ def own_function(
             positional = [value for keyword, value in values if keyword is None]
             result = np.asarray(function(*positional, **{key: value for key, value in values if key}))
         except Exception as error:
-            raise Misuse(f"{name}() raised {type(error).__name__} on {len(rows):,} rows: {error}") from error
+            raise BadInput(
+                f"{name}() raised {type(error).__name__} on {len(rows):,} rows: {error}"
+            ) from error
         if result.ndim not in (1, 2) or len(result) != len(rows) or not result.size:
-            raise Misuse(f"{name}() must return a value for each row, but gave the shape {result.shape}.")
+            raise BadInput(f"{name}() must return a value for each row, but gave the shape {result.shape}.")
         return result
 
     def apply(*inputs: Value) -> Value:
@@ -52,7 +54,7 @@ def own_function(
         result = call(series, rows)
         for probe in _probes(series, rows):
             if not _same(call(series, rows[probe]), result[probe]):
-                raise Misuse(
+                raise BadInput(
                     f"{name}() gives a row another value when the other rows change, so held-out rows and "
                     "new rows would be treated differently. Use only the row itself, or center() or scale()."
                 )
@@ -76,7 +78,7 @@ def _series(value: Value) -> pd.Series:
 
 
 def _probes(inputs: list[pd.Series], rows: Ints) -> list[Ints]:
-    """A shuffled half, and lone rows that include the extremes, where clipping at a quantile shows."""
+    """Subsets on which to call the function again: a shuffled half, and each end and extreme alone."""
     half = np.random.default_rng(0).permutation(len(rows))[: (len(rows) + 1) // 2]
     lone = {0, len(rows) - 1}
     for series in inputs:
@@ -99,6 +101,6 @@ def _value(name: str, result: np.ndarray, unknown: np.ndarray) -> Value:
         levels = alphabetical(result[~unknown].tolist())
         return Categories(np.where(unknown, -1, pd.Index(levels).get_indexer(result)), tuple(levels))
     if kind not in ("boolean", "integer", "floating", "mixed-integer-float"):
-        raise Misuse(f"{name}() must return numbers, true/false values or text, not {kind} values.")
+        raise BadInput(f"{name}() must return numbers, true/false values or text, not {kind} values.")
     floats = np.ascontiguousarray(np.where(unknown, np.nan, result.T), dtype=float)
     return logical(floats == 1, unknown) if kind == "boolean" and result.ndim == 1 else floats

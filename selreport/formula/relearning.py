@@ -1,7 +1,7 @@
 """The columns that are rebuilt for each training set, so that held-out rows have no part in them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -11,25 +11,26 @@ from selreport.arrays import Floats, Mask, true_counts
 from selreport.errors import FitError
 from selreport.formula.blocks import Blocks, Group, multiply, term_positions
 from selreport.formula.evaluation import Evaluator, Expression, require_finite
+from selreport.formula.model import Formula
 from selreport.formula.terms import Term
 from selreport.formula.values import basis
 
 
-def consequential(terms: Sequence[Term], intercept: bool) -> set[str]:
+def factors_to_relearn(formula: Formula) -> set[str]:
     """The factors whose learned state can change the space that the columns span.
 
     Another centre for x adds a multiple of g to the columns of scale(x):g, which is harmless if g is a term.
     """
-    positions = term_positions(terms)
+    positions = term_positions(formula.terms)
     found = set()
-    for term in terms:
+    for term in formula.terms:
         for factor in term.factors:
             if factor.learns:
                 affine = (
                     factor.operation and factor.operation.affine and not any(a.learns for a in factor.args)
                 )
                 margin = frozenset(other.key for other in term.factors if other.key != factor.key)
-                if not (affine and (margin in positions if margin else intercept)):
+                if not (affine and (margin in positions if margin else formula.intercept)):
                     found.add(factor.key)
     return found
 

@@ -9,10 +9,10 @@ import pandas as pd
 
 from selreport.arrays import Floats
 from selreport.data import Columns
-from selreport.formula.evaluation import Expression, unlabelled
+from selreport.formula.evaluation import Expression, errors_at, unlabelled
 from selreport.formula.expressions import Scope, bind, constant_value
 from selreport.formula.syntax import Node
-from selreport.formula.values import Categories, Misuse, numbers, to_column
+from selreport.formula.values import Categories, numbers, to_column
 
 
 class Scale(NamedTuple):
@@ -26,6 +26,8 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True)
 class LeftSide:
+    """What stands before the ~."""
+
     text: str  # in one spelling, so that equal responses compare equal
     variables: tuple[str, ...]
     scale: Scale | None
@@ -37,14 +39,11 @@ class LeftSide:
         evaluator = unlabelled(columns)
         evaluated = []
         for part in self.parts:
-            try:
-                with np.errstate(all="ignore"):
-                    value = evaluator.value(part)
+            with errors_at(part.node), np.errstate(all="ignore"):
+                value = evaluator.value(part)
                 if isinstance(value, Categories) and len(self.parts) == 1:
                     return to_column(value)
                 evaluated.append(numbers(value))
-            except Misuse as misuse:
-                raise part.node.error(str(misuse)) from None
         return evaluated[0] if len(evaluated) == 1 else np.column_stack(evaluated)
 
 
@@ -79,20 +78,18 @@ def _scale(expression: Expression) -> Scale | None:
     varying = [arg for arg in expression.args if arg.variables]
     if len(varying) != 1 or (inner := _scale(varying[0])) is None:
         return None
-    if expression.kind == "prefix":
-        return (
-            None if expression.value == "!" else _linear(inner, -1.0 if expression.value == "-" else 1.0, 0.0)
-        )
+    if expression.kind == "prefix" and expression.value != "!":
+        return _linear(inner, -1.0 if expression.value == "-" else 1.0, 0.0)
     if expression.kind == "chain":
         return _through_chain(expression, varying[0], inner)
     if expression.kind != "call":
         return None
     if expression.value == "sqrt":
-        return _root(inner)
+        return _apply("sqrt", inner)
     if expression.value == "log1p":
-        return _log(_linear(inner, 1.0, 1.0), 1.0)
+        return _apply("log", _linear(inner, 1.0, 1.0))
     if expression.value in ("log", "log2", "log10") and expression.operation:
-        return _log(inner, float(numbers(expression.operation.apply(np.array([math.e])))[0]))
+        return _apply("log", inner, float(numbers(expression.operation.apply(np.array([math.e])))[0]))
     return None
 
 
@@ -104,7 +101,7 @@ def _through_chain(chain: Expression, varying: Expression, inner: Scale) -> Scal
     if any(isinstance(value, str) for value in fixed.values()):
         return None
     if symbols == {"^"}:
-        return _root(inner) if fixed.get(chain.args[1].key) == 0.5 else None
+        return _apply("sqrt", inner) if fixed.get(chain.args[1].key) == 0.5 else None
     slope, constant = 1.0, 0.0
     for symbol, arg in zip(["+" if symbols <= {"+", "-"} else "*", *chain.value], chain.args, strict=True):
         if symbol == "/" and (arg is varying or not fixed[arg.key]):
@@ -122,14 +119,10 @@ def _linear(inner: Scale, slope: float, constant: float) -> Scale:
     return inner._replace(slope=slope * inner.slope, constant=slope * inner.constant + constant)
 
 
-def _log(inner: Scale, unit: float) -> Scale | None:
-    """log(a y + b) is log(y + b / a) + log(a)."""
+def _apply(function: str, inner: Scale, unit: float = 1.0) -> Scale | None:
+    """log(a y + b) is log(y + b / a) + log(a), and sqrt(a y + b) is sqrt(a) sqrt(y + b / a)."""
     if inner.function != "identity" or not inner.slope > 0:
         return None
+    if function == "sqrt":
+        return Scale("sqrt", math.sqrt(inner.slope), inner.constant / inner.slope, 0.0)
     return Scale("log", unit, inner.constant / inner.slope, unit * math.log(inner.slope) + 0.0)
-
-
-def _root(inner: Scale) -> Scale | None:
-    if inner.function != "identity" or not inner.slope > 0:
-        return None
-    return Scale("sqrt", math.sqrt(inner.slope), inner.constant / inner.slope, 0.0)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import reduce
 
 import numpy as np
 
@@ -10,8 +9,8 @@ from selreport.arrays import Floats
 from selreport.data import Zoned, clock
 from selreport.formula import options
 from selreport.formula.values import (
+    BadInput,
     Categories,
-    Misuse,
     Operation,
     Value,
     alphabetical,
@@ -35,7 +34,7 @@ def log(base: object = None) -> Operation:
         return on_numbers(np.log)
     size = options.number("base", base)
     if size <= 0 or size == 1:
-        raise Misuse(f"base must be positive and other than 1, not {size:g}.")
+        raise BadInput(f"base must be positive and other than 1, not {size:g}.")
     # As in R: log(1000) / log(10) falls just short of 3.
     exact: dict[float, Callable[..., Value]] = {10: np.log10, 2: np.log2}
     return on_numbers(exact.get(size, lambda x: np.log(x) / np.log(size)))
@@ -44,10 +43,6 @@ def log(base: object = None) -> Operation:
 def rounded(digits: object = 0.0) -> Operation:
     decimals = options.whole("digits", digits, -15, 15)
     return on_numbers(lambda x: x.round(decimals))
-
-
-def extreme(pick: np.ufunc) -> Operation:
-    return on_numbers(lambda *inputs: reduce(pick, inputs))
 
 
 def ifelse(test: Value, yes: Value, no: Value) -> Value:
@@ -66,7 +61,7 @@ def as_numeric(x: Value) -> Floats:
     if isinstance(x, Categories) and x.origin == "listed":
         return np.where(x.codes < 0, np.nan, x.codes + 1.0)
     if is_text(x):
-        raise Misuse(
+        raise BadInput(
             "The numbers of these levels would depend on which ones the data hold. "
             'List them in order: as.numeric(factor(g, levels = c("low", "high"))).'
         )
@@ -77,11 +72,11 @@ def as_date(x: Value) -> np.ndarray:
     if isinstance(x, np.ndarray) and is_date(x):
         return x
     if not (isinstance(x, Categories) and x.origin == "literal"):
-        raise Misuse('This needs a column of dates, or a date such as "2020-01-31".')
+        raise BadInput('This needs a column of dates, or a date such as "2020-01-31".')
     try:
         moment = datetime.fromisoformat(x.levels[0])
     except ValueError:
-        raise Misuse(f'{x.levels[0]!r} is not a date. Write it like "2020-01-31".') from None
+        raise BadInput(f'{x.levels[0]!r} is not a date. Write it like "2020-01-31".') from None
     dates = np.full(len(x.codes), np.datetime64(moment.replace(tzinfo=None)))
     if (offset := moment.utcoffset()) is None:
         return dates
@@ -90,7 +85,7 @@ def as_date(x: Value) -> np.ndarray:
 
 
 def _on_one_clock(left: Value, right: Value) -> tuple[np.ndarray, np.ndarray]:
-    """Instants if both have a zone. A date without one is a reading of the other's clock."""
+    """Two dates made comparable: as instants if both have a time zone, and else as local times."""
     one, other = as_date(left), as_date(right)
     if isinstance(one, Zoned) and isinstance(other, Zoned):
         return np.asarray(one), np.asarray(other)
@@ -112,7 +107,7 @@ def month(x: Value) -> Floats:
 def _require_exact(*sides: Value) -> None:
     floats = [side for side in sides if isinstance(side, np.ndarray) and not is_date(side)]
     if floats and all((np.isfinite(side) & (np.abs(side) >= 2**53)).any() for side in floats):
-        raise Misuse(
+        raise BadInput(
             "Numbers this long lose their last digits, so different codes would be equal. "
             "List the column under the option categories, and put the code in quotes."
         )
@@ -171,7 +166,7 @@ def _comparison(compare: np.ufunc) -> Operation:
 
 
 def _connective(decisive: bool) -> Operation:
-    """`|` when true decides the matter, `&` when false does; the other side may then be missing."""
+    """`|` if `decisive` is true, else `&`. One side with that value decides, even if the other is missing."""
 
     def apply(left: Floats, right: Floats) -> Categories:
         decided = np.logical_or(*(((side != 0) == decisive) & ~np.isnan(side) for side in (left, right)))

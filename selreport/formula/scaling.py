@@ -1,18 +1,20 @@
 """Centring, scaling and orthogonal polynomials."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from selreport.arrays import Floats
 from selreport.errors import FitError
 from selreport.formula import limits, options
-from selreport.formula.values import Misuse, Operation, State, Value, numbers
+from selreport.formula.values import BadInput, Operation, State, Value, numbers
 
 
 def scale(center: object = True, scale: object = True) -> Operation:
-    """R's: each option is a flag or the number to use, and the spread divides by n - 1."""
+    """R's `scale`: each option is a flag or the number to use, and the spread divides by n - 1."""
 
     def learn(x: Floats) -> State:
         middle = shift if not isinstance(shift, bool) else float(x.mean()) if shift else 0.0
@@ -24,12 +26,8 @@ def scale(center: object = True, scale: object = True) -> Operation:
     return Operation(_rescale, learn, given=shift is not True and unit is not True, affine=True)
 
 
-def center() -> Operation:
-    return scale(scale=False)
-
-
 def standardize(center: object = True, rescale: object = True, ddof: object = 0.0) -> Operation:
-    """patsy's: the spread is always about the mean, and divides by n - ddof."""
+    """patsy's `standardize`: the spread is always about the mean, and divides by n - ddof."""
     shifts, scales = options.flag("center", center), options.flag("rescale", rescale)
     lost = options.whole("ddof", ddof, 0, 1)
 
@@ -52,12 +50,12 @@ def _spread(deviations: Floats, lost: int) -> float:
 
 
 def poly(widths: Sequence[int], degree: object = 1.0, raw: object = False) -> Operation:
-    """R's, of one input or several: every product of total degree up to `degree`."""
+    """R's `poly`, of one input or several: every product of total degree up to `degree`."""
     inputs = len(widths)
     highest = options.whole("degree", degree, 1, limits.DEGREE)
     width = math.comb(inputs + highest, inputs) - 1
     if width > limits.BASIS:
-        raise Misuse(
+        raise BadInput(
             f"This polynomial has {width:,} columns; the limit is {limits.BASIS:,}. Lower the degree."
         )
 
@@ -65,13 +63,12 @@ def poly(widths: Sequence[int], degree: object = 1.0, raw: object = False) -> Op
         bases = [basis(index) for index in range(inputs)]
         if inputs == 1:
             return bases[0]
-        return np.array(
-            [
-                math.prod(bases[index][power - 1] for index, power in enumerate(powers) if power)
-                for powers in _exponents(inputs, highest)
-                if any(powers)
-            ]
+        # Each product as the inputs that it multiplies, the last first. Sorted, they are in R's order.
+        products = (
+            one[::-1] for k in range(highest) for one in combinations_with_replacement(range(inputs), k + 1)
         )
+        counts = (sorted(Counter(one).items()) for one in sorted(products))
+        return np.array([math.prod(bases[index][power - 1] for index, power in one) for one in counts])
 
     def powers(*xs: Value) -> Floats:
         return combine(lambda index: np.array([numbers(xs[index]) ** (k + 1) for k in range(highest)]))
@@ -94,16 +91,6 @@ def poly(widths: Sequence[int], degree: object = 1.0, raw: object = False) -> Op
     if options.flag("raw", raw):
         return Operation(powers, width=width)
     return Operation(apply, learn, check, width, affine=True)
-
-
-def _exponents(inputs: int, total: int) -> Iterator[tuple[int, ...]]:
-    """In R's order: the first input's power varies fastest."""
-    if inputs == 0:
-        yield ()
-        return
-    for last in range(total + 1):
-        for others in _exponents(inputs - 1, total - last):
-            yield (*others, last)
 
 
 def _recurrence(x: Floats, degree: int) -> tuple[Floats, Floats]:

@@ -1,6 +1,5 @@
 """R's `bs` and `ns`, as piecewise polynomials over sorted values, because every fold redoes them."""
 
-import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from itertools import pairwise
@@ -10,9 +9,11 @@ import numpy as np
 from selreport.arrays import Floats, Ints, Mask, true_counts
 from selreport.errors import FitError
 from selreport.formula import limits, options
-from selreport.formula.values import Misuse, Operation, Sorted, State
+from selreport.formula.values import BadInput, Operation, Sorted, State
 
-Bounds = tuple[float | None, float | None]
+Boundaries = tuple[float | None, float | None]
+# Each piece's start and width, and the splines on it as polynomials in (x - start) / width.
+Pieces = tuple[list[float], list[float], Floats]  # the coefficients are pieces by splines by powers
 
 
 def ns(
@@ -37,27 +38,22 @@ def bs(
     power = options.whole("degree", degree, 0, limits.DEGREE)
     full = options.flag("intercept", intercept) | options.flag("include_intercept", include_intercept)
     ends = bounds(lower_bound, upper_bound) if boundary_knots is None else _pair(boundary_knots)
-
-    def pieces(breaks: list[float]) -> tuple[list[float], list[float], Floats]:
-        starts, widths, coefficients = _b_splines(breaks, power)
-        return starts, widths, coefficients[:, 0 if full else 1 :]
-
-    return _spline(df, knots, power + full, ends, pieces)
+    return _spline(df, knots, power + full, ends, lambda breaks: _b_splines(breaks, power, full))
 
 
-def bounds(lower: object, upper: object) -> Bounds:
+def bounds(lower: object, upper: object) -> Boundaries:
     low, high = (None if end is None else options.number("A boundary", end) for end in (lower, upper))
     if low is not None and high is not None and low >= high:
-        raise Misuse(f"The lower boundary, {low:g}, must be below the upper one, {high:g}.")
+        raise BadInput(f"The lower boundary, {low:g}, must be below the upper one, {high:g}.")
     return low, high
 
 
-def _pair(boundary_knots: object) -> Bounds:
+def _pair(boundary_knots: object) -> Boundaries:
     if boundary_knots is None:
         return None, None
     ends = options.ascending("Boundary.knots", boundary_knots)
     if len(ends) != 2:
-        raise Misuse("Boundary.knots must be two numbers, as in c(0, 100).")
+        raise BadInput("Boundary.knots must be two numbers, as in c(0, 100).")
     return bounds(*ends)
 
 
@@ -65,7 +61,7 @@ def knot_spline(
     df: object,
     knots: object,
     least: int,
-    ends: Bounds,
+    ends: Boundaries,
     place: Callable[[Floats, int, float, float], list[float]],
 ) -> tuple[int, bool, Callable[[Floats], State], Callable[[Floats], None]]:
     """The width of a spline with `least` columns before its inner knots, whether its options settle its
@@ -76,9 +72,9 @@ def knot_spline(
     else:
         count = 0 if df is None else options.whole("df", df, max(least, 1), limits.SPLINE_DF) - least
     if df is not None and df != least + count:
-        raise Misuse(f"These knots give df = {least + count}. Give either df or knots.")
+        raise BadInput(f"These knots give df = {least + count}. Give either df or knots.")
     if not 0 < least + count <= limits.SPLINE_DF:
-        raise Misuse(f"A spline needs from 1 to {limits.SPLINE_DF:,} columns. Set df.")
+        raise BadInput(f"A spline needs from 1 to {limits.SPLINE_DF:,} columns. Set df.")
 
     def limits_of(least_x: float, most_x: float) -> tuple[float, float]:
         return least_x if ends[0] is None else ends[0], most_x if ends[1] is None else ends[1]
@@ -102,11 +98,7 @@ def knot_spline(
 
 
 def _spline(
-    df: object,
-    knots: object,
-    least: int,
-    ends: Bounds,
-    pieces: Callable[[list[float]], tuple[list[float], list[float], Floats]],
+    df: object, knots: object, least: int, ends: Boundaries, pieces: Callable[[list[float]], Pieces]
 ) -> Operation:
     width, given, learn, check = knot_spline(df, knots, least, ends, _quantile_knots)
 
@@ -169,11 +161,8 @@ def _inside(knots: list[float], low: float, high: float) -> list[float]:
     return sorted(knots)
 
 
-def _b_splines(breaks: list[float], degree: int) -> tuple[list[float], list[float], Floats]:
-    """Each piece's start and width, and the B-splines on it as polynomials in (x - start) / width.
-
-    The coefficients have the shape (pieces, splines, degree + 1). The outer pieces go on past the boundaries.
-    """
+def _b_splines(breaks: list[float], degree: int, full: bool) -> Pieces:
+    """The B-splines, without the first unless `full`. The outer pieces go on past the boundaries."""
     knots = [breaks[0]] * degree + breaks + [breaks[-1]] * degree
     spans = [index for index, (start, end) in enumerate(pairwise(knots)) if start < end]
     starts, widths = [knots[i] for i in spans], [knots[i + 1] - knots[i] for i in spans]
@@ -192,33 +181,24 @@ def _b_splines(breaks: list[float], degree: int) -> tuple[list[float], list[floa
     coefficients = np.zeros((len(spans), len(knots) - degree - 1, degree + 1))
     for piece, index in enumerate(spans):
         coefficients[piece, index - degree : index + 1] = local[piece]
-    return starts, widths, coefficients
+    return starts, widths, coefficients if full else coefficients[:, 1:]
 
 
-def _natural(breaks: list[float], full: bool) -> tuple[list[float], list[float], Floats]:
+def _natural(breaks: list[float], full: bool) -> Pieces:
     """The mixtures of cubic B-splines that are straight at and beyond both boundaries."""
-    starts, widths, cubic = _b_splines(breaks, 3)
+    starts, widths, cubic = _b_splines(breaks, 3, full)
     low, high = breaks[0], breaks[-1]
     padded = [low, *breaks, high]
-    count = cubic.shape[1]
     # The second derivatives at each boundary, up to a factor. They are exact zeros elsewhere, which matters:
-    # the signs of the reflections below, and so R's columns, depend on it.
-    bends = np.zeros((2, count))
+    # the signs in the QR decomposition, and so R's columns, depend on it.
+    bends = np.zeros((2, len(breaks) + 2))
     ratio = (breaks[1] - low) / (padded[3] - low)
     bends[0, :3] = 1, -1 - ratio, ratio
     ratio = (high - breaks[-2]) / (high - padded[-4])
     bends[1, -3:] = ratio, -1 - ratio, 1
-    mixtures = np.eye(count)
-    if not full:
-        bends, mixtures = bends[:, 1:], mixtures[1:]
-    joined = np.concatenate([bends.T, mixtures], axis=1)
-    for step in 0, 1:  # the Householder reflections of R's QR decomposition
-        rest = joined[step:]
-        mirror = rest[:, step].copy()
-        mirror[0] += math.sqrt(mirror @ mirror) * (-1 if mirror[0] < 0 else 1)
-        rest -= mirror[:, None] * (mirror @ rest * (2 / (mirror @ mirror)))
-    coefficients = np.zeros((len(cubic) + 2, len(joined) - 2, 4))
-    np.matmul(joined[2:, 2:], cubic, out=coefficients[1:-1])
+    mixtures = np.linalg.qr(bends.T if full else bends.T[1:], mode="complete").Q[:, 2:].T
+    coefficients = np.zeros((len(cubic) + 2, len(mixtures), 4))
+    np.matmul(mixtures, cubic, out=coefficients[1:-1])
     coefficients[0, :, :2] = coefficients[1, :, :2]
     coefficients[-1] = coefficients[-2] @ _TANGENT_AT_ONE
     return [low, *starts, high], [widths[0], *widths, widths[-1]], coefficients

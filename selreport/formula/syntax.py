@@ -75,7 +75,7 @@ class Node(NamedTuple):
         return self.source[self.start : self.end]
 
     def error(self, message: str) -> "PlacedError":
-        """`message`, then the formula around this node with carets under it."""
+        """An error that gives `message`, then the formula around this node with carets under it."""
         first, last = max(self.start - 60, 0), min(self.end, self.start + 80)
         before = ("..." if first else "") + self.source[first : self.start]
         after = self.source[self.start : last + 40] + ("..." if last + 40 < len(self.source) else "")
@@ -88,6 +88,8 @@ class Node(NamedTuple):
 
 
 class PlacedError(FormulaError):
+    """An error that knows which characters of the formula it is about."""
+
     span = (0, 0)
 
 

@@ -58,7 +58,7 @@ class RightSide:
         return offset
 
     def _sum(self, node: Node, top: bool = False) -> Terms:
-        """`top` says that only additions lie above, so that offsets and the intercept may stand here."""
+        """The terms of a sum. Offsets, 0 and 1 may stand only in a `top` one, which nothing multiplies."""
         terms: Terms = {}
         if node.kind == "chain":
             self.scope.require_unambiguous(node)
@@ -69,7 +69,7 @@ class RightSide:
             if top and sign == "+" and self._is_offset(part):
                 continue
             found = self._product(part) if part is node else self._sum(part, top and sign == "+")
-            self._spend(len(found), part)
+            self._count_steps(len(found), part)
             if part is node:
                 return found
             if sign == "+":
@@ -85,7 +85,7 @@ class RightSide:
     def _product(self, node: Node) -> Terms:
         if node.kind == "dot":
             self.dots += 1
-            self._spend(len(self.scope.names), node)
+            self._count_steps(len(self.scope.names), node)
             others = [column(name, node) for name in self.scope.names if name not in self.left_out]
             return {factor.key: (factor,) for factor in others}
         if node.kind != "chain":
@@ -145,7 +145,7 @@ class RightSide:
         return terms
 
     def _interact(self, left: Terms, right: Terms, node: Node) -> Terms:
-        self._spend(4 * len(left) * len(right) + len(left) + len(right), node)
+        self._count_steps(4 * len(left) * len(right) + len(left) + len(right), node)
         terms: Terms = {}
         for first in left.values():
             for second in right.values():
@@ -157,7 +157,7 @@ class RightSide:
                     terms[key] = tuple(factors.values())
         return terms
 
-    def _spend(self, steps: int, node: Node) -> None:
+    def _count_steps(self, steps: int, node: Node) -> None:
         self.steps += steps
         if self.steps > limits.EXPANSION_STEPS + 4 * len(self.scope.names):
             raise self._too_many(node)

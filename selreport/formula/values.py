@@ -14,8 +14,8 @@ from selreport.errors import did_you_mean, listing
 from selreport.record.blueprint import Kind
 
 
-class Misuse(Exception):
-    """An operation cannot take its options or inputs. Whoever catches this knows the place in the formula."""
+class BadInput(Exception):
+    """An operation cannot take its options or inputs. The caller adds the place in the formula."""
 
     def __init__(self, message: str, rows: Mask | None = None) -> None:
         super().__init__(message)
@@ -113,14 +113,16 @@ def numbers(value: Value) -> Floats:
     if isinstance(value, Categories):
         if value.origin != "logical":
             shown = listing([repr(level) for level in value.levels[:4]], 3).replace("1 more", "more")
-            raise Misuse(f'This needs numbers, but gets categories ({shown}). Compare them, as in g == "a".')
+            raise BadInput(
+                f'This needs numbers, but gets categories ({shown}). Compare them, as in g == "a".'
+            )
         return np.where(value.codes < 0, np.nan, value.codes)
     if value.ndim == 2:
-        raise Misuse(
+        raise BadInput(
             "This needs one column, but gets several. Make the spline or polynomial a term by itself."
         )
     if value.dtype.kind == "M":
-        raise Misuse("This needs numbers, but gets dates. Use as.numeric(date), year(date) or month(date).")
+        raise BadInput("This needs numbers, but gets dates. Use as.numeric(date), year(date) or month(date).")
     return value
 
 
@@ -155,4 +157,4 @@ def alphabetical(levels: Iterable[str]) -> list[str]:
 def require_level(level: str, levels: Sequence[str]) -> None:
     if level not in levels:
         known = f" The levels are {listing([repr(known) for known in levels])}."
-        raise Misuse(f"{level!r} is not a level here.{did_you_mean(level, levels) or known}")
+        raise BadInput(f"{level!r} is not a level here.{did_you_mean(level, levels) or known}")

@@ -155,7 +155,7 @@ def _add_table(document: Any, element: Any) -> None:
     style = document.styles["Table Text"].style_id
     for line in lines:
         row, heading = table.add_row(), line.getparent().tag == "thead"
-        for flag in ("cantSplit", "tblHeader")[: 1 + heading]:
+        for flag in ("cantSplit", "tblHeader") if heading else ("cantSplit",):
             row._tr.get_or_add_trPr().append(parse_xml(f"<w:{flag} {nsdecls('w')}/>"))
         if "signatures" in element.classes and not heading:
             row.height = Mm(9)
