@@ -22,7 +22,7 @@ from selreport.errors import FitError, SelreportError
 from selreport.formula import Designs, apply_blueprint, parse_formula, quote
 from selreport.formula.functions import CONTRASTS, FUNCTIONS, SPELLINGS
 from selreport.record.blueprint import Blueprint
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 OWN = {
     "twice": lambda x, by=2: x.astype(float) * by,  # text times 10**9 would fill the memory
@@ -112,7 +112,7 @@ def simulated(size):
         id=[f"p{row}" for row in range(size)],
         date=pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, size), "D"),
     )
-    table = open_table(frame, Reading())
+    table = open_table(frame, ReadingOptions())
     return table, table.columns(list(frame))
 
 
@@ -211,10 +211,11 @@ def exercise(text, rng, reached):
     blueprint = Blueprint.model_validate_json(design.blueprint.model_dump_json())
     assert same(apply_blueprint(blueprint, used, rows, OWN)[0], matrix), "the blueprint gives another matrix"
     if len(design.relearned):
-        assert same(design.relearn(np.arange(len(rows))).T, matrix[:, design.relearned]), "relearning differs"
+        relearned = design.relearn_one(np.ones(len(rows), bool))
+        assert same(relearned.T, matrix[:, design.relearned]), "relearning differs"
         try:
-            train = np.array(rng.choices(range(len(rows)), k=rng.choice([1, 2, len(rows)])))
-            redone = design.relearn(train)
+            train = rng.choices(range(len(rows)), k=rng.choice([1, 2, len(rows)]))
+            redone = design.relearn_one(np.isin(np.arange(len(rows)), train))
             assert redone.shape == (len(design.relearned), len(rows)) and np.isfinite(redone).all(), (
                 "bad relearn"
             )

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 import selreport as sr
-from selreport.checks.fitness.baseline import check_baseline
-from selreport.checks.inputs import Case
-from selreport.validation.expected import expected_error
+from selreport.checks.inputs import CheckInputs
+from selreport.checks.registry import registry
 from selreport.validation.workers import numerics
 
 CANDIDATES = {
@@ -31,8 +30,7 @@ def status(data, candidate):
     """The baseline check as `defend` runs it, without waiting for the other checks."""
     summary = sr.compare(data, [candidate], jobs=1).parts
     with numerics():
-        expected = expected_error(summary.contest, summary.index)
-        return check_baseline(Case(summary.contest, summary.index), expected.estimate)[0].status
+        return registry()["baseline"].run(CheckInputs(summary, summary.index, {})).status
 
 
 if __name__ == "__main__":

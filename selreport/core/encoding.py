@@ -12,8 +12,7 @@ from selreport.core.response import UNTRANSFORMED, Binary, Count, Proportion, Re
 from selreport.core.sample import LARGEST, Sample, row_keys
 from selreport.data import Column
 from selreport.errors import DataError, StudyError, did_you_mean, listing
-from selreport.formula import Formula
-from selreport.formula import Response as LeftSide
+from selreport.formula import Formula, LeftSide
 from selreport.study import Candidate, Options
 
 

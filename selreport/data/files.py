@@ -24,7 +24,7 @@ from selreport.data.workbook import MOST_SHEET_CELLS, read_workbook
 from selreport.data.xlsx import column_number
 from selreport.errors import DataError, SelreportError, did_you_mean, listing
 from selreport.numbers import counted
-from selreport.study.reading import Reading
+from selreport.study.reading import ReadingOptions
 
 MOST_FILE_BYTES = 4_000_000_000
 MOST_UNPACKED_BYTES = 1_000_000_000
@@ -46,7 +46,6 @@ _UNSUPPORTED = (
     ".tar",
     ".toml",
 )
-_LIBRARIES = {"python_calamine": "python-calamine", "pyreadstat": "pyreadstat"}
 
 
 def _only_member(file: IO[bytes]) -> IO[bytes]:
@@ -86,7 +85,7 @@ def locate(given: str | Path) -> Path:
     )
 
 
-def read_file(path: Path, reading: Reading) -> tuple[Grid, str]:
+def read_file(path: Path, reading: ReadingOptions) -> tuple[Grid, str]:
     """The table, and the SHA-256 of the file's bytes."""
     suffix = path.suffix.lower()
     try:
@@ -106,22 +105,21 @@ def read_file(path: Path, reading: Reading) -> tuple[Grid, str]:
     except DataError as error:
         raise DataError(f"Cannot read {path.name!r}. {error}") from None
     except ModuleNotFoundError as error:
-        library = _LIBRARIES.get(error.name or "", error.name)
-        raise DataError(f"Reading {path.name!r} needs one more library: pip install {library}") from None
+        raise DataError(f"Reading {path.name!r} needs one more library: pip install {error.name}") from None
     except (SelreportError, MemoryError):
         raise
+    except PermissionError:
+        raise DataError(
+            f"Cannot open {path.name!r}: permission denied. Close it in other programs."
+        ) from None
     except Exception as error:  # each library has its own errors for a damaged file
-        if isinstance(error, PermissionError):
-            raise DataError(
-                f"Cannot open {path.name!r}: permission denied. Close it in other programs."
-            ) from None
         raise DataError(
             f"Cannot read {path.name!r} as {_FORMATS.get(suffix, suffix[1:] or 'text')}: {error!s:.200}. "
             "Check that it is complete, has no password and has the right extension."
         ) from error
 
 
-def _read(path: Path, raw: bytes, reading: Reading) -> Grid:
+def _read(path: Path, raw: bytes, reading: ReadingOptions) -> Grid:
     suffix = path.suffix.lower()
     inner = Path(path.stem).suffix.lower() if suffix in _UNPACKERS else ""
     if suffix in _UNSUPPORTED or inner in (*_UNSUPPORTED, *_FORMATS):
@@ -158,7 +156,7 @@ def _check_unpacked(size: int) -> None:
 
 
 def _check_workbook(raw: bytes) -> None:
-    """A sheet is held as a full rectangle, so one stray value in a far corner would exhaust the memory."""
+    """Refuses too large a sheet. It is loaded as a full rectangle, which one far-off cell can make huge."""
     archive = zipfile.ZipFile(io.BytesIO(raw))
     _check_unpacked(sum(member.file_size for member in archive.infolist()))
     for member in archive.infolist():

@@ -8,18 +8,20 @@ import pyarrow as pa
 
 from selreport.arrays import Floats
 from selreport.data.grid import Grid
-from selreport.data.words import alphabetical
+from selreport.data.words import alphabetical_order
 from selreport.errors import DataError
 
 _WIDE = 64  # columns from which one look at the whole frame is quicker than one at each column
+# From pandas 3, copy-on-write keeps a view apart from the user's later edits. Before, only a copy does.
+MUST_COPY = pd.__version__.startswith("2.")
 
 
 def read_memory(data: object) -> Grid:
     try:
         if isinstance(data, pd.DataFrame):
-            frame = data.copy(deep=False)  # copy-on-write then shields our views from later edits
+            frame = data.copy(deep=MUST_COPY)
         elif isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
-            frame = pd.DataFrame(data, copy=False)
+            frame = pd.DataFrame(data, copy=MUST_COPY)
         elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.Series):
             frame = from_arrow(pa.table(data))
         else:
@@ -37,19 +39,24 @@ def read_memory(data: object) -> Grid:
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:
+    for place, field in enumerate(table.schema):
+        # Polars numbers its categories without a sign, which pyarrow before 23 cannot hand to pandas.
+        if pa.types.is_dictionary(kind := field.type) and pa.types.is_unsigned_integer(kind.index_type):
+            signed = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+            table = table.set_column(place, field.name, table[place].cast(signed))
     # Integers with gaps would become floats, and long identifiers would lose digits.
     frame = table.to_pandas(
         types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None,
         date_as_object=False,
     )
-    names = set(unarranged(table))
+    names = set(unordered_dictionaries(table))
     for place, name in enumerate(frame.columns):
         if str(name) in names and isinstance(column := frame.iloc[:, place].array, pd.Categorical):
             frame.isetitem(place, column.reorder_categories(_sorted(column.categories)))
     return frame
 
 
-def unarranged(table: pa.Table) -> list[str]:
+def unordered_dictionaries(table: pa.Table) -> list[str]:
     """The dictionaries whose levels may be listed as they happened to appear: unordered, and not known to
     come from pandas or R."""
     if b"r" in (table.schema.metadata or {}):
@@ -63,7 +70,7 @@ def unarranged(table: pa.Table) -> list[str]:
 def _sorted(levels: pd.Index) -> pd.Index:
     if levels.inferred_type != "string":
         return levels.sort_values()
-    return levels[alphabetical(pa.array(levels.tolist(), pa.large_string()))]
+    return levels[alphabetical_order(pa.array(levels.tolist(), pa.large_string()))]
 
 
 def frame_grid(frame: pd.DataFrame, format: str, rows: pd.Index) -> Grid:

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Mask
 from selreport.data import Columns
 from selreport.errors import FitError, listing
 from selreport.formula.rowwise import OPERATORS
 from selreport.formula.syntax import Node
 from selreport.formula.values import (
+    BadInput,
     Categories,
-    Misuse,
     Operation,
     Sorted,
     State,
@@ -67,16 +68,25 @@ class Expression:
                 yield from arg.fixed_parts()
 
 
+@contextmanager
+def errors_at(node: Node) -> Iterator[None]:
+    """Reports an operation's refusal at this place in the formula."""
+    try:
+        yield
+    except BadInput as error:
+        raise node.error(str(error)) from None
+
+
 @dataclass
 class Evaluator:
-    """Call it with numpy's floating-point warnings off: NaN and infinity are looked for afterwards."""
+    """Evaluates expressions over rows. Turn numpy's warnings off: NaN and infinity are sought afterwards."""
 
     columns: Columns
     rows: pd.Index
     labelled: bool = True  # the user knows the rows by these labels
     fitting: bool = False  # these are the study's rows, so what the formula says of them must hold
-    train: Ints | None = None  # None: all rows
-    kept: dict[str, Value] = field(default_factory=dict)  # the inputs of whatever learns
+    train: Mask | None = None  # None: all rows
+    kept: dict[str, Value] = field(default_factory=dict)  # the inputs of transforms that learn, by key
     states: dict[str, State] = field(default_factory=dict)
     orders: dict[str, Sorted] = field(default_factory=dict)
 
@@ -91,13 +101,10 @@ class Evaluator:
             return np.broadcast_to(float(expression.value), len(self.rows))
         try:
             return self._combine(expression)
-        except Misuse as misuse:
-            where = (
-                ""
-                if misuse.rows is None or not self.labelled
-                else f" See {name_rows(self.rows, misuse.rows)}."
-            )
-            raise expression.node.error(f"{misuse}{where}") from misuse.__cause__
+        except BadInput as error:
+            shown = error.rows if self.labelled else None
+            where = "" if shown is None else f" See {name_rows(self.rows, shown)}."
+            raise expression.node.error(f"{error}{where}") from error.__cause__
 
     def _combine(self, expression: Expression) -> Value:
         inputs = (self._input(arg, expression) for arg in expression.args)
@@ -135,23 +142,22 @@ class Evaluator:
                     operation.check(*arrays)
                 except FitError as error:
                     raise FitError(f"{expression.name} cannot be built: {error}") from None
-            state = operation.learn(
-                *(x if self.train is None else x.take(self.train, axis=-1) for x in arrays)
+            training = (x if self.train is None else x.compress(self.train, axis=-1) for x in arrays)
+            self.states[expression.key] = operation.learn(*training)
+        state = self.states[expression.key]
+        if not all(math.isfinite(number) for part in state.values() for number in part):
+            raise FitError(
+                f"{expression.name} cannot be built: its values are too extreme. Change their units."
             )
-            if not all(math.isfinite(number) for part in state.values() for number in part):
-                raise FitError(
-                    f"{expression.name} cannot be built: its values are too extreme. Change their units."
-                )
-            self.states[expression.key] = state
         if not operation.sorts:
-            return operation.apply(self.states[expression.key], *arrays)
+            return operation.apply(state, *arrays)
         source = expression.args[0]
         if source.learns or source.key not in self.orders:
             order = np.argsort(arrays[0])
             ranks = np.empty_like(order)
             ranks[order] = np.arange(len(order))
             self.orders[source.key] = Sorted(arrays[0][order], ranks)
-        return operation.apply(self.states[expression.key], self.orders[source.key])
+        return operation.apply(state, self.orders[source.key])
 
 
 def undefined(expressions: Iterable[Expression], evaluator: Evaluator) -> Mask:
@@ -193,9 +199,7 @@ def total_offset(offsets: Sequence[Expression], evaluator: Evaluator) -> Floats 
         return None
     total = np.zeros(len(evaluator.rows))
     for offset in offsets:
-        try:
+        with errors_at(offset.node):
             total += numbers(evaluator.value(offset))
-        except Misuse as misuse:
-            raise offset.node.error(str(misuse)) from None
         require_finite(total, offset.node.typed, evaluator.rows)
     return total

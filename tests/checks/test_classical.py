@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose
 
 import selreport as sr
 from selreport.core.inference import uncertainty
-from selreport.core.residuals import Residuals
 
 NAMED = [
     "breusch_pagan",
@@ -69,8 +68,8 @@ def test_a_row_with_a_level_of_its_own_has_no_cooks_distance(simulated, defend):
     [("y ~ x + z + g", "gaussian", ""), ("count ~ x + g + offset(log(exposure))", "poisson", "_poisson")],
 )
 def test_closed_form_deletions_and_robust_errors_equal_r(formula, family, suffix, simulated, r_answers):
-    contest = sr.compare(simulated, [formula], family=family).parts.results
-    residuals = Residuals(contest.fit(0))
+    parts = sr.compare(simulated, [formula], family=family).parts
+    residuals = parts.results.model(0).residuals
     assert_allclose(residuals.studentised, r_answers["tests"]["studentised" + suffix], rtol=1e-6)
-    errors = uncertainty(residuals, contest.sample, robust=True).of(np.eye(residuals.rank))
+    errors = uncertainty(residuals, parts.validator.sample, robust=True).of(np.eye(residuals.rank))
     assert_allclose(errors, r_answers["tests"]["hc3" + suffix], rtol=1e-6)

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from selreport.checks.finding import finding, grade
-from tests.diagnostics.test_residual_checks import FAMILIES, respond
 
 import selreport as sr
+from selreport.checks.grading import grade
+from tests.checks.test_residual_checks import FAMILIES, respond
 
 QUICK = {"repeats": 1, "subsamples": 20, "jobs": 1}
 
@@ -82,13 +82,12 @@ def test_a_logarithm_of_a_long_tailed_variable_is_found(rng, defend):
     assert checks.status["nonlinearity"] == "fail"
 
 
-def test_a_large_effect_that_could_be_chance_is_no_pass():
-    check = finding("unequal-variance", grade(0.2, 2.4, 1.5, 2), "the ratio is 2.4.", "Mend.")
-    assert (check.status, check.message, check.remedy) == (
-        "not assessed",
-        "Too few data to tell: the ratio is 2.4.",
-        None,
-    )
+def test_a_large_effect_that_could_be_chance_is_no_pass(defend):
+    assert grade(0.2, 2.4, 1.5, 2) == "not assessed"
+    data = pd.DataFrame({"g": ["calm", "wild"] * 6, "y": [0, -2, 1, 1, -1, 3, 0, -1, 0.5, 0, -0.5, 5]})
+    check = defend(data, ["y ~ g"]).checks.loc["unequal-variance"]
+    assert (check.status, check.effect > 2, pd.isna(check.remedy)) == ("not assessed", True, True)
+    assert check.message.startswith("Too few data to tell: ")
 
 
 def test_a_model_whose_form_cannot_be_tested_is_conditional(rng, defend):

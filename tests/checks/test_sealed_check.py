@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy.special import logit
-from tests.diagnostics.test_residual_checks import FAMILIES, respond
 
 import selreport as sr
+from tests.checks.test_residual_checks import FAMILIES, respond
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from selreport.checks.finding import finding
 
+from selreport.checks.grading import finding
 from selreport.checks.verdict import arrange, judge
 from selreport.study import Options
 
@@ -28,8 +28,8 @@ from selreport.study import Options
 )
 def test_the_verdict(statuses, options, verdict):
     options = Options(**options)
-    checks = arrange([finding(code, status, "Found.", "Mend.") for code, status in statuses.items()], options)
-    assert judge(checks, options.goal)[0] == verdict
+    findings = {code: finding(status) for code, status in statuses.items()}
+    assert judge(arrange(findings, options), findings, options.goal)[0] == verdict
 
 
 def test_an_accepted_finding_keeps_its_status(line, defend):

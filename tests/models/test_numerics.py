@@ -1,5 +1,6 @@
 """Scaling, aliasing, separation and values that are not finite."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -146,10 +147,10 @@ def test_the_log_of_zero_fails_its_candidate_by_term_and_row(simulated):
 def test_statsmodels_would_catch_a_wrong_fit(cells, simulated, monkeypatch):
     monkeypatch.setattr(independent, "MOST_CELLS", cells)
     fit = sr.compare(simulated, ["answer ~ x + z"]).parts.results.model(0)
-    assert independent.statsmodels_gap(fit) < 1e-8
-    wrong = type(fit)(fit.design, fit.outcome, fit.coefficients * 1.05, fit.eta * 1.05)
+    assert fit.independent_gap() < 1e-8
+    wrong = replace(fit, coefficients=fit.coefficients * 1.05, eta=fit.eta * 1.05)
     with pytest.raises(sr.SelreportError, match="statsmodels fits"):
-        independent.statsmodels_gap(wrong)
+        wrong.independent_gap()
 
 
 @pytest.mark.parametrize(

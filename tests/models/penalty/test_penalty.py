@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from tests.fitting.search.building import learner, refit, simulate
 
 from selreport.core.resamples import LeaveOneOut
 from selreport.errors import FitError, StudyError
 from selreport.models.penalty import descent
 from selreport.study.candidates import ElasticNet, Lasso, Model, Ridge
+from tests.models.search.building import learner, refit, simulate
 
 GLMNET = json.loads(Path(__file__).with_name("glmnet.json").read_text())["cases"]
 FAMILIES = ["gaussian", "binomial", "poisson"]

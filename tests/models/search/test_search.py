@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from tests.fitting.search.building import learner, plus, refit, simulate
 
 from selreport.core.resamples import LeaveOneOut
 from selreport.errors import FitError, StudyError
@@ -19,6 +18,7 @@ from selreport.models.glm.learner import Regression
 from selreport.models.search import exhaustive
 from selreport.models.search.squares import ScaledDesign
 from selreport.study.candidates import Model, Search
+from tests.models.search.building import learner, plus, refit, simulate
 
 METHODS = ["exhaustive", "forward", "backward"]
 FAMILIES = [
