@@ -8,7 +8,7 @@ import pandas as pd
 
 from selreport.arrays import thinned
 from selreport.audit.hashes import column_digest, json_digest, table_digest
-from selreport.core.sample import Sample
+from selreport.core import Sample
 from selreport.data import Column, Columns, Table
 from selreport.errors import DataError
 from selreport.study import Options

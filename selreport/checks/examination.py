@@ -16,8 +16,9 @@ from selreport.record.draft import Draft, Finding
 from selreport.record.findings import Performance, Perturbation, Stability
 from selreport.record.results import Results
 from selreport.study.options import CheckCode
+from selreport.validation import Shortcuts
 from selreport.validation.choice import contenders, shortlist
-from selreport.validation.shortcuts import SLIGHT_REMOVAL, Shortcuts
+from selreport.validation.shortcuts import SLIGHT_REMOVAL
 from selreport.validation.summary import Summary
 
 RUNS = 40  # without 1% of the units

@@ -2,9 +2,7 @@
 
 from functools import cached_property, partial
 
-from selreport.core.model import FittedModel
-from selreport.core.resamples import Resamples
-from selreport.core.residuals import Residuals
+from selreport.core import FittedModel, Resamples, Residuals
 from selreport.findings.agreement import Agreement, out_of_fold
 from selreport.findings.features import MainEffects, main_effects
 from selreport.findings.learning import ordinary_folds
@@ -14,9 +12,8 @@ from selreport.findings.yardstick import Likeness
 from selreport.record.draft import Finding
 from selreport.record.findings import ExpectedError
 from selreport.study.options import CheckCode
+from selreport.validation import HeldOut, Shortcuts
 from selreport.validation.expected import expected_error
-from selreport.validation.results import HeldOut
-from selreport.validation.shortcuts import Shortcuts
 from selreport.validation.summary import Summary
 
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from selreport.record.selection import Override
+from selreport.validation import CVResults
 from selreport.validation.choice import ContenderChecks
-from selreport.validation.results import CVResults
 from selreport.validation.rules import CRITERIA
 from selreport.validation.summary import Summary
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from selreport.core.model import FittedModel
+from selreport.core import FittedModel
 
 
 def shrinking(model: FittedModel) -> Literal["stronger penalty", "ridge"] | None:

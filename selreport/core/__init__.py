@@ -1,1 +1,33 @@
 """The seams between the models and everything that uses them. Nothing here fits."""
+
+from selreport.core.family import Family, FreeShape
+from selreport.core.inference import Uncertainty, critical, one_sided, two_sided
+from selreport.core.learner import Learner, PathLearner, Refits, Remark, fit_size
+from selreport.core.model import FittedModel, Step
+from selreport.core.outcome import Outcome
+from selreport.core.resamples import LeaveOneOut, Resamples
+from selreport.core.residuals import Residuals
+from selreport.core.response import Response
+from selreport.core.sample import Sample
+
+__all__ = [
+    "Family",
+    "FittedModel",
+    "FreeShape",
+    "Learner",
+    "LeaveOneOut",
+    "Outcome",
+    "PathLearner",
+    "Refits",
+    "Remark",
+    "Resamples",
+    "Residuals",
+    "Response",
+    "Sample",
+    "Step",
+    "Uncertainty",
+    "critical",
+    "fit_size",
+    "one_sided",
+    "two_sided",
+]

@@ -8,16 +8,11 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, sums_by
+from selreport.core import Family, FittedModel, Outcome, Response, two_sided
 from selreport.core.basis import gram
-from selreport.core.family import Family
-from selreport.core.inference import two_sided
-from selreport.core.model import FittedModel
-from selreport.core.outcome import Outcome
-from selreport.core.response import Response
 from selreport.errors import FitError
 from selreport.models.glm.newton import maximise
-from selreport.validation.results import HeldOut
-from selreport.validation.units import Units
+from selreport.validation import HeldOut, Units
 
 
 class Totals(NamedTuple):

@@ -10,18 +10,13 @@ import scipy
 from statsmodels.stats.proportion import proportion_confint
 
 from selreport.arrays import Floats, Ints, stream, thinned
-from selreport.core.inference import Uncertainty, critical
+from selreport.core import FittedModel, Residuals, Sample, Uncertainty, critical
 from selreport.core.metrics import roc_curve
-from selreport.core.model import FittedModel
-from selreport.core.residuals import Residuals
-from selreport.core.sample import Sample
 from selreport.data import Columns
 from selreport.errors import SelreportError
 from selreport.formula import apply_blueprint
 from selreport.record.charts import Band, Charts, Effect, Influence, Points
-from selreport.validation.results import CVResults
-from selreport.validation.units import Units
-from selreport.validation.validator import Validator
+from selreport.validation import CVResults, Units, Validator
 
 MOST_POINTS = 600
 MOST_EFFECTS = 6

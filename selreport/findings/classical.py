@@ -10,10 +10,8 @@ from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.stattools import durbin_watson, jarque_bera
 
 from selreport.arrays import Floats, finite
+from selreport.core import FittedModel, Residuals, Sample
 from selreport.core.basis import triangular_factor
-from selreport.core.model import FittedModel
-from selreport.core.residuals import Residuals
-from selreport.core.sample import Sample
 from selreport.formula import DesignTerm
 
 

@@ -13,7 +13,7 @@ from selreport.arrays import Floats, Ints, thinned
 from selreport.core.basis import column_sds, row_blocks
 from selreport.formula import Design, Designs, DesignTerm, Formula, Term, limits, parse_formula, quote
 from selreport.formula.evaluation import Expression
-from selreport.validation.validator import Validator
+from selreport.validation import Validator
 
 
 @dataclass(frozen=True)

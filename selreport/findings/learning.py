@@ -3,17 +3,15 @@
 import numpy as np
 
 from selreport.arrays import Bits, Floats, Ints, Mask, stream, thinned, true_counts
-from selreport.core.learner import Learner
+from selreport.core import Learner, Resamples, Response, Sample
 from selreport.core.metrics import BRIER, SQUARED_ERROR, Metric
-from selreport.core.resamples import FEWEST_TRAINING_ROWS, Resamples
-from selreport.core.response import Response
-from selreport.core.sample import Sample
+from selreport.core.resamples import FEWEST_TRAINING_ROWS
 from selreport.findings.perturbation import SUBSAMPLE
 from selreport.record.findings import LearningPoint, VariancePoint
 from selreport.study import Options
+from selreport.validation import CVResults, affordable
 from selreport.validation.crossvalidation import LARGEST_LOSS, RefitInputs
-from selreport.validation.results import CVResults
-from selreport.validation.shortcuts import CURVES, affordable
+from selreport.validation.shortcuts import CURVES
 from selreport.validation.splits import make_splits
 from selreport.validation.workers import Task, Workers
 

@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, stream
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
+from selreport.core import FittedModel, Response
 from selreport.data import Column, clock
 from selreport.formula import Term
 from selreport.record.findings import Limits, Monitoring, Performance, Segment, Variable
 from selreport.study import Options
+from selreport.validation import HeldOut, Validator
 from selreport.validation.evidence import cost_of
-from selreport.validation.results import HeldOut
-from selreport.validation.validator import Validator
 
 MOST_VARIABLES = 60
 MOST_LEVELS = 12

@@ -3,16 +3,14 @@
 import numpy as np
 
 from selreport.arrays import Bits, Floats, stream
+from selreport.core import PathLearner, Resamples
 from selreport.core.basis import column_sds
-from selreport.core.learner import PathLearner
-from selreport.core.resamples import Resamples
 from selreport.findings.perturbation import SUBSAMPLE
 from selreport.record.selection import Path, Trace
 from selreport.study import Options
+from selreport.validation import CVResults, affordable
 from selreport.validation.choice import path_picks
 from selreport.validation.crossvalidation import RefitInputs
-from selreport.validation.results import CVResults
-from selreport.validation.shortcuts import affordable
 from selreport.validation.workers import Task, Workers, pieces
 
 MOST_TRACES = 25

@@ -6,12 +6,11 @@ import numpy as np
 
 from selreport.arrays import Ints, stream
 from selreport.findings.yardstick import Likeness
+from selreport.validation import CVResults, Shortcuts, Validator, affordable
 from selreport.validation.reruns import rerun, rerun_size
-from selreport.validation.results import CVResults
 from selreport.validation.rules import CRITERIA, pick_by_error
-from selreport.validation.shortcuts import FRESH_FOLDS, Shortcuts, affordable, rerun_method
+from selreport.validation.shortcuts import FRESH_FOLDS, rerun_method
 from selreport.validation.splits import make_splits
-from selreport.validation.validator import Validator
 
 SUBSAMPLE = 0.37  # removed; without replacement, since a bootstrap's duplicates favour large models
 SEEDS = 20

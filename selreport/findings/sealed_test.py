@@ -5,11 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.core.inference import critical
+from selreport.core import FittedModel, Outcome, Resamples, critical
 from selreport.core.metrics import auc
-from selreport.core.model import FittedModel
-from selreport.core.outcome import Outcome
-from selreport.core.resamples import Resamples
 from selreport.errors import DataError, FitError, listing
 from selreport.findings.agreement import Agreement
 from selreport.findings.features import levels_of
@@ -17,13 +14,12 @@ from selreport.formula import Designs
 from selreport.models import make_learner
 from selreport.record.findings import ExpectedError, SealedTest
 from selreport.study import Candidate, Model
+from selreport.validation import CVResults, UnitLosses, Units, Validator
 from selreport.validation.crossvalidation import LARGEST_LOSS
 from selreport.validation.expected import FEWEST_UNITS, interval
-from selreport.validation.results import CVResults
 from selreport.validation.rules import versus
 from selreport.validation.sealed import SealedRows, join
-from selreport.validation.units import UnitLosses, Units, make_units
-from selreport.validation.validator import Validator
+from selreport.validation.units import make_units
 
 MOST_NAMED = 12  # new levels of one factor
 

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Ints, Mask, thinned
-from selreport.core.model import FittedModel
-from selreport.core.sample import Sample
+from selreport.core import FittedModel, Sample
 from selreport.data import Column, Table, clock
 from selreport.errors import DataError
 from selreport.numbers import span
 from selreport.study import Options
-from selreport.validation.results import HeldOut
+from selreport.validation import HeldOut
 
 FEWEST_ROWS = 10
 MOST_VALUES = 12  # of a number, up to which each is a segment

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from selreport.arrays import Floats, Mask
-from selreport.core.model import FittedModel
+from selreport.core import FittedModel
 
 EXPLAINABLE = 5  # times what can be explained
 MATERIAL = 0.05  # of the yardstick

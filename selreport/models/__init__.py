@@ -2,8 +2,7 @@
 
 from importlib import import_module
 
-from selreport.core.learner import Learner
-from selreport.core.outcome import Outcome
+from selreport.core import Learner, Outcome
 from selreport.formula import Design, Designs
 from selreport.study import Candidate
 

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.core.learner import Refits, Remark
-from selreport.core.outcome import Outcome
-from selreport.core.resamples import Resamples
+from selreport.core import Outcome, Refits, Remark, Resamples
 
 
 @dataclass

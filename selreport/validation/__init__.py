@@ -1,1 +1,8 @@
 """Splits, workers, the evidence matrix, the rule and the expected error."""
+
+from selreport.validation.results import CVResults, HeldOut
+from selreport.validation.shortcuts import Shortcuts, affordable
+from selreport.validation.units import UnitLosses, Units
+from selreport.validation.validator import Validator
+
+__all__ = ["CVResults", "HeldOut", "Shortcuts", "UnitLosses", "Units", "Validator", "affordable"]

@@ -7,15 +7,7 @@ import numpy as np
 
 from selreport.arrays import Floats, finite
 from selreport.errors import StudyError, did_you_mean, listing
-from selreport.record.selection import (
-    Choice,
-    Conflict,
-    Contender,
-    EvidenceRow,
-    Override,
-    Sparsity,
-    Status,
-)
+from selreport.record.selection import Choice, Conflict, Contender, EvidenceRow, Override, Sparsity, Status
 from selreport.study import Options
 from selreport.study.options import CheckCode
 from selreport.validation.results import CVResults

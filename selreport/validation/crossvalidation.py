@@ -8,8 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from selreport.arrays import Bits, Floats, Mask
-from selreport.core.learner import Learner, Refits, Remark
-from selreport.core.response import Response
+from selreport.core import Learner, Refits, Remark, Response
 from selreport.errors import StudyError
 from selreport.validation.splits import Splits
 from selreport.validation.workers import Task, Workers, pieces

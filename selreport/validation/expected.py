@@ -5,9 +5,8 @@ from typing import Literal
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask, stream
-from selreport.core.inference import critical
+from selreport.core import LeaveOneOut, critical
 from selreport.core.metrics import Metric
-from selreport.core.resamples import LeaveOneOut
 from selreport.errors import StudyError
 from selreport.record.findings import ExpectedError, Interval
 from selreport.study import Options

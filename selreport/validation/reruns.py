@@ -3,7 +3,7 @@
 import numpy as np
 
 from selreport.arrays import Bits, Floats, Ints, Mask
-from selreport.core.resamples import Resamples
+from selreport.core import Resamples
 from selreport.validation.crossvalidation import RefitInputs
 from selreport.validation.results import CVResults
 from selreport.validation.rules import CRITERIA, pick_by_error, picks_by_criterion

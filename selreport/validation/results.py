@@ -7,10 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.core.family import Family
-from selreport.core.learner import Learner
-from selreport.core.model import FittedModel, Step
-from selreport.core.response import Response
+from selreport.core import Family, FittedModel, Learner, Response, Step
 from selreport.record.selection import Versus
 from selreport.study.options import RuleName
 from selreport.validation.crossvalidation import FoldResults, RefitInputs, cross_validate

@@ -9,9 +9,9 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from selreport.arrays import Mask, stream
+from selreport.core import Response, Sample
 from selreport.core.exclusions import ExclusionLog, TableRows
-from selreport.core.response import Response
-from selreport.core.sample import Sample, row_keys
+from selreport.core.sample import row_keys
 from selreport.data import Column, Table
 from selreport.errors import DataError, StudyError, listing
 from selreport.formula import Formula, kind_of

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, Mask, stream, sums_by
-from selreport.core.resamples import FEWEST_TRAINING_ROWS, ROWS_PER_CELL, LeaveOneOut, Resamples
-from selreport.core.response import Response
-from selreport.core.sample import Sample
+from selreport.core import LeaveOneOut, Resamples, Response, Sample
+from selreport.core.resamples import FEWEST_TRAINING_ROWS, ROWS_PER_CELL
 from selreport.errors import DataError, StudyError
 from selreport.numbers import counted
 from selreport.study import Options

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from selreport.core import Sample
 from selreport.core.exclusions import ExclusionLog, TableRows
-from selreport.core.sample import Sample
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, MOST_LEVERAGE
 from selreport.numbers import counted
 from selreport.record.model import ChosenModel

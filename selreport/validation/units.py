@@ -8,8 +8,7 @@ from typing import Literal
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask, stream, sums_by
-from selreport.core.inference import two_sided
-from selreport.core.sample import Sample
+from selreport.core import Sample, two_sided
 
 MOST_POOLS = 1_000
 

@@ -6,13 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from selreport.arrays import Mask
+from selreport.core import Family, FittedModel, Learner, Outcome, Response, Sample
 from selreport.core.encoding import make_response
-from selreport.core.family import Family
-from selreport.core.learner import Learner
-from selreport.core.model import FittedModel
-from selreport.core.outcome import Outcome
-from selreport.core.response import Response
-from selreport.core.sample import Sample
 from selreport.errors import FitError, StudyError
 from selreport.formula import Design, Designs
 from selreport.models import make_learner

@@ -6,19 +6,12 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.checks.grading import finding, not_assessed
-from selreport.checks.registry import NEITHER, check
+from selreport.checks import NEITHER, Finding, Status, check, finding, not_assessed
+from selreport.core import FittedModel, Resamples
 from selreport.core.basis import column_sds, readable_columns
-from selreport.core.model import FittedModel
-from selreport.core.resamples import Resamples
 from selreport.errors import FitError
-from selreport.record.draft import Finding
-from selreport.record.findings import (
-    CoefficientSpread,
-)
-from selreport.record.selection import Status
-from selreport.validation.results import CVResults, HeldOut
-from selreport.validation.validator import Validator
+from selreport.record.findings import CoefficientSpread
+from selreport.validation import CVResults, HeldOut, Validator
 
 _MOST_SHOWN = 60
 FLIPS = 0.1  # of the folds

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from selreport.checks.grading import finding, not_assessed
-from selreport.checks.registry import NEITHER, check
-from selreport.record.draft import Finding
-from selreport.validation.results import CVResults
+from selreport.checks import NEITHER, Finding, check, finding, not_assessed
+from selreport.validation import CVResults
 from selreport.validation.rules import lowest
 
 FEWEST_SIZES = 5

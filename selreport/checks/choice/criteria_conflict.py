@@ -1,11 +1,9 @@
 """Do AIC and BIC want models of very different size?"""
 
-from selreport.checks.grading import finding, not_assessed
-from selreport.checks.registry import EXPLANATION, check
+from selreport.checks import EXPLANATION, Finding, check, finding, not_assessed
 from selreport.checks.remedies import shrinking
-from selreport.core.model import FittedModel
-from selreport.record.draft import Finding
-from selreport.validation.results import CVResults
+from selreport.core import FittedModel
+from selreport.validation import CVResults
 
 RATIO, DIFFERENCE, PREFERENCE = 2, 5, 4
 

@@ -5,22 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.checks.grading import finding, not_assessed
-from selreport.checks.registry import check
-from selreport.core.inference import critical
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
+from selreport.checks import Finding, check, finding, not_assessed
+from selreport.core import FittedModel, Response, critical
 from selreport.errors import SelreportError
 from selreport.findings.yardstick import Likeness
-from selreport.record.draft import Finding
-from selreport.record.findings import (
-    Overturn,
-)
+from selreport.record.findings import Overturn
+from selreport.validation import CVResults, Validator, affordable
 from selreport.validation.choice import shortlist
-from selreport.validation.results import CVResults
 from selreport.validation.rules import CRITERIA
-from selreport.validation.shortcuts import SMALL, affordable
-from selreport.validation.validator import Validator
+from selreport.validation.shortcuts import SMALL
 
 MOST_ROWS = 3
 MOST_RIVALS = 5

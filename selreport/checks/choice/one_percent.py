@@ -1,11 +1,9 @@
 """Does the choice change with 1% of the data?"""
 
-from selreport.checks.grading import finding, not_assessed
-from selreport.checks.registry import check
+from selreport.checks import Finding, check, finding, not_assessed
 from selreport.findings.perturbation import Picks
 from selreport.findings.yardstick import Likeness
-from selreport.record.draft import Finding
-from selreport.validation.results import CVResults
+from selreport.validation import CVResults
 
 CAUTION = 0.1  # of the runs; never a failure, since any near-tie on few rows does this
 

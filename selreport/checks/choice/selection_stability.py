@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from selreport.checks.grading import finding, not_assessed
-from selreport.checks.registry import check
+from selreport.checks import Finding, check, finding, not_assessed
 from selreport.findings.perturbation import Picks
 from selreport.findings.yardstick import Likeness
-from selreport.record.draft import Finding
 from selreport.study import Options
-from selreport.validation.results import CVResults
+from selreport.validation import CVResults
 from selreport.validation.rules import CRITERIA
 
 CAUTION = 0.5  # of the subsamples

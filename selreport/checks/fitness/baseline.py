@@ -5,23 +5,13 @@ from typing import Any
 import numpy as np
 import scipy
 
-from selreport.checks.grading import SIGNIFICANT, finding
-from selreport.checks.registry import FORM, check
-from selreport.core.inference import critical, one_sided
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
-from selreport.core.sample import Sample
+from selreport.checks import FORM, SIGNIFICANT, Finding, Status, check, finding
+from selreport.core import FittedModel, Response, Sample, critical, one_sided
 from selreport.findings.sealed_test import TestScores
-from selreport.record.draft import Finding
-from selreport.record.findings import (
-    Benchmark,
-    ExpectedError,
-)
-from selreport.record.selection import Status
+from selreport.record.findings import Benchmark, ExpectedError
 from selreport.study import Options
-from selreport.validation.results import CVResults, HeldOut
+from selreport.validation import CVResults, HeldOut, UnitLosses, Units
 from selreport.validation.rules import versus
-from selreport.validation.units import UnitLosses, Units
 
 SIGNAL = 0.025  # the p-value below which the predictors are taken to be related to the outcome
 FEWEST_UNITS = 10

@@ -6,8 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
+from selreport.core import FittedModel, Response
 from selreport.findings.agreement import Agreement, Totals
 from selreport.findings.segments import FEWEST_ROWS, Division
 from selreport.study import Options

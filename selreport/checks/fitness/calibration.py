@@ -2,19 +2,15 @@
 
 from dataclasses import replace
 
+from selreport.checks import FORM, GRAVITY, PREDICTION, RAISED, Finding, check, finding, grade, not_assessed
 from selreport.checks.fitness.bias import Bias, slope_mismatch
-from selreport.checks.grading import GRAVITY, finding, grade, not_assessed
-from selreport.checks.registry import FORM, PREDICTION, check
 from selreport.checks.remedies import shrinking
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
-from selreport.core.sample import Sample
+from selreport.core import FittedModel, Response, Sample
 from selreport.data import Table
 from selreport.findings.agreement import Agreement
 from selreport.findings.segments import by_period, divisions
-from selreport.record.draft import RAISED, Finding
 from selreport.study import Options
-from selreport.validation.results import HeldOut
+from selreport.validation import HeldOut
 
 
 @check(

@@ -4,27 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from selreport.checks import SUSPICIOUS, Finding, Status, check, finding, not_assessed
 from selreport.checks.fitness.flexible import Challenger, challengers_of, used_terms
-from selreport.checks.grading import SUSPICIOUS, finding, not_assessed
-from selreport.checks.registry import check
-from selreport.core.inference import one_sided
-from selreport.core.model import FittedModel
-from selreport.core.residuals import Residuals
+from selreport.core import FittedModel, Residuals, one_sided
 from selreport.errors import SelreportError
-from selreport.findings.features import (
-    MainEffects,
-)
+from selreport.findings.features import MainEffects
 from selreport.findings.yardstick import yardstick
-from selreport.record.draft import Finding
-from selreport.record.findings import (
-    Benchmark,
-)
-from selreport.record.selection import Status
-from selreport.validation.results import HeldOut
+from selreport.record.findings import Benchmark
+from selreport.validation import HeldOut, Shortcuts, UnitLosses, Validator
 from selreport.validation.rules import versus
-from selreport.validation.shortcuts import Shortcuts
-from selreport.validation.units import UnitLosses
-from selreport.validation.validator import Validator
 
 CAUTION, FAIL = 0.02, 0.05  # of the yardstick
 SIGNIFICANT = 0.025  # one-sided; a needless term costs error, which more than offsets trying up to four

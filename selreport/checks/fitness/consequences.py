@@ -5,18 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from selreport.arrays import stream
+from selreport.checks import Finding, Status, finding
 from selreport.checks.fitness.hidden_structure import Suspect
-from selreport.checks.grading import finding
-from selreport.core.sample import Sample
+from selreport.core import Sample
 from selreport.errors import DataError
 from selreport.findings.yardstick import yardstick
-from selreport.record.draft import Finding
-from selreport.record.selection import Status
 from selreport.study import Options
-from selreport.validation.results import CVResults, HeldOut
+from selreport.validation import CVResults, HeldOut, Units, Validator
 from selreport.validation.splits import make_splits
-from selreport.validation.units import Units
-from selreport.validation.validator import Validator
 
 CAUTION, FAIL = 0.05, 0.25  # the rise in loss, as a share of the yardstick
 WIDENING = 1.25  # of a standard error

@@ -7,16 +7,12 @@ from functools import partial
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.checks.grading import GRAVITY, SIGNIFICANT, finding
-from selreport.checks.registry import check
+from selreport.checks import GRAVITY, SIGNIFICANT, Finding, Status, check, finding
+from selreport.core import Response, two_sided
 from selreport.core.exclusions import TableRows
-from selreport.core.inference import two_sided
-from selreport.core.response import Response
 from selreport.formula import Formula
-from selreport.record.draft import Finding
-from selreport.record.selection import Status
+from selreport.validation import CVResults
 from selreport.validation.candidates import CandidateSet
-from selreport.validation.results import CVResults
 from selreport.validation.sealed import SealedRows
 
 CAUTION, FAIL = 0.2, 0.5  # of the rows

@@ -7,8 +7,8 @@ from itertools import combinations, islice
 import numpy as np
 
 from selreport.arrays import Floats, Mask, stream
-from selreport.core.model import FittedModel
-from selreport.core.residuals import ROWS_PER_COLUMN, Residuals
+from selreport.core import FittedModel, Residuals
+from selreport.core.residuals import ROWS_PER_COLUMN
 from selreport.findings.features import (
     Feature,
     MainEffects,
@@ -18,8 +18,7 @@ from selreport.findings.features import (
 )
 from selreport.findings.limits import information
 from selreport.formula import Term
-from selreport.validation.results import HeldOut
-from selreport.validation.validator import Validator
+from selreport.validation import HeldOut, Validator
 
 MOST_SCREENED = 8
 _MOST_WORK = 5e7  # rows x columns², for a challenger with every curve and interaction

@@ -10,17 +10,14 @@ import pandas as pd
 import scipy
 
 from selreport.arrays import Floats, Ints, stream, thinned
-from selreport.checks.grading import SIGNIFICANT
+from selreport.checks import SIGNIFICANT
+from selreport.core import FittedModel, Response, Sample
 from selreport.core.encoding import follow_outcome
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
-from selreport.core.sample import Sample, row_keys
+from selreport.core.sample import row_keys
 from selreport.data import Column, Times
 from selreport.errors import DataError
 from selreport.study import Options
-from selreport.validation.results import HeldOut
-from selreport.validation.units import Units
-from selreport.validation.validator import Validator
+from selreport.validation import HeldOut, Units, Validator
 
 COPIES = 0.02  # of the rows
 FEWEST_GROUPS = 10

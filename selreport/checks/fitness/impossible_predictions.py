@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from selreport.checks.grading import finding, not_assessed
-from selreport.checks.registry import FORM, PREDICTION, check
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
-from selreport.core.sample import Sample
-from selreport.record.draft import Finding
-from selreport.record.selection import Status
-from selreport.validation.results import HeldOut
+from selreport.checks import FORM, PREDICTION, Finding, Status, check, finding, not_assessed
+from selreport.core import FittedModel, Response, Sample
+from selreport.validation import HeldOut
 
 CAUTION, FAIL = 0.02, 0.05  # of the loss, that cutting the predictions off at the bound removes
 COMMON, MANY = 0.05, 0.1  # of the rows: needed for a failure; a caution at any cost, from ten rows

@@ -4,19 +4,13 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats
+from selreport.checks import Finding, check, finding
 from selreport.checks.fitness.consequences import consequence
 from selreport.checks.fitness.hidden_structure import copied_rows, counted_copies, undeclared_columns
-from selreport.checks.grading import finding
-from selreport.checks.registry import check
+from selreport.core import FittedModel, Response, Sample
 from selreport.core.metrics import auc
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
-from selreport.core.sample import Sample
 from selreport.data import Column
-from selreport.record.draft import Finding
-from selreport.validation.results import CVResults, HeldOut
-from selreport.validation.shortcuts import Shortcuts
-from selreport.validation.validator import Validator
+from selreport.validation import CVResults, HeldOut, Shortcuts, Validator
 
 CAUTION, FAIL = 0.975, 0.995  # one predictor's R², or its AUC for a binary response
 JOINTLY = 5e-4  # the share of the deviance that all of them leave

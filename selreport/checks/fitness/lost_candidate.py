@@ -1,12 +1,9 @@
 """Might a candidate that could not be fitted have won?"""
 
-from selreport.checks.grading import finding
-from selreport.checks.registry import check
-from selreport.core.model import FittedModel
-from selreport.record.draft import Finding
+from selreport.checks import Finding, check, finding
+from selreport.core import FittedModel
 from selreport.study.options import CheckCode
-from selreport.validation.results import CVResults, HeldOut
-from selreport.validation.validator import Validator
+from selreport.validation import CVResults, HeldOut, Validator
 
 
 @check("lost-candidate")

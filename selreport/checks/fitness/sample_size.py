@@ -2,16 +2,12 @@
 
 import numpy as np
 
-from selreport.checks.grading import finding, not_assessed
-from selreport.checks.registry import check
+from selreport.checks import Finding, Status, check, finding, not_assessed
 from selreport.checks.remedies import shrinking
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
+from selreport.core import FittedModel, Response
 from selreport.findings.agreement import Agreement
 from selreport.findings.limits import CUSTOMARY, coefficient_count, information
-from selreport.record.draft import Finding
-from selreport.record.selection import Status
-from selreport.validation.units import Units
+from selreport.validation import Units
 
 TOO_FEW = 2  # for each coefficient
 FEW_EVENTS, FEW_ROWS = 5, 4  # a caution however little the effects shrink

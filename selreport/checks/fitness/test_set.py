@@ -2,20 +2,13 @@
 
 from collections.abc import Iterator
 
+from selreport.checks import GRAVITY, NEVER, SIGNIFICANT, Finding, Status, check, finding, grade, not_assessed
 from selreport.checks.fitness.bias import Bias, Mismatch, size_of, slope_mismatch
-from selreport.checks.grading import GRAVITY, NEVER, SIGNIFICANT, finding, grade, not_assessed
-from selreport.checks.registry import check
-from selreport.core.inference import critical, one_sided
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
+from selreport.core import FittedModel, Response, critical, one_sided
 from selreport.data import Table
 from selreport.findings.sealed_test import TestScores
 from selreport.findings.segments import by_columns
-from selreport.record.draft import Finding
-from selreport.record.findings import (
-    ExpectedError,
-)
-from selreport.record.selection import Status
+from selreport.record.findings import ExpectedError
 from selreport.study import Options
 
 FAIL = 2.0  # a slope, observed over expected, or the loss, this many times from what it should be

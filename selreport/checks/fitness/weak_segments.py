@@ -6,21 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Ints, sums_by
-from selreport.checks.grading import GRAVITY, NEVER, finding, grade, not_assessed
-from selreport.checks.registry import FORM, PREDICTION, check
-from selreport.core.inference import one_sided
-from selreport.core.model import FittedModel
-from selreport.core.response import Response
-from selreport.core.sample import Sample
+from selreport.checks import (
+    FORM,
+    GRAVITY,
+    NEVER,
+    PREDICTION,
+    RAISED,
+    Finding,
+    check,
+    finding,
+    grade,
+    not_assessed,
+)
+from selreport.core import FittedModel, Response, Sample, one_sided
 from selreport.data import Table
 from selreport.findings.segments import FEWEST_ROWS, Division, divisions
-from selreport.record.draft import RAISED, Finding
-from selreport.record.findings import (
-    Segment,
-)
+from selreport.record.findings import Segment
 from selreport.study import Options
-from selreport.validation.results import HeldOut
-from selreport.validation.units import Units
+from selreport.validation import HeldOut, Units
 
 _MOST_SHOWN = 30
 CAUTION, FAIL = 2.25, 4.0  # times the squared error elsewhere

@@ -7,10 +7,8 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, sums_by
-from selreport.core.inference import two_sided
-from selreport.core.model import FittedModel
-from selreport.core.residuals import Residuals
-from selreport.validation.units import Units
+from selreport.core import FittedModel, Residuals, two_sided
+from selreport.validation import Units
 
 _CAP = 3  # standard deviations
 

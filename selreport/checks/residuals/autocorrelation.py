@@ -7,16 +7,11 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats
-from selreport.checks.grading import GRAVITY, finding, grade, not_assessed
-from selreport.checks.registry import check
-from selreport.core.inference import two_sided
-from selreport.core.model import FittedModel
-from selreport.core.residuals import Residuals
-from selreport.core.sample import Sample
+from selreport.checks import GRAVITY, Finding, check, finding, grade, not_assessed
+from selreport.core import FittedModel, Residuals, Sample, two_sided
 from selreport.data import Table
-from selreport.record.draft import Finding
 from selreport.study import Options
-from selreport.validation.units import Units
+from selreport.validation import Units
 
 NEIGHBOURS = 8
 FEWEST_PAIRS = 10

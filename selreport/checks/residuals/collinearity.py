@@ -4,12 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from selreport.checks.grading import finding, not_assessed
-from selreport.checks.registry import EXPLANATION, check
-from selreport.core.model import FittedModel
+from selreport.checks import EXPLANATION, Finding, check, finding, not_assessed
+from selreport.core import FittedModel
 from selreport.findings.classical import gvifs
 from selreport.formula import DesignTerm
-from selreport.record.draft import Finding
 from selreport.study import Options
 
 CAUTION = 10.0

@@ -5,15 +5,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-from selreport.checks.grading import NEVER, finding, grade
-from selreport.checks.registry import EXPLANATION, check
+from selreport.checks import EXPLANATION, NEVER, RAISED, Finding, check, finding, grade
+from selreport.core import FittedModel, Residuals, two_sided
 from selreport.core.family import make_family
-from selreport.core.inference import two_sided
-from selreport.core.model import FittedModel
-from selreport.core.residuals import Residuals
-from selreport.record.draft import RAISED, Finding
-from selreport.validation.results import CVResults
-from selreport.validation.units import Units
+from selreport.validation import CVResults, Units
 
 CAUTION, FAIL = 1.2, 1.5  # times the variance allowed, or that fraction of it
 

@@ -3,16 +3,11 @@
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.checks.grading import SIGNIFICANT, finding, grade
-from selreport.checks.registry import check
-from selreport.core.inference import two_sided
-from selreport.core.residuals import Residuals
-from selreport.core.sample import Sample, row_keys
-from selreport.findings.features import (
-    levels_of,
-)
+from selreport.checks import SIGNIFICANT, Finding, check, finding, grade
+from selreport.core import Residuals, Sample, two_sided
+from selreport.core.sample import row_keys
+from selreport.findings.features import levels_of
 from selreport.formula import Design, Designs
-from selreport.record.draft import Finding
 
 CAUTION, FAIL = 0.5, 1.0
 DOMINANT = 0.5  # of the deviance

@@ -9,24 +9,15 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, thinned
-from selreport.checks.grading import SIGNIFICANT, SUSPICIOUS, finding, grade, not_assessed
-from selreport.checks.registry import check
+from selreport.checks import RAISED, SIGNIFICANT, SUSPICIOUS, Finding, check, finding, grade, not_assessed
 from selreport.checks.remedies import skewed_scale
 from selreport.checks.residuals.added_terms import AddedTerms, Gain
+from selreport.core import FittedModel, Residuals
 from selreport.core.links import LINKS
-from selreport.core.model import FittedModel
-from selreport.core.residuals import Residuals
-from selreport.findings.features import (
-    Feature,
-    MainEffects,
-    Standardised,
-    levels_of,
-    promising_products,
-)
+from selreport.findings.features import Feature, MainEffects, Standardised, levels_of, promising_products
 from selreport.findings.yardstick import yardstick
 from selreport.formula import Design, Designs
-from selreport.record.draft import RAISED, Finding
-from selreport.validation.units import Units
+from selreport.validation import Units
 
 MOST_PRODUCTS = 30  # tested in full; beyond that, a quick score of all picks which
 CAUTION, FAIL = 0.01, 0.05  # of the yardstick

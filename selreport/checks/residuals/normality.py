@@ -3,13 +3,9 @@
 import scipy
 from statsmodels.stats.stattools import jarque_bera
 
-from selreport.checks.grading import finding, grade, not_assessed
-from selreport.checks.registry import NEITHER, check
+from selreport.checks import NEITHER, Finding, check, finding, grade, not_assessed
 from selreport.checks.remedies import skewed_scale
-from selreport.core.model import FittedModel
-from selreport.core.residuals import Residuals
-from selreport.core.response import Response
-from selreport.record.draft import Finding
+from selreport.core import FittedModel, Residuals, Response
 
 SKEW, KURTOSIS, DISTANCE = 1.0, 3.0, 0.05
 

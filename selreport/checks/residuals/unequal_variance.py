@@ -7,21 +7,22 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, Mask, thinned
-from selreport.checks.grading import SIGNIFICANT, finding, grade, not_assessed
-from selreport.checks.registry import EXPLANATION, FORM, check
-from selreport.checks.remedies import skewed_scale
-from selreport.core.inference import two_sided
-from selreport.core.model import FittedModel
-from selreport.core.residuals import Residuals
-from selreport.findings.features import (
-    Feature,
-    MainEffects,
-    levels_of,
+from selreport.checks import (
+    EXPLANATION,
+    FORM,
+    RAISED,
+    SIGNIFICANT,
+    Finding,
+    check,
+    finding,
+    grade,
+    not_assessed,
 )
+from selreport.checks.remedies import skewed_scale
+from selreport.core import FittedModel, Residuals, two_sided
+from selreport.findings.features import Feature, MainEffects, levels_of
 from selreport.formula import Design, Designs
-from selreport.record.draft import RAISED, Finding
-from selreport.validation.results import CVResults
-from selreport.validation.shortcuts import Shortcuts
+from selreport.validation import CVResults, Shortcuts
 
 _MOST_ROWS = 50_000
 _FEWEST_ROWS = 5  # on each side of a comparison

@@ -3,17 +3,10 @@
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.checks.grading import finding, grade, not_assessed
-from selreport.checks.registry import EXPLANATION, check
+from selreport.checks import EXPLANATION, RAISED, Finding, Status, check, finding, grade, not_assessed
 from selreport.checks.residuals.dispersion import overdispersed_fit
-from selreport.core.inference import one_sided
-from selreport.core.model import FittedModel
-from selreport.core.residuals import Residuals
-from selreport.core.response import Response
-from selreport.core.sample import Sample
-from selreport.record.draft import RAISED, Finding
-from selreport.record.selection import Status
-from selreport.validation.units import Units
+from selreport.core import FittedModel, Residuals, Response, Sample, one_sided
+from selreport.validation import Units
 
 CAUTION, FAIL = 0.02, 0.1  # zeros beyond those expected, as a share of the rows
 PILE = 0.1  # of the rows, at exactly zero, under a continuous family

@@ -11,11 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask, true_counts
+from selreport.core import Family, FreeShape, Outcome, Remark, Resamples
 from selreport.core.basis import row_blocks
-from selreport.core.family import Family, FreeShape
-from selreport.core.learner import Remark
-from selreport.core.outcome import Outcome
-from selreport.core.resamples import Cells, Resamples
+from selreport.core.resamples import Cells
 from selreport.errors import FitError
 from selreport.models.glm.columns import BatchColumns
 from selreport.models.glm.firth import firth

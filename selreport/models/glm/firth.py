@@ -3,8 +3,8 @@
 import numpy as np
 
 from selreport.arrays import Floats, Mask
+from selreport.core import Outcome
 from selreport.core.basis import gram, triangular_factor
-from selreport.core.outcome import Outcome
 from selreport.errors import FitError
 from selreport.models.glm.newton import Separation, Solution, common_mean, maximise
 

@@ -7,13 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask, finite
+from selreport.core import Family, FittedModel, Outcome, Residuals, Sample, Uncertainty, critical, two_sided
 from selreport.core.basis import column_sds, gram, make_basis, readable_columns
-from selreport.core.family import Family
-from selreport.core.inference import Uncertainty, critical, two_sided, uncertainty
-from selreport.core.model import FittedModel
-from selreport.core.outcome import Outcome
-from selreport.core.residuals import Residuals
-from selreport.core.sample import Sample
+from selreport.core.inference import uncertainty
 from selreport.errors import FitError
 from selreport.formula import Design, Designs
 from selreport.models.glm import independent

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints
-from selreport.core.family import FreeShape
-from selreport.core.inference import Uncertainty
-from selreport.core.model import FittedModel
+from selreport.core import FittedModel, FreeShape, Uncertainty
 from selreport.errors import SelreportError
 from selreport.record.model import NoIndependentFit
 

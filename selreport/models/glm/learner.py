@@ -8,11 +8,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
+from selreport.core import Learner, LeaveOneOut, Outcome, Refits, Resamples, Step, fit_size
 from selreport.core.basis import Basis, gram, make_basis
-from selreport.core.learner import Learner, Refits, fit_size
-from selreport.core.model import Step
-from selreport.core.outcome import Outcome
-from selreport.core.resamples import LeaveOneOut, Resamples
 from selreport.errors import FitError, listing
 from selreport.formula import Design, Designs
 from selreport.models.glm.batch import Batch, refit_batch
@@ -123,12 +120,7 @@ class Regression(Learner):
             chunk = resamples[numbers]
             columns, unlearned = self._columns(matrix, chunk.train, relearned)
             batch = refit_batch(
-                columns,
-                self.offset,
-                self.solution,
-                chunk,
-                lambda: self._variation,
-                self.separated > 0,
+                columns, self.offset, self.solution, chunk, lambda: self._variation, self.separated > 0
             )
             for resample, failure in unlearned.items():
                 batch.coordinates[resample], batch.failure = np.nan, failure

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from selreport.arrays import Floats, Ints
-from selreport.core.learner import Refits, Remark
+from selreport.core import Refits, Remark
 from selreport.models.glm.newton import Solution
 
 # Up to this many rows a GLM is refitted in full, and beyond it so is each row of more than this leverage.
@@ -15,10 +15,7 @@ MOST_EXACT_ROWS, MOST_LEVERAGE = 2_000, 0.01
 
 
 def leave_one_out(
-    matrix: Floats,
-    full: Solution,
-    refit: Callable[[Ints], Iterable[Refits]],
-    likelihood: bool,
+    matrix: Floats, full: Solution, refit: Callable[[Ints], Iterable[Refits]], likelihood: bool
 ) -> Refits:
     """`matrix` is orthonormal under the fit's curvature. `refit` leaves out the rows that need more."""
     outcome, family, rows = full.outcome, full.outcome.family, np.arange(len(matrix))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Mask
+from selreport.core import Outcome
 from selreport.core.basis import gram
-from selreport.core.outcome import Outcome
 from selreport.errors import FitError
 from selreport.numbers import counted
 

@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 
 from selreport.arrays import Floats
+from selreport.core import Residuals
 from selreport.core.basis import make_basis
-from selreport.core.residuals import ROWS_PER_COLUMN, Residuals
+from selreport.core.residuals import ROWS_PER_COLUMN
 from selreport.errors import FitError
 from selreport.formula import Design, Designs
 from selreport.models.glm import independent

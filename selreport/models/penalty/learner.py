@@ -6,10 +6,7 @@ from itertools import islice
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.core.learner import PathLearner, Refits, fit_size
-from selreport.core.model import Step
-from selreport.core.outcome import Outcome
-from selreport.core.resamples import LeaveOneOut, Resamples
+from selreport.core import LeaveOneOut, Outcome, PathLearner, Refits, Resamples, Step, fit_size
 from selreport.errors import FitError, StudyError
 from selreport.formula import Design, Designs
 from selreport.models.paths import PathFit, as_refits, failed, withhold_criteria

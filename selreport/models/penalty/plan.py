@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.core.family import Family
-from selreport.core.outcome import Outcome
+from selreport.core import Family, Outcome
 from selreport.errors import FitError, StudyError
 from selreport.models.glm.newton import Separation, maximise
 from selreport.models.penalty.samples import OwnColumns, SharedColumns, TrainingSets

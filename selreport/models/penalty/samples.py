@@ -6,9 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
+from selreport.core import Family, Outcome
 from selreport.core.basis import gram, row_blocks
-from selreport.core.family import Family
-from selreport.core.outcome import Outcome
 from selreport.models.penalty.quadratic import Quadratic
 
 

@@ -7,10 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.core.learner import Learner, PathLearner, Refits, fit_size
-from selreport.core.model import Step
-from selreport.core.outcome import Outcome
-from selreport.core.resamples import LeaveOneOut, Resamples
+from selreport.core import Learner, LeaveOneOut, Outcome, PathLearner, Refits, Resamples, Step, fit_size
 from selreport.errors import FitError
 from selreport.formula import Design, Designs
 from selreport.models.glm.fitted import GLMFit

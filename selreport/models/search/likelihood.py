@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.core.family import FreeShape
-from selreport.core.outcome import Outcome
+from selreport.core import FreeShape, Outcome
 from selreport.models.glm.firth import maximise_despite_separation
 from selreport.models.search.pool import TermPool
 from selreport.models.search.squares import ALIASED, BATCH_CELLS, SumsOfSquares, TrainingRows

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from selreport.arrays import Mask
-from selreport.core.family import Family, FreeShape
+from selreport.core import Family, FreeShape
 from selreport.errors import StudyError
 from selreport.models.search.likelihood import shortlist_size
 from selreport.models.search.pool import TermPool

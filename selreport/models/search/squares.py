@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
+from selreport.core import Outcome
 from selreport.core.basis import gram
-from selreport.core.outcome import Outcome
 from selreport.formula import Design
 from selreport.models.search.pool import TermPool
 

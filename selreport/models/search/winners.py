@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
-from selreport.core.resamples import Resamples
+from selreport.core import Resamples
 from selreport.errors import FitError
 from selreport.models.glm.firth import firth
 from selreport.models.glm.learner import Regression

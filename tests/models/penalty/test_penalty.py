@@ -39,7 +39,7 @@ def require_optimal(frame, path, ratio):
     """The Karush-Kuhn-Tucker conditions and the degrees of freedom, from the documented objective."""
     z, sd, weights = standardised(frame)
     family, response = path.outcome.family, (frame["y"] - frame["o"]).to_numpy()
-    unit = np.sqrt(weights @ (response - weights @ response) ** 2) if family.linear else 1
+    unit = np.sqrt(weights @ (response - weights @ response) ** 2) if family.least_squares else 1
     for step, coefficients in zip(path.steps, path.coefficient_path(), strict=True):
         assert step.failure is None
         l1, l2, slopes = step.penalty * ratio, step.penalty * (1 - ratio) / unit, coefficients[1:] * sd
@@ -50,11 +50,11 @@ def require_optimal(frame, path, ratio):
         assert np.abs(gradient - l1 * np.sign(slopes))[active].max(initial=0) < slack
         assert np.abs(gradient)[~active].max(initial=0) < l1 + slack
         if int(step.label) % 10 == 0:
-            curvature = weights * family.variance(step.fitted, np.inf)
+            curvature = weights * family.variance(step.fitted)
             centred = z[:, active] - curvature @ z[:, active] / curvature.sum()
             squares = np.linalg.svd(centred * np.sqrt(curvature)[:, None], compute_uv=False) ** 2
             freedom = (squares / (squares + l2)).sum() if l2 else active.sum()
-            assert step.k == pytest.approx(freedom + 1 + family.nuisance, abs=1e-4)
+            assert step.k == pytest.approx(freedom + 1 + family.extra_parameters, abs=1e-4)
 
 
 @pytest.mark.parametrize("case", GLMNET, ids=["tall", "wide"])
@@ -85,7 +85,7 @@ def test_the_default_path_is_optimal(family, ratio, shape):
     path = learner(frame, penalty(ratio), family)
     require_optimal(frame, path, ratio)
     assert [step.label for step in path.steps] == [str(number) for number in range(1, 51)]
-    assert path.steps[0].k == pytest.approx(1 + path.outcome.family.nuisance, abs=0.011)
+    assert path.steps[0].k == pytest.approx(1 + path.outcome.family.extra_parameters, abs=0.011)
     assert path.steps[0].variables == ("o",) or not ratio
     assert (path.steps[0].loglik is None) == (path.criteria_withheld is not None) == (shape[1] > 6)
 

@@ -69,14 +69,14 @@ def aics_of(search):
 
 def through_bounds(search):
     """The exact search by branch and bound, although so few subsets would be enumerated."""
-    judge = search._scorer(
+    scorer = search._scorer(
         ScaledDesign(search.design, search.outcome).training(np.ones(search.design.n_rows, bool))
     )
     hints = np.zeros((0, len(search.pool)), dtype=bool)
     with np.errstate(all="ignore"):
-        if search.outcome.family.linear:
-            return judge, exhaustive.by_squares([judge], len(search.pool), hints)[0]
-        return judge, exhaustive.by_likelihood(judge, len(search.pool), hints)
+        if search.outcome.family.least_squares:
+            return scorer, exhaustive.by_squares([scorer], len(search.pool), hints)[0]
+        return scorer, exhaustive.by_likelihood(scorer, len(search.pool), hints)
 
 
 @pytest.mark.parametrize(("family", "link"), FAMILIES)
@@ -103,9 +103,9 @@ def test_bounds_never_cut_the_best_subset(seed, signal, apart, factors):
     frame["x8"] = frame["x7"] - frame["x3"] + apart * frame["x8"]
     frame["f"] = np.random.default_rng(seed).choice(list("abcd"), 60)
     search = learner(frame, Search(f"y ~ {plus(9)}" + " + f + f:x0" * factors, method="forward", max_terms=1))
-    judge, found = through_bounds(search)
-    every = exhaustive.by_enumeration(judge, len(search.pool))
-    scores = [judge.misfit(subsets[1:]) + search.pool.charge(subsets[1:]) for subsets in (found, every)]
+    scorer, found = through_bounds(search)
+    every = exhaustive.by_enumeration(scorer, len(search.pool))
+    scores = [scorer.misfit(subsets[1:]) + search.pool.charge(subsets[1:]) for subsets in (found, every)]
     assert_allclose(*scores, atol=1e-3 if apart == 0 else 1e-6)
 
 
