@@ -14,6 +14,7 @@ from selreport.data import Column
 from selreport.errors import DataError, StudyError, did_you_mean, listing
 from selreport.formula import Formula, LeftSide
 from selreport.study import Candidate, Options
+from selreport.study.options import FAMILY_OPTIONS
 
 
 def make_response(
@@ -43,6 +44,11 @@ def make_response(
             raise StudyError(
                 f"Candidate {candidate!r} both transforms the response and uses a link. Write {name} on the "
                 "left, or make it a gaussian model with the identity link."
+            )
+    for key, owner in FAMILY_OPTIONS.items():
+        if getattr(options, key) is not None and all(family.name != owner for family in families.values()):
+            raise StudyError(
+                f"{key!r} is for the {owner} family, which no candidate has. Set family = {owner!r}."
             )
     kinds = {family.response_kind for family in families.values()}
     probability = "proportion" in kinds

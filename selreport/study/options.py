@@ -43,6 +43,8 @@ CheckCode = Literal[
 ]
 Section = Literal["selection", "performance", "residuals", "sensitivity", "feasibility", "risks"]
 
+FAMILY_OPTIONS: dict[str, FamilyName] = {}  # those that belong to one family
+
 MOST_FOLDS = 1_000
 MOST_REPEATS = 200
 

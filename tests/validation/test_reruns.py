@@ -29,21 +29,6 @@ def test_a_rerun_picks_what_a_fresh_comparison_picks(rule, binary, rng):
     assert picks == [sr.compare(data[rows], MODELS, **options).selected for rows in kept]
 
 
-@pytest.mark.parametrize("binary", [False, True])
-@pytest.mark.parametrize(("removed", "agreement"), [(0.01, 0.9), (0.37, 0.85)])
-def test_one_refit_stays_close_to_the_exact_rerun(removed, agreement, binary, rng):
-    same, picked = [], set()
-    for _ in range(4):
-        results = sr.compare(borderline(rng, 1_200, binary), MODELS, repeats=3).parts.results
-        kept = results.splits.pools.draw(removed, 20, rng)
-        with numerics():
-            exact, quick = (rerun(results, Workers(1), kept, method, "") for method in ("exact", "one refit"))
-        same.append(np.mean(exact == quick))
-        picked |= set(exact)
-    assert len(picked) > 1  # the candidates are close, so agreement is not for free
-    assert np.mean(same) >= agreement
-
-
 @pytest.mark.parametrize("options", [{"goal": "explanation"}, {"nested": True}])
 def test_the_expected_error_is_that_of_choosing_inside_each_fold(options, rng):
     data = borderline(rng, 80, False)

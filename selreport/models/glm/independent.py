@@ -65,11 +65,18 @@ def result(fit: FittedModel, coefficients: Floats, errors: Uncertainty | None) -
     if fit.penalised or fit.separated:  # its own fit would be another model
         return RegularizedResultsWrapper(RegularizedResults(glm(fit, columns, y=y), coefficients[kept]))
     if fit.family.least_squares and fit.design.offset is None:
-        fitted = (OLS(y, columns) if (weights == 1).all() else WLS(y, columns, weights)).fit(method="qr")
+        model = OLS(y, columns) if (weights == 1).all() else WLS(y, columns, weights)
+        settings: dict[str, Any] = {"method": "qr"}
     else:
-        fitted = glm(fit, columns, y=y).fit(
-            coefficients[kept], use_t=not fit.family.fixed_dispersion, **_PRECISELY
-        )
+        model = glm(fit, columns, y=y)
+        settings = {
+            "start_params": coefficients[kept],
+            "use_t": not fit.family.fixed_dispersion,
+            **_PRECISELY,
+        }
+    # Its own count of the columns comes out short when their units differ widely.
+    model.df_model, model.df_resid = len(kept) - model.k_constant, len(y) - len(kept)
+    fitted = model.fit(**settings)
     if errors:
         inner = fitted._results  # behind the wrapper that names the columns
         inner.cov_params_default = errors.transform @ errors.covariance @ errors.transform.T

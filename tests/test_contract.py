@@ -1,0 +1,184 @@
+"""What every kind of model must do. A new kind adds a line to KINDS; a new family is found by itself."""
+
+from dataclasses import dataclass, replace
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import selreport as sr
+from selreport.checks.registry import registry
+from selreport.core import FittedModel, Learner, Resamples, Response
+from selreport.core.metrics import Metric
+from selreport.models.glm import learner as glm
+from selreport.study.options import FamilyName
+from selreport.validation.crossvalidation import RefitInputs, cross_validate
+from selreport.validation.workers import Workers, numerics
+
+TERMS = "x + z + g"
+SETTINGS = {}  # by family, the options that it needs
+KINDS = {
+    **{family: sr.Model(f"{family} ~ {TERMS}", family=family) for family in get_args(FamilyName)},
+    "another link": sr.Model(f"binomial ~ {TERMS}", link="cloglog"),
+    "spline": sr.Model("gaussian ~ ns(x, 3) * g"),
+    "offset": sr.Model("poisson ~ x + offset(z / 4)", family="poisson"),
+    "separated": sr.Model("binomial ~ x + decisive"),
+    "exhaustive": sr.Search(f"gaussian ~ {TERMS}"),
+    "forward": sr.Search(f"negbin ~ {TERMS}", method="forward", family="negbin"),
+    "backward": sr.Search(f"binomial ~ {TERMS}", method="backward"),
+    "lasso": sr.Lasso(f"binomial ~ {TERMS}", penalties=[0.05, 0.01]),
+    "ridge": sr.Ridge(f"gaussian ~ {TERMS}", penalties=[1, 0.1]),
+    "elastic net": sr.ElasticNet(f"poisson ~ {TERMS}", family="poisson", penalties=[0.2, 0.02]),
+    "bare": sr.Model("gaussian ~ x + z", rationale="bare"),
+}
+each_kind = pytest.mark.parametrize("kind", KINDS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BareModel(FittedModel):
+    """No likelihood, coefficients or residuals."""
+
+    linear: FittedModel
+
+    def record(self, designs, errors):
+        return self.linear.record(designs, errors)
+
+
+class BareLearner(Learner):
+    """Gives only what a learner must, and leaves its refits to the default loop."""
+
+    size = 1
+
+    def __init__(self, design, outcome):
+        self.design, self.outcome, self.linear = design, outcome, glm.Regression(design, outcome).fit()
+        self.steps = (replace(self.linear.step, loglik=None),)
+
+    def fit(self, step):
+        return BareModel(self.design, self.outcome, self.steps[0], self.linear.eta, linear=self.linear)
+
+    def pinned(self, step):
+        return KINDS["bare"]
+
+    def predict_from(self, train):
+        matrix = self.design.matrix()
+        return (matrix @ np.linalg.lstsq(matrix[train], self.outcome.y[train])[0])[None]
+
+
+@pytest.fixture(autouse=True)
+def with_the_bare_kind(monkeypatch):
+    def make_learner(spec, designs, design, outcome):
+        return (BareLearner if spec.rationale == "bare" else glm.Regression)(design, outcome)
+
+    monkeypatch.setattr(glm, "make_learner", make_learner)
+
+
+@pytest.fixture(scope="module")
+def data():
+    """Simulated, with a response named after each family."""
+    rng, rows = np.random.default_rng(5), 150
+    x, z, g = rng.normal(size=rows), rng.normal(size=rows), rng.choice(["a", "b", "c"], rows)
+    mean = np.exp(0.8 + 0.6 * x - 0.3 * z + 0.5 * (g == "b"))
+    event = (rng.logistic(size=rows) < 3.5 * np.log(mean) - 3.5) * 1
+    return pd.DataFrame({"x": x, "z": z, "g": g, "decisive": event * (rng.random(rows) < 0.3)}).assign(
+        gaussian=np.log(mean) + rng.normal(size=rows) / 2,
+        binomial=event,
+        poisson=rng.poisson(mean),
+        negbin=rng.negative_binomial(2, 2 / (2 + mean)),
+        gamma=rng.gamma(3, mean / 3),
+    )
+
+
+def quickly(kind):
+    return {"folds": 3, "repeats": 1, "subsamples": 20, **SETTINGS.get(KINDS[kind].family, {})}
+
+
+@each_kind
+def test_fast_refits_equal_fresh_fits(kind, data, rng):
+    study = [KINDS[kind]], quickly(kind)
+    learner = sr.compare(data, study[0], **study[1]).parts.results.learner(0)
+    train = rng.random((3, len(data))) < 0.8
+    with numerics():
+        runs = list(learner.refit(Resamples(train, ~train), likelihood=True))
+    owners, predicted, k = (
+        np.hstack([getattr(run, name) for run in runs]) for name in ("owners", "predicted", "k")
+    )
+    for number, rows in enumerate(train):
+        evidence = sr.compare(data[rows], study[0], **study[1]).evidence
+        assert_allclose(k[:, number], evidence.k, rtol=1e-3)
+        if kind not in ("bare", "separated"):  # one has no likelihood, and the other's is a limit
+            assert_allclose(np.hstack([run.loglik for run in runs])[:, number], evidence.loglik, rtol=1e-5)
+        for step, name in enumerate(evidence.index):
+            fresh = sr.compare(data[rows], study[0], choose=name, reason="To test.", **study[1])
+            assert_allclose(
+                predicted[step, owners == number], fresh.predict(data[~rows]), rtol=1e-4, atol=1e-5
+            )
+
+
+@each_kind
+def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_path):
+    defense = sr.defend(data, [KINDS[kind]], test_size=30, **quickly(kind))
+    assert list(defense.checks.index.sort_values()) == sorted(registry())
+    assert defense.checks.status["baseline"] == "pass"
+
+    loaded = sr.load(defense.save(tmp_path / "results.json"))
+    summary, test = defense._summary, defense.record.performance.test
+    assert_allclose(
+        loaded.predict(data.loc[summary.validator.sample.rows]), summary.results.step(summary.index).fitted
+    )
+    assert loaded.predict(data.loc[summary.sealed.sample.rows]).mean() == pytest.approx(
+        test.predicted, rel=1e-4
+    )
+
+    page = loaded.save(tmp_path / "report.html").read_text()
+    assert defense.run_id in page
+    refitted = kind not in ("bare", "separated")
+    assert ("fitted values differ by" in page) == refitted
+    assert (defense.record.model.statsmodels_gap is not None) == refitted
+    assert ("None: statsmodels has no such estimate" in page) != refitted
+    outcome = sr.verify(tmp_path / "report.html", data)
+    assert (outcome.differences, outcome.not_rechecked) == ([], [])
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "bare"])
+def test_it_becomes_a_statsmodels_result(kind, data):
+    found = sr.compare(data, [KINDS[kind]], **quickly(kind))
+    result, ours = found.to_statsmodels(), found.coefficients
+    assert list(result.params.index) == list(ours.index)
+    assert_allclose(result.params, ours.estimate, rtol=1e-5, atol=1e-7)
+    assert_allclose(result.fittedvalues, found.predict(data), rtol=1e-5, atol=1e-7)
+
+
+def test_checks_say_what_a_model_lacks_and_its_verdict_is_conditional_at_best(data):
+    defense = sr.defend(data, [KINDS["bare"]], **quickly("bare"))
+    lacking = [
+        code for code, check in registry().items() if {"residuals", "coefficients"} & set(check.requires)
+    ]
+    assert len(lacking) >= 8
+    assert set(defense.checks.status[lacking]) == {"not assessed"}
+    assert defense.checks.message["influence"] == "This kind of model has no residuals that can be tested."
+    assert (defense.verdict, set(defense.record.grounds)) == ("conditional", {"challenger", "nonlinearity"})
+    with pytest.raises(sr.SelreportError, match="no model of this kind"):
+        defense.to_statsmodels()
+
+
+def test_a_prediction_may_be_more_than_a_mean(data):
+    class Classes(Response):
+        prediction_shape = (3,)
+
+    class Shares(BareLearner):
+        def predict_from(self, train):
+            return np.tile(np.bincount(y[train]) / train.sum(), (1, len(y), 1))
+
+    y, results = pd.factorize(data.g)[0], sr.compare(data, ["gaussian ~ x"]).parts.results
+    log_loss = Metric(
+        "log_loss", "log loss", lambda seen, shares: -np.log((shares * np.eye(3)[seen]).sum(axis=-1))
+    )
+    response, learner = Classes("g", None, y, np.ones(len(y)), log_loss, False), results.learner(0)
+    inputs = RefitInputs({"shares": Shares(learner.design, learner.outcome)}, response, results.splits)
+    by_hand = [
+        [-np.log(np.mean(y[folds != folds[row]] == y[row])) for row in range(len(y))]
+        for folds in results.splits.folds
+    ]
+    assert_allclose(cross_validate(inputs, Workers(1))["shares"].losses[0], np.mean(by_hand, axis=0))
