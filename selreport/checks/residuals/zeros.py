@@ -18,6 +18,8 @@ def zeros(model: FittedModel, response: Response, sample: Sample, units: Units) 
         return not_assessed("binary")
     if not model.family.has_point_masses:
         return _pile_at_zero(model, sample)
+    if not model.family.fixed_dispersion:
+        return not_assessed("free dispersion")
     if (residuals := model.residuals) is None:
         return not_assessed("residuals")
     outcome, shares, chance = model.outcome, model.outcome.shares, _chance_of_zero(residuals)
@@ -26,10 +28,8 @@ def zeros(model: FittedModel, response: Response, sample: Sample, units: Units) 
     tie = (
         chance * residuals.mean * np.sqrt(outcome.weights / model.family.variance(residuals.mean))
     ) @ residuals.matrix
-    parts = surplus + residuals.matrix @ tie * residuals.pearson / residuals.dispersion
-    variance = max(
-        len(parts) * parts.var(), shares @ (chance * (1 - chance)) - tie @ tie / residuals.dispersion
-    )
+    parts = surplus + residuals.matrix @ tie * residuals.pearson
+    variance = max(len(parts) * parts.var(), shares @ (chance * (1 - chance)) - tie @ tie)
     p = one_sided(surplus.sum() / np.sqrt(variance * units.design_effect(parts, np.ones(len(parts)))))
     excess, count, expected = surplus.mean(), shares @ (outcome.y == 0), shares @ chance
     if not count and grade(1 - p, -excess, CAUTION) in RAISED:
