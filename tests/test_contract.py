@@ -18,7 +18,7 @@ from selreport.validation.crossvalidation import RefitInputs, cross_validate
 from selreport.validation.workers import Workers, numerics
 
 TERMS = "x + z + g"
-SETTINGS = {}  # by family, the options that it needs
+SETTINGS = {"tweedie": {"power": 1.5}}  # by family, the options that it needs
 KINDS = {
     **{family: sr.Model(f"{family} ~ {TERMS}", family=family) for family in get_args(FamilyName)},
     "another link": sr.Model(f"binomial ~ {TERMS}", link="cloglog"),
@@ -87,6 +87,7 @@ def data():
         poisson=rng.poisson(mean),
         negbin=rng.negative_binomial(2, 2 / (2 + mean)),
         gamma=rng.gamma(3, mean / 3),
+        tweedie=rng.gamma(rng.poisson(2 * np.sqrt(mean)), np.sqrt(mean) / 2),
     )
 
 

@@ -57,6 +57,9 @@ OPTIONS = [
 ]
 
 
+SETTINGS = {"tweedie": {"power": 1.5}}
+
+
 def sound_table(family="gaussian", rows=80):
     """y0 depends on x1 and lies in the family's range, and z3 can play any role."""
     rng = np.random.default_rng(4)
@@ -91,7 +94,7 @@ def test_a_sound_study_is_not_refused(option, value, tmp_path):
         data, formulas = sound_table(value), ["y0 ~ x1", "y0 ~ ns(x1, 2) + factor(x2)"]
     else:  # between them, the options meet every formula
         data, formulas = sound_table(), ["y0 ~ x1", FORMULAS[SOUND.index((option, value)) % len(FORMULAS)]]
-    defense = sr.defend(data, formulas, **QUICK | {option: value})
+    defense = sr.defend(data, formulas, **QUICK | {option: value} | SETTINGS.get(value, {}))
     assert defense.evidence.failure.isna().all()
     assert defense.expected_error.low <= defense.expected_error.estimate <= defense.expected_error.high
     if option in ("family", "group", "time"):
@@ -120,7 +123,11 @@ def hostile_study(seed):
     draw, rng = random.Random(seed), np.random.default_rng(seed)
     rows = draw.choice([0, 1, 8, 12, 25, 40, 60])
     data = pd.DataFrame({name: COLUMNS[draw.choice(KINDS)](rng, rows) for name in ("y0", "x1", "x2", "z3")})
-    return data, draw.choices(FORMULAS, k=draw.randint(1, 3)), dict(draw.sample(OPTIONS, draw.randint(0, 2)))
+    formulas, options = (
+        draw.choices(FORMULAS, k=draw.randint(1, 3)),
+        dict(draw.sample(OPTIONS, draw.randint(0, 2))),
+    )
+    return data, formulas, options | SETTINGS.get(options.get("family"), {})
 
 
 def test_a_hostile_study_ends_in_a_report_or_names_its_cause(tmp_path):

@@ -11,7 +11,7 @@ from selreport.study.labels import Label, as_label
 from selreport.study.reading import ReadingOptions
 from selreport.study.schema import ColumnNames
 
-FamilyName = Literal["gaussian", "binomial", "poisson", "negbin", "gamma"]
+FamilyName = Literal["gaussian", "binomial", "poisson", "negbin", "gamma", "tweedie"]
 LinkName = Literal["identity", "log", "inverse", "logit", "probit", "cloglog"]
 LossName = Literal["mse", "mae", "deviance", "log_loss", "brier", "error_rate"]
 RuleName = Literal["paired-one-se", "one-se", "min-cv", "aic", "aicc", "bic"]
@@ -43,7 +43,7 @@ CheckCode = Literal[
 ]
 Section = Literal["selection", "performance", "residuals", "sensitivity", "feasibility", "risks"]
 
-FAMILY_OPTIONS: dict[str, FamilyName] = {}  # those that belong to one family
+FAMILY_OPTIONS: dict[str, FamilyName] = {"power": "tweedie"}  # those that belong to one family
 
 MOST_FOLDS = 1_000
 MOST_REPEATS = 200
@@ -62,6 +62,9 @@ class Options(ReadingOptions):
         None, description="The response's distribution: binomial if it has two values, else gaussian."
     )
     link: LinkName | None = Field(None, description="The link function, if not the family's usual one.")
+    power: float | None = Field(
+        None, ge=1.01, le=1.99, description="The tweedie family's variance is the mean to this power."
+    )
     event: str | bool | float | None = Field(
         None, description="The value of a binary response whose probability is modelled."
     )
