@@ -97,7 +97,7 @@ def _run(inputs: CheckInputs, subject: Subject) -> Findings:
 
 
 def _examine_pick(pick: CheckInputs, reruns: list[Picks | None]) -> tuple[Findings, Stability]:
-    """`reruns` go from the 1% change to the subsamples."""
+    """Checks the rule's own pick. `reruns` go from the 1% change to the subsamples."""
     findings, subsamples = _run(pick, "pick"), pick.subsamples
     seeds = picks_over_seeds(pick.results, pick.validator, pick.shortcuts)
     distinct = {picks.removed: picks for picks in reversed(reruns) if picks}

@@ -24,7 +24,7 @@ def grade(
 
 
 def finding(status: Status, *, p: float | None = None, effect: float | None = None, **facts: Any) -> Finding:
-    """The fact `evidence` says whether a small p-value lies behind a pass."""
+    """A graded finding. The fact `evidence` says whether a small p-value lies behind a pass."""
     evidence = None if p is None or not p < 2 * SIGNIFICANT else "significant" if p < SIGNIFICANT else "close"
     return Finding(status, {"evidence": evidence} | facts, None if p is None else min(p, 1), effect)
 

@@ -18,7 +18,7 @@ from selreport.validation.summary import Summary
 
 
 class CheckInputs:
-    """About one entry of the evidence matrix. No check is given this object itself."""
+    """The inputs for one entry of the evidence matrix. No check is given this object itself."""
 
     def __init__(
         self,

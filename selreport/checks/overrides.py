@@ -15,7 +15,7 @@ DISASTER = 2  # times the lowest loss
 
 
 def override_by_error(summary: Summary) -> Summary:
-    """A criterion sees only the fitted rows, so its pick can be far off for a row that it has not seen."""
+    """Sets aside a criterion's pick if it is far off on held-out rows, which a criterion never sees."""
     results, pick, losses = summary.results, summary.index, summary.results.losses.means
     if summary.options.choose is not None or results.rule not in CRITERIA:
         return summary

@@ -1,4 +1,4 @@
-"""Every check, and what it says of itself."""
+"""The registry of checks."""
 
 import inspect
 import pkgutil
@@ -68,7 +68,7 @@ def check(
 
 @cache
 def registry() -> dict[CheckCode, RegisteredCheck]:
-    """In the order of their codes, which is the order in which they run."""
+    """Every check, in the order in which they run."""
     for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
         import_module(module.name)
     return {code: _REGISTERED[code] for code in get_args(CheckCode)}

@@ -51,7 +51,7 @@ def judge(
 
 
 def _cause(symptom: CheckCode, findings: Mapping[CheckCode, Finding], goal: str) -> CheckCode | None:
-    """A lesser finding must not hide a greater. The fact `follows` replaces a check's usual causes."""
+    """A likely cause that is at least as grave. The fact `follows` replaces a check's usual causes."""
     for code in findings[symptom].facts.get("follows", registry()[symptom].follows):
         cause = findings.get(code)
         if (

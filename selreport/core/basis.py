@@ -102,7 +102,7 @@ def make_basis(design: Design, weights: Floats, among: Ints | slice = slice(None
 
 
 def _well_conditioned_factor(products: Floats) -> Floats | None:
-    """Cholesky's factor is the R of the QR at a third of the cost, where squaring loses little."""
+    """The R of a QR, from the cross-products at a third of the cost; None if they lose precision."""
     norms = np.sqrt(products.diagonal())
     try:
         factor = np.linalg.cholesky(products / np.outer(norms, norms), upper=True)
@@ -145,7 +145,7 @@ def column_sds(design: Design) -> Floats:
 
 
 def readable_columns(design: Design) -> list[bool]:
-    """One column of a spline or polynomial means little by itself."""
+    """Whether each column can be read by itself, which one of a spline or polynomial cannot."""
     readable = [False] * len(design.columns)
     for term, parsed in zip(design.terms, design.formula.terms, strict=True):
         plain = all(part.width == 1 for factor in parsed.factors for part in factor.walk())

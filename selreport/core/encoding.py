@@ -168,7 +168,7 @@ def follow_outcome(weights: Floats | Ints, y: Floats) -> bool:
 
 
 def _refuse_population_weights(y: Floats, weights: Floats, name: str) -> None:
-    """A 0/1 row of weight 3,000 counts as 3,000 like outcomes, which makes any noise significant."""
+    """Refuses survey weights: a 0/1 row of weight 3,000 would count as 3,000 like outcomes."""
     few_trials = not (weights % 1).any() and weights.mean() < 3 and not follow_outcome(weights, y)
     if weights.mean() > 1.1 and not few_trials:
         raise StudyError(
@@ -179,7 +179,7 @@ def _refuse_population_weights(y: Floats, weights: Floats, name: str) -> None:
 
 
 def _refuse_counted_cells(y: Floats, weights: Floats, predictors: Iterable[Column], name: str) -> None:
-    """R's glm(weights = Freq) on a contingency table: a fold would hold out all events of a cell at once."""
+    """Refuses a contingency table's counts as weights: a fold would hold out whole cells."""
     if len(y) > 500 or (weights % 1).any() or weights.mean() < 5:
         return
     cells = row_keys(predictors, len(y))

@@ -169,7 +169,7 @@ def _counts(table: Table, key: str, name: str) -> Floats:
 
 
 def _repeat(sample: Sample, frequency: Floats, name: str) -> Sample:
-    """Counted rows are written out, so that folds, subsamples and n all see the individuals."""
+    """Repeats each row by its frequency, so that folds, subsamples and n all see the individuals."""
     if frequency.sum() > MOST_REPEATED_ROWS:
         raise DataError(
             f"Column {name!r} counts {frequency.sum():,.0f} rows, more than the limit of "

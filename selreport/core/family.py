@@ -1,4 +1,4 @@
-"""What a response distribution says of itself. Methods work row by row, and broadcast over resamples."""
+"""The base of the response distributions. Methods work row by row, and broadcast over resamples."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
@@ -113,13 +113,13 @@ class Family(ABC):
         return -deviance / 2
 
     def remainders_without_each(self, y: Floats, weights: Floats, deviances: Floats) -> Floats:
-        """From the deviance without each row in turn. Dispersion and shape are held fixed."""
+        """The `remainder` without each row in turn, with dispersion and shape held fixed."""
         typical = float(np.median(deviances))
         dispersion = 1 if self.fixed_dispersion else typical / (len(y) - 1)
         return self.remainder(y, weights, typical) - (deviances - typical) / (2 * dispersion)
 
     def likeliest_dispersion(self, y: Floats, precisions: Floats, deviance: float) -> float:
-        """By maximum likelihood, since Pearson's rests on the few largest values of a skewed outcome."""
+        """The maximum-likelihood dispersion. Pearson's rests on the largest values of a skewed outcome."""
         return 1.0 if self.fixed_dispersion else deviance / len(y)
 
     @abstractmethod
@@ -183,7 +183,7 @@ class FreeShape(Family):
         """The slope of a row's log-likelihood in the shape."""
 
     def shape_slopes(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
-        """That slope, and minus its own slope."""
+        """Each row's score and information for the shape."""
         nudge, score = 1e-3 * self.shape_unit(y), self.shape_score(y, eta)
         return score, (score - self.with_shape(self.shape + nudge).shape_score(y, eta)) / nudge
 

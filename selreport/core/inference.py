@@ -117,7 +117,7 @@ def _summed_scores(residuals: Residuals, labels: Ints | Floats) -> Floats:
 
 
 def _newey_west(scores: Floats, lags: int) -> Floats:
-    """Bartlett's weights are what overlapping window sums give, at a cost that is free of the lag count."""
+    """The HAC covariance of the scores, by window sums, whose cost does not grow with the lags."""
     windows = np.cumsum(np.vstack([scores, np.zeros((lags, scores.shape[1]))]), axis=0)
     windows[lags + 1 :] -= windows[: -lags - 1]
     return windows.T @ windows / (lags + 1)

@@ -40,7 +40,7 @@ class ProbabilityLink(Link):
 
 
 def _logistic(eta: Floats) -> Floats:
-    """In place, which makes it several times as quick as scipy's expit."""
+    """The logistic function, computed in place for speed."""
     mean = np.negative(eta)
     np.exp(mean, out=mean)
     mean += 1

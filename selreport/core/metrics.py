@@ -82,7 +82,7 @@ def auc(y: Floats, probability: Floats, weights: Floats) -> float:
 
 
 def auc_within(folds: Ints, y: Floats, probability: Floats, weights: Floats) -> float:
-    """Over the pairs that one fit predicted. Across folds, holding an event out lowers its own prediction."""
+    """The AUC over pairs within a fold. Across folds, holding an event out lowers its own prediction."""
     events, others = sums_by(folds, weights * y), sums_by(folds, weights * (1 - y))
     if not events @ others > 0:
         return np.nan

@@ -52,7 +52,7 @@ class Outcome:
         return float(self._constant.sum() + self.family.remainder(self.y, self.weights, deviance))
 
     def refit_deviances(self, eta: Floats, shapes: Floats, train: Mask | bool = True) -> Floats:
-        """Of many fits, each with its own shape; `eta` and `train` are fits x rows."""
+        """The deviance of many fits, each with its own shape; `eta` and `train` are fits x rows."""
         by_row = self.weights * self.family.with_shape(shapes[:, None]).deviance_at(self.y, eta)
         return by_row.sum(axis=1, where=train)
 

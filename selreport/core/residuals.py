@@ -14,7 +14,7 @@ ROWS_PER_COLUMN = 5  # the fewest that leave residuals worth testing
 
 
 class Residuals:
-    """Everything is on the weighted scale, where a GLM at its optimum is a least-squares fit."""
+    """A fit's residuals on the weighted scale, where a GLM at its optimum is a least-squares fit."""
 
     def __init__(self, design: Design, columns: Ints, outcome: Outcome, eta: Floats) -> None:
         self.design, self.outcome, self.family, self.eta = design, outcome, outcome.family, eta
@@ -119,5 +119,5 @@ class Residuals:
         return precisions / self.family.likeliest_dispersion(y, precisions, self.deviances.sum())
 
     def beyond_model(self, columns: Floats) -> Floats:
-        """What the model's own columns leave of these weighted ones; both are columns x rows."""
+        """These weighted columns (columns x rows), with the model's own projected out."""
         return columns - (columns @ self.matrix) @ self.matrix.T

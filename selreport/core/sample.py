@@ -57,7 +57,7 @@ class Sample:
 
 
 def read_variables(table: Table, names: Iterable[str], texts: Collection[str]) -> Columns:
-    """`texts` held categories where the model was fitted, so here a lone "None" or "01" is one as well."""
+    """The named columns. Those in `texts` were categories in training, so "None" or "01" stays one."""
     sources = {name: table.require(name, "The model") for name in names}
     found = table.columns([source for name, source in sources.items() if name not in texts])
     return {

@@ -16,7 +16,7 @@ from selreport.validation import HeldOut, Units
 
 
 class Totals(NamedTuple):
-    """By segment. For a probability they count whichever outcome is expected less often there."""
+    """Totals by segment. For a probability they count the outcome that is rarer there."""
 
     observed: Floats
     expected: Floats

@@ -31,7 +31,7 @@ def chart_points(
     validator: Validator,
     errors: Uncertainty | None,
 ) -> Charts:
-    """`shortlist` starts with the model's own entry."""
+    """The points of every chart. `shortlist` starts with the model's own entry."""
     response, residuals, held_out = results.response, model.residuals, results.held_out(shortlist[0])
     scored, units = held_out.scored, held_out.units.take(held_out.scored)
     y, predicted, weights = response.y[scored], held_out.mean[scored], response.weights[scored]
@@ -66,12 +66,12 @@ def chart_points(
 
 
 def _short(values: Floats) -> list[float]:
-    """For what the text quotes or the coefficients give anyway. Six digits keep the record small."""
+    """Rounds to six digits, for values that the text or the coefficients reveal anyway."""
     return [float(f"{value:.6g}") for value in values.tolist()]
 
 
 def _step(span: Floats, steps: int) -> float:
-    """Round, so that it does not tell the exact range. The nudge settles ties alike on every machine."""
+    """A round grid step, which hides the exact range. The nudge settles ties alike on every machine."""
     width = max(np.ptp(span), 1e-9 * np.abs(span).max()) or 1
     return float(f"{width / steps * (1 + 1e-6):.2g}")
 

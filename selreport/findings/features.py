@@ -26,12 +26,12 @@ class Feature:
 
     @property
     def curve_df(self) -> int:
-        """For a spline that is freer than what the model has."""
+        """The degrees of freedom of a spline that is freer than the model's own term."""
         return 2 + max(1, sum(term.columns.stop - term.columns.start for term in self.written))
 
     @property
     def curve_kind(self) -> Literal["spline", "square", "factor"]:
-        """The freest that its number of values can bear."""
+        """The freest curve that its number of values can bear."""
         return "spline" if self.distinct > 3 * self.curve_df else "square" if self.curve_df == 3 else "factor"
 
     @property
@@ -88,7 +88,7 @@ def main_effects(
 
 
 def _distinct(values: Floats) -> int:
-    """Counted on a few hundred rows, unless those show few."""
+    """The number of distinct values, counted on a few hundred rows unless those show few."""
     count = len(np.unique(values[thinned(len(values), 500)]))
     return count if count > 30 else len(pd.unique(values))
 
@@ -152,5 +152,5 @@ def promising_singles(features: list[Feature], columns: Standardised, residuals:
 
 
 def _normal_score(chi_square: Floats, df: Ints) -> Floats:
-    """Wilson and Hilferty's, which puts terms of any width on one scale."""
+    """Wilson and Hilferty's z for a chi-square, which puts terms of any width on one scale."""
     return (np.cbrt(chi_square / df) - 1 + 2 / (9 * df)) / np.sqrt(2 / (9 * df))

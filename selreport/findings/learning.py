@@ -21,7 +21,7 @@ MOST_VARIANCE_POINTS = 24
 
 
 def learning_curve(results: CVResults, index: int, folds: Resamples, seed: int) -> list[LearningPoint]:
-    """The same held-out rows at every size, so that the curve shows the size and not the luck of the rows."""
+    """The loss by training size, on the same held-out rows at every size so that their luck cancels."""
     (learner, step), count, rows = results.fixed_form(index), results.splits.count, len(results.response.y)
     if len(folds) > count > 2:
         folds = folds[: count * affordable(learner.size * count, 1, 3, CURVES)]
@@ -55,7 +55,7 @@ def _losses(learner: Learner, step: int, response: Response, train: Mask, test: 
 
 
 def doubling_gain(curve: list[LearningPoint], rows: int) -> float | None:
-    """The gap between held-out and training loss is twice what estimation costs, which falls as 1 / rows."""
+    """The share of the loss that twice the rows would remove: half of the estimation error."""
     if len(curve) < 3 or not curve[-1].test_loss > 0:
         return None
     last = curve[-1]
@@ -68,7 +68,7 @@ def doubling_gain(curve: list[LearningPoint], rows: int) -> float | None:
 
 
 def variance_metric(response: Response) -> Metric:
-    """Absolute error and the error rate do not split into a variance and a rest."""
+    """The study's metric if it splits into a variance and a rest, else squared error."""
     if response.metric.scores_mean:
         return response.metric
     return BRIER if response.is_probability else SQUARED_ERROR

@@ -40,7 +40,7 @@ class Picks:
 def picks_without(
     results: CVResults, validator: Validator, shortcuts: Shortcuts, removed: float, fewest: int, most: int
 ) -> Picks | None:
-    """None where there is no choice to make, too little data to make it on, or no room for ten runs."""
+    """The rule's picks without a share of the data; None if it has no choice, or under ten runs."""
     method, pools = rerun_method(results, removed), results.splits.pools
     runs = affordable(rerun_size(results, method), fewest, most)
     if len(results.fitted) < 2 or runs < 10:

@@ -51,7 +51,7 @@ def score_sealed(
     sealed: SealedRows,
     expected: ExpectedError,
 ) -> TestScores:
-    """One more split, so that new levels, knots and back-transforms are treated as in every fold."""
+    """Scores the test set as one more fold, so that new levels and knots are treated as in any other."""
     model, name, fitted_rows = results.model(index), results.name(index), len(validator.sample)
     joined = Validator.on(validator.candidates, join(validator.sample, sealed.sample), validator.workers)
     response, designs, test = joined.response, joined.designs, np.arange(len(joined.sample)) >= fitted_rows

@@ -40,7 +40,7 @@ def path_picks(results: CVResults, members: list[int]) -> tuple[int, int]:
 
 
 def shortlist(results: CVResults, selected: int) -> list[int]:
-    """The selected entry, then the others by scores; of each path only its best rows; failures last."""
+    """The selected entry, then the others by score; of each path only its best rows; failures last."""
     hidden: set[int] = set()
     for members in results.paths.values():
         best = set(path_picks(results, members))

@@ -26,7 +26,7 @@ class RefitInputs:
     splits: Splits
 
     def size(self, name: str) -> float:
-        """Of cross-validating one learner."""
+        """The size of one learner's cross-validation."""
         refits = 10 if self.in_one_step(name) else self.splits.repeats * self.splits.count
         return self.learners[name].size * refits
 

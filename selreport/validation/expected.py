@@ -49,7 +49,7 @@ def expected_error(results: CVResults, selected: int, options: Options, workers:
 
 
 def interval(estimate: float, losses: UnitLosses, metric: Metric) -> Interval:
-    """Symmetric on the log scale, since losses are skewed. The widening was found by simulation."""
+    """A 95% interval, symmetric on the log scale. Its widening was found by simulation."""
     units = len(losses.weights)
     if not losses.means[0] > 0:  # not one mistake: the rule of three
         return Interval(estimate=estimate, low=0, high=min(1, estimate + 3 / units))

@@ -81,7 +81,7 @@ class CVResults:
 
     @cached_property
     def size(self) -> float:
-        """Of cross-validating everything once more."""
+        """The size of one cross-validation of all candidates."""
         return sum(map(self.inputs.size, self.learners))
 
     @cached_property

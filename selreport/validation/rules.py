@@ -18,7 +18,7 @@ CV_RULES: tuple[RuleName, ...] = ("paired-one-se", "one-se", "min-cv")
 
 
 def rounding(values: Floats | float) -> Floats:
-    """Two spellings of one model differ by no more than this, and must tie."""
+    """The rounding error within which two scores tie, as two spellings of one model must."""
     return 1e-9 * np.abs(values)
 
 

@@ -109,7 +109,7 @@ def seal_table(table: Table, sample: Sample, formulas: Collection[Formula], opti
 
 
 def _refuse_copies(sample: Sample, test: Sample) -> None:
-    """Coarse columns repeat by chance, so the data's own repeats are the yardstick."""
+    """Refuses test rows that copy fitted ones far more often than the fitted rows copy each other."""
     keys = row_keys(join(sample, test).columns.values(), len(sample) + len(test))
     own, tested = keys[: len(sample)], keys[len(sample) :]
     repeats = 1 - len(np.unique(own)) / len(np.unique(sample.origins))

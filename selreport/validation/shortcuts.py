@@ -26,7 +26,7 @@ def affordable(size: float, fewest: int, most: int, budget: float = RERUNS) -> i
 
 
 def rerun_method(results: CVResults, removed: float) -> Method:
-    """One refit serves when rows are plenty, or when few are removed."""
+    """How to rerun the rule without this share of the data."""
     if results.rule in CRITERIA:
         return "exact"
     if results.splits.single_rows:

@@ -56,7 +56,7 @@ class Validator:
         return learners, failures
 
     def run(self, splits: Splits | None = None, *, likelihood: bool = False) -> CVResults:
-        """`likelihood` also keeps each training fold's log-likelihood."""
+        """Fits and cross-validates. `likelihood` also keeps each training fold's log-likelihood."""
         splits = splits or make_splits(self.sample, self.response, self.candidates.options)
         learners, failures = self.fit_all()
         inputs = RefitInputs(learners, self.response, splits)
@@ -84,7 +84,7 @@ class Validator:
         )
 
     def run_others(self, formulas: list[str], family: Family, splits: Splits) -> CVResults:
-        """Other formulas, on the same rows and scale."""
+        """Cross-validates other formulas on the same rows and scale."""
         specs = {str(place): Model(formula=formula) for place, formula in enumerate(formulas)}
         candidates = CandidateSet.parse(self.candidates.table, specs, self.candidates.options)
         families = dict.fromkeys(specs, family)

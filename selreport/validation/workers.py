@@ -42,7 +42,7 @@ def pieces(count: int, size_each: float) -> list[slice]:
 
 @cache
 def _blas(with_scipy: bool) -> ThreadpoolController:
-    """Finding the loaded libraries is slow, so it is done again only when scipy has brought its own."""
+    """The loaded BLAS libraries. Finding them is slow, so it is repeated only once scipy adds its own."""
     return ThreadpoolController()
 
 
@@ -58,7 +58,7 @@ class Workers:
         self.jobs = jobs
 
     def local(self) -> "Workers":
-        """For work whose data are not worth sending anywhere."""
+        """Local threads, for work whose data are not worth sending to a cluster."""
         return Workers(self.jobs)
 
     def run(self, label: str, shared: object, tasks: Sequence[Task[Result]]) -> list[Result]:
@@ -80,6 +80,6 @@ class Workers:
 
 
 def _gains_from_threads(tasks: Sequence[Task[Result]]) -> bool:
-    """Short tasks spend their time in Python, where threads only queue for the interpreter."""
+    """Whether the tasks are long enough: short ones only queue for the interpreter."""
     size = sum(task.size for task in tasks)
     return size > _WORTH_THREADS and size / len(tasks) > _WORTH_THREADS / 10

@@ -89,7 +89,7 @@ def coefficient_stability(
 
 
 def _remedy(model: FittedModel, column: int, held_out: HeldOut, validator: Validator) -> dict[str, Any]:
-    """For the one term that holds this column: once it has gone, the others may well be steady."""
+    """Tries the model without the term that holds this column; the others may then be steady."""
     terms, losses = model.design.terms, None
     place = next(place for place, term in enumerate(terms) if column < term.columns.stop)
     if not model.terms_chosen and not any(place in term.margins for term in terms):
@@ -101,7 +101,7 @@ def _remedy(model: FittedModel, column: int, held_out: HeldOut, validator: Valid
 
 
 def _outcome_sd(model: FittedModel) -> float:
-    """On the scale of the link: the signal, and the noise of a typical row."""
+    """The outcome's SD on the scale of the link: the signal, and the noise of a typical row."""
     information = np.mean(model.outcome.weights * model.family.information(model.eta))
     dispersion = 1 if model.family.fixed_dispersion else model.outcome.deviance(model.eta).mean()
     return float(np.sqrt(np.var(model.eta - model.offset) + dispersion / information))

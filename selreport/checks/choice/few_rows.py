@@ -49,7 +49,7 @@ def few_rows(results: CVResults, index: int, validator: Validator, likeness: Lik
 
 
 def _rivals(results: CVResults, pick: int) -> list[int]:
-    """The nearest first."""
+    """The rivals to try, the nearest first."""
     rivals = set(shortlist(results, pick)) & set(results.fitted)
     rivals = (rivals | set(results.paths.get(results.entries[pick].candidate, []))) - set(
         results.same_choice(pick)
@@ -128,7 +128,7 @@ def _criterion_without_each(results: CVResults, index: int) -> Floats:
 def _driven_by_outliers(
     results: CVResults, rival: int, deletion: Deletion, validator: Validator, likeness: Likeness
 ) -> Deletion | None:
-    """Any near-tie can be overturned. It matters only if outliers hold back a materially different model."""
+    """The deletion, if its rows are outliers that hold back a materially different model."""
     dropped, pick, sample = deletion.dropped, results.pick(), validator.sample
     # On the wrong scale or in the wrong family, ordinary rows look like outliers. So then both must agree.
     either = np.fmax if results.same_outcome(pick, rival) else np.fmin

@@ -73,7 +73,7 @@ def baseline(
 
 
 def _is_slight(model: FittedModel, null: FittedModel, response: Response, share: float) -> bool:
-    """Most of the loss of a rate is chance, so there a small gain can still tell high risks from low."""
+    """Whether the gain is too small to use. For a rate, a small one can still tell high risks from low."""
     if share >= SLIGHT or model.family.link.additive:
         return share < SLIGHT
     rarer = response.rarer(null.step.fitted)

@@ -39,7 +39,7 @@ def slope_mismatch(slope: float, p: float) -> Mismatch:
 
 
 class Bias:
-    """Of the predictions in one `Agreement`."""
+    """The bias of one set of predictions, overall and by segment."""
 
     def __init__(self, agreement: Agreement, model: FittedModel, response: Response) -> None:
         self.agreement, self.model = agreement, model
@@ -48,7 +48,7 @@ class Bias:
         self.overall = self._mismatch(self.whole, 0)
 
     def by_segment(self, divisions: Iterable[Division], options: Options) -> Iterator[Mismatch]:
-        """Their p-values do not yet allow for their number."""
+        """Each segment's mismatch. The p-values do not yet allow for their number."""
         family = self.agreement.family
         for column, levels, codes in divisions:
             named = column is not None and column in (*options.segments, options.time)

@@ -87,7 +87,7 @@ def challenger(
 def _cross_validate(
     challengers: list[Challenger], model: FittedModel, held_out: HeldOut, validator: Validator
 ) -> list[PairedLosses]:
-    """Those that can be fitted."""
+    """The paired losses of each challenger that can be fitted."""
     if not (formulas := [one.formula for one in challengers]):
         return []
     if model.terms_chosen:  # on all rows, which flatters any formula made of them, so both sides get them

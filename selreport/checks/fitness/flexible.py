@@ -51,7 +51,7 @@ def challengers_of(
     validator: Validator,
     main_effects: MainEffects,
 ) -> list[Challenger] | None:
-    """Fixed in advance where the rows can bear them, else chosen on one half; None if there is none."""
+    """The challengers: fixed where the rows can bear them, else chosen on one half. None if none exists."""
     candidates, rows = validator.candidates, len(validator.sample)
     room = min(
         min(information(validator.response, model)[1], rows) / ROWS_PER_COLUMN, np.sqrt(_MOST_WORK / rows)

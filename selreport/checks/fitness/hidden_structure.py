@@ -55,7 +55,7 @@ def copied_rows(sample: Sample, units: Units) -> Iterator[Suspect]:
 def counted_copies(
     model: FittedModel, response: Response, sample: Sample, options: Options
 ) -> Iterator[Suspect]:
-    """In a real table of counts, rows share their predictors. If they do not, the counts are weights."""
+    """Frequencies that look like sampling weights, because few rows share their predictors."""
     _, rows, times = np.unique(sample.origins, return_index=True, return_counts=True)
     if options.frequency is None or options.group or times.max() == 1:
         return
@@ -75,7 +75,7 @@ def _copies(keys: Ints, units: Ints) -> int:
 
 
 def _grouped(sample: Sample, labels: Ints) -> Sample:
-    """Declared groups stay whole as well, so those that share a label are merged."""
+    """The sample grouped by these labels. Declared groups that share a label are merged."""
     if sample.groups is not None:
         ends = labels, labels.max() + 1 + sample.groups.codes.astype(np.intp)
         links = scipy.sparse.coo_array((np.ones(len(labels)), ends), shape=(ends[1].max() + 1,) * 2)

@@ -45,7 +45,7 @@ def sample_size(model: FittedModel, response: Response, agreement: Agreement, un
 
 
 def _group_coefficients(model: FittedModel, units: Units) -> int:
-    """A column that is constant within groups is learned from the groups, however many rows they have."""
+    """Counts the columns that are constant within groups, and so are learned from the groups alone."""
     if units.kind != "group" or model.penalised:
         return 0
     first = np.unique(units.of, return_index=True)[1][units.of]

@@ -40,7 +40,7 @@ class SquaredErrors:
     units: Units
 
     def capped(self) -> "SquaredErrors":
-        """For testing: one wild row would otherwise inflate the variance and hide its whole segment."""
+        """With the largest errors capped, or one wild row would inflate the variance and hide its segment."""
         observed = np.minimum(
             self.observed, np.nanquantile(self.observed / self.expected, 0.98) * self.expected
         )

@@ -36,7 +36,7 @@ class AddedTerms:
             self.errors = residuals.beyond_model((np.sign(self.errors) * np.minimum(sizes, cap))[None])[0]
 
     def columns(self, columns: Floats) -> Iterator[Gain | None]:
-        """Each column alone, by the larger of the model's and the robust error; None if the model has it."""
+        """Tests each column alone, by the larger of two standard errors; None if the model has it."""
         residuals, errors, columns = self.residuals, self.errors, columns * self.residuals.root
         total, df = errors @ errors, residuals.df - 1
         for whole, new in zip(columns, residuals.beyond_model(columns), strict=True):
@@ -96,7 +96,7 @@ class AddedTerms:
         )
 
     def refit(self, column: Floats) -> Gain | None:
-        """A GLM's score test is an approximation, so the term is really fitted and must pass an F test."""
+        """Fits the term and makes an F test, since a GLM's score test is an approximation."""
         residuals = self.residuals
         family, outcome = residuals.family, residuals.outcome
         if (eta := self.model.with_column(column)) is None:

@@ -45,7 +45,7 @@ def autocorrelation(
 
 
 def _in_time(residuals: Floats, times: Floats, units: Units) -> Iterator[Correlation]:
-    """Rows that share a time (and group) are pooled, since their order is arbitrary."""
+    """The lag-1 correlation. Rows that share a time and group are pooled, since they have no order."""
     moments = np.unique(times, return_inverse=True)[1]
     groups = units.of if units.kind == "group" else np.zeros_like(moments)
     cells, place, sizes = np.unique(groups * len(moments) + moments, return_inverse=True, return_counts=True)

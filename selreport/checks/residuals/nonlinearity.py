@@ -112,7 +112,7 @@ def nonlinearity(
 
 
 def _better_link(model: FittedModel, drop: float) -> str | None:
-    """One that removes at least half of this much deviance."""
+    """Another link that removes at least half of this much deviance."""
     for link in () if model.family.least_squares else model.family.links:
         other = model.in_family(replace(model.family, link=LINKS[link]))
         if other and 2 * (model.step.deviance - other.step.deviance) >= drop > 0:
@@ -181,7 +181,7 @@ def _curves(features: list[Feature], columns: Standardised) -> Iterator[Addition
 
 
 def _steps(tester: AddedTerms, features: list[Feature], columns: Standardised) -> Iterator[Addition]:
-    """A step for each twentieth of a variable finds what no bend does, such as seasons."""
+    """Tries a step for each twentieth of a variable, which finds waves such as seasons."""
     for feature in features:
         if feature.distinct >= BINS and tester.residuals.rows >= 10 * BINS:
             values = columns.design.column(feature.columns[0])

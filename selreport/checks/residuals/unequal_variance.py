@@ -124,6 +124,6 @@ def _directions(
 
 
 def _outer_thirds(ranks: Floats) -> tuple[Mask, Mask]:
-    """Ties stay together, so a column with two values is split into those two."""
+    """The lowest and the highest third. Ties stay together, so two values give those two groups."""
     low, high = ranks <= max(len(ranks) / 3, ranks.min()), ranks >= min(2 * len(ranks) / 3, ranks.max())
     return low & ~high, high & ~low

@@ -50,7 +50,7 @@ def _chance_of_zero(residuals: Residuals) -> Floats:
 
 
 def _pile_at_zero(model: FittedModel, sample: Sample) -> Finding:
-    """A continuous family gives no one value any chance, but a coarse outcome repeats them all."""
+    """Whether zero is far commoner than any other value of a continuous outcome."""
     left = model.formula.response
     values = sample.columns[left.variables[0]]
     if left.scale is None or values.dtype.kind != "f" or values.min() != 0:

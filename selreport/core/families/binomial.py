@@ -43,7 +43,7 @@ class Binomial(Family):
         return 2 * (log_loss(y, mean) - _entropy(y))
 
     def deviance_at(self, y: Floats, eta: Floats) -> Floats:
-        """From eta, since a gross misfit's probability rounds to 0 and would hide how gross it is."""
+        """The deviance computed from eta, since a gross misfit's probability would round to 0."""
         logs = self.link.logs(eta)
         return -2 * (y * logs.event + (1 - y) * logs.other + _entropy(y))
 
@@ -74,7 +74,7 @@ class Binomial(Family):
     def dispersion_score(
         self, y: Floats, mean: Floats, precisions: Floats, leverage: Floats
     ) -> tuple[Floats, float]:
-        """Tarone's, in which single trials count for nothing."""
+        """Tarone's test, in which single trials count for nothing."""
         excess = super().dispersion_score(y, mean, precisions, leverage)[0]
         excess += (y - mean) * (2 * mean - 1) / self.variance(mean)
         return precisions * excess, float(2 * precisions @ (precisions - 1))

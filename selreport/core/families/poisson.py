@@ -20,7 +20,7 @@ class Counts(Family):
 
     @property
     def scoring_family(self) -> Family:
-        """Any other deviance would depend on each model's own shape."""
+        """The Poisson, since any other deviance would depend on each model's own shape."""
         return Poisson(self.link)
 
     def outside_support(self, y: Floats, weights: Floats) -> Mask:
@@ -55,7 +55,7 @@ class Poisson(Counts):
     def dispersion_score(
         self, y: Floats, mean: Floats, precisions: Floats, leverage: Floats
     ) -> tuple[Floats, float]:
-        """Dean and Lawless's."""
+        """Dean and Lawless's test."""
         return precisions * (y - mean) ** 2 - y + leverage * mean, float(2 * mean @ mean)
 
 
