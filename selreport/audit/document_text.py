@@ -8,6 +8,7 @@ from html import unescape
 
 from selreport.audit.stored import open_pdf
 from selreport.audit.values import excerpts
+from selreport.errors import listing
 
 MOST_UNPACKED_BYTES = 200_000_000
 PAGE_START = 200  # letters; more than a repeated table head holds
@@ -15,7 +16,7 @@ PAGE_START = 200  # letters; more than a repeated table head holds
 _CHART = re.compile(r'(data-chart="[^<>]*? src=")data:image/svg\+xml;base64,[^"]*')
 _NOT_TEXT = re.compile(r"<(style|script)\b.*?(?:</\1>|\Z)|<!--.*?(?:-->|\Z)|<[^<>]*>", re.S)
 _CHECKSUM = re.compile(r"<!-- selreport checksum \w+ -->")
-_PAGE_NUMBER = re.compile(r"Page\d+of\d+")
+_PAGE_NUMBER = re.compile(r"Page ?\d+ ?of ?\d+")
 
 
 def compare_document(
@@ -39,19 +40,25 @@ def _compare_pdf(found: bytes, fresh: bytes, same_matplotlib: bool) -> tuple[lis
     bundled = all(name.startswith("Report-") and complete for name, complete in fonts)
     if not bundled and found_fonts != fonts:
         return [], "text, set in other fonts than this machine has, and the figures"
-    # Other libraries may break the pages elsewhere, or label the figures otherwise. Page one has no figure.
     found_starts, starts = ([_letters(page)[:PAGE_START] for page in pages] for pages in (ones, others))
-    unchecked = "figures"
-    if found_starts != starts or not same_matplotlib:
-        if [page.split()[:1] for page in ones[1:2]] != [page.split()[:1] for page in others[1:2]]:
-            return [], "text, laid out otherwise on this machine, and the figures"
-        ones, others, unchecked = ones[:1], others[:1], "pages after the first, set otherwise here,"
-    return [
-        fault
-        for number, (one, other) in enumerate(zip(ones, others, strict=True), start=1)
-        if _letters(one) != _letters(other)
-        for fault in _compare_text(f"page {number}", one, other)
-    ], unchecked
+    if found_starts == starts and same_matplotlib:
+        return [
+            fault
+            for number, (one, other) in enumerate(zip(ones, others, strict=True), start=1)
+            if _letters(one) != _letters(other)
+            for fault in _compare_text(f"page {number}", one, other)
+        ], "figures"
+    # Other libraries may break the pages elsewhere, or label the figures otherwise. Page one has no figure,
+    # and is compared without its footer as far as both copies run.
+    shorter, longer = sorted((_letters(pages[0].rpartition("\n")[0]) for pages in (ones, others)), key=len)
+    faults: list[str] = []
+    if not longer.startswith(shorter) or 2 * len(shorter) < len(longer):
+        faults += _compare_text("page 1", ones[0], others[0])
+    known = _letters("".join(others))
+    words = dict.fromkeys(word for page in ones for word in _PAGE_NUMBER.sub("", page).split())
+    if same_matplotlib and (new := [word for word in words if word not in known]):
+        faults.append(f"it has words that the record does not give: {listing([*map(repr, new)])}")
+    return faults, "pages after the first, set otherwise here,"
 
 
 def _read_pdf(content: bytes) -> tuple[list[str], set[tuple[str, bool]]]:

@@ -111,7 +111,7 @@ def test_a_recomputed_checksum_hides_no_edit_of_a_pdf(home, page, blank_page):
     [
         ("#summary { word-spacing: 1pt }", "figures"),
         ("main td { padding-block: 9pt }", "pages after the first"),
-        ("#summary { break-after: auto } #contents { display: none }", "text, laid out otherwise"),
+        ("#summary { break-after: auto } #contents { display: none }", "pages after the first"),
     ],
 )
 def test_a_pdf_laid_out_anew_is_no_difference_and_says_what_was_not_compared(home, tmp_path, css, unchecked):
@@ -122,6 +122,20 @@ def test_a_pdf_laid_out_anew_is_no_difference_and_says_what_was_not_compared(hom
     faults, left_out = compare_document("pdf", other, original)
     assert faults == []
     assert left_out.startswith(unchecked)
+
+
+@pytest.mark.parametrize(
+    ("edit", "fault"),
+    [
+        (".verdict .word { display: none }", "page 1 reads"),
+        ('#performance p::after { content: " Approved 0.4711." }', "'0.4711.'"),
+    ],
+)
+def test_moving_the_page_breaks_hides_no_edit(home, tmp_path, edit, fault):
+    (tmp_path / "custom.css").write_text(f"#contents {{ display: none }} {edit}")
+    forged = documents(sr.load(home / "full", templates=tmp_path).record, ["pdf"])["pdf"]
+    (found,), _ = compare_document("pdf", forged, (home / "full" / "report.pdf").read_bytes())
+    assert fault in found
 
 
 @pytest.mark.skipif(not shutil.which("fc-list"), reason="needs fontconfig")
