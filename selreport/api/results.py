@@ -1,6 +1,6 @@
 """What `compare` and `defend` return."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,6 +12,7 @@ import pandas as pd
 from selreport.data import open_table
 from selreport.errors import SelreportError, printable
 from selreport.models.glm.prediction import predict
+from selreport.record.effects import Contrast, Effects, Estimate, Exposure
 from selreport.record.findings import ExpectedError, Verdict
 from selreport.record.selection import EvidenceRow
 from selreport.validation.summary import Summary
@@ -77,6 +78,43 @@ class Comparison:
         """The chosen model's out-of-fold predictions: `row`, `repeat`, `fold`, `observed`, `predicted`."""
         return self._with_rows("its predictions").predictions()
 
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """The change in the predicted mean, averaged over the rows, between two values of each variable."""
+        contrasts = self._effects().contrasts
+        table = _estimates(contrasts)
+        table.insert(0, "variable", [one.variable for one in contrasts])
+        table.insert(1, "contrast", [f"{one.end} vs {one.start}" for one in contrasts])
+        return table
+
+    @cached_property
+    def exposure(self) -> pd.DataFrame:
+        """The exposure's first effect under each candidate; NaN under one that lacks it."""
+        if (variable := self.parts.study.options.exposure) is None:
+            raise SelreportError("This study has no exposure. Set the option 'exposure', or see .effects.")
+        candidates = self._exposure(variable).candidates
+        return _estimates(list(candidates.values())).set_axis(pd.Index(candidates, name="name"))
+
+    def _effects(self) -> Effects:
+        from selreport.findings.effects import describe_effects
+
+        summary = self._with_rows("its effects")
+        with numerics():
+            model = summary.results.model(summary.index)
+            effects = describe_effects(model, summary.validator, model.uncertainty(summary.validator.sample))
+        if effects is None:
+            raise SelreportError("This kind of model has no effects to give.")
+        return effects
+
+    def _exposure(self, variable: str) -> Exposure:
+        from selreport.findings.exposure import describe_exposure
+
+        summary = self._with_rows("its exposure")
+        with numerics():
+            return describe_exposure(
+                variable, summary.results, summary.index, summary.validator, robust=False
+            )
+
     def to_statsmodels(self) -> Any:
         """The chosen model as a fitted statsmodels result, with the standard errors of `.coefficients`."""
         summary = self._with_rows("a statsmodels result")
@@ -109,6 +147,17 @@ class Comparison:
         return comparison_html(self.parts.evidence, self.parts.choice, self.selected, self.parts.response)
 
 
+def _estimates(contrasts: Sequence[Contrast | None]) -> pd.DataFrame:
+    changes = (one and one.change for one in contrasts)
+    table = pd.DataFrame(
+        [dict(change or {}) for change in changes], columns=list(Estimate.model_fields), dtype=float
+    )
+    for name in ("estimate", "low", "high"):
+        values = [getattr(one.ratio, name) if one and one.ratio else None for one in contrasts]
+        table["ratio" if name == "estimate" else f"ratio_{name}"] = np.array(values, dtype=float)
+    return table
+
+
 class Defense(Comparison):
     """A comparison, with the checks, the expected error, the verdict and the prose."""
 
@@ -116,6 +165,12 @@ class Defense(Comparison):
         """`inputs` says where the data, the test data, the templates and the log are, if they are files."""
         super().__init__(record)
         self.record, self._summary, self.inputs = record, summary, inputs
+
+    def _effects(self) -> Effects:
+        return self.record.effects or super()._effects()
+
+    def _exposure(self, variable: str) -> Exposure:
+        return self.record.exposure or super()._exposure(variable)
 
     @property
     def run_id(self) -> str:

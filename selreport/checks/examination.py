@@ -2,12 +2,14 @@
 
 from functools import partial
 
+from selreport.checks.grading import not_assessed
 from selreport.checks.inputs import CheckInputs
 from selreport.checks.overrides import override_by_checks, override_by_error
 from selreport.checks.registry import Subject, registry
 from selreport.checks.verdict import arrange, judge
 from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
+from selreport.findings.effects import describe_effects
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
 from selreport.findings.limits import absolute_errors, operational_limits
 from selreport.findings.paths import describe_paths
@@ -33,11 +35,12 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
     results, validator, options = summary.results, summary.validator, summary.options
     shortcuts: Shortcuts = {}
     without = partial(picks_without, results, validator, shortcuts)
-    reruns = [
-        without(SLIGHT_REMOVAL, 20, RUNS),
-        *(without(share, 0, 20) for share in GROWING),
-        without(SUBSAMPLE, 20, options.subsamples),
+    plan = [
+        (SLIGHT_REMOVAL, 20, RUNS),
+        *((share, 0, 20) for share in GROWING),
+        (SUBSAMPLE, 20, options.subsamples),
     ]
+    reruns = [None if options.exposure else without(*one) for one in plan]
     about = partial(CheckInputs, summary, shortcuts=shortcuts, one_percent=reruns[0], subsamples=reruns[-1])
 
     # One model's inputs at a time, since they hold matrices as large as its design.
@@ -51,14 +54,13 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
     )
     if summary.index != inputs.index:
         inputs = about(summary.index)
+        inputs.findings |= compared[summary.index]
     findings = of_pick | compared[summary.index] | _run(inputs, "defended")
 
     checks, model = arrange(findings, options), inputs.model
-    verdict, grounds = judge(checks, findings, options.goal)
+    verdict, grounds = judge(checks, findings, options)
     performance = _performance(inputs, findings)
-    errors = model.uncertainty(
-        inputs.sample, robust=any(one.facts.get("robust") and one.is_open for one in findings.values())
-    )
+    errors = model.uncertainty(inputs.sample, robust=inputs.robust)
     gap = model.independent_gap()
     listed = [index for index in shortlist(results, summary.index) if index in results.fitted]
     if model.penalised and model.residuals:
@@ -84,22 +86,28 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         statistics=classical_statistics(model, inputs.sample),
         stability=stability.model_copy(update={"coefficients": spreads}),
         limits=operational_limits(model, inputs.held_out, validator, segments, performance),
-        charts=chart_points(model, results, listed, validator, errors),
+        charts=chart_points(model, results, listed, inputs.sample),
+        effects=describe_effects(model, validator, errors),
+        exposure=inputs.exposure,
     )
     return summary, Draft(drafted, findings, shortcuts)
 
 
 def _run(inputs: CheckInputs, subject: Subject) -> Findings:
-    codes = [code for code, check in registry().items() if check.subject == subject]
-    for code in codes:
-        inputs.findings[code] = registry()[code].run(inputs)
-    return {code: inputs.findings[code] for code in codes}
+    found, exposure = {}, inputs.options.exposure is not None
+    for code, check in registry().items():
+        if check.subject == subject and (exposure or check.with_exposure != "only"):
+            finding = check.run(inputs)
+            if exposure and check.with_exposure == "never":  # its yardstick is still reported
+                finding = not_assessed("exposure", benchmark=finding.facts.get("benchmark"), shortfall=None)
+            found[code] = inputs.findings[code] = finding
+    return found
 
 
 def _examine_pick(pick: CheckInputs, reruns: list[Picks | None]) -> tuple[Findings, Stability]:
     """Checks the rule's own pick. `reruns` go from the 1% change to the subsamples."""
     findings, subsamples = _run(pick, "pick"), pick.subsamples
-    seeds = picks_over_seeds(pick.results, pick.validator, pick.shortcuts)
+    seeds = None if pick.options.exposure else picks_over_seeds(pick.results, pick.validator, pick.shortcuts)
     distinct = {picks.removed: picks for picks in reversed(reruns) if picks}
     return findings, Stability(
         coefficients=[],

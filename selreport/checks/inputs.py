@@ -4,12 +4,14 @@ from functools import cached_property, partial
 
 from selreport.core import FittedModel, Resamples, Residuals
 from selreport.findings.agreement import Agreement, out_of_fold
+from selreport.findings.exposure import describe_exposure
 from selreport.findings.features import MainEffects, main_effects
 from selreport.findings.learning import ordinary_folds
 from selreport.findings.perturbation import Picks
 from selreport.findings.sealed_test import TestScores, score_sealed
 from selreport.findings.yardstick import Likeness
 from selreport.record.draft import Finding
+from selreport.record.effects import Exposure
 from selreport.record.findings import ExpectedError
 from selreport.study.options import CheckCode
 from selreport.validation import HeldOut, Shortcuts
@@ -86,3 +88,20 @@ class CheckInputs:
         if self.sealed is None:
             return None
         return score_sealed(self.results, self.index, self.null, self.validator, self.sealed, self.expected)
+
+    @property
+    def robust(self) -> bool:
+        """Whether a check has found that the classical standard errors will not do."""
+        return any(one.facts.get("robust") and one.is_open for one in self.findings.values())
+
+    @cached_property
+    def exposure(self) -> Exposure | None:
+        if self.options.exposure is None:
+            return None
+        challenger = (
+            self.findings["challenger"].facts.get("benchmark") if "challenger" in self.findings else None
+        )
+        flexible = challenger.formula if challenger else None
+        return describe_exposure(
+            self.options.exposure, self.results, self.index, self.validator, self.robust, flexible
+        )

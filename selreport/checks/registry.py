@@ -16,6 +16,8 @@ from selreport.study.options import CheckCode
 
 # What a check examines: the defended model; that and the two winners of BIC and CV; or the rule's pick.
 Subject = Literal["defended", "contenders", "pick"]
+# Whether it applies to a study that defends an exposure's estimate, or only to such a study.
+WithExposure = Literal["also", "never", "only"]
 Function = TypeVar("Function", bound=Callable[..., Finding])
 
 PREDICTION, EXPLANATION, NEITHER = ("prediction",), ("explanation",), ()
@@ -30,6 +32,7 @@ class RegisteredCheck:
     requires: tuple[str, ...]
     bears_on: tuple[str, ...]
     follows: tuple[CheckCode, ...]
+    with_exposure: WithExposure
 
     @property
     def parameters(self) -> list[str]:
@@ -52,6 +55,7 @@ def check(
     requires: tuple[str, ...] = (),
     bears_on: tuple[str, ...] = PREDICTION + EXPLANATION,
     follows: tuple[CheckCode, ...] = (),
+    with_exposure: WithExposure = "also",
 ) -> Callable[[Function], Function]:
     """Register a function whose parameters name the `CheckInputs` that it reads.
 
@@ -60,7 +64,9 @@ def check(
     """
 
     def register(function: Function) -> Function:
-        _REGISTERED[code] = RegisteredCheck(code, function, subject, requires, bears_on, follows)
+        _REGISTERED[code] = RegisteredCheck(
+            code, function, subject, requires, bears_on, follows, with_exposure
+        )
         return function
 
     return register

@@ -6,7 +6,7 @@ from selreport.arrays import finite
 from selreport.checks.grading import GRAVITY
 from selreport.checks.registry import registry
 from selreport.record.draft import Finding
-from selreport.record.findings import FATAL, Check, Verdict
+from selreport.record.findings import Check, Verdict, fatal_checks
 from selreport.study import Options
 from selreport.study.options import CheckCode
 
@@ -15,7 +15,7 @@ def arrange(findings: Mapping[CheckCode, Finding], options: Options) -> list[Che
     """Failures, then cautions, then the rest. An accepted finding keeps its status and gains the reason."""
     codes = list(registry())
     # Outliers that mask each other show up as curvature, so few-rows comes first, as the likely cause.
-    by_gravity = list(dict.fromkeys([*FATAL, *codes]))
+    by_gravity = list(dict.fromkeys([*fatal_checks(options), *codes]))
 
     def place(check: Check) -> tuple[int, bool, int]:
         if findings[check.code].is_open:
@@ -38,14 +38,18 @@ def arrange(findings: Mapping[CheckCode, Finding], options: Options) -> list[Che
 
 
 def judge(
-    checks: list[Check], findings: Mapping[CheckCode, Finding], goal: str
+    checks: list[Check], findings: Mapping[CheckCode, Finding], options: Options
 ) -> tuple[Verdict, list[CheckCode]]:
     """The verdict, and the checks that decided it; one that follows from another is not counted again."""
     failed = [check for check in checks if check.status == "fail"]
-    if fatal := [check.code for check in failed if check.code in FATAL and check.accepted is None]:
+    if fatal := [
+        check.code for check in failed if check.code in fatal_checks(options) and check.accepted is None
+    ]:
         return "not defensible", fatal
     grounds = [
-        check.code for check in checks if _is_condition(check.code, findings, goal) and not check.follows
+        check.code
+        for check in checks
+        if _is_condition(check.code, findings, options.goal) and not check.follows
     ]
     return "conditional" if grounds else "defensible", grounds
 

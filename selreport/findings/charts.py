@@ -5,21 +5,16 @@ as the dots that show them, and are sorted, so that those of one chart cannot be
 """
 
 import numpy as np
-import pandas as pd
 import scipy
 from statsmodels.stats.proportion import proportion_confint
 
 from selreport.arrays import Floats, Ints, stream, thinned
-from selreport.core import FittedModel, Residuals, Sample, Uncertainty, critical
+from selreport.core import FittedModel, Residuals, Sample
 from selreport.core.metrics import roc_curve
-from selreport.data import Columns
-from selreport.errors import SelreportError
-from selreport.formula import apply_blueprint
-from selreport.record.charts import Band, Charts, Effect, Influence, Points
-from selreport.validation import CVResults, Units, Validator
+from selreport.record.charts import Band, Charts, Influence, Points
+from selreport.validation import CVResults, Units
 
 MOST_POINTS = 600
-MOST_EFFECTS = 6
 # Steps of the grid. A chart is 190 points wide and 100 high; a dot takes 2, and a line 1.
 ACROSS, UP, LINE = 100, 50, 200
 
@@ -28,8 +23,7 @@ def chart_points(
     model: FittedModel,
     results: CVResults,
     shortlist: list[int],
-    validator: Validator,
-    errors: Uncertainty | None,
+    sample: Sample,
 ) -> Charts:
     """The points of every chart. `shortlist` starts with the model's own entry."""
     response, residuals, held_out = results.response, model.residuals, results.held_out(shortlist[0])
@@ -60,8 +54,7 @@ def chart_points(
         errors=None if binary else _histogram(y - predicted),
         calibration=_binned(predicted, y, weights, _bins(predicted), units, proportion=binary),
         roc=_roc(y, held_out.predicted[0, scored], weights) if has_pairs else None,
-        influence=residuals and _influence(residuals, validator.sample),
-        effects=_effects(model, validator, errors) if errors else [],
+        influence=residuals and _influence(residuals, sample),
     )
 
 
@@ -186,51 +179,3 @@ def _influence(residuals: Residuals, sample: Sample) -> Influence:
     points = list(zip(_coarse(residuals.leverage[shown], ACROSS), cooks, strict=True))
     across, up = zip(*points[:3], *sorted(points[3:]), strict=True)
     return Influence(leverage=list(across), cooks=list(up), named=sample.names(shown[:3]))
-
-
-def _effects(model: FittedModel, validator: Validator, errors: Uncertainty) -> list[Effect]:
-    """The linear predictor along each curved variable, relative to its value at that variable's median."""
-    design, columns = model.design, validator.sample.columns
-    curved = dict.fromkeys(
-        variable
-        for term, parsed in zip(design.terms, design.formula.terms, strict=True)
-        for factor in parsed.factors
-        for variable in factor.variables
-        if factor.args and not term.categorical and columns[variable].dtype.kind == "f"
-    )
-    kept, effects = errors.columns, []
-    for variable in list(curved)[:MOST_EFFECTS]:
-        values = np.asarray(columns[variable])
-        grid = np.append(
-            np.linspace(np.quantile(values, 0.005), np.quantile(values, 0.995), 60),
-            np.quantile(values, 0.5, method="nearest"),
-        )
-        table: Columns = {
-            name: columns[name][np.full(len(grid), _typical(columns[name]))]
-            for name in design.formula.variables
-        }
-        table[variable] = grid
-        try:
-            matrix, _ = apply_blueprint(
-                design.blueprint, table, pd.RangeIndex(len(grid)), validator.candidates.options.functions
-            )
-        except SelreportError:  # it is also used as a factor, so there is nothing between its values
-            continue
-        change = (matrix[:-1] - matrix[-1])[:, kept]
-        effect = change @ np.asarray(model.coefficients)[kept]
-        reach = critical(errors.df) * errors.of(change)
-        if (
-            np.isfinite(effect + reach).all()
-            and np.abs(np.diff(effect, 2)).max() > 1e-7 * np.abs(effect).max()
-        ):
-            curves = grid[:-1], effect, effect - reach, effect + reach
-            x, y, low, high = map(_short, curves)
-            effects.append(Effect(variable=variable, x=x, y=y, low=low, high=high))
-    return effects
-
-
-def _typical(column: Floats | pd.Categorical | np.ndarray) -> int:
-    """A row that holds the column's commonest level or its median."""
-    if isinstance(column, pd.Categorical):
-        return int((column.codes == np.bincount(column.codes).argmax()).argmax())
-    return int(np.argpartition(column, len(column) // 2)[len(column) // 2])

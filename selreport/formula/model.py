@@ -53,6 +53,14 @@ class Formula:
         ]
         return f"{self.response.typed} ~ {' + '.join(parts)}"
 
+    @property
+    def factored(self) -> set[str]:
+        """The columns that factor() and its relatives take as they are."""
+        used = [*self.response.parts, *(factor for term in self.terms for factor in term.factors)]
+        calls = (part for one in used if one.args for part in one.walk() if part.kind == "call")
+        inputs = (call.args[0] for call in calls if call.value in ("factor", "ordered", "C", "relevel"))
+        return {one.value for one in inputs if one.kind == "column"}
+
     def undefined(self, columns: Columns) -> Mask:
         """The complete rows in which a transform on the right has no value, like the log of a negative."""
         return evaluation.undefined(self.expressions, evaluation.unlabelled(columns))
@@ -75,16 +83,8 @@ def parse_formula(
     formula = Formula(text, response, side.intercept, side.terms, side.offsets)
     if shared := [name for name in response.variables if name in formula.variables]:
         _refuse_leak(formula, shared[0])
-    table.take_as_levels(_factored(formula))
+    table.take_as_levels(formula.factored)
     return formula
-
-
-def _factored(formula: Formula) -> set[str]:
-    """The columns that factor() and its relatives take as they are."""
-    used = [*formula.response.parts, *(factor for term in formula.terms for factor in term.factors)]
-    calls = (part for one in used if one.args for part in one.walk() if part.kind == "call")
-    inputs = (call.args[0] for call in calls if call.value in ("factor", "ordered", "C", "relevel"))
-    return {one.value for one in inputs if one.kind == "column"}
 
 
 def _refuse_leak(formula: Formula, name: str) -> None:

@@ -1,5 +1,7 @@
 """The points behind the figures: binned or thinned, and no finer than a reader can see them."""
 
+from pydantic import Field
+
 from selreport.record.base import Part
 from selreport.record.setting import Row
 
@@ -39,4 +41,4 @@ class Charts(Part):
     calibration: Band  # out of fold: mean observed against mean predicted, in bins
     roc: Points | None
     influence: Influence | None
-    effects: list[Effect]
+    effects: list[Effect] = Field([])  # only in records of 0.1.0

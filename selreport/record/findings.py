@@ -7,12 +7,18 @@ from pydantic import Field
 from selreport.record.base import Part
 from selreport.record.selection import Status, Versus
 from selreport.record.setting import Row
+from selreport.study import Options
 from selreport.study.options import CheckCode
 
 Verdict = Literal["defensible", "conditional", "not defensible"]
 Shortfall = Literal["no signal", "too few rows", "poor predictions"]
 # A failure of one of these, unless accepted, makes a model not defensible.
 FATAL: tuple[CheckCode, ...] = ("few-rows", "baseline", "test-set", "challenger", "nonlinearity")
+FATAL_TO_ESTIMATE: tuple[CheckCode, ...] = ("estimate-interval", "estimate-form")
+
+
+def fatal_checks(options: Options) -> tuple[CheckCode, ...]:
+    return FATAL if options.exposure is None else FATAL_TO_ESTIMATE
 
 
 class Check(Part):

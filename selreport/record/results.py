@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from selreport.record.base import Part
 from selreport.record.charts import Charts
+from selreport.record.effects import Effects, Exposure
 from selreport.record.findings import Check, Limits, Performance, Stability, Verdict
 from selreport.record.model import ChosenModel
 from selreport.record.provenance import Provenance
@@ -32,6 +33,8 @@ class Results(Part):
     stability: Stability
     limits: Limits
     charts: Charts
+    effects: Effects | None = None  # records of 0.1.0 lack them
+    exposure: Exposure | None = None
 
 
 class Record(Results):

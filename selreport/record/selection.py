@@ -101,7 +101,8 @@ class Sparsity(Part):
 
 
 class Override(Part):
-    by: Literal["analyst", "checks", "error"]  # "error": a criterion's pick had twice the lowest loss
+    # "error": a criterion's pick had twice the lowest loss. "exposure": confounders are not chosen by fit.
+    by: Literal["analyst", "checks", "error", "exposure"]
     reason: str  # the analyst's words, or a sentence naming the check that the rule's pick failed
 
 
@@ -119,7 +120,7 @@ class Conflict(Part):
     cv_gap_se: float
     bic_gap: float | None  # the CV winner's BIC minus the BIC winner's
     distinguishable: bool  # cv_gap exceeds two paired SEs
-    settled_by: Literal["rule", "checks", "error", "analyst"]
+    settled_by: Literal["rule", "checks", "error", "analyst", "exposure"]
 
 
 class Choice(Part):

@@ -9,7 +9,7 @@ from typing import Any
 
 from selreport.formula.functions import SPELLINGS
 from selreport.formula.syntax import Node, parse_sides
-from selreport.record.findings import FATAL
+from selreport.record.findings import fatal_checks
 from selreport.record.results import Results
 from selreport.record.selection import EvidenceRow
 
@@ -43,7 +43,9 @@ def report_cases(results: Results) -> dict[str, Any]:
         ],
         "objection": next(iter(results.grounds + [one.code for one in results.checks if one.remedy]), None),
         "rests_on_acceptance": any(
-            one.accepted for one in results.checks if one.code in FATAL and one.status == "fail"
+            one.accepted
+            for one in results.checks
+            if one.code in fatal_checks(results.study.options) and one.status == "fail"
         ),
         "low_power": (results.validation.effective_rows or results.data.rows) < LOW_POWER_ROWS,
         "same_fit": (results.model.statsmodels_gap or 0) < SAME_FIT,

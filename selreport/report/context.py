@@ -6,11 +6,12 @@ Templates never get the record's own objects, whose methods could reach the disk
 from typing import Any
 
 from selreport.numbers import plain, span
-from selreport.record.findings import FATAL
+from selreport.record.findings import fatal_checks
 from selreport.record.results import Results
 from selreport.record.selection import Choice
 from selreport.report.cases import gap_case, report_cases, responses_differ
 from selreport.report.display import Display, clip, p_cell, ratio
+from selreport.report.headlines import effect_cases
 
 
 def comparison_context(display: Display, choice: Choice, selected: str) -> dict[str, Any]:
@@ -49,8 +50,9 @@ def report_context(results: Results) -> dict[str, Any]:
             for check in record["checks"]
             if check["status"] == "not assessed" and check["effect"] is not None
         ],
-        "fatal": list(FATAL),
+        "fatal": list(fatal_checks(results.study.options)),
         "case": report_cases(results),
+        "says": effect_cases(results),
         "largest": _largest,
     }
 

@@ -43,7 +43,7 @@ def write_findings(draft: Draft) -> Results:
         )
     reason, *shortcuts = _paragraphs(notes)
     choice, validation = results.choice, results.validation
-    if choice.override and choice.override.by != "analyst":
+    if choice.override and not choice.override.reason:
         choice = choice.model_copy(update={"override": choice.override.model_copy(update={"reason": reason})})
     validation = validation.model_copy(
         update={"approximations": [*validation.approximations, *filter(None, shortcuts)]}
@@ -53,13 +53,10 @@ def write_findings(draft: Draft) -> Results:
 
 def write_paragraphs(results: Results) -> list[str]:
     """Performance and stability; information criteria and complexity; operational limitations."""
-    written = render_template(
-        "wording/paragraphs.html", results.study.options.templates, report_context(results)
-    )
+    name = "wording/exposure.html" if results.exposure else "wording/paragraphs.html"
+    written = render_template(name, results.study.options.templates, report_context(results))
     if len(paragraphs := list(filter(None, _paragraphs(written)))) != 3:
-        raise OutputError(
-            f"The template wording/paragraphs.html must write three <p> paragraphs, not {len(paragraphs)}."
-        )
+        raise OutputError(f"The template {name} must write three <p> paragraphs, not {len(paragraphs)}.")
     return paragraphs
 
 

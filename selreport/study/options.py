@@ -19,6 +19,9 @@ CheckCode = Literal[
     "baseline",
     "test-set",
     "challenger",
+    "estimate-interval",
+    "estimate-form",
+    "estimate-rows",
     "lost-candidate",
     "leakage",
     "excluded-rows",
@@ -55,6 +58,10 @@ Text = Annotated[str, Field(min_length=1)]
 class Options(ReadingOptions):
     goal: Literal["prediction", "explanation"] = Field(
         "prediction", description="Prediction chooses by the paired one-SE rule, explanation by BIC."
+    )
+    exposure: str | None = Field(
+        None,
+        description="The variable whose effect the study is about. The report then defends its estimate.",
     )
     rule: RuleName | None = Field(None, description="A rule to use in place of the goal's own.")
 
@@ -139,6 +146,8 @@ class Options(ReadingOptions):
     def with_columns(self, require: Callable[[str, str], str]) -> Self:
         """The same options, with every column spelt as `require(name, role)` finds it."""
         named: dict[str, Any] = {key: require(name, f"Option {key!r}") for key, name in self.roles.items()}
+        if self.exposure is not None:
+            named["exposure"] = require(self.exposure, "Option 'exposure'")
         for key in ("segments", "coordinates"):
             named[key] = tuple(require(name, f"Option {key!r}") for name in getattr(self, key))
         for key in ("costs", "labels"):
@@ -146,6 +155,17 @@ class Options(ReadingOptions):
                 require(name, f"Option {key!r}"): value for name, value in getattr(self, key).items()
             }
         return self.model_copy(update=named)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_an_exposure(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("exposure") is None:
+            return values
+        if values.get("goal") == "prediction":
+            raise StudyError(
+                "'exposure' makes the goal explanation. Drop 'goal', or drop 'exposure' to predict."
+            )
+        return {"goal": "explanation"} | values
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:

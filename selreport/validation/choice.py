@@ -18,7 +18,45 @@ ContenderChecks = Mapping[int, dict[CheckCode, Status]]
 
 
 def asked_for(results: CVResults, options: Options) -> tuple[int, Override | None]:
-    """The rule's pick, or the candidate that the analyst chose in its place."""
+    """The rule's pick, or what the analyst or the study's exposure puts in its place."""
+    index, override = _chosen(results, options)
+    if (exposure := options.exposure) is None:
+        return index, override
+    holding = [one for one in results.fitted if _has_term_in(results, one, exposure)]
+    if not holding:
+        raise StudyError(
+            f"No candidate that could be fitted has a term in the exposure {exposure!r}. Add one."
+        )
+    if options.choose is None and options.rule is None:
+        # A confounder that is weakly tied to the outcome loses on fit, and dropping it biases the estimate.
+        fullest = max(
+            holding,
+            key=lambda one: (
+                results.step(one).penalty is None,
+                len(results.step(one).variables),
+                results.k[one],
+                -results.scores[one],
+            ),
+        )
+        if fullest != index:
+            return fullest, Override(
+                by="exposure",
+                reason="Confounders are not chosen by fit, so the fullest candidate is defended.",
+            )
+    if index not in holding:
+        raise StudyError(
+            f"{results.name(index)!r} would be defended, but it lacks the exposure {exposure!r}. "
+            "Put the exposure in every candidate, or drop 'rule' and 'choose'."
+        )
+    return index, override
+
+
+def _has_term_in(results: CVResults, index: int, variable: str) -> bool:
+    in_terms = any(variable in term.variables for term in results.learner(index).design.terms)
+    return in_terms and variable in results.step(index).variables
+
+
+def _chosen(results: CVResults, options: Options) -> tuple[int, Override | None]:
     pick, name = results.pick(), options.choose
     if name is None:
         return pick, None

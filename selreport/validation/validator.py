@@ -9,7 +9,7 @@ from selreport.arrays import Mask
 from selreport.core import Family, FittedModel, Learner, Outcome, Response, Sample
 from selreport.core.encoding import make_response
 from selreport.errors import FitError, StudyError
-from selreport.formula import Design, Designs
+from selreport.formula import Design, Designs, parse_formula
 from selreport.models import make_learner
 from selreport.study import Candidate, Model
 from selreport.validation.candidates import CandidateSet, naming
@@ -92,12 +92,16 @@ class Validator:
             splits
         )
 
+    def fit_other(self, text: str, model: FittedModel) -> FittedModel:
+        """Another formula, fitted to the same outcome as this model."""
+        formula = parse_formula(text, self.candidates.table, (), self.candidates.options.functions)
+        return make_learner(
+            Model(formula=text), self.designs, self.designs.build(formula), model.outcome
+        ).fit(0)
+
     def null_model(self, model: FittedModel) -> FittedModel:
         """The fit of an intercept and the model's offsets."""
-        formula = replace(model.formula, intercept=True).with_terms([])
-        return make_learner(
-            Model(formula=formula.text), self.designs, self.designs.build(formula), model.outcome
-        ).fit(0)
+        return self.fit_other(replace(model.formula, intercept=True).spelled([]), model)
 
 
 def _fit(

@@ -25,6 +25,7 @@ SWING, WILD_SWING = 0.15, 1.0  # a coefficient's fold SD, in SDs of the outcome 
     requires=("coefficients",),
     bears_on=NEITHER,
     follows=("collinearity", "sample-size"),
+    with_exposure="never",
 )
 def coefficient_stability(
     model: FittedModel,

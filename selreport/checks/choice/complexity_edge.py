@@ -10,7 +10,7 @@ FEWEST_SIZES = 5
 CAUTION = 0.01
 
 
-@check("complexity-edge", bears_on=NEITHER)
+@check("complexity-edge", bears_on=NEITHER, with_exposure="never")
 def complexity_edge(results: CVResults) -> Finding:
     k, means = results.k, results.losses.means
     if (sizes := len(np.unique(k[results.fitted].round(6)))) < FEWEST_SIZES:

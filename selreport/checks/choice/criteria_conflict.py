@@ -8,7 +8,7 @@ from selreport.validation import CVResults
 RATIO, DIFFERENCE, PREFERENCE = 2, 5, 4
 
 
-@check("criteria-conflict", bears_on=EXPLANATION)
+@check("criteria-conflict", bears_on=EXPLANATION, with_exposure="never")
 def criteria_conflict(model: FittedModel, results: CVResults) -> Finding:
     if len(results.fitted) < 2:
         return not_assessed("one candidate")

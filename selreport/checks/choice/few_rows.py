@@ -27,7 +27,7 @@ class Deletion:
     changes_pick: bool
 
 
-@check("few-rows", "pick")
+@check("few-rows", "pick", with_exposure="never")
 def few_rows(results: CVResults, index: int, validator: Validator, likeness: Likeness) -> Finding:
     if not (rivals := _rivals(results, index)):
         return not_assessed("one path" if results.fitted[1:] else "one candidate")

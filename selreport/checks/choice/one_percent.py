@@ -8,7 +8,7 @@ from selreport.validation import CVResults
 CAUTION = 0.1  # of the runs; never a failure, since any near-tie on few rows does this
 
 
-@check("one-percent", "pick", follows=("few-rows", "baseline", "selection-stability"))
+@check("one-percent", "pick", follows=("few-rows", "baseline", "selection-stability"), with_exposure="never")
 def one_percent(results: CVResults, index: int, one_percent: Picks | None, likeness: Likeness) -> Finding:
     if one_percent is None:
         return not_assessed("small subsamples" if results.fitted[1:] else "one candidate")

@@ -13,7 +13,7 @@ CAUTION = 0.5  # of the subsamples
 CLEAR_LEAD = 2  # points of a criterion
 
 
-@check("selection-stability", "contenders", follows=("baseline",))
+@check("selection-stability", "contenders", follows=("baseline",), with_exposure="never")
 def selection_stability(
     results: CVResults, index: int, subsamples: Picks | None, likeness: Likeness, options: Options
 ) -> Finding:

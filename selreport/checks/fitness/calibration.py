@@ -18,6 +18,7 @@ from selreport.validation import HeldOut
     "contenders",
     bears_on=PREDICTION,
     follows=("baseline", *FORM, "autocorrelation", "sample-size"),
+    with_exposure="never",
 )
 def calibration(
     model: FittedModel,

@@ -10,7 +10,7 @@ CAUTION, FAIL = 0.02, 0.05  # of the loss, that cutting the predictions off at t
 COMMON, MANY = 0.05, 0.1  # of the rows: needed for a failure; a caution at any cost, from ten rows
 
 
-@check("impossible-predictions", bears_on=PREDICTION, follows=FORM)
+@check("impossible-predictions", bears_on=PREDICTION, follows=FORM, with_exposure="never")
 def impossible_predictions(
     model: FittedModel, response: Response, held_out: HeldOut, sample: Sample
 ) -> Finding:

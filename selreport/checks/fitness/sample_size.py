@@ -7,6 +7,7 @@ from selreport.checks.remedies import shrinking
 from selreport.core import FittedModel, Response
 from selreport.findings.agreement import Agreement
 from selreport.findings.limits import CUSTOMARY, coefficient_count, information
+from selreport.study import Options
 from selreport.validation import Units
 
 TOO_FEW = 2  # for each coefficient
@@ -15,13 +16,18 @@ SHRINKAGE, HEAVY = 0.1, 0.4  # a caution below the customary size, and at any si
 
 
 @check("sample-size", "contenders", follows=("baseline",))
-def sample_size(model: FittedModel, response: Response, agreement: Agreement, units: Units) -> Finding:
+def sample_size(
+    model: FittedModel, response: Response, agreement: Agreement, units: Units, options: Options
+) -> Finding:
     if not model.step.variables:
         return not_assessed("no predictors")
     (counted, amount), size = information(response, model), coefficient_count(model)
     each = amount / size
     # The out-of-fold slope is the factor by which the effects hold on new rows, after any search.
-    shrinkage = min(1.0, max(0.0, 1 - agreement.slope[0])) if agreement.slope else None
+    # It is a matter of prediction, and says nothing against an exposure's estimate.
+    shrinkage = (
+        min(1.0, max(0.0, 1 - agreement.slope[0])) if options.exposure is None and agreement.slope else None
+    )
     status: Status = "pass"
     if each < (FEW_EVENTS if counted == "events" else FEW_ROWS) or (shrinkage or 0) >= (
         SHRINKAGE if each < CUSTOMARY else HEAVY

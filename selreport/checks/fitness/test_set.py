@@ -17,7 +17,7 @@ NEW_LEVELS, FEWEST_NEW = 0.1, 5  # a share of its rows, and a count
 _TESTS = 5
 
 
-@check("test-set")
+@check("test-set", with_exposure="never")
 def bears_out(
     test: TestScores | None,
     model: FittedModel,

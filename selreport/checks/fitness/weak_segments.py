@@ -69,7 +69,7 @@ def _rest(totals: Floats) -> Floats:
     return np.nansum(totals) - totals
 
 
-@check("weak-segments", bears_on=PREDICTION, follows=(*FORM, "unequal-variance"))
+@check("weak-segments", bears_on=PREDICTION, follows=(*FORM, "unequal-variance"), with_exposure="never")
 def weak_segments(
     model: FittedModel, response: Response, held_out: HeldOut, options: Options, table: Table, sample: Sample
 ) -> Finding:

@@ -13,7 +13,7 @@ from selreport.study import Options
 CAUTION = 10.0
 
 
-@check("collinearity", "contenders", requires=("coefficients",), bears_on=EXPLANATION)
+@check("collinearity", "contenders", requires=("coefficients",), bears_on=EXPLANATION, with_exposure="never")
 def collinearity(model: FittedModel, options: Options) -> Finding:
     if model.aliases:
         return _aliased(model)

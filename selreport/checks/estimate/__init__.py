@@ -1,0 +1,1 @@
+"""Checks of an exposure's estimate."""

@@ -1,0 +1,64 @@
+"""Can the interval of the exposure's effect be trusted?"""
+
+import numpy as np
+import pandas as pd
+
+from selreport.checks import Finding, check, finding
+from selreport.core import FittedModel, Response, Sample
+from selreport.data import level_name
+from selreport.findings.classical import gvifs
+from selreport.record.effects import Exposure
+from selreport.validation import CVResults, Units
+
+FEWEST = 5  # on either side of the contrast: units, or outcomes of each kind
+FEWEST_GROUPS = 20
+INFLATION = 10  # of the variance, by the other variables
+
+
+@check("estimate-interval", with_exposure="only")
+def estimate_interval(
+    exposure: Exposure,
+    model: FittedModel,
+    results: CVResults,
+    index: int,
+    sample: Sample,
+    response: Response,
+    units: Units,
+) -> Finding:
+    own, name = exposure.candidates[results.name(index)], exposure.variable
+    if own is None or own.change is None:
+        return finding("fail", found="undetermined")
+    if own.change.low is None or model.residuals is None:
+        return finding("fail", found="no interval")
+    # In a smaller sample the variance that the interval rests on is itself little more than a guess.
+    column, fewest, counted = sample.columns[name], np.inf, str(units.kind)
+    if not own.numeric or len(pd.unique(np.asarray(column))) == 2:
+        labels = np.array(
+            [level_name(one) if isinstance(one, float) else str(one) for one in column.tolist()]
+        )
+        sides = [
+            labels == label for label in ((own.start, own.end) if not own.numeric else np.unique(labels))
+        ]
+        fewest = min(len(np.unique(units.of[side])) for side in sides)
+        if (events := min(map(response.events, sides))) < fewest:
+            fewest, counted = events, "event"
+    terms = model.design.terms
+    groups = {term.name: [term] for term in terms if not term.margins and term.variables != (name,)}
+    groups[name] = [term for term in terms if term.variables == (name,)]
+    gvif, df = gvifs(model.residuals, groups).get(name, (1, 1)) if groups[name] else (1, 1)
+    doubts = {
+        "searched": model.terms_chosen or (index == results.pick() and _passes_over_a_fuller(results, index)),
+        "few": fewest < FEWEST,
+        "few groups": units.kind == "group" and units.count < FEWEST_GROUPS,
+        "no overlap": gvif ** (1 / df) >= INFLATION,
+    }
+    found = next((doubt for doubt, holds in doubts.items() if holds), None)
+    return finding(
+        "caution" if found else "pass", effect=gvif ** (1 / df), found=found, fewest=fewest, counted=counted
+    )
+
+
+def _passes_over_a_fuller(results: CVResults, index: int) -> bool:
+    """Whether fit has set aside a candidate with a variable that this one lacks."""
+    own = set(results.step(index).variables)
+    return any(set(results.step(other).variables) > own for other in results.fitted)

@@ -1,0 +1,263 @@
+"""What each variable does to the predicted mean, through its splines, transforms and interactions."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from selreport.arrays import Floats, finite, stream
+from selreport.core import FittedModel, Uncertainty, critical
+from selreport.core.basis import column_sds
+from selreport.data import Column, clock, level_name
+from selreport.findings.learning import variance_metric
+from selreport.findings.scenarios import MOST_ROWS, Average, Scenarios
+from selreport.numbers import span
+from selreport.record.effects import Contrast, Curve, Effects, Estimate, TermTest
+from selreport.record.model import Ratio
+from selreport.validation import Validator
+
+MOST_VARIABLES = 200
+MOST_CURVES = 24
+CURVE_POINTS, CURVE_ROWS = 30, 1_000
+MOST_CELLS = 200_000_000  # of all the matrices that one pass over the scenarios reads
+SHUFFLED_ROWS = 5_000  # fewer rows are shuffled several times
+
+
+class Contrasts:
+    """The effects of a model's variables, with delta-method intervals."""
+
+    def __init__(
+        self, model: FittedModel, validator: Validator, errors: Uncertainty | None, variables: list[str]
+    ) -> None:
+        self.model, self.validator, self.errors = model, validator, errors
+        self.values = {name: _values(model, name, validator) for name in variables}
+        scenarios = sum(len(values) for values, _ in self.values.values())
+        rows = np.clip(MOST_CELLS // max(1, scenarios * len(model.design.columns)), CURVE_ROWS, MOST_ROWS)
+        self.scenarios = Scenarios(model, np.asarray(model.coefficients), validator, int(rows))
+        self.averages = self.scenarios.averages({name: values for name, (values, _) in self.values.items()})
+
+    @property
+    def of_log(self) -> bool:
+        """Whether the model is linear in the log of the outcome."""
+        scale = self.model.formula.response.scale
+        return bool(scale and scale.function == "log" and not scale.shift and self.model.family.link.additive)
+
+    @cached_property
+    def ratio(self) -> tuple[Ratio | Literal["ratio of geometric means"], float] | None:
+        """What a difference in the linear predictor is the log of, and the unit in which it is that."""
+        family, scale = self.model.family, self.model.formula.response.scale
+        if scale and self.of_log:
+            return "ratio of means" if self.model.outcome.scale else "ratio of geometric means", scale.slope
+        return (name, 1) if (name := family.ratios.get(family.link.name)) else None
+
+    def of(self, name: str) -> Iterator[Contrast]:
+        (_, labels), (start, *ends) = self.values[name], self.averages[name]
+        numeric = not _has_levels(self.model, name, self.validator.sample.columns[name])
+        for label, end in zip(labels[1:], ends, strict=True):
+            change = ratio = None
+            if np.isfinite(end.mean - start.mean) and self._is_determined(
+                end.eta_gradient - start.eta_gradient
+            ):
+                change = self.estimate(end.mean - start.mean, end.mean_gradient - start.mean_gradient)
+                ratio = self._ratio(start, end)
+            yield Contrast(
+                variable=name,
+                start=labels[0],
+                end=label,
+                numeric=numeric,
+                change=change,
+                ratio=ratio,
+                means=(start.mean, end.mean) if change else None,
+                varies=name in self.scenarios.interacting,
+            )
+
+    def estimate(self, value: float, gradient: Floats) -> Estimate:
+        error = reach = np.nan
+        if self.errors:
+            error = self.errors.of(gradient[None, self.errors.columns])[0]
+            reach = critical(self.errors.df) * error
+        return Estimate(
+            estimate=value, std_error=finite(error), low=finite(value - reach), high=finite(value + reach)
+        )
+
+    def _ratio(self, start: Average, end: Average) -> Estimate | None:
+        if self.ratio is None or not abs(log := (end.eta - start.eta) / self.ratio[1]) < 300:
+            return None
+        logs = self.estimate(log, (end.eta_gradient - start.eta_gradient) / self.ratio[1])
+        low, high = (None if one is None else finite(np.exp(one)) for one in (logs.low, logs.high))
+        return Estimate(estimate=np.exp(log), std_error=logs.std_error, low=low, high=high)
+
+    @cached_property
+    def _aliases(self) -> Floats:
+        """For each aliased column, the combination of columns that is zero in every row."""
+        places = {name: place for place, name in enumerate(self.model.design.columns)}
+        aliases = self.model.aliases
+        combinations = np.zeros((len(aliases), len(places)))
+        for row, alias in zip(combinations, aliases, strict=True):
+            row[[places[name] for name in (alias.term, *alias.equals)]] = -1, *alias.equals.values()
+            row /= alias.size or 1
+        return combinations
+
+    def _is_determined(self, change: Floats) -> bool:
+        """Whether a change of the columns keeps them as they were related in the rows fitted."""
+        return bool((np.abs(self._aliases @ change) < 1e-7).all())
+
+
+def describe_effects(model: FittedModel, validator: Validator, errors: Uncertainty | None) -> Effects | None:
+    if model.coefficients is None:
+        return None
+    design, sizes = model.design, np.abs(np.nan_to_num(model.coefficients)) * column_sds(model.design)
+    strength = dict.fromkeys((name for term in design.terms for name in term.variables), 0.0)
+    for term in design.terms:
+        for name in term.variables:
+            strength[name] += sizes[term.columns].sum()
+    used = set(model.step.variables).intersection(strength)
+    strongest = set(sorted(used, key=lambda name: (-strength[name], name))[:MOST_VARIABLES])
+    contrasts = Contrasts(model, validator, errors, [name for name in strength if name in strongest])
+    importance = _importance(contrasts)
+    curves = _curves(contrasts, list(importance))
+    return Effects(
+        contrasts=[contrast for name in contrasts.values for contrast in contrasts.of(name)],
+        ratio=contrasts.ratio[0] if contrasts.ratio else None,
+        outcome=model.formula.response.variables[0] if contrasts.of_log else validator.response.name,
+        of_log=contrasts.of_log,
+        importance=importance,
+        curves=curves[:MOST_CURVES],
+        curves_left_out=len(curves[MOST_CURVES:]),
+        tests=list(_term_tests(model, model.coefficients, errors)) if errors else [],
+        rows=len(contrasts.scenarios.rows),
+    )
+
+
+def _has_levels(model: FittedModel, name: str, column: Column) -> bool:
+    return isinstance(column, pd.Categorical) or name in model.formula.factored
+
+
+def _values(model: FittedModel, name: str, validator: Validator) -> tuple[Column, list[str]]:
+    """The values to compare, with their names: the reference and the other levels, or two quartiles."""
+    column = validator.sample.columns[name]
+    if _has_levels(model, name, column):
+        rows = np.unique(getattr(column, "codes", column), return_index=True)[1]
+        labels = [level_name(one) if isinstance(one, float) else str(one) for one in column[rows].tolist()]
+        factors = (one for term in model.formula.terms for one in term.factors if one.variables == (name,))
+        design = model.design
+        for factor in factors:  # the formula may have chosen another order or reference
+            if set(levels := design.blueprint.levels.get(factor.key, [])) == set(labels):
+                reference = design.reference_levels.get(factor.name, levels[0])
+                ordered = sorted(levels, key=lambda level: level != reference)
+                places = dict(zip(labels, rows, strict=True))
+                return column[np.array([places[level] for level in ordered])], ordered
+        return column[rows], labels
+    two_valued = ((column == column.min()) | (column == column.max())).all()
+    for tail in (0,) if two_valued else (0.25, 0.05, 0):  # further out if most rows share one value
+        values = _quantiles(column, np.array([tail, 1 - tail]), validator.response.sampling)
+        if values[0] != values[1]:
+            break
+    if values.dtype.kind == "M":
+        return values, list(np.datetime_as_string(clock(np.asanyarray(values)), "D"))
+    ends = span(*np.asarray(values).tolist()).split(" to ")
+    return values, [ends[0], ends[-1]]
+
+
+def _quantiles(column: Column, levels: Floats, sampling: Floats | None) -> Column:
+    """As R's, or of the population. Dates are taken from rows, which keeps their time zones."""
+    if column.dtype.kind == "M":
+        return column[
+            np.argsort(np.asarray(column), kind="stable")[
+                (levels * (len(column) - 1)).round().astype(np.intp)
+            ]
+        ]
+    if sampling is None:
+        return np.quantile(column, levels)
+    return np.quantile(column, levels, weights=sampling, method="inverted_cdf")
+
+
+def _importance(contrasts: Contrasts) -> dict[str, float]:
+    scenarios, response = contrasts.scenarios, contrasts.validator.response
+    y, weights, metric = (
+        response.y[scenarios.rows],
+        response.weights[scenarios.rows],
+        variance_metric(response),
+    )
+    rng = stream(contrasts.validator.candidates.options.seed, "importance")
+    orders = [rng.permutation(len(y)) for _ in range(min(20, -(-SHUFFLED_ROWS // len(y))))]
+    fitted = scenarios.mean(scenarios.eta)
+    own, rises = float(weights @ metric.of(y, fitted)), {}
+    for name in contrasts.values:
+        # A shuffled row can hold a combination for which a transform has no value. It then stays as it was.
+        shuffled = (scenarios.shuffled(name, order) for order in orders)
+        means = (np.where(np.isfinite(one), one, fitted) for one in shuffled)
+        loss = float(np.mean([weights @ metric.of(y, one) for one in means]))
+        rises[name] = finite(np.divide(loss, own) ** metric.power - 1) or 0.0
+    return dict(sorted(rises.items(), key=lambda item: -np.float32(item[1])))
+
+
+def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
+    """For the quantities that do not enter as a straight line."""
+    model, validator = contrasts.model, contrasts.validator
+    columns = validator.sample.columns
+    transformed = {
+        name for term in model.formula.terms for one in term.factors if one.args for name in one.variables
+    }
+    transformed |= {
+        name
+        for term in model.formula.terms
+        for name in term.variables
+        if sum(name in one.variables for one in term.factors) > 1
+    }
+    grids: dict[str, Column] = {}
+    for name in variables:
+        if name in transformed and not _has_levels(model, name, columns[name]):
+            grid = _quantiles(columns[name], np.linspace(0.01, 0.99, CURVE_POINTS), None)
+            if len(pd.unique(np.asarray(grid))) > 2:
+                grids[name] = grid if grid.dtype.kind == "M" else np.linspace(grid[0], grid[-1], CURVE_POINTS)
+    if not grids:
+        return []
+    curves = []
+    for name, averages in (
+        Scenarios(model, contrasts.scenarios.coefficients, validator, CURVE_ROWS).averages(grids).items()
+    ):
+        x = np.asarray(grids[name])
+        x = 1970 + x.astype("datetime64[s]").astype(float) / 31_556_952 if x.dtype.kind == "M" else x
+        eta, means = np.array([(one.eta, one.mean) for one in averages]).T
+        straight = np.interp(x, x[[0, -1]], eta[[0, -1]])
+        if np.isfinite(means).all() and np.abs(eta - straight).max() > 1e-6 * np.ptp(eta) > 0:
+            points = [contrasts.estimate(one.mean, one.mean_gradient) for one in averages]
+            ends = np.array([(one.low, one.high) for one in points if one.low is not None]).reshape(-1, 2)
+            low, high = ends.clip(*model.family.mean_range).T.tolist()
+            curves.append(Curve(variable=name, x=x.tolist(), y=means.tolist(), low=low, high=high))
+    return curves
+
+
+def _term_tests(model: FittedModel, coefficients: Floats, errors: Uncertainty) -> Iterator[TermTest]:
+    terms, design_columns = model.design.terms, np.arange(len(model.design.columns))
+    owners: list[list[int]] = [[place] for place in range(len(terms))]
+    for place, term in enumerate(terms):
+        for margin in term.margins:
+            owners[margin].append(place)
+    for term, members in list(zip(terms, owners, strict=True))[:MOST_VARIABLES]:
+        tested = np.isin(
+            errors.columns, np.concatenate([design_columns[terms[one].columns] for one in members])
+        )
+        if not (df := int(tested.sum())):
+            continue
+        # In orthonormal axes, neither units nor collinearity can make the covariance look singular.
+        axes, factor = np.linalg.qr(errors.transform[tested].T)
+        values = np.linalg.solve(factor.T, coefficients[errors.columns[tested]])
+        variances, directions = np.linalg.eigh(axes.T @ errors.covariance @ axes)
+        p, wald = None, np.sum((values @ directions) ** 2 / variances)
+        if df <= errors.df and variances[0] > 1e-10 * variances[-1]:
+            if np.isinf(errors.df):
+                p = scipy.special.chdtrc(df, wald)
+            elif errors.kind in (
+                "cluster-robust",
+                "HAC",
+            ):  # Hotelling's, since the covariance itself is estimated from few units
+                spare = errors.df - df + 1
+                p = scipy.special.fdtrc(df, spare, wald * spare / (df * errors.df))
+            else:
+                p = scipy.special.fdtrc(df, errors.df, wald / df)
+        yield TermTest(term=term.name, df=df, p_value=finite(p), with_interactions=len(members) > 1)

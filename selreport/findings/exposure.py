@@ -1,0 +1,67 @@
+"""The effect that a study is about: under each candidate, under a flexible model, and without one unit."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from selreport.arrays import finite, sums_by
+from selreport.core import FittedModel, Uncertainty
+from selreport.errors import SelreportError
+from selreport.findings.effects import Contrasts
+from selreport.record.effects import Contrast, Exposure
+from selreport.validation import CVResults, Validator
+from selreport.validation.choice import path_picks
+
+
+def describe_exposure(
+    variable: str,
+    results: CVResults,
+    index: int,
+    validator: Validator,
+    robust: bool,
+    flexible: str | None = None,
+) -> Exposure:
+    """`robust` asks for the defended model's kind of standard error under every candidate."""
+
+    def first_effect(model: FittedModel) -> Contrast | None:
+        if model.coefficients is None or not any(variable in term.variables for term in model.design.terms):
+            return None
+        errors = model.uncertainty(validator.sample, robust=robust)
+        return next(Contrasts(model, validator, errors, [variable]).of(variable), None)
+
+    # One strength stands for a whole penalty.
+    penalties = [rows for rows in results.paths.values() if not results.learner(rows[0]).steps_are_rivals]
+    hidden = {row for rows in penalties for row in rows} - {
+        index,
+        *(path_picks(results, rows)[1] for rows in penalties),
+    }
+    candidates = {
+        results.name(one): first_effect(results.model(one)) for one in results.fitted if one not in hidden
+    }
+    model, under_flexible = results.model(index), None
+    if flexible:
+        with suppress(SelreportError):
+            under_flexible = first_effect(validator.fit_other(flexible, model))
+    errors, shift, unit = model.uncertainty(validator.sample, robust=robust), None, None
+    if errors and (own := candidates[results.name(index)]) and own.change:
+        shift, unit = _largest_shift(variable, model, validator, errors)
+    return Exposure(
+        variable=variable, candidates=candidates, flexible=under_flexible, shift=shift, shifted_by=unit
+    )
+
+
+def _largest_shift(
+    variable: str, model: FittedModel, validator: Validator, errors: Uncertainty
+) -> tuple[float | None, str | None]:
+    """The largest change from leaving out a row or group, by one Newton step for each row."""
+    if (residuals := model.residuals) is None:
+        return None, None
+    start, end, *_ = Contrasts(model, validator, None, [variable]).averages[variable]
+    loadings = (end.mean_gradient - start.mean_gradient)[errors.columns] @ errors.transform
+    shifts = -(residuals.matrix @ loadings) * residuals.working / residuals.one_minus_leverage
+    if (groups := validator.sample.groups) is None:
+        row = int(np.abs(shifts).astype(np.float32).argmax())
+        return finite(shifts[row]), str(validator.sample.names(np.array([row]))[0])
+    totals = sums_by(groups.codes.astype(np.intp), shifts)
+    group = int(np.abs(totals).astype(np.float32).argmax())
+    return finite(totals[group]), str(groups.categories[group])

@@ -1,0 +1,113 @@
+"""A model's predictions when one variable is set to other values, and the rest stay as observed."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats, Ints, stream
+from selreport.core import FittedModel
+from selreport.core.outcome import back_transform
+from selreport.data import Column, Columns
+from selreport.formula import apply_blueprint
+from selreport.validation import Validator
+
+MOST_ROWS = 20_000  # to average over
+
+
+class Average(NamedTuple):
+    """Over the rows, in one scenario: each with its gradient in the coefficients."""
+
+    mean: float
+    mean_gradient: Floats
+    eta: float
+    eta_gradient: Floats
+
+
+class Scenarios:
+    def __init__(
+        self, model: FittedModel, coefficients: Floats, validator: Validator, most_rows: int = MOST_ROWS
+    ) -> None:
+        design, outcome, sample = model.design, model.outcome, validator.sample
+        self.model, self.coefficients, self.functions = (
+            model,
+            np.nan_to_num(coefficients),
+            validator.candidates.options.functions,
+        )
+        self.rows: Ints = np.arange(len(sample))
+        if len(sample) > most_rows:
+            self.rows = np.sort(stream(0, "scenarios").choice(len(sample), most_rows, replace=False))
+        self.columns = {name: sample.columns[name] for name in model.formula.variables}
+        self.matrix, self.eta, self.offset = (
+            design.matrix(self.rows),
+            model.eta[self.rows],
+            model.offset[self.rows],
+        )
+        # A proportion stands for its trials, but a precision weight says nothing of how common a row is.
+        weights = (outcome.weights if validator.response.is_probability else outcome.shares)[self.rows]
+        self.weights, self.correction = weights / weights.sum(), outcome.correction(model.eta)
+        self.centre = self.weights @ self.matrix
+
+        self.places: dict[str, list[int]] = defaultdict(list)  # the design columns of each variable
+        self.interacting = {name for offset in model.formula.offsets for name in offset.variables}
+        for term in design.terms:
+            for name in term.variables:
+                self.places[name] += range(term.columns.start, term.columns.stop)
+            if term.variables[1:]:
+                self.interacting.update(term.variables)
+
+    def mean(self, eta: Floats) -> Floats:
+        mean, scale = self.model.family.link.mean(eta), self.model.outcome.scale
+        return mean if scale is None else back_transform(mean, scale, self.correction)
+
+    def averages(self, settings: Mapping[str, Column]) -> dict[str, list[Average]]:
+        """For each variable, one average with every row set to each of its values in turn."""
+        alone = {name: values for name, values in settings.items() if name not in self.interacting}
+        if alone:  # variables that share no term can all be set in the same few rows
+            turns = np.arange(max(map(len, alone.values())))
+            block = self._build(
+                turns * 0, {name: values[turns % len(values)] for name, values in alone.items()}
+            )[0]
+        found: dict[str, list[Average]] = {}
+        for name, values in settings.items():
+            places = self.places[name]
+            rest = self.eta - self.offset - self.matrix[:, places] @ self.coefficients[places]
+            for turn in range(len(values)):
+                if name in alone:
+                    matrix, offset = block[[turn]], self.offset
+                else:
+                    matrix, offset = self._build(self.rows, {name: values[np.full(len(self.rows), turn)]})
+                found.setdefault(name, []).append(self._average(rest + offset, places, matrix[:, places]))
+        return found
+
+    def shuffled(self, name: str, order: Ints) -> Floats:
+        """Each row's predicted mean, with this variable's value taken from another row."""
+        if name not in self.interacting:
+            part = self.matrix[:, self.places[name]] @ self.coefficients[self.places[name]]
+            return self.mean(self.eta - part + part[order])
+        matrix, offset = self._build(self.rows, {name: self.columns[name][self.rows[order]]})
+        return self.mean(matrix @ self.coefficients + offset)
+
+    def _build(self, rows: Ints, changed: Columns) -> tuple[Floats, Floats]:
+        table = {name: column[rows] for name, column in self.columns.items()} | changed
+        matrix, offset = apply_blueprint(
+            self.model.design.blueprint, table, pd.RangeIndex(len(rows)), self.functions
+        )
+        return matrix, np.zeros(len(rows)) if offset is None else offset
+
+    def _average(self, rest: Floats, places: list[int], columns: Floats) -> Average:
+        """`columns` stand in for those at `places`: one row for all, or one for each."""
+        eta = rest + columns @ self.coefficients[places]
+        slopes = self.model.family.link.slope(eta)
+        if self.model.outcome.scale:
+            nudge = 1e-6 * self.model.outcome.y.std()
+            slopes = (self.mean(eta + nudge) - self.mean(eta - nudge)) / (2 * nudge)
+        slopes = slopes * self.weights
+        mean_gradient, eta_gradient = slopes @ self.matrix, self.centre.copy()
+        for gradient, by_row in ((mean_gradient, slopes), (eta_gradient, self.weights)):
+            gradient[places] = by_row @ columns if len(columns) > 1 else by_row.sum() * columns[0]
+        return Average(
+            float(self.weights @ self.mean(eta)), mean_gradient, float(self.weights @ eta), eta_gradient
+        )

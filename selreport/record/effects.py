@@ -1,0 +1,69 @@
+"""What the model says: its effects on the outcome's scale, and the estimate that a study may be about."""
+
+from typing import Literal
+
+from selreport.record.base import Part
+from selreport.record.model import Ratio
+
+
+class Estimate(Part):
+    """With its 95% interval, which a penalised model lacks."""
+
+    estimate: float
+    std_error: float | None
+    low: float | None
+    high: float | None
+
+
+class Contrast(Part):
+    """The change in the predicted mean, averaged over the rows, as a variable goes from start to end."""
+
+    variable: str
+    start: str
+    end: str
+    numeric: bool  # these are two values of a quantity, and not two levels
+    change: Estimate | None  # None if the rows do not determine it
+    ratio: Estimate | None  # its standard error is that of its log
+    means: tuple[float, float] | None  # at the start and at the end
+    varies: bool  # with other variables, through an interaction
+
+
+class Curve(Part):
+    """The predicted mean, averaged over the rows, along one variable. Dates are given in years."""
+
+    variable: str
+    x: list[float]
+    y: list[float]
+    low: list[float]  # empty for a penalised model
+    high: list[float]
+
+
+class TermTest(Part):
+    """A Wald test of a term together with the interactions that contain it."""
+
+    term: str
+    df: int
+    p_value: float | None  # None if there are too few groups for so many columns
+    with_interactions: bool
+
+
+class Effects(Part):
+    contrasts: list[Contrast]  # in the order of the formula, and of each variable's levels
+    ratio: Ratio | Literal["ratio of geometric means"] | None
+    outcome: str  # of a log response, the column inside the log
+    of_log: bool
+    importance: dict[
+        str, float
+    ]  # the rise in the loss when a variable is shuffled, as a share; the largest first
+    curves: list[Curve]
+    curves_left_out: int
+    tests: list[TermTest]
+    rows: int  # averaged over
+
+
+class Exposure(Part):
+    variable: str
+    candidates: dict[str, Contrast | None]  # the first effect under each; None if it lacks the exposure
+    flexible: Contrast | None  # under the challenger's curves and interactions
+    shift: float | None  # about how far the estimate moves without the row or group that moves it most
+    shifted_by: str | None

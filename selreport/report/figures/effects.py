@@ -1,0 +1,50 @@
+"""Charts of what the model says: its curves, and an exposure's estimate under each candidate."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from selreport.record.results import Record
+from selreport.report.display import Display
+from selreport.report.figures import style
+from selreport.report.figures.style import BLUE, ORANGE, PALE, Charts
+from selreport.report.headlines import effect_cases
+
+MOST_LINES = 12
+FLEXIBLE = "flexible version"
+
+
+def draw(record: Record, display: Display) -> Charts:
+    probability, name = record.response.kind in ("binary", "proportion"), record.response.name
+    outcome = "Probability" if probability else style.with_unit(display.label(name), display.unit_of(name))
+    for curve in record.effects.curves if record.effects else ():
+        label = display.label(curve.variable)
+        axes = style.chart(
+            f"Prediction along {label}", style.with_unit(label, display.unit_of(curve.variable)), outcome
+        )
+        if curve.low:
+            axes.fill([*curve.x, *curve.x[::-1]], [*curve.low, *curve.high[::-1]], color=PALE, linewidth=0)
+        axes.plot(curve.x, curve.y, color=BLUE)
+        if probability:
+            style.share_ticks(axes.yaxis)
+        yield f"curve:{curve.variable}", axes
+    if record.exposure and (says := effect_cases(record)):
+        named = says["candidates"] | {FLEXIBLE: says["flexible"]}
+        if len(shown := {name: one["shown"] for name, one in named.items() if one and one["shown"]}) > 1:
+            unit = {"points": "percentage points", "percent": "percent", "outcome": outcome}[says["unit"]]
+            title = f"The estimate for {display.label(record.exposure.variable)}"
+            yield "forest", _forest(shown, record.selected, title, f"Difference in {unit}")
+
+
+def _forest(estimates: dict[str, list[float | None]], selected: str, title: str, x_label: str) -> Axes:
+    kept = sorted(estimates, key=lambda name: name not in (selected, FLEXIBLE))[:MOST_LINES]
+    names = [name for name in estimates if name in kept]
+    axes = style.listed_chart(title, x_label, names)
+    style.guide(axes, x=0)
+    for line, name in enumerate(names):
+        (estimate, *ends), colour = (
+            np.array(estimates[name], dtype=float),
+            ORANGE if name == selected else BLUE,
+        )
+        axes.plot(ends, [line, line], color=colour)
+        axes.plot(estimate, line, "D" if name == selected else "o", color=colour, markersize=3.5)
+    return axes

@@ -1,0 +1,95 @@
+"""Which effects page one states, and what each may be said to show. Templates see them as `says`."""
+
+from typing import Any
+
+from selreport.formula.syntax import Node, parse_sides
+from selreport.record.effects import Contrast, Effects, Estimate
+from selreport.record.results import Results
+
+MOST_HEADLINES = 3
+MOST_TABLE_ROWS, MOST_LEVELS = 30, 6
+
+
+def effect_cases(results: Results) -> dict[str, Any] | None:
+    if (effects := results.effects) is None:
+        return None
+    # A rate over an offset has no natural unit per row, and a log response is meant in percent.
+    in_percent = effects.of_log or (effects.ratio == "rate ratio" and bool(results.model.blueprint.offsets))
+    if results.exposure:  # every candidate's estimate must be in one unit
+        in_percent &= all(one.ratio for one in results.exposure.candidates.values() if one and one.change)
+    unit = (
+        "percent"
+        if in_percent
+        else "points"
+        if results.response.kind in ("binary", "proportion")
+        else "outcome"
+    )
+
+    def case(contrast: Contrast | None) -> dict[str, Any] | None:
+        return _case(contrast, effects, unit) if contrast else None
+
+    by_variable: dict[str, list[Contrast]] = {name: [] for name in effects.importance}
+    for contrast in effects.contrasts:
+        by_variable[contrast.variable].append(contrast)
+    clearest = {name: sorted(own, key=lambda one: -_clarity(one)) for name, own in by_variable.items() if own}
+    table = [one for name, own in clearest.items() for one in by_variable[name] if one in own[:MOST_LEVELS]]
+    headlines = [own[0] for own in clearest.values() if own[0].change][:MOST_HEADLINES]
+    says: dict[str, Any] = {
+        "unit": unit,
+        "dot": list(effects.importance) if _has_dot(results.model.formula) else [],
+        "headlines": list(map(case, headlines)),
+        "table": list(map(case, table[:MOST_TABLE_ROWS])),
+    }
+    if exposure := results.exposure:
+        own = exposure.candidates[results.selected]
+        others = [
+            one
+            for name, one in exposure.candidates.items()
+            if one and one.change and name != results.selected
+        ]
+        says |= {
+            "headlines": list(map(case, by_variable.get(exposure.variable, [])[:MOST_HEADLINES])),
+            "estimate": case(own),
+            "candidates": {name: case(one) for name, one in exposure.candidates.items()},
+            "flexible": case(exposure.flexible),
+            "rivals": len(others),
+            "same_conclusion": len({_direction(one.change) for one in (own, *others) if one}) == 1,
+        }
+    return says
+
+
+def _has_dot(formula: str) -> bool:
+    def holds(node: Node) -> bool:
+        return node.kind == "dot" or any(map(holds, node.args))
+
+    return holds(parse_sides(formula)[1])
+
+
+def _case(contrast: Contrast, effects: Effects, unit: str) -> dict[str, Any]:
+    """With `shown`, the estimate and its interval in the unit of the sentences."""
+    source = contrast.ratio if unit == "percent" else contrast.change
+    values = (source.estimate, source.low, source.high) if source else None
+    origin, factor = (1, 100) if unit == "percent" else (0, 100 if unit == "points" else 1)
+    return contrast.model_dump(mode="json") | {
+        "shown": values and [None if value is None else (value - origin) * factor for value in values],
+        "direction": _direction(source, origin),
+        "curved": any(curve.variable == contrast.variable for curve in effects.curves),
+        "levels": 1 + sum(one.variable == contrast.variable for one in effects.contrasts),
+    }
+
+
+def _direction(estimate: Estimate | None, origin: float = 0) -> str:
+    if estimate is None:
+        return "undetermined"
+    if (
+        estimate.low is not None
+        and estimate.low <= origin
+        and (estimate.high is None or origin <= estimate.high)
+    ):
+        return "unclear"
+    return "higher" if estimate.estimate > origin else "lower"
+
+
+def _clarity(contrast: Contrast) -> float:
+    """In standard errors, so that a rare level's wild estimate does not lead."""
+    return abs(contrast.change.estimate) / (contrast.change.std_error or 1) if contrast.change else -1
