@@ -12,16 +12,16 @@ _FAMILIES = b"font-family: 'Report Serif', STIXGeneral, 'Times New Roman', 'Libe
 
 
 def to_svg(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    with house_style():
-        figure.savefig(
-            buffer, format="svg", dpi=220, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
-        )
-    return re.sub(rb"(<text style=\"[^\"]*?)font-family: [^;\"]*", rb"\1" + _FAMILIES, buffer.getvalue())
+    svg = _saved(figure, "svg", "Date", "Creator", "Format", "Type")
+    return re.sub(rb"(<text style=\"[^\"]*?)font-family: [^;\"]*", rb"\1" + _FAMILIES, svg)
 
 
 def to_png(figure: Figure) -> bytes:
+    return _saved(figure, "png", "Software")
+
+
+def _saved(figure: Figure, kind: str, *omitted: str) -> bytes:
     buffer = io.BytesIO()
     with house_style():
-        figure.savefig(buffer, format="png", dpi=220, metadata={"Software": None})
+        figure.savefig(buffer, format=kind, dpi=220, metadata=dict.fromkeys(omitted))
     return buffer.getvalue()

@@ -8,7 +8,7 @@ from selreport.record.charts import Points
 from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
-from selreport.report.figures.style import BLUE, DASHED, INK, ORANGE, Charts
+from selreport.report.figures.style import BLUE, INK, ORANGE, Charts
 
 
 def draw(record: Record, display: Display) -> Charts:
@@ -22,7 +22,7 @@ def draw(record: Record, display: Display) -> Charts:
         yield "calibration", _calibration(record, display)
     if charts.roc:
         axes = style.chart("ROC curve, out of fold", "False positive rate", "True positive rate")
-        axes.plot([0, 1], [0, 1], **DASHED)
+        style.diagonal(axes, [0, 1])
         axes.plot(charts.roc.x, charts.roc.y, color=BLUE)
         style.share_ticks(axes.xaxis)
         style.share_ticks(axes.yaxis)
@@ -51,9 +51,8 @@ def _folds(record: Record, display: Display) -> Axes:
 
 
 def _histogram(errors: Points, unit: str | None) -> Axes:
-    axes = style.chart(
-        "Out-of-fold errors", style.with_unit("Observed minus predicted", unit), "Share of rows"
-    )
+    label = style.with_unit("Observed minus predicted", unit)
+    axes = style.chart("Out-of-fold errors", label, "Share of rows")
     half = (errors.x[1] - errors.x[0]) / 2
     edges = np.repeat([errors.x[0] - half, *np.add(errors.x, half)], 2)
     axes.fill(edges, [0, *np.repeat(errors.y, 2), 0], facecolor="#a9bfd6", edgecolor=BLUE, linewidth=0.6)
@@ -70,8 +69,7 @@ def _calibration(record: Record, display: Display) -> Axes:
     if record.response.kind == "binary":
         labels = "Predicted probability", "Observed share"
     axes = style.chart("Calibration, out of fold", *labels)
-    ends = [min(bins.x), max(bins.x)]
-    axes.plot(ends, ends, **DASHED)
+    style.diagonal(axes, bins.x)
     style.strokes(axes, bins.x, bins.low, bins.x, bins.high)
     axes.plot(bins.x, bins.y, "o", color=BLUE, markersize=2.8)
     return axes
@@ -81,9 +79,7 @@ def _learning(record: Record, display: Display) -> Axes:
     curve = record.performance.learning_curve
     axes = style.chart("Learning curve", "Rows trained on", style.error_label(display))
     rows = [point.rows for point in curve]
-    if sized := [
-        (point.rows, point.test_loss, point.test_se) for point in curve if point.test_se is not None
-    ]:
+    if sized := [(one.rows, one.test_loss, one.test_se) for one in curve if one.test_se is not None]:
         at, loss, se = np.transpose(sized)
         scale = np.vectorize(display.scale)
         style.strokes(axes, at, scale(loss - se), at, scale(loss + se), linewidth=0.6)
@@ -95,11 +91,10 @@ def _learning(record: Record, display: Display) -> Axes:
 
 
 def _variance(record: Record, display: Display) -> Axes:
-    performance = record.performance
-    points = sorted(performance.variance[:12], key=lambda point: display.rows[point.name].k or 0)
-    name = performance.variance_loss_name
+    points = sorted(record.performance.variance[:12], key=lambda point: display.rows[point.name].k or 0)
+    loss = record.performance.variance_loss_name
     axes = style.listed_chart(
-        "Sources of error", name[0].upper() + name[1:], [point.name for point in points]
+        "Sources of error", loss[0].upper() + loss[1:], [point.name for point in points]
     )
     remainders = [point.remainder for point in points]
     style.bars(axes, remainders, "#c4c4c4")

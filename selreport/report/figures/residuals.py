@@ -11,7 +11,7 @@ from selreport.record.model import ChosenModel, Coefficient
 from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
-from selreport.report.figures.style import BLUE, DASHED, PALE, Charts
+from selreport.report.figures.style import BLUE, PALE, Charts
 
 
 def draw(record: Record, display: Display) -> Charts:
@@ -41,8 +41,7 @@ def draw(record: Record, display: Display) -> Charts:
         yield "spread", axes
     if (quantiles := charts.quantiles) and quantiles.x:
         axes = style.chart("Normal quantile plot", "Normal quantile", residual)
-        ends = [min(quantiles.x), max(quantiles.x)]
-        axes.plot(ends, ends, **DASHED)
+        style.diagonal(axes, quantiles.x)
         style.cloud(axes, quantiles.x, quantiles.y, BLUE)
         yield "quantiles", axes
     if charts.influence and charts.influence.cooks:
@@ -51,11 +50,8 @@ def draw(record: Record, display: Display) -> Charts:
         yield "coefficients", coefficients
     for effect in charts.effects:
         name = display.label(effect.variable)
-        axes = style.chart(
-            f"Effect of {name}",
-            style.with_unit(name, display.unit_of(effect.variable)),
-            "Change in linear predictor",
-        )
+        label = style.with_unit(name, display.unit_of(effect.variable))
+        axes = style.chart(f"Effect of {name}", label, "Change in linear predictor")
         axes.fill([*effect.x, *effect.x[::-1]], [*effect.low, *effect.high[::-1]], color=PALE, linewidth=0)
         axes.plot(effect.x, effect.y, color=BLUE)
         yield f"effect:{effect.variable}", axes

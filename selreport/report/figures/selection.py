@@ -1,11 +1,11 @@
 """Charts of the choice: error and criteria against complexity, and along each search or penalty."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from selreport.arrays import Floats
 from selreport.numbers import fixed
 from selreport.record.results import Record
 from selreport.record.selection import EvidenceRow, Path
@@ -14,6 +14,7 @@ from selreport.report.figures import style
 from selreport.report.figures.style import BLUE, GREY, INK, ORANGE, PALE, Charts
 
 _SIZE = "Parameters, k"
+Rows = list[EvidenceRow]
 
 
 def draw(record: Record, display: Display) -> Charts:
@@ -31,14 +32,7 @@ def draw(record: Record, display: Display) -> Charts:
         yield from _path(record, display, path)
 
 
-def _errors(
-    axes: Axes,
-    record: Record,
-    display: Display,
-    rows: Sequence[EvidenceRow],
-    x: Sequence[float],
-    joined: bool,
-) -> list[float]:
+def _errors(axes: Axes, record: Record, display: Display, rows: Rows, x: list[float], joined: bool) -> Floats:
     """Draw each row's error with its paired SE, and the one-SE band. Returns the heights drawn."""
     losses = np.array([row.cv_mean for row in rows], dtype=float)
     se = np.array([row.cv_diff_se or 0.0 for row in rows])
@@ -53,21 +47,20 @@ def _errors(
     if len(rows) <= 60:
         low, high = scale(losses - se), scale(np.minimum(losses + se, ceiling))
         style.strokes(axes, at[~wild], low[~wild], at[~wild], high[~wild], color=GREY, linewidth=0.6)
-    axes.plot(
-        at[~wild], y[~wild], "o-" if joined else "o", color=BLUE, markersize=3.4 if len(rows) < 25 else 1.8
-    )
+    size = 3.4 if len(rows) < 25 else 1.8
+    axes.plot(at[~wild], y[~wild], "o-" if joined else "o", color=BLUE, markersize=size)
     if wild.any():
         axes.plot(at[wild], y[wild], "^", color=GREY)
     axes.use_sticky_edges = False
     axes.margins(0.07, 0.16)
-    return list(y)
+    return y
 
 
 def _ring(axes: Axes, x: float, y: float) -> None:
     axes.plot(x, y, "o", markersize=8, markerfacecolor="none", color=ORANGE, markeredgewidth=1.3)
 
 
-def _complexity(record: Record, display: Display, rows: list[EvidenceRow], sizes: list[float]) -> Axes:
+def _complexity(record: Record, display: Display, rows: Rows, sizes: list[float]) -> Axes:
     axes = style.chart("Error against complexity", _SIZE, style.error_label(display))
     heights = _errors(axes, record, display, rows, sizes, joined=False)
     places = {row.name: (x, y) for row, x, y in zip(rows, sizes, heights, strict=True)}
@@ -79,7 +72,7 @@ def _complexity(record: Record, display: Display, rows: list[EvidenceRow], sizes
     return axes
 
 
-def _criteria(rows: Sequence[EvidenceRow], x: Sequence[float], x_label: str, joined: bool) -> Axes:
+def _criteria(rows: Rows, x: list[float], x_label: str, joined: bool) -> Axes:
     axes = style.chart("Information criteria", x_label, "Above the lowest")
     size = 1.0 if len(rows) < 25 else 0.5
     # On a log(1 + gap) scale, gaps of 2 and of 2,000 can both be read.
@@ -139,11 +132,8 @@ def _path(record: Record, display: Display, path: Path) -> Charts:
 
     if path.inclusion:
         shares = sorted(path.inclusion.items(), key=lambda item: -item[1])[:11]
-        axes = style.listed_chart(
-            "How often each variable is selected",
-            "Share of subsamples",
-            [display.term(name) for name, _ in shares],
-        )
+        names = [display.term(name) for name, _ in shares]
+        axes = style.listed_chart("How often each variable is selected", "Share of subsamples", names)
         style.bars(axes, [share for _, share in shares])
         axes.set_xlim(0, 1.02)
         style.share_ticks(axes.xaxis)
