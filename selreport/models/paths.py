@@ -1,13 +1,16 @@
-"""From the fits along a path, searched or penalised, to the predictions that resampling asks for."""
+"""What searches and penalties share: turning the fits along a path into a resample's predictions."""
 
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from selreport.arrays import Floats
-from selreport.core import Outcome, Refits, Remark, Resamples
+from selreport.arrays import Floats, Ints, Mask
+from selreport.core import LeaveOneOut, Outcome, PathLearner, Refits, Remark, Resamples
+from selreport.errors import FitError
+from selreport.formula import Design
 
 
 @dataclass
@@ -18,55 +21,77 @@ class PathFit:
     coefficients: Floats  # steps x columns
     rank: Floats  # for a penalty, the effective degrees of freedom
     shape: Floats  # of the family
+    to_original: Callable[[Floats], Floats]  # from one step's coefficients to the design's own
     remarks: set[Remark] = field(default_factory=set)
     failure: str | None = None
 
 
-def failed(steps: int, rows: int, failure: str) -> PathFit:
-    undefined = np.full(steps, np.nan)
-    return PathFit(np.zeros((1, rows)), undefined[:, None], undefined, undefined, failure=failure)
+class GLMPath(PathLearner):
+    """A path of GLMs whose columns come from one design."""
+
+    def __init__(self, design: Design, outcome: Outcome, columns: int) -> None:
+        self.design, self.outcome, self.offset = design, outcome, design.offset_or_zeros
+        if 2 * columns >= design.n_rows:
+            self.criteria_withheld = (
+                f"With {columns:,} columns to choose from and {design.n_rows:,} rows, a close fit says "
+                "little about the noise variance, so AIC and BIC would favour a model that fits the noise. "
+                "Cross-validation decides."
+            )
+
+    @abstractmethod
+    def path_fits(self, resamples: Resamples | LeaveOneOut, likelihood: bool) -> Iterator[list[PathFit]]:
+        """The path on each training set, in order, a few at a time."""
+
+    def failed(self, error: FitError) -> PathFit:
+        undefined, unknown = np.full(len(self.steps), np.nan), np.full(len(self.design.columns), np.nan)
+        values = np.zeros((1, self.design.n_rows))
+        return PathFit(
+            values, undefined[:, None], undefined, undefined, lambda _: unknown, failure=str(error)
+        )
+
+    def refit(
+        self,
+        resamples: Resamples | LeaveOneOut,
+        *,
+        likelihood: bool = False,
+        coefficients_of: int | None = None,
+    ) -> Iterator[Refits]:
+        outcome, first = self.outcome, 0
+        for fits in self.path_fits(resamples, likelihood):
+            run = resamples[first : first + len(fits)]
+            predicted, logliks, coefficients = [], [], []
+            for fit, train, test in zip(fits, run.train, run.test, strict=True):
+                if likelihood or outcome.scale is not None:
+                    eta = fit.coefficients @ fit.values + self.offset
+                    trains, tests = (np.broadcast_to(rows, eta.shape) for rows in (train, test))
+                    predicted.append(outcome.predict(eta, trains, tests).reshape(len(eta), -1))
+                else:
+                    eta = fit.coefficients @ fit.values.compress(test, axis=1) + self.offset[test]
+                    predicted.append(outcome.family.link.mean(eta))
+                if likelihood:
+                    part = outcome.take(train)
+                    deviances = part.refit_deviances(eta.compress(train, axis=1), fit.shape)
+                    logliks.append(part.refit_logliks(deviances, fit.shape))
+                if coefficients_of is not None:
+                    coefficients.append(fit.to_original(fit.coefficients[coefficients_of]))
+            owners, rows = np.nonzero(run.test)
+            yield Refits(
+                owners=owners + first,
+                rows=rows,
+                predicted=np.hstack(predicted),
+                k=np.array([fit.rank for fit in fits]).T + outcome.family.extra_parameters,
+                loglik=np.array(logliks).T if likelihood else None,
+                coefficients=np.vstack(coefficients) if coefficients else None,
+                remarks=dict(Counter(remark for fit in fits for remark in sorted(fit.remarks))),
+                failure=next((fit.failure for fit in fits if fit.failure), None),
+            )
+            first += len(fits)
 
 
-def withhold_criteria(columns: int, rows: int) -> str | None:
-    if 2 * columns < rows:
-        return None
-    return (
-        f"With {columns:,} columns to choose from and {rows:,} rows, a close fit says little about the "
-        "noise variance, so AIC and BIC would favour a model that fits the noise. Cross-validation decides."
-    )
-
-
-def as_refits(
-    fits: Sequence[PathFit],
-    resamples: Resamples,
-    first: int,
-    outcome: Outcome,
-    offset: Floats,
-    likelihood: bool,
-    coefficients: Floats | None,
-) -> Refits:
-    """`first` is the number, within the call, of the first of these resamples."""
-    predicted, logliks = [], []
-    for fit, train, test in zip(fits, resamples.train, resamples.test, strict=True):
-        if likelihood or outcome.scale is not None:
-            eta = fit.coefficients @ fit.values + offset
-            trains, tests = (np.broadcast_to(rows, eta.shape) for rows in (train, test))
-            predicted.append(outcome.predict(eta, trains, tests).reshape(len(eta), -1))
-        else:
-            eta = fit.coefficients @ fit.values.compress(test, axis=1) + offset[test]
-            predicted.append(outcome.family.link.mean(eta))
-        if likelihood:
-            part = outcome.take(train)
-            deviances = part.refit_deviances(eta.compress(train, axis=1), fit.shape)
-            logliks.append(part.refit_logliks(deviances, fit.shape))
-    owners, rows = np.nonzero(resamples.test)
-    return Refits(
-        owners=owners + first,
-        rows=rows,
-        predicted=np.hstack(predicted),
-        k=np.array([fit.rank for fit in fits]).T + outcome.family.extra_parameters,
-        loglik=np.array(logliks).T if likelihood else None,
-        coefficients=coefficients,
-        remarks=dict(Counter(remark for fit in fits for remark in sorted(fit.remarks))),
-        failure=next((fit.failure for fit in fits if fit.failure), None),
-    )
+def padded(chosen: Mask) -> tuple[Ints, Mask]:
+    """The chosen places of each row, and which entries are real rather than padding."""
+    counts = chosen.sum(axis=1)
+    real = np.arange(counts.max()) < counts[:, None]
+    index = np.zeros(real.shape, dtype=np.intp)
+    index[real] = np.flatnonzero(chosen) % chosen.shape[1]
+    return index, real

@@ -30,18 +30,17 @@ class Coding:
     def __init__(self, design: Design) -> None:
         self.design = design
         matrix = design.matrix().T
-        owners = np.repeat(
-            np.arange(len(design.terms)), [t.columns.stop - t.columns.start for t in design.terms]
-        )
+        widths = [term.columns.stop - term.columns.start for term in design.terms]
+        owners = np.repeat(np.arange(len(widths)), widths)
         blocks = _full_blocks(design, matrix)
         self.plain = np.flatnonzero(np.append(True, ~np.isin(owners, list(blocks))))  # taken as they are
         self.terms = np.append(-1, owners)[self.plain]  # the term of each penalised column
         self.recoded = []
         for number, block in blocks.items():
             term = design.terms[number]
-            sources = np.append(0, _closure(design, term))
+            sources = np.append(0, _with_margins(design, term))
             place = slice(len(self.terms), len(self.terms) + len(block))
-            self.recoded.append(Recoded(place, sources, _express(block, matrix[sources]), term.categorical))
+            self.recoded.append(Recoded(place, sources, _loadings(block, matrix[sources]), term.categorical))
             self.terms = np.append(self.terms, [number] * len(block))
 
         values = self._expand(matrix)
@@ -53,7 +52,7 @@ class Coding:
         self.scale = np.where(size > 1e-13 * np.abs(self.shift), size, np.inf)  # constant, up to rounding
 
     def values(self, train: Mask | None = None) -> Floats:
-        """StandardisedColumns x rows; with splines and the like learned from `train` if it is given."""
+        """Columns x rows; with splines and the like learned from `train` if it is given."""
         matrix = self.design.matrix().T
         if train is not None:
             matrix[self.design.relearned] = self.design.relearn_one(train)
@@ -67,7 +66,8 @@ class Coding:
         return any(factor.key in levels for factor in self.design.formula.terms[term].factors)
 
     def to_original(self, columns: Ints, coefficients: Floats) -> Floats:
-        """From steps x these columns, the intercept first, to steps x the design's own columns."""
+        """From one or more steps of these columns, the intercept first, to steps x the design's columns."""
+        coefficients = np.atleast_2d(coefficients)
         unscaled = np.zeros((len(coefficients), len(self.scale)))
         unscaled[:, columns] = coefficients / self.scale[columns]
         unscaled[:, 0] -= unscaled @ self.shift
@@ -91,7 +91,7 @@ class Coding:
         return np.concatenate(blocks)
 
 
-def _closure(design: Design, term: DesignTerm) -> Ints:
+def _with_margins(design: Design, term: DesignTerm) -> Ints:
     parts = [*(design.terms[margin].columns for margin in term.margins), term.columns]
     return np.concatenate([np.arange(part.start, part.stop) for part in parts])
 
@@ -107,8 +107,8 @@ def _full_blocks(design: Design, matrix: Floats) -> dict[int, Floats]:
         levels = design.blueprint.levels
         counts = [len(levels[f.key]) if f.key in levels else f.width for f in written.factors]
         mains = [design.terms[m] for m in term.margins if len(design.formula.terms[m].factors) == 1]
-        if term.categorical and len(_closure(design, term)) + 1 == math.prod(counts):
-            blocks[number] = _indicators(matrix[_closure(design, term)])
+        if term.categorical and len(columns := _with_margins(design, term)) + 1 == math.prod(counts):
+            blocks[number] = _indicators(matrix[columns])
         elif width == math.prod(counts) or not any(factor.key in levels for factor in written.factors):
             continue
         elif len(term.margins) == 2 ** len(counts) - 2:
@@ -123,13 +123,13 @@ def _full_blocks(design: Design, matrix: Floats) -> dict[int, Floats]:
 
 
 def _indicators(block: Floats) -> Floats:
-    """One for each distinct row of the data, in order of first appearance: names play no part."""
+    """An indicator for each level or cell, in order of first appearance, so that names play no part."""
     keys = (block * np.random.default_rng(0).random((len(block), 1))).sum(axis=0)
     first = np.sort(np.unique(keys, return_index=True)[1])
     return (keys == keys[first, None]).astype(float)
 
 
-def _express(block: Floats, sources: Floats) -> Floats:
+def _loadings(block: Floats, sources: Floats) -> Floats:
     sizes = np.linalg.norm(sources, axis=1)
     sizes[sizes == 0] = 1
     loadings = np.linalg.lstsq(sources.T / sizes, block.T, rcond=1e-12)[0].T

@@ -3,8 +3,8 @@
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.models.penalty.quadratic import Quadratic, minimise, violations
-from selreport.models.penalty.samples import StandardisedColumns, TrainingSets
+from selreport.models.penalty.quadratic import Quadratic, minimise
+from selreport.models.penalty.samples import Columns, TrainingSets
 
 _MOST_STEPS = 200
 
@@ -12,9 +12,7 @@ _MOST_STEPS = 200
 class Descent:
     """Holds the present estimates, from which the next penalty starts."""
 
-    def __init__(
-        self, samples: TrainingSets, columns: StandardisedColumns, intercept: Floats, slopes: Floats
-    ) -> None:
+    def __init__(self, samples: TrainingSets, columns: Columns, intercept: Floats, slopes: Floats) -> None:
         self.samples, self.columns, self.intercept, self.slopes = samples, columns, intercept, slopes
         if samples.family.least_squares:
             response = samples.y - samples.offset
@@ -44,8 +42,10 @@ class Descent:
         for _ in range(_MOST_STEPS):
             residuals = samples.residuals(self._eta)
             total, gradient = residuals.sum(axis=1), self.columns.correlate(residuals)
-            error = violations(gradient - l2[:, None] * self.slopes, self.slopes, l1).max(axis=1)
-            error = np.maximum(error, np.abs(total))
+            # How far each coefficient is from the optimality conditions.
+            pull, signs = gradient - l2[:, None] * self.slopes, np.sign(self.slopes)
+            violations = np.where(signs == 0, np.abs(pull) - l1, np.abs(pull - l1 * signs))
+            error = np.maximum(violations.max(axis=1), np.abs(total))
             if not (going := error > tolerance).any():
                 break
             # An old curvature serves for as long as it makes quick progress.
@@ -53,10 +53,9 @@ class Descent:
                 self.quadratic = self._curvature()
             quadratic = self.quadratic
             target = gradient - total[:, None] * quadratic.centre + quadratic.times(self.slopes)
-            allowance = np.where(going, tolerance / 4, np.inf)
-            step = (
-                minimise(quadratic, target, self.slopes, l1, l2, allowance, most)[0] - self.slopes
-            ) * going[:, None]
+            tolerances = np.where(going, tolerance / 4, np.inf)
+            minimum, _ = minimise(quadratic, target, self.slopes, l1, l2, tolerances, most)
+            step = (minimum - self.slopes) * going[:, None]
             shift = (total / quadratic.mass - (step * quadratic.centre).sum(axis=1)) * going
             self._move(shift, step, l1, l2, careful=bool((going & (error > last)).any()))
             last = error
@@ -97,7 +96,6 @@ class Descent:
 
     def _objective(self, eta: Floats, slopes: Floats, l1: float, l2: Floats) -> Floats:
         samples = self.samples
-        loss = (samples.weights * (samples.family.cumulant(eta) - samples.y * eta)).sum(
-            axis=1, where=samples.train
-        )
+        losses = samples.weights * (samples.family.cumulant(eta) - samples.y * eta)
+        loss = losses.sum(axis=1, where=samples.train)
         return loss + l1 * np.abs(slopes).sum(axis=1) + l2 * (slopes**2).sum(axis=1) / 2

@@ -1,15 +1,16 @@
 """A penalty as a path of candidates, from the strongest penalty to the weakest."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.core import LeaveOneOut, Outcome, PathLearner, Refits, Resamples, Step, fit_size
+from selreport.core import LeaveOneOut, Outcome, Resamples, Step, fit_size
 from selreport.errors import FitError, StudyError
 from selreport.formula import Design, Designs
-from selreport.models.paths import PathFit, as_refits, failed, withhold_criteria
+from selreport.models.paths import GLMPath, PathFit
 from selreport.models.penalty.coding import Coding
 from selreport.models.penalty.fitted import PenalisedFit
 from selreport.models.penalty.plan import STEPS, make_grid, require_feasible
@@ -20,7 +21,7 @@ from selreport.study.candidates import Candidate, ElasticNet, Lasso, Ridge
 _UNCONVERGED = "the penalised fit does not converge"
 
 
-class PenaltyPath(PathLearner):
+class PenaltyPath(GLMPath):
     """The learner for a `Lasso`, `Ridge` or `ElasticNet`."""
 
     steps_are_rivals = False
@@ -29,15 +30,11 @@ class PenaltyPath(PathLearner):
         self, spec: Lasso | Ridge | ElasticNet, designs: Designs, design: Design, outcome: Outcome
     ) -> None:
         _require_supported(design, outcome)
-        self.design, self.outcome, rows = design, outcome, design.n_rows
-        self.offset = design.offset_or_zeros
-        self.spec, self.kind = spec, spec.kind
+        self.spec, self.kind, self.available = spec, spec.kind, len(design.columns) - 1
+        super().__init__(design, outcome, self.available)
         l1_ratio = spec.l1_ratio if isinstance(spec, ElasticNet) else float(isinstance(spec, Lasso))
-        self.available = len(design.columns) - 1
-        self.criteria_withheld = withhold_criteria(self.available, rows)
-        require_feasible(
-            self.available, rows, outcome.family, l1_ratio, steps := len(spec.penalties) or STEPS
-        )
+        rows, steps = design.n_rows, len(spec.penalties) or STEPS
+        require_feasible(self.available, rows, outcome.family, l1_ratio, steps)
         self.size, self.selects = fit_size(design, outcome, 2 * steps), l1_ratio > 0
         self.coding = Coding(design)
         values = self.coding.values()
@@ -52,7 +49,7 @@ class PenaltyPath(PathLearner):
     def fit(self, step: int) -> PenalisedFit:
         if failure := self.steps[step].failure:
             raise FitError(failure)
-        (coefficients,) = self._coefficients(self._solved, [step])
+        (coefficients,) = self.coding.to_original(self._solved.columns, self._solved.coefficients[step])
         eta = self.design.matrix() @ coefficients + self.offset
         spread = self._spread if self.outcome.family.least_squares else 1
         return PenalisedFit(
@@ -78,50 +75,32 @@ class PenaltyPath(PathLearner):
 
     def coefficient_path(self) -> Floats:
         """Steps x the design's columns; 0 where a column is inactive, or the step has no fit."""
-        return np.nan_to_num(self._coefficients(self._solved, slice(None)))
+        return np.nan_to_num(self.coding.to_original(self._solved.columns, self._solved.coefficients))
 
-    def refit(
-        self,
-        resamples: Resamples | LeaveOneOut,
-        *,
-        likelihood: bool = False,
-        coefficients_of: int | None = None,
-    ) -> Iterator[Refits]:
+    def path_fits(self, resamples: Resamples | LeaveOneOut, likelihood: bool) -> Iterator[list[PathFit]]:
         rows, columns = self.design.n_rows, len(self._varies)
         shared = None if len(self.design.relearned) else Solver(self.coding.values(), self.grid)
         footprint = 4 * rows + 4 * columns + 3 * min(rows, columns) ** 2
         size = 1 if shared is None else min(max(2_000_000 // footprint, 1), 256)
         run = max(1, 1_000_000 // (len(self.steps) * (rows + columns)))
         for start in range(0, len(resamples), size):
-            batch = resamples[start : start + size]
+            trains = resamples[start : start + size].train
             try:
-                solver = shared or Solver(self.coding.values(batch.train[0]), self.grid)
+                solver = shared or Solver(self.coding.values(trains[0]), self.grid)
             except FitError as error:
-                unknown = None if coefficients_of is None else np.full((1, self.available + 1), np.nan)
-                path_fit = failed(len(self.steps), rows, str(error))
-                yield as_refits([path_fit], batch, start, self.outcome, self.offset, likelihood, unknown)
+                yield [self.failed(error)]
                 continue
-            samples = make_training_sets(solver.values, self.outcome, self.offset, batch.train)
-            paths = solver.solve(samples, exact=likelihood)
-            for first in range(0, len(batch), run):
-                solved = list(islice(paths, run))
-                path_fits = [self._path_fit(solver.values, samples, *one) for one in enumerate(solved, first)]
-                coefficients = None
-                if coefficients_of is not None:
-                    coefficients = np.vstack([self._coefficients(one, [coefficients_of]) for one in solved])
-                part = batch[first : first + run]
-                yield as_refits(
-                    path_fits, part, start + first, self.outcome, self.offset, likelihood, coefficients
-                )
-
-    def _coefficients(self, solved: SolvedPath, steps: list[int] | slice) -> Floats:
-        return self.coding.to_original(solved.columns, solved.coefficients[steps])
+            samples = make_training_sets(solver.values, self.outcome, self.offset, trains)
+            paths = enumerate(solver.solve(samples, exact=likelihood))
+            while fits := [self._path_fit(solver.values, samples, *path) for path in islice(paths, run)]:
+                yield fits
 
     def _path_fit(self, values: Floats, samples: TrainingSets, number: int, solved: SolvedPath) -> PathFit:
         columns, mean = solved.columns, samples.mean[number]
         absent = np.flatnonzero(self._varies & (samples.inverse_sd[number] == 0))
         used = values if len(columns) == len(values) and not len(absent) else values[columns]
-        path_fit = PathFit(used, solved.coefficients, solved.freedom, np.zeros(len(solved.freedom)))
+        to_original = partial(self.coding.to_original, columns)
+        path_fit = PathFit(used, solved.coefficients, solved.freedom, np.zeros(len(self.steps)), to_original)
         # In a row whose level the training set lacks, each term with that factor has its average effect.
         owners = self.coding.terms
         for term in filter(self.coding.has_factor, np.unique(owners[absent]).tolist()):
@@ -139,7 +118,7 @@ class PenaltyPath(PathLearner):
 
     def _steps(self, values: Floats) -> Iterator[Step]:
         solved, outcome, design = self._solved, self.outcome, self.design
-        etas = solved.coefficients @ (values if not self.selects else values[solved.columns]) + self.offset
+        etas = solved.coefficients @ (values[solved.columns] if self.selects else values) + self.offset
         offsets = [name for offset in design.formula.offsets for name in offset.variables]
         owners, before = self.coding.terms[solved.columns[1:]], None
         for number, penalty in enumerate(self.grid.penalties[self.grid.wanted].tolist()):

@@ -12,7 +12,7 @@ from selreport.models.penalty.samples import OwnColumns, SharedColumns, Training
 from selreport.models.penalty.solvers import PenaltyGrid, components, is_wide
 
 STEPS = 50
-MOST_SECONDS = 120  # for one path; a study runs it at least once per fold
+MOST_PRODUCTS = 7 * 10**12  # for one path; a study runs it at least once per fold
 
 
 def make_grid(
@@ -53,20 +53,12 @@ def _ridge_penalties(values: Floats, samples: TrainingSets, eta: Floats) -> Floa
 
 
 def require_feasible(columns: int, rows: int, family: Family, l1_ratio: float, steps: int) -> None:
-    """Refuses a path that would take minutes. The estimate changes no result."""
-    cells, rank = columns * rows, min(columns, rows)
-    seconds = 1e-4 + cells * (2e-9 + steps * 3e-11) + rows * steps * 2e-9
-    if l1_ratio or not family.least_squares:
-        solves = (3 + rank / 25 if l1_ratio else 2) * (1 if family.least_squares else 2)
-        active = rank * 0.6 if l1_ratio else rank
-        seconds += steps * min(solves, 8) * (3e-6 + active**2 * 7e-9 + active**3 * 1e-11)
-    if is_wide(columns, rows, l1_ratio) and l1_ratio:
-        seconds += steps * (cells * 6e-11 + rows * 200 * 4e-9 + rows**3 * 4e-11)
-    else:
-        seconds += cells * rank * 4e-11 + (0 if l1_ratio else rank**3 * 2e-10 + rank**2 * 1e-7)
-    if not family.least_squares:
-        seconds += steps * rows * (8e-8 + rank * 1.5e-9 + rank**2 * 2e-11)
-    if seconds > MOST_SECONDS:
+    """Refuse a path that would take many minutes. docs/searches.md gives the limit."""
+    rank = min(columns, rows)
+    products = rows * rank * (rank if l1_ratio else columns)
+    if l1_ratio or not family.least_squares:  # a linear ridge gets every penalty from one decomposition
+        products += steps * rank**2 * (rank if family.least_squares else rows)
+    if products > MOST_PRODUCTS:
         raise StudyError(
             f"A penalised path over {columns:,} columns and {rows:,} rows is too large to refit in "
             "every fold. Use fewer columns or a sample of the rows."

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
+from selreport.models.paths import padded
 
 _MOST_SOLVES = 2_000
 
@@ -63,24 +64,10 @@ class Quadratic:
         return block, root
 
 
-def padded(chosen: Mask) -> tuple[Ints, Mask]:
-    """The chosen places of each row, and which entries are real rather than padding."""
-    counts = chosen.sum(axis=1)
-    real = np.arange(counts.max()) < counts[:, None]
-    index = np.zeros(real.shape, dtype=np.intp)
-    index[real] = np.flatnonzero(chosen) % chosen.shape[1]
-    return index, real
-
-
-def violations(gradient: Floats, slopes: Floats, l1: float) -> Floats:
-    """How far each coefficient is from the optimality conditions. `gradient` includes the L2 part."""
-    return np.where(slopes == 0, np.abs(gradient) - l1, np.abs(gradient - l1 * np.sign(slopes)))
-
-
 def minimise(
     quadratic: Quadratic, target: Floats, slopes: Floats, l1: float, l2: Floats, tolerance: Floats, most: Ints
 ) -> tuple[Floats, Mask]:
-    """From `slopes`, with at most about `most` active at once. Also says which resamples converged."""
+    """The minimum, and which resamples reached it. It starts at `slopes`, and keeps about `most` active."""
     everyone = np.arange(len(slopes))
     if not l1:
         gradient = target - quadratic.times(slopes) - l2[:, None] * slopes
@@ -104,9 +91,8 @@ def minimise(
             room = np.clip(most - sizes, 1, 8 + sizes // 2)
             for crowded in np.flatnonzero(counts > room):
                 rivals = np.flatnonzero(entering[crowded])
-                entering[
-                    crowded, rivals[np.argsort(-excess[crowded, rivals], kind="stable")[room[crowded] :]]
-                ] = False
+                strongest_first = rivals[np.argsort(-excess[crowded, rivals], kind="stable")]
+                entering[crowded, strongest_first[room[crowded] :]] = False
             signs[entering] = np.sign(gradient[entering])
             residual[entering] = (excess * signs)[entering]
         step = np.zeros_like(slopes)

@@ -1,7 +1,6 @@
 """A batch of training sets, and their columns, standardised within each."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -42,13 +41,11 @@ def make_training_sets(values: Floats, outcome: Outcome, offset: Floats, train: 
     if eventless.any():
         trials = total + family.models_probability
         rate = ((weights * y).sum(axis=1, keepdims=True) * total + 0.5) / trials
-        y[eventless] = family.link.mean(family.link.apply(rate) + offset - weights @ offset[:, None])[
-            eventless
-        ]
+        eta = family.link.apply(rate) + offset - weights @ offset[:, None]
+        y[eventless] = family.link.mean(eta)[eventless]
     response = y - offset if family.least_squares else y
-    spread = np.sqrt(
-        (weights * (response - (weights * response).sum(axis=1, keepdims=True)) ** 2).sum(axis=1)
-    )
+    centred = response - (weights * response).sum(axis=1, keepdims=True)
+    spread = np.sqrt((weights * centred**2).sum(axis=1))
     spread = np.where(spread > 1e-13 * np.abs(response).max(axis=1), spread, 1)
 
     mean, square = np.empty((2, len(train), len(values)))
@@ -59,16 +56,6 @@ def make_training_sets(values: Floats, outcome: Outcome, offset: Floats, train: 
     return TrainingSets(family, offset, train, weights, y, spread, eventless, mean, inverse_sd)
 
 
-class StandardisedColumns(Protocol):
-    def combine(self, slopes: Floats) -> Floats:
-        """Resamples x rows, from resamples x columns."""
-
-    def correlate(self, residuals: Floats) -> Floats:
-        """Resamples x columns, from resamples x rows."""
-
-    def quadratic(self, curvature: Floats) -> Quadratic: ...
-
-
 @dataclass(frozen=True)
 class SharedColumns:
     """All the columns. They are standardised on the fly, so that one matrix serves every resample."""
@@ -77,11 +64,13 @@ class SharedColumns:
     samples: TrainingSets
 
     def combine(self, slopes: Floats) -> Floats:
+        """Resamples x rows, from resamples x columns."""
         raw = slopes * self.samples.inverse_sd
         raw[:, 0] = -(raw * self.samples.mean).sum(axis=1)
         return raw @ self.values
 
     def correlate(self, residuals: Floats) -> Floats:
+        """Resamples x columns, from resamples x rows."""
         raw = residuals @ self.values.T
         return (raw - raw[:, :1] * self.samples.mean) * self.samples.inverse_sd
 
@@ -96,7 +85,7 @@ class SharedColumns:
 
 @dataclass(frozen=True)
 class OwnColumns:
-    """Each resample's own few columns."""
+    """As `SharedColumns`, where each resample has a few standardised columns of its own."""
 
     values: Floats  # resamples x columns x rows
 
@@ -113,6 +102,9 @@ class OwnColumns:
         root *= np.sqrt(curvature)[:, None]
         rooted = root.shape[1] > root.shape[2]
         return Quadratic(mass, centre, root if rooted else root @ root.mT, rooted)
+
+
+Columns = SharedColumns | OwnColumns
 
 
 def gather(values: Floats, samples: TrainingSets, index: Ints, real: Mask) -> OwnColumns:

@@ -3,27 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.core.basis import row_blocks
+from selreport.models.paths import padded
 from selreport.models.penalty.descent import Descent
-from selreport.models.penalty.quadratic import padded
-from selreport.models.penalty.samples import (
-    OwnColumns,
-    SharedColumns,
-    StandardisedColumns,
-    TrainingSets,
-    gather,
-)
+from selreport.models.penalty.samples import Columns, OwnColumns, SharedColumns, TrainingSets, gather
 
 
 @dataclass(frozen=True)
 class PenaltyGrid:
     penalties: Floats  # descending
-    wanted: Mask  # the others only shorten the jumps between these
+    wanted: Mask  # those that are reported; the others only give these a closer start
     l1_ratio: float
     intercept: float  # the null model's
 
@@ -52,16 +47,14 @@ class Solver:
             return self._screened(samples, exact) if self.grid.l1_ratio else self._rotated(samples, exact)
         paths = self._follow(samples, SharedColumns(self.values, samples), len(self.values), exact)
         every = np.arange(len(self.values))
-        return (_unstandardised(samples, r, every, *path) for r, path in enumerate(zip(*paths, strict=True)))
+        return (_unscaled(samples, r, every, *path) for r, path in enumerate(paths))
 
-    def _follow(
-        self, samples: TrainingSets, columns: StandardisedColumns, width: int, exact: bool
-    ) -> tuple[Floats, Floats, Floats]:
-        """The intercepts, slopes and degrees of freedom, each resamples x steps."""
+    def _follow(self, samples: TrainingSets, columns: Columns, width: int, exact: bool) -> Iterator[Any]:
+        """For each resample: its intercepts, slopes and degrees of freedom, by step."""
         grid, count = self.grid, len(samples.y)
         descent = Descent(samples, columns, np.full(count, grid.intercept), np.zeros((count, width)))
         if samples.family.least_squares and not grid.l1_ratio:
-            return _linear_ridge(descent, grid.penalties[grid.wanted])
+            return zip(*_linear_ridge(descent, grid.penalties[grid.wanted]), strict=True)
         steps = []
         for penalty, wanted in zip(grid.penalties, grid.wanted, strict=True):
             l1, l2 = penalty * grid.l1_ratio, samples.l2(penalty * (1 - grid.l1_ratio))
@@ -69,19 +62,17 @@ class Solver:
             if wanted:
                 freedom = np.where(converged, descent.freedom(l1, l2, exact), np.nan)
                 steps.append((descent.intercept, descent.slopes, freedom))
-        intercepts, slopes, freedom = (np.stack(part, axis=1) for part in zip(*steps, strict=True))
-        return intercepts, slopes, freedom
+        return zip(*(np.stack(part, axis=1) for part in zip(*steps, strict=True)), strict=True)
 
     def _rotated(self, samples: TrainingSets, exact: bool) -> Iterator[SolvedPath]:
-        """A ridge does not mind a rotation, and no more principal components than rows reach the data."""
-        features, recipes = zip(
-            *(components(self.values, samples, r) for r in range(len(samples.y))), strict=True
-        )
+        """A ridge fits the same on the principal components, and there are no more of those than rows."""
+        each = (components(self.values, samples, resample) for resample in range(len(samples.y)))
+        features, recipes = zip(*each, strict=True)
         paths = self._follow(samples, OwnColumns(np.array(features)), len(features[0]), exact)
-        for resample, (intercepts, slopes, freedom) in enumerate(zip(*paths, strict=True)):
+        for resample, (intercepts, slopes, freedom) in enumerate(paths):
             slopes = slopes @ recipes[resample] @ self.values.T
             slopes *= samples.inverse_sd[resample]
-            yield _unstandardised(samples, resample, np.arange(len(self.values)), intercepts, slopes, freedom)
+            yield _unscaled(samples, resample, np.arange(len(self.values)), intercepts, slopes, freedom)
 
     def _screened(self, samples: TrainingSets, exact: bool) -> Iterator[SolvedPath]:
         """Fit on the columns that are nearly active, then check every other one against the fit."""
@@ -106,9 +97,8 @@ class Solver:
             while True:
                 _admit(working, pull, 0.8 * level, 2 * max(rows, 100))
                 index, real = padded(working)
-                descent = Descent(
-                    samples, gather(self.values, samples, index, real), intercept, slopes[everyone, index]
-                )
+                own = gather(self.values, samples, index, real)
+                descent = Descent(samples, own, intercept, slopes[everyone, index])
                 converged = descent.solve(l1, l2)
                 intercept, slopes[everyone, index] = descent.intercept, descent.slopes
                 pull = pulls(descent.eta())
@@ -127,9 +117,7 @@ class Solver:
             path = np.zeros((len(steps), len(columns)))
             for step, (places, row) in enumerate(zip(actives, found, strict=True)):
                 path[step, columns.searchsorted(places)] = row[r, row[r] != 0]
-            yield _unstandardised(
-                samples, r, columns, np.array(intercepts)[:, r], path, np.array(freedoms)[:, r]
-            )
+            yield _unscaled(samples, r, columns, np.array(intercepts)[:, r], path, np.array(freedoms)[:, r])
 
     @cached_property
     def _rough(self) -> NDArray[np.float32]:
@@ -137,10 +125,8 @@ class Solver:
 
 
 def _admit(working: Mask, pull: NDArray[np.float32], levels: NDArray[np.float32], most: int) -> None:
-    """Add to each working set the strongest of the columns that pull harder than its level."""
-    working[:, 0] = (
-        True  # the intercept's column is standardised to nothing, and keeps the set from being empty
-    )
+    """Add to each working set the columns whose gradient is above its level: the `most` largest."""
+    working[:, 0] = True  # the intercept's column is all zero here, and keeps the set from being empty
     for members, strength, near in zip(working, pull, (pull > levels) & ~working, strict=True):
         columns = np.flatnonzero(near)
         if len(columns) > most:
@@ -149,7 +135,7 @@ def _admit(working: Mask, pull: NDArray[np.float32], levels: NDArray[np.float32]
 
 
 def components(values: Floats, samples: TrainingSets, resample: int) -> tuple[Floats, Floats]:
-    """The training rows' principal components, and each one's axis as a mixture of rows; both rows x rows."""
+    """The training rows' principal components, and their axes as combinations of rows; both rows x rows."""
     train, rows = np.flatnonzero(samples.train[resample]), values.shape[1]
     kernel = np.zeros((rows, rows))
     for block in row_blocks(*values.shape):
@@ -170,14 +156,11 @@ def _linear_ridge(descent: Descent, penalties: Floats) -> tuple[Floats, Floats, 
     squares = np.where(squares > 1e-13 * squares[:, -1:], squares, 0)[:, None]
     inverses = (squares > 0) / (squares + (descent.samples.l2(1.0)[:, None] * penalties)[..., None])
     slopes = (descent.target[:, None] @ axes * inverses) @ axes.mT
-    return (
-        descent.intercept[:, None].repeat(len(penalties), axis=1),
-        slopes,
-        (squares * inverses).sum(axis=2) + 1,
-    )
+    intercepts = descent.intercept[:, None].repeat(len(penalties), axis=1)
+    return intercepts, slopes, (squares * inverses).sum(axis=2) + 1
 
 
-def _unstandardised(
+def _unscaled(
     samples: TrainingSets, resample: int, columns: Ints, intercepts: Floats, slopes: Floats, freedom: Floats
 ) -> SolvedPath:
     slopes *= samples.inverse_sd[resample, columns]

@@ -1,1 +1,1 @@
-"""BestSubsets subset, forward and backward searches over a formula's terms."""
+"""Best-subset, forward and backward searches over a formula's terms."""

@@ -9,15 +9,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.errors import FitError
-from selreport.models.search import likelihood, stepwise
-from selreport.models.search.likelihood import Likelihood
+from selreport.models.search import stepwise
+from selreport.models.search.likelihood import Likelihood, Scorer
 from selreport.models.search.pool import TermPool
 from selreport.models.search.squares import BATCH_CELLS, SumsOfSquares
 
@@ -41,35 +41,24 @@ class BestSubsets:
         better = better[scores[better] == self.scores[owners[better], sizes[better]]]
         self.subsets[owners[better], sizes[better]] = subsets[better]
 
-    def consider(self, owner: int, scorer: SumsOfSquares | Likelihood, subsets: Mask) -> None:
+    def consider(self, owner: int, scorer: Scorer, subsets: Mask) -> None:
         if len(subsets):
             self.offer(np.full(len(subsets), owner), subsets, scorer.misfit(subsets))
 
 
-class Bounds(Protocol):
-    @property
-    def most_nodes(self) -> int:
-        """For one resample: about a minute's work. Sizes foretell the number of nodes only roughly."""
-
-    def branch(self, fits: Nodes, width: int, owners: Ints, dropped: Mask) -> tuple[Nodes, Nodes, Floats]:
-        """The children that keep and drop the next `width` columns, and the misfit of the latter."""
-
-    def floors(self, fits: Nodes, owners: Ints, widths: Ints) -> Floats:
-        """Nodes x terms: the least misfit, less the charge saved, after dropping 1, 2, ... open terms."""
-
-
 @dataclass(frozen=True)
 class SquaresBounds:
-    """A fit is the RSS, the open columns' coefficients, and their covariance or, if `rooted`, a root of it.
+    """A node holds the RSS, the open columns' coefficients, and their covariance (its root if `rooted`).
 
     The root costs twice as much, and stays accurate for columns that are nearly collinear.
     """
 
     rows: Floats
     rooted: bool
-    most_nodes: int = 20_000_000
+    most_nodes: int = 20_000_000  # for one resample: about a minute's work
 
     def branch(self, fits: Nodes, width: int, owners: Ints, dropped: Mask) -> tuple[Nodes, Nodes, Floats]:
+        """The children that keep and drop the next `width` columns, and the misfit of the latter."""
         rss, beta, spread = fits
         kept = rss, beta[:, width:], spread[:, width:, 0 if self.rooted else width :]
         for _ in range(width):
@@ -82,6 +71,7 @@ class SquaresBounds:
         return kept, (rss, beta, spread), self.rows[owners] * np.log(rss)
 
     def floors(self, fits: Nodes, owners: Ints, widths: Ints) -> Floats:
+        """Nodes x terms: the least misfit, less the charge saved, after dropping 1, 2, ... open terms."""
         rss, beta, spread = fits
         sizes = np.abs(spread @ spread.mT if self.rooted else spread)
         pull = np.abs(beta) / np.einsum("nii->ni", sizes) + 1e-150
@@ -107,7 +97,7 @@ class SquaresBounds:
 
 @dataclass(frozen=True)
 class LikelihoodBounds:
-    """A fit is its misfit, and every drop is fitted."""
+    """As `SquaresBounds`, for a GLM. A node holds only its misfit, so each child has to be fitted."""
 
     scorer: Likelihood
 
@@ -123,13 +113,16 @@ class LikelihoodBounds:
         return fits[0][:, None] - _refunds(widths)
 
 
+Bounds = SquaresBounds | LikelihoodBounds
+
+
 def _refunds(widths: Ints) -> Ints:
     """The most that dropping 1, 2, ... of these terms can take off the charge."""
     return 2 * np.sort(widths)[::-1].cumsum()
 
 
-def by_enumeration(scorer: SumsOfSquares | Likelihood, most: int) -> Mask:
-    """Score every subset: the way when there are few, or too many columns for a full model to bound them."""
+def by_enumeration(scorer: Scorer, most: int) -> Mask:
+    """Score every subset. Used when they are few, or when the full model cannot be fitted to bound them."""
     pool = scorer.pool
     best = BestSubsets(pool, 1, most)
     for size in range(1, most + 1):
@@ -142,7 +135,7 @@ def by_enumeration(scorer: SumsOfSquares | Likelihood, most: int) -> Mask:
 
 
 def by_squares(problems: Sequence[SumsOfSquares], most: int, hints: Mask) -> Mask:
-    """Resamples x sizes x terms. Good `hints` save time, and change nothing else."""
+    """Resamples x sizes x terms. `hints` are subsets to try first; they only save time."""
     pool = problems[0].pool
     best = BestSubsets(pool, len(problems), most)
     orders = np.empty((len(problems), len(pool)), dtype=np.intp)
@@ -171,7 +164,7 @@ def by_likelihood(scorer: Likelihood, most: int, hints: Mask) -> Mask:
     pool = scorer.pool
     best = BestSubsets(pool, 1, most)
     everything = np.ones((1, len(pool)), dtype=bool)
-    likelihood.centre_on_best(scorer, everything)
+    scorer.centre_on_best(everything)
     # The least-squares approximation's winners are usually the true ones, so only the proof is left.
     nested = stepwise.backward(scorer.squares)
     best.consider(0, scorer, by_squares([scorer.squares], most, hints)[0, 1:])
@@ -192,16 +185,16 @@ def _order(pool: TermPool, nested: Mask) -> Ints:
 
 
 def _descend(best: BestSubsets, bounds: Bounds, orders: Ints, owners: Ints, fits: Nodes) -> None:
-    """Search below the full models. The `owners` agree on the widths of their terms, in order."""
+    """Search below the full models. In every resample of `owners`, the ordered terms have the same widths."""
     pool = best.pool
     widths = pool.widths[orders[owners[0]]]
     needs = np.zeros((len(pool), len(pool)), dtype=bool)
     needs[pool.dependents, pool.margins] = True
     stack = [(0, (owners, np.ones((len(owners), len(pool)), dtype=bool), *fits))]
-    allowance = bounds.most_nodes * len(owners)
+    nodes_left = bounds.most_nodes * len(owners)
     while stack:
         depth, nodes = stack.pop()
-        if (allowance := allowance - len(nodes[0])) < 0:
+        if (nodes_left := nodes_left - len(nodes[0])) < 0:
             raise FitError(
                 "so many subsets fit almost equally well that the exact search cannot finish. "
                 "Use method='forward' or 'backward', or offer fewer terms"

@@ -1,38 +1,38 @@
 """A search as a path of candidates: one subset per size, chosen afresh in every resample."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.core import Learner, LeaveOneOut, Outcome, PathLearner, Refits, Resamples, Step, fit_size
+from selreport.core import Learner, LeaveOneOut, Outcome, Resamples, Step, fit_size
 from selreport.errors import FitError
 from selreport.formula import Design, Designs
 from selreport.models.glm.fitted import GLMFit
 from selreport.models.glm.learner import Regression
-from selreport.models.paths import PathFit, as_refits, failed, withhold_criteria
-from selreport.models.search import exhaustive, likelihood, stepwise
-from selreport.models.search.likelihood import Likelihood
+from selreport.models.paths import GLMPath, PathFit
+from selreport.models.search import exhaustive, stepwise
+from selreport.models.search.likelihood import Likelihood, Scorer
 from selreport.models.search.plan import effort, make_plan, models_tried
 from selreport.models.search.pool import make_pool
-from selreport.models.search.squares import ScaledDesign, SumsOfSquares, TrainingRows
+from selreport.models.search.squares import ScaledDesign, TrainingRows
 from selreport.models.search.winners import fit_winners
 from selreport.study.candidates import Model, Search
 
 
-class SubsetSearch(PathLearner):
+class SubsetSearch(GLMPath):
     """The learner for a `Search`."""
 
     def __init__(self, spec: Search, designs: Designs, design: Design, outcome: Outcome) -> None:
-        self.designs, self.design, self.outcome = designs, design, outcome
-        self.offset = design.offset_or_zeros
+        self.designs = designs
         self.pool = pool = make_pool(designs, design, spec.force)
+        super().__init__(design, outcome, int(pool.widths.sum()))
         self.plan = make_plan(pool, spec, outcome.family, design.n_rows)
         self.kind, self.available = spec.method, len(pool)
         self.size = fit_size(design, outcome, effort(pool, self.plan, outcome.family))
-        self.criteria_withheld = withhold_criteria(int(pool.widths.sum()), design.n_rows)
 
         self._first = 0 if len(pool.forced) else 1  # the forced terms alone are a step; no terms are not
         self._subsets = np.zeros((0, len(pool)), dtype=bool)  # by size, from none
@@ -72,90 +72,74 @@ class SubsetSearch(PathLearner):
                 row[self.pool.covered(subset)] = np.nan_to_num(fit.coefficients)
         return path
 
-    def refit(
-        self,
-        resamples: Resamples | LeaveOneOut,
-        *,
-        likelihood: bool = False,
-        coefficients_of: int | None = None,
-    ) -> Iterator[Refits]:
-        scaled, rows = ScaledDesign(self.design, self.outcome), self.design.n_rows
+    def path_fits(self, resamples: Resamples | LeaveOneOut, likelihood: bool) -> Iterator[list[PathFit]]:
+        scaled = ScaledDesign(self.design, self.outcome)
 
-        @lru_cache(maxsize=max(1, min(256, 10**7 // rows)))
-        def own(subset: bytes) -> Regression:
+        @lru_cache(maxsize=max(1, min(256, 10**7 // self.design.n_rows)))
+        def regression(subset: bytes) -> Regression:
             return Regression(self._design(np.frombuffer(subset, dtype=bool)), self.outcome)
 
         size = min(max(2_000_000 // scaled.values.size, 1), 64)
         for first in range(0, len(resamples), size):
-            run = resamples[first : first + size]
-            path_fits = self._path_fits(scaled, run.train, lambda subset: own(subset.tobytes()))
-            coefficients = None
-            if coefficients_of is not None:
-                coefficients = np.array(
-                    [scaled.to_original(t.coefficients[coefficients_of]) for t in path_fits]
-                )
-            yield as_refits(path_fits, run, first, self.outcome, self.offset, likelihood, coefficients)
+            yield self._search_together(scaled, resamples[first : first + size].train, regression)
 
-    def _path_fits(
-        self, scaled: ScaledDesign, trains: Mask, own: Callable[[Mask], Regression]
+    def _search_together(
+        self, scaled: ScaledDesign, trains: Mask, regression: Callable[[bytes], Regression]
     ) -> list[PathFit]:
-        path_fits, ready = {}, {}
+        fits, ready = {}, {}
         for number, train in enumerate(trains):
             try:
                 training = scaled.training(train)
                 ready[number] = self._scorer(training), training
             except FitError as error:
-                path_fits[number] = failed(len(self.steps), len(train), str(error))
+                fits[number] = self.failed(error)
         try:
             found = self._search([scorer for scorer, _ in ready.values()])
         except FitError as error:
-            return [failed(len(self.steps), len(train), str(error)) for train in trains]
+            return [self.failed(error)] * len(trains)
         for (number, (scorer, training)), subsets in zip(ready.items(), found, strict=True):
-            path_fits[number] = fit_winners(scorer, subsets[self._first : self.plan.most + 1], training, own)
-        return [path_fits[number] for number in range(len(trains))]
+            fits[number] = fit_winners(
+                scorer, subsets[self._first : self.plan.most + 1], training, regression
+            )
+        return [fits[number] for number in range(len(trains))]
 
-    def _scorer(self, training: TrainingRows) -> SumsOfSquares | Likelihood:
+    def _scorer(self, training: TrainingRows) -> Scorer:
         train = training.rows
-        if self.plan.starts_full and train.sum() <= len(self.design.columns):
+        if self.plan.route in ("backward", "bounds") and train.sum() <= len(self.design.columns):
             raise FitError("the search starts from all the terms, and has too few training rows for them")
         if not self.outcome.family.least_squares:
             return Likelihood(self.pool, training, self.offset)
         target = (self.outcome.y - self.offset)[train]
         return training.squares(self.pool, target, np.ones(len(target)))
 
-    def _search(self, scorers: Sequence[SumsOfSquares | Likelihood]) -> list[Mask]:
-        """Each one's chosen subsets, by size from none."""
+    def _search(self, scorers: list[Scorer]) -> list[Mask]:
+        """The subsets chosen on each training set, by size from none."""
         route, most = self.plan.route, self.plan.most
+        if route == "forward":
+            return [stepwise.forward(scorer, most) for scorer in scorers]
+        if route == "backward":
+            return [stepwise.backward(scorer) for scorer in scorers]
         if route == "enumeration":
             return [exhaustive.by_enumeration(scorer, most) for scorer in scorers]
-        if linear := [scorer for scorer in scorers if isinstance(scorer, SumsOfSquares)]:
-            if route == "bounds":
-                return list(exhaustive.by_squares(linear, most, self._subsets))
-            if route == "forward":
-                return [stepwise.forward(squares, most) for squares in linear]
-            return [stepwise.backward(squares) for squares in linear]
-        others = [scorer for scorer in scorers if isinstance(scorer, Likelihood)]
-        if route == "bounds":
-            return [exhaustive.by_likelihood(scorer, most, self._subsets) for scorer in others]
-        if route == "forward":
-            return [likelihood.forward(scorer, most) for scorer in others]
-        return [likelihood.backward(scorer) for scorer in others]
+        if linear := [scorer for scorer in scorers if not isinstance(scorer, Likelihood)]:
+            return list(exhaustive.by_squares(linear, most, self._subsets))
+        return [exhaustive.by_likelihood(cast(Likelihood, scorer), most, self._subsets) for scorer in scorers]
 
     def _design(self, subset: Mask) -> Design:
         return self.designs.build(self.pool.formula(self.design, subset))
 
     def _step(self, subset: Mask) -> tuple[Step, GLMFit | None]:
         design = self._design(subset)
-        formula, terms = design.formula, len(design.terms)
+        formula, terms, fit = design.formula, len(design.terms), None
         try:
             regression = Regression(design, self.outcome)
         except FitError as error:
             fitted = np.full(design.n_rows, np.nan)
-            step = Step(str(terms), formula.text, formula.variables, terms, np.nan, np.nan, np.nan, fitted)
-            step, fit = replace(step, failure=str(error)), None
+            step = Step("", formula.text, formula.variables, terms, np.nan, np.nan, np.nan, fitted)
+            step = replace(step, failure=str(error))
         else:
-            step, fit = (replace(regression.steps[0], label=str(terms)), regression.fit())
-        return replace(step, loglik=None) if self.criteria_withheld else step, fit
+            step, fit = regression.steps[0], regression.fit()
+        return replace(step, label=str(terms), loglik=None if self.criteria_withheld else step.loglik), fit
 
 
 make_learner = SubsetSearch

@@ -1,4 +1,4 @@
-"""How far a search goes, and by which route. All routes are exact, so their timings change no result."""
+"""How far a search goes, by which route, and whether it is too large. docs/searches.md gives the limits."""
 
 import math
 from collections import Counter
@@ -10,12 +10,14 @@ import numpy as np
 from selreport.arrays import Mask
 from selreport.core import Family, FreeShape
 from selreport.errors import StudyError
-from selreport.models.search.likelihood import shortlist_size
 from selreport.models.search.pool import TermPool
 from selreport.study.candidates import Search
 
 MOST_BOUNDED_TERMS = 40
-MOST_SECONDS = 30  # for one search; a study runs it at least once per fold
+# The limits are for one search; a study runs it at least once per fold.
+MOST_SUBSETS, MOST_SUBSETS_WITH_SHAPE = 25_000_000, 100_000
+MOST_CELLS = 2 * 10**10
+MOST_PRODUCTS = 6 * 10**12
 
 Route = Literal["forward", "backward", "bounds", "enumeration"]
 
@@ -24,45 +26,57 @@ Route = Literal["forward", "backward", "bounds", "enumeration"]
 class SearchPlan:
     route: Route
     most: int  # the largest subset, not counting forced terms
-    seconds: float
-
-    @property
-    def starts_full(self) -> bool:
-        return self.route in ("backward", "bounds")
 
 
 def make_plan(pool: TermPool, spec: Search, family: Family, rows: int) -> SearchPlan:
-    terms, columns = len(pool), len(pool.owner)
-    most = _largest_subset(pool, spec, rows)
-    routes: list[Route] = ["enumeration", "bounds"] if spec.method == "exhaustive" else [spec.method]
-    if terms > MOST_BOUNDED_TERMS:
-        routes = routes[:1]
-    plans = [SearchPlan(route, most, _seconds(route, pool, most, family, rows)) for route in routes]
-    plans = [plan for plan in plans if columns < rows or not plan.starts_full]
-    if not plans:
+    terms, columns, linear = len(pool), len(pool.owner), family.least_squares
+    most, shaped = _largest_subset(pool, spec, rows), isinstance(family, FreeShape)
+    if spec.method == "backward" and columns >= rows:
         raise StudyError(
             f"A backward search starts from all {columns:,} coefficients, which {rows:,} rows cannot "
             "determine. Use a forward search or a Lasso."
         )
-    plan = min(plans, key=lambda plan: plan.seconds)
-    final_fits = most * rows * (len(pool.fixed) + most * pool.widths.mean()) ** 2 * 5e-11
-    if plan.seconds > MOST_SECONDS or final_fits > 10 * MOST_SECONDS:
-        ways = "Set a small max_terms" if spec.method == "forward" else "Use method='forward'"
-        ways += ", set a small max_terms" if spec.method == "exhaustive" else ""
-        raise StudyError(
-            f"The {spec.method} search over {terms:,} terms and {rows:,} rows is too large to rerun in "
-            f"every fold. {ways}, offer fewer terms, or use a Lasso."
-        )
-    return plan
+    width = len(pool.fixed) + most * float(pool.widths.mean())  # of the largest subset
+    height = min(rows, columns) if linear else rows  # least squares works on a QR factor
+    routes: list[tuple[Route, float, float]]  # with its subsets or steps, and the cells in each; best first
+    factorings = 1
+    if spec.method == "exhaustive":
+        subsets = _subsets(terms, most)
+        routes = [("enumeration", subsets, (height + width) * width + columns)]
+        if terms <= MOST_BOUNDED_TERMS and columns < rows:
+            # Roughly the subsets that survive the bounds. A GLM, mixed widths and few spare rows loosen them.
+            nodes = 10 * 1.23**terms if linear else 2 * (1.45 if np.ptp(pool.widths) else 1.35) ** terms
+            nodes = min(nodes * (1 + (columns / (rows - columns)) ** 2), 2**terms)
+            routes.append(("bounds", nodes, height * columns / 2))
+            setup = 4_000 / width if linear else 10 if shaped else 40_000 / rows  # costs this many subsets
+            # Lean to enumeration where a training set might have too few rows for the full model.
+            per_node = (0.5 if linear else 2) + (columns / width if 2 * columns >= rows else 0)
+            if subsets > setup + nodes * per_node:
+                routes.reverse()
+    else:
+        steps = most if spec.method == "forward" else terms
+        routes = [(spec.method, steps, height * columns / (4 if linear else 1))]
+        factorings = 1 if linear else steps
+    products = rows * max(most * width**2, factorings * columns**2 if rows > columns else 0)
+    most_subsets = MOST_SUBSETS_WITH_SHAPE if shaped else MOST_SUBSETS
+    for route, count, cells in routes:
+        if count <= most_subsets and count * cells <= MOST_CELLS and products <= MOST_PRODUCTS:
+            return SearchPlan(route, most)
+    ways = "Set a small max_terms" if spec.method == "forward" else "Use method='forward'"
+    if spec.method == "exhaustive":
+        ways += ", set a small max_terms"
+    raise StudyError(
+        f"The {spec.method} search over {terms:,} terms and {rows:,} rows is too large to rerun in "
+        f"every fold. {ways}, offer fewer terms, or use a Lasso."
+    )
 
 
 def effort(pool: TermPool, plan: SearchPlan, family: Family) -> float:
     """The search's factor in `fit_size`."""
     per_step, growth = (10, 1.25) if family.least_squares else (20, 1.5)
-    exhaustive = plan.route in ("bounds", "enumeration")
-    return per_step * plan.most + (
-        min(_subsets(len(pool), plan.most), growth ** min(len(pool), 100)) if exhaustive else 0
-    )
+    if plan.route in ("forward", "backward"):
+        return per_step * plan.most
+    return per_step * plan.most + min(_subsets(len(pool), plan.most), growth ** min(len(pool), 100))
 
 
 def models_tried(pool: TermPool, plan: SearchPlan, found: Mask) -> float | None:
@@ -83,14 +97,8 @@ def models_tried(pool: TermPool, plan: SearchPlan, found: Mask) -> float | None:
     allowed = allowed[(allowed == choices)[:, margins].all(axis=1)]
     settled = allowed[:, margins].sum(axis=1)
     cases = Counter(zip(settled.tolist(), (allowed.sum(axis=1) - settled).tolist(), strict=True))
-    return (
-        sum(
-            n * (1 + _subsets(free, plan.most - size))
-            for (size, free), n in cases.items()
-            if size <= plan.most
-        )
-        - 1
-    )
+    counts = (n * (1 + _subsets(free, plan.most - k)) for (k, free), n in cases.items() if k <= plan.most)
+    return sum(counts) - 1  # the empty subset is not tried
 
 
 def _largest_subset(pool: TermPool, spec: Search, rows: int) -> int:
@@ -109,46 +117,3 @@ def _largest_subset(pool: TermPool, spec: Search, rows: int) -> int:
 
 def _subsets(terms: int, most: int) -> float:
     return float(min(sum(math.comb(terms, size) for size in range(1, min(most, 100) + 1)), 10**300))
-
-
-def _seconds(route: Route, pool: TermPool, most: int, family: Family, rows: int) -> float:
-    terms, columns = len(pool), len(pool.owner)
-    height = min(rows, columns)
-
-    def width(size: float) -> float:
-        return len(pool.fixed) + size * float(pool.widths.mean())
-
-    def by_squares(size: float) -> float:
-        return 2e-6 + (height + width(size)) * width(size) * (4e-9 + width(size) * 1e-10)
-
-    def by_likelihood(size: float) -> float:
-        passes = 12 if isinstance(family, FreeShape) else 1
-        return (
-            by_squares(size)
-            + (passes > 1) * 5e-4
-            + rows * (passes * 8e-8 + width(size) * 8e-9 + width(size) ** 2 * 1e-10)
-        )
-
-    shrink = 1e-4 + rows * columns * (3e-9 + (columns * 4e-11 if rows > columns else 0))
-    seconds = 1e-4 + 2 * shrink + most * 1e-5 + 3 * by_squares(most)
-    if not family.least_squares:
-        seconds += most * (2e-4 + by_likelihood(most / 2) / 2)
-    if route == "enumeration":
-        each = by_squares(most) if family.least_squares else by_likelihood(most)
-        return seconds + _subsets(terms, most) * (each + columns * 3e-9) * 0.7
-    if route == "bounds":
-        # Measured between independent and strongly correlated columns, which differ tenfold.
-        crowding = 1 + (columns / max(rows - columns, 1)) ** 2  # few spare rows loosen the bounds
-        nodes = min(2.0**terms, 10 * 1.23**terms * crowding)
-        seconds += terms * 8e-5 + nodes * (1e-6 + columns**2 * 1.5e-9)
-        if family.least_squares:
-            return seconds
-        # Without the covariance's bounds many more nodes survive, the more so among terms of unequal width.
-        fitted = min(2.0**terms, 2 * (1.35 if np.ptp(pool.widths) == 0 else 1.45) ** terms * crowding)
-        return seconds + terms * 4e-4 + fitted * by_likelihood(terms / 2)
-    steps = most if route == "forward" else terms
-    seconds += steps * (3e-5 + height * columns * (4e-10 if route == "forward" else 2e-9))
-    if not family.least_squares:
-        fitted = min(shortlist_size(rows), terms / 2)
-        seconds += steps * (2e-4 + shrink + fitted * by_likelihood(steps / 2) / 2)
-    return seconds

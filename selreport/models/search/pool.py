@@ -1,4 +1,4 @@
-"""What a search chooses from: whole terms, each needing its margins, beside those that are forced in."""
+"""The terms that a search chooses from, the margins that each needs, and the terms that are forced in."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ class TermPool:
     forced: Ints  # places among the design's terms
     terms: Ints  # the places of the others
     owner: Ints  # for each design column, its place in `terms`; -1 if it is in every subset
-    dependents: Ints  # in `terms`, each of these needs ...
-    margins: Ints  # ... its partner here
+    dependents: Ints  # places in `terms`: dependents[i] may be chosen only with margins[i]
+    margins: Ints
 
     def __len__(self) -> int:
         return len(self.terms)
@@ -45,9 +45,13 @@ class TermPool:
         """Which design columns each subset has."""
         return subsets[..., self.owner] | (self.owner < 0)
 
+    def widest(self, subsets: Mask) -> int:
+        """The most columns in any of the subsets, the response included."""
+        return int((subsets @ self.widths).max()) + len(self.fixed) + 1
+
     def charge(self, subsets: Mask) -> Floats:
         """AIC's price for the columns: without it a factor would win by its number of levels alone."""
-        return (subsets @ self.widths).astype(np.float64) * 2
+        return (subsets @ self.widths) * 2.0
 
     def complete(self, subsets: Mask) -> Mask:
         """Whether every term has its margins."""

@@ -1,5 +1,6 @@
 """One training set's least-squares problem, shrunk so that scoring a subset needs no pass over the rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,13 +8,14 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.core import Outcome
-from selreport.core.basis import gram
+from selreport.core.basis import gram, triangular_factor
 from selreport.formula import Design
+from selreport.models.paths import padded
 from selreport.models.search.pool import TermPool
 
 # Columns have unit norm. A ridge this small moves no real direction, and keeps aliased subsets solvable.
 RIDGE = 1e-10
-ALIASED = 1e-8  # what other columns may leave of a column that adds nothing to them
+ALIASED = 1e-8  # a column is aliased if its residual on the others is shorter than this
 BATCH_CELLS = 200_000
 
 
@@ -31,23 +33,22 @@ class SumsOfSquares:
         return self.rows * np.log(np.maximum(rss, 1e-300))
 
     def misfit(self, subsets: Mask) -> Floats:
-        widest = int((subsets @ self.pool.widths).max()) + len(self.pool.fixed) + 1
-        size = max(1, BATCH_CELLS // (widest * (widest + len(self.target))))
-        parts = (subsets[start : start + size] for start in range(0, len(subsets), size))
-        corners = [self.factors(self.index(part))[:, -1, -1] for part in parts]
+        width = self.pool.widest(subsets)
+        parts = batches(subsets, width * (width + len(self.target)))
+        corners = [self.factors(*padded(self.pool.covered(part)))[:, -1, -1] for part in parts]
         return self.misfit_of(np.concatenate(corners) ** 2)
 
-    def index(self, subsets: Mask) -> Ints:
-        """Each subset's columns, padded with -1."""
-        covered = self.pool.covered(subsets)
-        counts = covered.sum(axis=1)
-        index = np.full((len(subsets), counts.max()), -1)
-        index[np.arange(counts.max()) < counts[:, None]] = np.nonzero(covered)[1]
-        return index
+    def factors(self, index: Ints, real: Mask) -> Floats:
+        """The triangular factor of each subset's `padded` columns, followed by the target."""
+        return triangles(self.columns[index] * real[..., None], self.target)
 
-    def factors(self, index: Ints) -> Floats:
-        """The triangular factor of each row's columns, followed by the target."""
-        return triangles(self.columns[index] * (index >= 0)[..., None], self.target)
+    def factor(self, columns: Ints) -> Floats:
+        return triangles(self.columns[columns][None], self.target)[0]
+
+
+def batches(subsets: Mask, cells_each: int) -> Iterator[Mask]:
+    size = max(1, BATCH_CELLS // cells_each)
+    return (subsets[start : start + size] for start in range(0, len(subsets), size))
 
 
 def triangles(blocks: Floats, target: Floats) -> Floats:
@@ -56,7 +57,7 @@ def triangles(blocks: Floats, target: Floats) -> Floats:
     stacked = np.zeros((count, width + 1, height + width))
     stacked[:, :width, :height], stacked[:, width, :height] = blocks, target
     stacked[:, :width, height:] = RIDGE * np.eye(width)
-    return np.asarray(np.linalg.qr(stacked.mT, mode="r"))
+    return triangular_factor(stacked.mT)
 
 
 class ScaledDesign:
@@ -109,11 +110,11 @@ class TrainingRows:
         if self.values is self.scaled.values and rows > 4 * width and rows * width**2 > 10**7:
             return SumsOfSquares(pool, *self._through_basis(target, share), rows)
         root = np.sqrt(self.scaled.outcome.weights[self.rows] * share)
-        stacked = np.empty((width + 1, rows))
+        stacked: Floats = np.empty((width + 1, rows))
         np.multiply(self.values.compress(self.rows, axis=1), root, out=stacked[:-1])
         stacked[-1] = target * root
         if rows > width + 1:
-            stacked = np.asarray(np.linalg.qr(stacked.T, mode="r")).T.copy()
+            stacked = triangular_factor(stacked.T).T.copy()
         return SumsOfSquares(pool, stacked[:-1], stacked[-1], rows)
 
     def _through_basis(self, target: Floats, share: Floats) -> tuple[Floats, Floats]:

@@ -1,8 +1,9 @@
-"""Forward and backward searches by least squares. Each returns nested subsets, one per size from 0 up."""
+"""Forward and backward searches. Each returns nested subsets, one per size from 0 up."""
 
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
+from selreport.models.search.likelihood import Likelihood, Scorer
 from selreport.models.search.squares import ALIASED, SumsOfSquares, triangles
 
 
@@ -26,7 +27,7 @@ class Additions:
         self.residual = self._beyond_axes(self.residual)
         self.left -= ((self.axes[known:] @ self.columns.T) ** 2).sum(axis=0)
         self.left[columns] = self.measured[columns] = 0
-        # Subtraction has eaten the digits of a column that the axes nearly reproduce: measure it again.
+        # Subtraction loses the digits of a column that the axes nearly reproduce, so measure it again.
         if len(worn := np.flatnonzero(self.left < 1e-6 * self.measured)):
             self.columns[worn] = self._beyond_axes(self.columns[worn])
             self.left[worn] = self.measured[worn] = (self.columns[worn] ** 2).sum(axis=1)
@@ -55,7 +56,7 @@ class Removals:
     def __init__(self, squares: SumsOfSquares, subset: Mask) -> None:
         self.pool = pool = squares.pool
         columns, fixed = pool.columns(np.flatnonzero(subset)), len(pool.fixed)
-        factor = squares.factors(np.append(pool.fixed, columns)[None])[0, fixed:, fixed:]
+        factor = squares.factor(np.append(pool.fixed, columns))[fixed:, fixed:]
         self.root = np.zeros((len(pool.owner), len(columns)))  # by design column
         self.root[columns] = np.linalg.inv(factor[:-1, :-1])
         self.along, self.rss = factor[:-1, -1], factor[-1, -1] ** 2
@@ -81,28 +82,57 @@ class Removals:
         return rows / np.sqrt(rows[0] @ rows[0]) if len(rows) == 1 else np.linalg.qr(rows.T)[0].T
 
 
-def forward(squares: SumsOfSquares, most: int) -> Mask:
-    pool = squares.pool
+def shortlist_size(rows: int) -> int:
+    """How many of a GLM's possible moves are fitted. The tests that pick them err less as rows grow."""
+    return min(max(40_000 // rows, 3), 30)
+
+
+def forward(scorer: Scorer, most: int) -> Mask:
+    pool = scorer.pool
     subsets = np.zeros((most + 1, len(pool)), dtype=bool)
-    additions = Additions(squares, subsets[0])
+    if isinstance(scorer, Likelihood):
+        if len(pool.fixed):
+            scorer.centre_on_best(subsets[:1])
+        for size in range(most):
+            subsets[size + 1] = _glm_step(scorer, subsets[size], pool.addable(subsets[size]))
+        return subsets
+    additions = Additions(scorer, subsets[0])
     for size in range(1, most + 1):
         terms = pool.addable(subsets[size])
         rss = additions.residual @ additions.residual - additions.gains(terms)
-        term = terms[np.argmin(squares.misfit_of(rss) + 2 * pool.widths[terms])]
+        term = terms[np.argmin(scorer.misfit_of(rss) + 2 * pool.widths[terms])]
         subsets[size:, term] = True
         additions.add(pool.starts[term] + np.arange(pool.widths[term]))
     return subsets
 
 
-def backward(squares: SumsOfSquares) -> Mask:
-    pool = squares.pool
+def backward(scorer: Scorer) -> Mask:
+    pool = scorer.pool
     subsets = np.ones((len(pool) + 1, len(pool)), dtype=bool)
-    removals = Removals(squares, subsets[-1])
+    if isinstance(scorer, Likelihood):
+        scorer.centre_on_best(subsets[-1:])
+        for size in range(len(pool), 1, -1):
+            subsets[size - 1] = _glm_step(scorer, subsets[size], pool.removable(subsets[size]))
+        subsets[0] = False
+        return subsets
+    removals = Removals(scorer, subsets[-1])
     for size in range(len(pool), 0, -1):
         terms = pool.removable(subsets[size])
-        term = terms[
-            np.argmin(squares.misfit_of(removals.rss + removals.costs(terms)) - 2 * pool.widths[terms])
-        ]
+        rss = removals.rss + removals.costs(terms)
+        term = terms[np.argmin(scorer.misfit_of(rss) - 2 * pool.widths[terms])]
         subsets[:size, term] = False
         removals.remove(term)
     return subsets
+
+
+def _glm_step(scorer: Likelihood, subset: Mask, terms: Ints) -> Mask:
+    """Add or remove the best of these terms. Score or Wald tests shortlist the moves to be fitted."""
+    pool, size = scorer.pool, shortlist_size(len(scorer.offset))
+    if len(terms) > size:
+        charge = 2 * pool.widths[terms]
+        if subset[terms[0]]:
+            change = Removals(scorer.squares, subset).costs(terms) * scorer.per_square - charge
+        else:
+            change = charge - Additions(scorer.squares, subset).gains(terms) * scorer.per_square
+        terms = terms[np.argpartition(change, size)[:size]]
+    return scorer.centre_on_best(subset ^ (terms[:, None] == np.arange(len(pool))))

@@ -12,9 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from selreport.core.family import make_family
 from selreport.core.resamples import LeaveOneOut
 from selreport.errors import FitError, StudyError
 from selreport.models.penalty import descent
+from selreport.models.penalty.plan import require_feasible
 from selreport.study.candidates import ElasticNet, Lasso, Model, Ridge
 from tests.models.search.building import learner, refit, simulate
 
@@ -203,6 +205,13 @@ def test_a_fit_that_has_not_converged_is_never_reported(monkeypatch):
     assert np.isnan(path.steps[-1].fitted).all()
     with pytest.raises(FitError, match="does not converge"):
         path.fit(49)
+
+
+@pytest.mark.parametrize(("family", "columns"), [("gaussian", 4_000), ("binomial", 1_000)])
+def test_a_path_beyond_the_size_limit_is_refused(family, columns):
+    require_feasible(columns, 100_000, make_family(family, None), 1, 50)
+    with pytest.raises(StudyError, match="too large to refit"):
+        require_feasible(2 * columns, 100_000, make_family(family, None), 1, 50)
 
 
 @pytest.mark.parametrize(

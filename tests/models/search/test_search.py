@@ -11,11 +11,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from selreport.core.family import make_family
 from selreport.core.resamples import LeaveOneOut
 from selreport.errors import FitError, StudyError
 from selreport.formula import Scale
 from selreport.models.glm.learner import Regression
-from selreport.models.search import exhaustive
+from selreport.models.search import exhaustive, stepwise
+from selreport.models.search.plan import make_plan
+from selreport.models.search.pool import TermPool
 from selreport.models.search.squares import ScaledDesign
 from selreport.study.candidates import Model, Search
 from tests.models.search.building import learner, plus, refit, simulate
@@ -186,6 +189,43 @@ def test_forward_finds_planted_columns_among_many_more_than_rows(family):
     assert all(step.loglik is None for step in search.steps)
     assert "601 columns" in search.criteria_withheld
     assert search.models_tried == 601 + 600 + 599 + 598
+
+
+@pytest.mark.parametrize("method", ["forward", "backward"])
+@pytest.mark.parametrize(
+    ("rows", "terms", "family"), [(300, 45, "binomial"), (5_000, 16, "negbin"), (14_000, 12, "poisson")]
+)
+def test_the_shortlist_finds_what_fitting_every_move_finds(monkeypatch, method, rows, terms, family):
+    frame, spec = simulate(rows, terms, family, signal=0.1), Search("y ~ . - o", method=method)
+    assert stepwise.shortlist_size(rows) < terms
+    shortlisted = [step.formula for step in learner(frame, spec, family).steps]
+    monkeypatch.setattr(stepwise, "shortlist_size", lambda _: terms)
+    assert shortlisted == [step.formula for step in learner(frame, spec, family).steps]
+
+
+def test_a_small_study_fits_every_move():
+    assert [stepwise.shortlist_size(rows) for rows in (20, 240, 1_333, 1_334, 10**6)] == [30, 30, 30, 29, 3]
+
+
+@pytest.mark.parametrize(
+    ("family", "method", "rows", "accepted"),
+    [
+        ("gaussian", "exhaustive", 100, 40),
+        ("binomial", "exhaustive", 1_000, 40),
+        ("binomial", "exhaustive", 100_000, 29),
+        ("negbin", "exhaustive", 1_000, 36),
+        ("binomial", "backward", 10_000, 842),
+    ],
+)
+def test_the_documented_limits(family, method, rows, accepted):
+    def plan(terms):
+        none = np.arange(0)
+        pool = TermPool(none, np.arange(terms), np.arange(-1, terms), none, none)
+        return make_plan(pool, Search("y ~ .", method=method), make_family(family, None), rows)
+
+    assert plan(accepted).most == accepted
+    with pytest.raises(StudyError, match="too large to rerun"):
+        plan(accepted + 1)
 
 
 def test_forward_tells_apart_columns_that_are_nearly_collinear():
