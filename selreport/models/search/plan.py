@@ -49,8 +49,9 @@ def make_plan(pool: TermPool, spec: Search, family: Family, rows: int) -> Search
             nodes = min(nodes * (1 + (columns / (rows - columns)) ** 2), 2**terms)
             routes.append(("bounds", nodes, height * columns / 2))
             setup = 4_000 / width if linear else 10 if shaped else 40_000 / rows  # costs this many subsets
-            # Lean to enumeration where a training set might have too few rows for the full model.
-            per_node = (0.5 if linear else 2) + (columns / width if 2 * columns >= rows else 0)
+            per_node = 0.5 if linear else 2.0
+            if 2 * columns >= rows:  # a training set may be too small for the full model
+                per_node += columns / (35 if linear else 2 * width)
             if subsets > setup + nodes * per_node:
                 routes.reverse()
     else:
