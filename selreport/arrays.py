@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]  # always float64; numpy's linear algebra is typed this loosely
 Ints = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-Bits = NDArray[np.uint8]  # masks packed eight to a byte, to travel to workers
 
 
 def finite(value: float | None) -> float | None:

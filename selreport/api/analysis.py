@@ -37,9 +37,10 @@ def compare(data: object, models: Models, **options: Any) -> Comparison:
     with _workers(settings) as workers:
         summary = run_comparison(table, candidates, settings, workers, defending=False)
     if settings.history:
+        from selreport.audit.fingerprint import take_fingerprint
         from selreport.audit.history import log_comparison
 
-        log_comparison(settings.history, summary.study, _fingerprint(summary), summary.selected)
+        log_comparison(settings.history, summary.study, take_fingerprint(summary), summary.selected)
     return Comparison(summary)
 
 
@@ -67,6 +68,7 @@ def defend(data: object, models: Models, **options: Any) -> Defense:
 def run_study(
     table: Table, candidates: Mapping[str, Candidate], options: Options
 ) -> "tuple[Record, Summary, Fingerprint]":
+    from selreport.audit.fingerprint import take_fingerprint
     from selreport.audit.provenance import Templates, fixed_clock, make_record
     from selreport.checks.examination import examine
     from selreport.report.environment import own_templates_digest, templates_digest
@@ -78,7 +80,7 @@ def run_study(
     templates = Templates(templates_digest(folder), templates_digest(None), own_templates_digest(folder))
     with _workers(options) as workers:
         summary, draft = examine(run_comparison(table, candidates, options, workers, defending=True))
-    results, data = write_findings(draft), _fingerprint(summary)
+    results, data = write_findings(draft), take_fingerprint(summary)
     record = make_record(results, write_paragraphs(results), data, summary.results.splits.folds, templates)
     return record, summary, data
 
@@ -101,12 +103,6 @@ def _require_text(values: Mapping[str, object]) -> None:
             to_json(value)
         except PydanticSerializationError:
             raise StudyError(f"{what} holds bytes that are not UTF-8 text. Type it again in UTF-8.") from None
-
-
-def _fingerprint(summary: Summary) -> "Fingerprint":
-    from selreport.audit.fingerprint import take_fingerprint
-
-    return take_fingerprint(summary)
 
 
 def _placed(path: str | PathLike[str]) -> Path:

@@ -64,10 +64,8 @@ class Comparison:
     @cached_property
     def coefficients(self) -> pd.DataFrame:
         """The chosen model's coefficients with 95% intervals; NaN for an aliased column."""
-        coefficients, numbers = (
-            self.parts.model.coefficients,
-            ["estimate", "std_error", "low", "high", "p_value"],
-        )
+        coefficients = self.parts.model.coefficients
+        numbers = ["estimate", "std_error", "low", "high", "p_value"]
         values = np.array([[getattr(one, name) for name in numbers] for one in coefficients], dtype=float)
         terms = pd.Index([one.term for one in coefficients], name="term")
         return pd.DataFrame(values.reshape(-1, len(numbers)), index=terms, columns=numbers)

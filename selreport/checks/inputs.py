@@ -1,5 +1,6 @@
 """All that a check can ask for, by naming it as a parameter. Each is worked out once, when first needed."""
 
+from collections.abc import Iterator
 from functools import cached_property, partial
 
 from selreport.core import FittedModel, Resamples, Residuals
@@ -8,6 +9,7 @@ from selreport.findings.features import MainEffects, main_effects
 from selreport.findings.learning import ordinary_folds
 from selreport.findings.perturbation import Picks
 from selreport.findings.sealed_test import TestScores, score_sealed
+from selreport.findings.segments import Division, divisions
 from selreport.findings.yardstick import Likeness
 from selreport.record.draft import Finding
 from selreport.record.findings import ExpectedError
@@ -32,11 +34,8 @@ class CheckInputs:
         self.shortcuts, self.subsamples, self.one_percent = shortcuts, subsamples, one_percent
         self.options, self.rows, self.sealed = summary.options, summary.rows, summary.sealed
         self.candidates, self.table = self.validator.candidates, self.validator.candidates.table
-        self.sample, self.designs, self.response = (
-            self.validator.sample,
-            self.validator.designs,
-            self.results.response,
-        )
+        self.sample, self.designs = self.validator.sample, self.validator.designs
+        self.response = self.results.response
         self.model, self.held_out = self.results.model(index), self.results.held_out(index)
         self.units, self.coefficients = self.held_out.units, self.model.coefficients
         self.findings: dict[CheckCode, Finding] = {}  # of the checks that have run
@@ -48,6 +47,10 @@ class CheckInputs:
     @property
     def residuals(self) -> Residuals | None:
         return self.model.residuals
+
+    @property
+    def divisions(self) -> Iterator[Division]:
+        return divisions(self.model, self.held_out, self.options, self.table, self.sample)
 
     @cached_property
     def null(self) -> FittedModel:

@@ -31,15 +31,11 @@ class RegisteredCheck:
     bears_on: tuple[str, ...]
     follows: tuple[CheckCode, ...]
 
-    @property
-    def parameters(self) -> list[str]:
-        return list(inspect.signature(self.function).parameters)
-
     def run(self, inputs: object) -> Finding:
         for name in self.requires:
             if (value := getattr(inputs, name)) is None or value is False:
                 return not_assessed(name, needed=self.code in FATAL)
-        return self.function(*(getattr(inputs, name) for name in self.parameters))
+        return self.function(*(getattr(inputs, name) for name in inspect.signature(self.function).parameters))
 
 
 _REGISTERED: dict[CheckCode, RegisteredCheck] = {}

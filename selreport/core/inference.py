@@ -59,22 +59,18 @@ def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -
         filling = scores.T @ scores * len(scores) / df * (residuals.rows - 1) / residuals.df
         filling += _variance_within_units(residuals, sample.groups.codes)
     elif sample.times is not None:
-        scores = _summed_scores(residuals, sample.times.values)
-        lags = hac_lags(residuals.working, sample.times.values)
+        moments = np.unique(sample.times.values, return_inverse=True)[1]
+        scores, lags = _summed_scores(residuals, moments), hac_lags(residuals.working, moments)
         kind, df = "HAC", min(residuals.df, 1.5 * len(scores) / (lags + 1))
         filling = _newey_west(scores, lags) * small_sample
-        filling += _variance_within_units(
-            residuals, np.unique(sample.times.values, return_inverse=True)[1] // (lags + 1)
-        )
+        filling += _variance_within_units(residuals, moments // (lags + 1))
     elif sample.sampling is not None:
         kind, filling = "robust", gram(residuals.matrix, residuals.pearson**2) * small_sample
         filling += _variance_within_units(residuals, np.arange(residuals.rows))
     elif robust:
-        kind, filling = (
-            "robust",
-            gram(residuals.matrix, (residuals.pearson / residuals.one_minus_leverage) ** 2),
-        )
-        filling += gram(residuals.matrix, np.isinf(residuals.one_minus_leverage) * residuals.dispersion)
+        rest = residuals.one_minus_leverage
+        squares = np.where(np.isinf(rest), residuals.dispersion, (residuals.pearson / rest) ** 2)
+        kind, filling = "robust", gram(residuals.matrix, squares)
     else:
         kind, filling = "classical", np.eye(residuals.rank) * residuals.dispersion
     return Uncertainty(kind, df, residuals.basis.kept, residuals.basis.transform, filling)
@@ -91,14 +87,11 @@ def _variance_within_units(residuals: Residuals, units: Ints) -> Floats:
         part = residuals.matrix[order[ends[unit - 1] if unit else 0 : ends[unit]]]
         lost += np.linalg.multi_dot([part.T, part, part.T, part])
     shares, directions = np.linalg.eigh(lost)
-    return (
-        (directions * (shares * (shares > _MOSTLY_LOST)))
-        @ directions.T
-        * max(residuals.dispersion, residuals.pearson_dispersion)
-    )
+    dispersion = max(residuals.dispersion, residuals.pearson_dispersion)
+    return (directions * (shares * (shares > _MOSTLY_LOST))) @ directions.T * dispersion
 
 
-def hac_lags(residuals: Floats, times: Floats) -> int:
+def hac_lags(residuals: Floats, times: Floats | Ints) -> int:
     """Andrews' bandwidth for an AR(1) in the residuals, and at least Newey and West's rule of thumb."""
     series = np.bincount(np.unique(times, return_inverse=True)[1], residuals)
     length = len(series)
@@ -107,7 +100,7 @@ def hac_lags(residuals: Floats, times: Floats) -> int:
     return int(min(max(andrews, 4 * (length / 100) ** (2 / 9)), length / 3))
 
 
-def _summed_scores(residuals: Residuals, labels: Ints | Floats) -> Floats:
+def _summed_scores(residuals: Residuals, labels: Ints) -> Floats:
     """Labels x columns, in the labels' order."""
     distinct, place = np.unique(labels, return_inverse=True)
     sums = np.empty((len(distinct), residuals.rank))

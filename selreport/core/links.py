@@ -29,9 +29,8 @@ class Link:
     additive: bool = False  # effects add up in the outcome's own units
     multiplicative: bool = False  # effects and offsets multiply the mean
     direction: int = 1  # -1 if the mean falls as eta rises
-    unit: Callable[[Floats], Floats] = lambda eta: (
-        1 + np.abs(eta) / 100
-    )  # what a change in eta is measured in
+    # What a change in eta is measured in.
+    unit: Callable[[Floats], Floats] = lambda eta: 1 + np.abs(eta) / 100
 
 
 @dataclass(frozen=True, kw_only=True)

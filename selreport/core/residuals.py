@@ -94,11 +94,8 @@ class Residuals:
     @cached_property
     def studentised(self) -> Floats:
         """Each row against the fit without it."""
-        scale = (
-            1
-            if self.family.fixed_dispersion
-            else (self.deviances.sum() - self.deletion).clip(0) / (self.df - 1)
-        )
+        rest = (self.deviances.sum() - self.deletion).clip(0)
+        scale = 1 if self.family.fixed_dispersion else rest / (self.df - 1)
         return np.sign(self.pearson) * np.sqrt(self.deletion / scale)
 
     @cached_property

@@ -41,9 +41,6 @@ class Sample:
             None if self.sampling is None else self.sampling[rows],
         )
 
-    def without_folds(self) -> "Sample":
-        return replace(self, folds=None)
-
     def names(self, rows: Ints | Mask) -> list[Row]:
         """The labels of these rows, as the record holds them."""
         if rows.dtype == bool:  # a row with a frequency is named once

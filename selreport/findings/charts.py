@@ -47,7 +47,7 @@ def chart_points(
         name = "quantile residual" if quantile else "standardised residual"
     values, binary = np.nan_to_num(values).clip(-1e6, 1e6), response.is_binary
     shown, bins = _shown(np.abs(values)), _bins(fitted)
-    means = _binned(fitted, values, shares, bins, residual_units, least_sd=binary, logit=binary)
+    means = _binned(fitted, values, shares, bins, residual_units, of_binary=binary)
     spread = np.sqrt(np.bincount(bins, shares * values**2) / np.bincount(bins, shares))
     has_pairs = response.is_probability and not results.splits.single_rows
     return Charts(
@@ -58,7 +58,7 @@ def chart_points(
         residual_spread=None if binary else Points(x=means.x, y=_coarse(spread, LINE, np.append(spread, 0))),
         quantiles=None if binary else _quantiles(values),
         errors=None if binary else _histogram(y - predicted),
-        calibration=_binned(predicted, y, weights, _bins(predicted), units, proportion=binary),
+        calibration=_binned(predicted, y, weights, _bins(predicted), units, binary=binary),
         roc=_roc(y, held_out.predicted[0, scored], weights) if has_pairs else None,
         influence=residuals and _influence(residuals, validator.sample),
         effects=_effects(model, validator, errors) if errors else [],
@@ -85,12 +85,6 @@ def _coarse(values: Floats, steps: int, span: Floats | None = None) -> list[floa
 def _cloud(x: Floats, y: Floats) -> Points:
     across, up = zip(*sorted(zip(_coarse(x, ACROSS), _coarse(y, UP), strict=True)), strict=True)
     return Points(x=list(across), y=list(up))
-
-
-def _band(x: list[float], y: Floats, low: Floats, high: Floats, *, shares: bool = False) -> Band:
-    bounds = (0, 1) if shares else (-np.inf, np.inf)
-    lines = (np.clip(_coarse(one, LINE, np.append(low, high)), *bounds).tolist() for one in (y, low, high))
-    return Band(x=x, **dict(zip(("y", "low", "high"), lines, strict=True)))
 
 
 def _fold_losses(results: CVResults, shown: list[int]) -> dict[str, list[float]]:
@@ -132,25 +126,26 @@ def _binned(
     bins: Ints,
     units: Units,
     *,
-    proportion: bool = False,
-    least_sd: float = 0,
-    logit: bool = False,
+    binary: bool = False,
+    of_binary: bool = False,
 ) -> Band:
+    """The mean of `y` in each bin. It may be a `binary` outcome, or the residuals `of_binary` ones."""
     totals = np.bincount(bins, weights)
     centres, means = (np.bincount(bins, weights * values) / totals for values in (x, y))
     deviations, owners = units.totals_within(bins, weights * (y - means[bins]))
     sizes = np.bincount(owners)
     reach = 1.96 * np.sqrt(np.bincount(owners, deviations**2) * sizes / (sizes - 1).clip(1)) / totals
-    reach = np.maximum(reach, 1.96 * least_sd / np.sqrt(totals))  # a bin without events shows no scatter
+    at, bounds = np.array(_coarse(centres, LINE)), (0, 1) if binary else (-np.inf, np.inf)
+    if of_binary:  # a bin without events shows no scatter, and all are drawn on the logit scale
+        reach = np.maximum(reach, 1.96 / np.sqrt(totals))
+        at = scipy.special.expit(_coarse(scipy.special.logit(centres.clip(1e-5, 1 - 1e-5)), LINE))
     low, high = means - reach, means + reach
-    if proportion:  # Wilson's interval, which a bin without events does not collapse
+    if binary:  # Wilson's interval, which a bin without events does not collapse
         trials = np.where(reach > 0, np.minimum(means * (1 - means) * (1.96 / reach) ** 2, totals), totals)
         low, high = proportion_confint(means * trials, trials, 2 * scipy.special.ndtr(-1.96), "wilson")
-    if logit:  # the scale on which they are drawn
-        odds = np.log(centres.clip(1e-5, 1 - 1e-5) / (1 - centres).clip(1e-5, 1 - 1e-5))
-        return _band((1 / (1 + np.exp(-np.array(_coarse(odds, LINE))))).tolist(), means, low, high)
-    at = np.clip(_coarse(centres, LINE), 0, 1).tolist() if proportion else _coarse(centres, LINE)
-    return _band(at, means, low, high, shares=proportion)
+    lines = (np.clip(_coarse(line, LINE, np.append(low, high)), *bounds) for line in (means, low, high))
+    middle, lower, upper = (line.tolist() for line in lines)
+    return Band(x=at.clip(*bounds).tolist(), y=middle, low=lower, high=upper)
 
 
 def _quantiles(values: Floats) -> Points:
@@ -223,8 +218,7 @@ def _effects(model: FittedModel, validator: Validator, errors: Uncertainty) -> l
             np.isfinite(effect + reach).all()
             and np.abs(np.diff(effect, 2)).max() > 1e-7 * np.abs(effect).max()
         ):
-            curves = grid[:-1], effect, effect - reach, effect + reach
-            x, y, low, high = map(_short, curves)
+            x, y, low, high = map(_short, (grid[:-1], effect, effect - reach, effect + reach))
             effects.append(Effect(variable=variable, x=x, y=y, low=low, high=high))
     return effects
 

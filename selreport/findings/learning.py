@@ -1,8 +1,10 @@
 """What more rows would buy, and how much of each candidate's error is variance."""
 
+from functools import partial
+
 import numpy as np
 
-from selreport.arrays import Bits, Floats, Ints, Mask, stream, thinned, true_counts
+from selreport.arrays import Floats, Mask, stream, thinned, true_counts
 from selreport.core import Learner, Resamples, Response, Sample
 from selreport.core.metrics import BRIER, SQUARED_ERROR, Metric
 from selreport.core.resamples import FEWEST_TRAINING_ROWS
@@ -10,10 +12,10 @@ from selreport.findings.perturbation import SUBSAMPLE
 from selreport.record.findings import LearningPoint, VariancePoint
 from selreport.study import Options
 from selreport.validation import CVResults, affordable
-from selreport.validation.crossvalidation import LARGEST_LOSS, RefitInputs
+from selreport.validation.crossvalidation import LARGEST_LOSS, RefitInputs, on_subsets
 from selreport.validation.shortcuts import CURVES
-from selreport.validation.splits import make_splits
-from selreport.validation.workers import Task, Workers
+from selreport.validation.splits import other_splits
+from selreport.validation.workers import Workers
 
 SHARES = (0.15, 0.3, 0.5, 0.75, 1.0)  # of each fold's training units
 PROBE_ROWS = 2_000
@@ -85,14 +87,12 @@ def variance_by_complexity(
     sizes = {results.entries[one].candidate: results.learner(one).size for one in shown}
     draws = affordable(sum(sizes.values()), 6, 30, CURVES)
     kept = results.splits.pools.draw(SUBSAMPLE, draws, stream(seed, "variance"))
-    probe = np.sort(stream(0, "probe").permutation(len(response.y))[:PROBE_ROWS])
+    probe = np.zeros(len(response.y), dtype=bool)
+    probe[stream(0, "probe").permutation(len(probe))[:PROBE_ROWS]] = True
     if true_counts(kept).min() < FEWEST_TRAINING_ROWS:
         return []
-    tasks = [
-        Task(_predictions, (name, np.packbits(kept, axis=1), probe), size * draws)
-        for name, size in sizes.items()
-    ]
-    predicted = dict(zip(sizes, workers.run("Measuring variance", results.inputs, tasks), strict=True))
+    predict = partial(_predictions, probe)
+    predicted = on_subsets(predict, kept, sizes, results.inputs, workers, "Measuring variance")
     share, points = kept.mean(), []
     for index in shown:
         entry = results.entries[index]
@@ -112,13 +112,10 @@ def variance_by_complexity(
     return points
 
 
-def _predictions(inputs: RefitInputs, name: str, packed: Bits, probe: Ints) -> Floats:
+def _predictions(probe: Mask, inputs: RefitInputs, name: str, kept: Mask) -> Floats:
     """Steps x draws x probed rows."""
-    kept = inputs.unpack(packed)
-    test = np.zeros(kept.shape[1], dtype=bool)
-    test[probe] = True
-    runs = inputs.learners[name].refit(Resamples(kept, np.broadcast_to(test, kept.shape)))
-    return np.hstack([run.predicted for run in runs]).reshape(-1, len(kept), len(probe))
+    runs = inputs.learners[name].refit(Resamples(kept, np.broadcast_to(probe, kept.shape)))
+    return np.hstack([run.predicted for run in runs]).reshape(-1, len(kept), probe.sum())
 
 
 def ordinary_folds(results: CVResults, sample: Sample, options: Options) -> Resamples:
@@ -126,5 +123,4 @@ def ordinary_folds(results: CVResults, sample: Sample, options: Options) -> Resa
     splits = results.splits
     if 3 <= splits.count <= 100 and isinstance(splits.resamples, Resamples):
         return splits.resamples
-    options = options.model_copy(update={"folds": min(10, splits.units.count), "repeats": 1})
-    return make_splits(sample.without_folds(), results.response, options).resamples[:]
+    return other_splits(sample, results.response, options, min(10, splits.units.count), 1).resamples[:]

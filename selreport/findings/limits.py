@@ -70,24 +70,25 @@ def _variable(model: FittedModel, name: str, column: Column, cost: float | None)
     term = next((term for term in model.formula.terms if name in term.variables), None)
     if column.dtype.kind == "f" and term and _is_factor(term):
         column = pd.Categorical(column).rename_categories("{:.15g}".format)
+    low = high = usual = None
+    levels = []
     if isinstance(column, pd.Categorical):
         sizes = np.bincount(column.codes)
         levels = [str(column.categories[code]) for code in np.argsort(-sizes, kind="stable") if sizes[code]]
-        return Variable(
-            name=name,
-            low=None,
-            high=None,
-            usual=None,
-            levels=levels[:MOST_LEVELS],
-            level_count=len(levels),
-            cost=cost,
-        )
-    if column.dtype.kind == "M":
-        column = clock(np.asanyarray(column))
-        span = " to ".join(str(end.astype("datetime64[D]")) for end in (column.min(), column.max()))
-        return Variable(name=name, low=None, high=None, usual=None, levels=[span], level_count=1, cost=cost)
-    low, *usual, high = np.quantile(column.astype(float, copy=False), [0, 0.01, 0.99, 1]).tolist()
-    return Variable(name=name, low=low, high=high, usual=tuple(usual), levels=[], level_count=0, cost=cost)
+    elif column.dtype.kind == "M":
+        days = clock(np.asanyarray(column)).astype("datetime64[D]")
+        levels = [f"{days.min()} to {days.max()}"]
+    else:
+        low, *usual, high = np.quantile(column.astype(float, copy=False), [0, 0.01, 0.99, 1]).tolist()
+    return Variable(
+        name=name,
+        low=low,
+        high=high,
+        usual=usual and tuple(usual),
+        levels=levels[:MOST_LEVELS],
+        level_count=len(levels),
+        cost=cost,
+    )
 
 
 def _is_factor(term: Term) -> bool:

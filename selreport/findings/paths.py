@@ -1,8 +1,10 @@
 """What a search or a penalty did along its path, and how often it keeps each variable."""
 
+from functools import partial
+
 import numpy as np
 
-from selreport.arrays import Bits, Floats, stream
+from selreport.arrays import Floats, Mask, stream
 from selreport.core import PathLearner, Resamples
 from selreport.core.basis import column_sds
 from selreport.findings.perturbation import SUBSAMPLE
@@ -10,8 +12,8 @@ from selreport.record.selection import Path, Trace
 from selreport.study import Options
 from selreport.validation import CVResults, affordable
 from selreport.validation.choice import path_picks
-from selreport.validation.crossvalidation import RefitInputs
-from selreport.validation.workers import Task, Workers, pieces
+from selreport.validation.crossvalidation import RefitInputs, on_subsets
+from selreport.validation.workers import Workers
 
 MOST_TRACES = 25
 MOST_VARIABLES = 25
@@ -53,14 +55,11 @@ def describe_paths(results: CVResults, options: Options, workers: Workers) -> li
 def _inclusion(results: CVResults, index: int, options: Options, workers: Workers) -> dict[str, float]:
     entry, learner = results.entries[index], results.learner(index)
     draws = affordable(learner.size, 20, options.subsamples)
-    kept = np.packbits(results.splits.pools.draw(SUBSAMPLE, draws, stream(options.seed, "inclusion")), axis=1)
-    tasks = [
-        Task(_selected, (entry.candidate, entry.step, kept[piece]), learner.size * (piece.stop - piece.start))
-        for piece in pieces(draws, learner.size)
-    ]
-    selected = np.vstack(workers.run("Selecting on subsamples", results.inputs, tasks))
+    kept = results.splits.pools.draw(SUBSAMPLE, draws, stream(options.seed, "inclusion"))
+    select, sizes = partial(_selected, entry.step), {entry.candidate: learner.size}
+    (selected,) = on_subsets(select, kept, sizes, results.inputs, workers, "Selecting on subsamples").values()
     terms = [term for term in learner.design.terms if term.columns.stop > term.columns.start]
-    shares = np.logical_or.reduceat(selected, [term.columns.start for term in terms], axis=1).mean(axis=0)
+    shares = np.logical_or.reduceat(selected[0], [term.columns.start for term in terms], 1).mean(axis=0)
     return {
         terms[place].name: shares[place]
         for place in np.argsort(-shares, kind="stable")[:MOST_VARIABLES]
@@ -68,7 +67,6 @@ def _inclusion(results: CVResults, index: int, options: Options, workers: Worker
     }
 
 
-def _selected(inputs: RefitInputs, name: str, step: int, packed: Bits) -> Floats:
-    kept = inputs.unpack(packed)
+def _selected(step: int, inputs: RefitInputs, name: str, kept: Mask) -> Floats:
     runs = inputs.learners[name].refit(Resamples.to_fit(kept), coefficients_of=step)
-    return np.vstack([np.nan_to_num(np.asarray(run.coefficients)) != 0 for run in runs])
+    return np.vstack([np.nan_to_num(np.asarray(run.coefficients)) != 0 for run in runs])[None]

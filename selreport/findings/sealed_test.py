@@ -83,17 +83,8 @@ def score_sealed(
     precisions = weights if response.sampling is None else weights / response.sampling[test]
     offset = designs.build(null.formula).offset_or_zeros[test] * (model.outcome.scale is None)
     variance = model.outcome.variance_at(predicted[0], precisions)
-    inflation = len(test) / fitted_rows
-    agreement = Agreement(
-        response.calibration_family(model.family),
-        y,
-        predicted[0],
-        offset,
-        weights,
-        variance,
-        units,
-        inflation,
-    )
+    family = response.calibration_family(model.family)
+    agreement = Agreement(family, y, predicted[0], offset, weights, variance, units, len(test) / fitted_rows)
     result = SealedTest(
         rows=int(test.sum()),
         drawn=sealed.drawn,

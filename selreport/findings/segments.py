@@ -29,10 +29,8 @@ def divisions(
     if model.step.variables:
         # Held-out predictions move against their own row's outcome, and a penalised fit's move with it.
         fitted = held_out.mean if model.penalised else model.step.fitted
-        yield (
-            None,
-            *_cut(fitted[held_out.scored].astype(np.float32).astype(float)),
-        )  # so that equal values tie
+        rounded = fitted[held_out.scored].astype(np.float32).astype(float)  # so that equal values tie
+        yield None, *_cut(rounded)
     yield from by_columns(model, options, table, sample, held_out.scored)
 
 

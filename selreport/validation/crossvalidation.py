@@ -1,13 +1,13 @@
 """Held-out predictions and losses for every learner, on the same splits."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from selreport.arrays import Bits, Floats, Mask
+from selreport.arrays import Floats, Mask
 from selreport.core import Learner, Refits, Remark, Response
 from selreport.errors import StudyError
 from selreport.validation.splits import Splits
@@ -33,9 +33,6 @@ class RefitInputs:
     @cached_property
     def split_weights(self) -> Floats:
         return self.splits.totals(np.broadcast_to(self.response.weights, self.splits.folds.shape))
-
-    def unpack(self, masks: Bits) -> Mask:
-        return np.unpackbits(masks, axis=1, count=len(self.response.y)).view(bool)
 
     def in_one_step(self, name: str) -> bool:
         return self.splits.single_rows and self.learners[name].leaves_out_in_one_step
@@ -66,15 +63,35 @@ def cross_validate(
     if not all(map(inputs.in_one_step, inputs.learners)):
         inputs.splits.require_size()
     tasks = [
-        Task(_predict, (name, piece, likelihood), size * (piece.stop - piece.start) / count)
+        Task(_predict, name, (piece, likelihood), size * (piece.stop - piece.start) / count)
         for name, size in ((name, inputs.size(name)) for name in inputs.learners)
         for piece in ([slice(0, count)] if inputs.in_one_step(name) else pieces(count, size / count))
     ]
-    parts: dict[str, list[_Part]] = {name: [] for name in inputs.learners}
-    for task, part in zip(tasks, workers.run("Cross-validating", inputs, tasks), strict=True):
-        parts[task.arguments[0]].append(part)
+    parts = workers.run("Cross-validating", inputs, tasks)
     inputs.splits.release()
     return {name: _score(parts.pop(name), inputs) for name in inputs.learners}
+
+
+def on_subsets(
+    function: Callable[[RefitInputs, str, Mask], Floats],
+    kept: Mask,
+    sizes: Mapping[str, float],
+    inputs: RefitInputs,
+    workers: Workers,
+    label: str,
+) -> dict[str, Floats]:
+    """Steps x subsets x ...: what `function` gives for each learner in `sizes`, the size of one subset."""
+    packed = np.packbits(kept, axis=1)  # to travel to workers
+    tasks = [
+        Task(_unpacked, name, (function, packed[piece]), size * (piece.stop - piece.start))
+        for name, size in sizes.items()
+        for piece in pieces(len(kept), size)
+    ]
+    return {name: np.concatenate(parts, axis=1) for name, parts in workers.run(label, inputs, tasks).items()}
+
+
+def _unpacked(inputs: RefitInputs, name: str, function: Callable[..., Floats], packed: np.ndarray) -> Floats:
+    return function(inputs, name, np.unpackbits(packed, axis=1, count=len(inputs.response.y)).view(bool))
 
 
 @dataclass(frozen=True)
@@ -107,10 +124,8 @@ def _score(parts: list[_Part], inputs: RefitInputs) -> FoldResults:
             predicted[:, part.first_repeat : part.first_repeat + part.predicted.shape[1]] += part.predicted
     unscored = np.flatnonzero(~splits.scored)
     predicted[:, :, unscored] = np.nan
-    losses, fold_losses = (
-        np.empty((len(predicted), len(response.y))),
-        np.empty((len(predicted), len(inputs.split_weights))),
-    )
+    losses = np.empty((len(predicted), len(response.y)))
+    fold_losses = np.empty((len(predicted), len(inputs.split_weights)))
     for step, values in enumerate(predicted):
         loss = response.losses(values)
         loss[:, unscored] = 0

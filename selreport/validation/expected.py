@@ -35,11 +35,8 @@ def expected_error(results: CVResults, selected: int, options: Options, workers:
             losses = own
         estimate = losses.means[0]
     else:
-        method, losses, estimate = (
-            "bootstrap",
-            own,
-            max(_bootstrap(results, close, options.seed), own.means[0]),
-        )
+        method, losses = "bootstrap", own
+        estimate = max(_bootstrap(results, close, options.seed), own.means[0])
     response = results.response
     rough = len(response.y) < 10 * results.coefficient_count(selected)
     rough |= len(losses.weights) < FEWEST_UNITS or response.events(results.splits.scored) < 10

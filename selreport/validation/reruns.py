@@ -1,15 +1,17 @@
 """The whole rule, run again on subsets of the rows with the fold labels kept."""
 
+from functools import partial
+
 import numpy as np
 
-from selreport.arrays import Bits, Floats, Ints, Mask
+from selreport.arrays import Floats, Ints, Mask
 from selreport.core import Resamples
-from selreport.validation.crossvalidation import RefitInputs
+from selreport.validation.crossvalidation import RefitInputs, on_subsets
 from selreport.validation.results import CVResults
 from selreport.validation.rules import CRITERIA, pick_by_error, picks_by_criterion
 from selreport.validation.shortcuts import Method
 from selreport.validation.units import UnitLosses
-from selreport.validation.workers import Task, Workers, pieces
+from selreport.validation.workers import Workers
 
 
 def rerun_size(results: CVResults, method: Method) -> float:
@@ -30,36 +32,25 @@ def _refits(results: CVResults, method: Method) -> int:
 
 
 def _rerun(results: CVResults, workers: Workers, kept: Mask, method: Method, label: str) -> Ints:
-    by_criterion, refits = results.rule in CRITERIA, _refits(results, method)
-    function = (
-        _likelihoods if by_criterion else _training_losses if method == "one refit" else _held_out_losses
-    )
-    packed = np.packbits(kept, axis=1)
-    tasks = [
-        Task(function, (name, packed[piece], refits), learner.size * refits * (piece.stop - piece.start))
-        for name, learner in results.learners.items()
-        for piece in pieces(len(kept), learner.size * refits)
-    ]
-    parts: dict[str, list[Floats]] = {name: [] for name in results.learners}
-    for task, part in zip(tasks, workers.run(label, results.inputs, tasks), strict=True):
-        parts[task.arguments[0]].append(part)
-    stacked = results.stack({name: np.concatenate(part, axis=1) for name, part in parts.items()})
+    refits = _refits(results, method)
+    sizes = {name: learner.size * refits for name, learner in results.learners.items()}
+    if results.rule in CRITERIA:
+        stacked = results.stack(on_subsets(_likelihoods, kept, sizes, results.inputs, workers, label))
+        return picks_by_criterion(results.rule, stacked[..., 0], stacked[..., 1], kept.sum(axis=1))
 
-    if by_criterion:
-        loglik, k = stacked[..., 0], stacked[..., 1]
-        return picks_by_criterion(results.rule, loglik, k, kept.sum(axis=1))
-
+    losses = _training_losses if method == "one refit" else partial(_held_out_losses, refits)
+    stacked = results.stack(on_subsets(losses, kept, sizes, results.inputs, workers, label))
     pools, weights = results.splits.pools, results.scored_weights
     optimism = _optimism(results) if method == "one refit" else None
     picks = []
     for totals, rows in zip(stacked.swapaxes(0, 1), kept, strict=True):
-        pooled_weights = pools.totals(weights * rows)
         if optimism is not None:
             # Optimism grows as the rows shrink; drift between periods does not.
             share = rows.mean() if results.splits.times is None else 1
             totals = totals + optimism / share
         totals[~np.isfinite(totals).all(axis=1)] = np.nan
-        picks.append(pick_by_error(results.rule, UnitLosses.scored(totals, pooled_weights), results.k))
+        scored = UnitLosses.scored(totals, pools.totals(weights * rows))
+        picks.append(pick_by_error(results.rule, scored, results.k))
     return np.array(picks, dtype=np.intp)
 
 
@@ -72,24 +63,23 @@ def _optimism(results: CVResults) -> Floats:
     return totals
 
 
-def _likelihoods(inputs: RefitInputs, name: str, packed: Bits, refits: int) -> Floats:
+def _likelihoods(inputs: RefitInputs, name: str, kept: Mask) -> Floats:
     """Steps x draws x (log-likelihood, k)."""
-    kept = inputs.unpack(packed)
     runs = inputs.learners[name].refit(Resamples.to_fit(kept), likelihood=True)
     return np.concatenate([np.stack([np.asarray(run.loglik), run.k], axis=2) for run in runs], axis=1)
 
 
-def _training_losses(inputs: RefitInputs, name: str, packed: Bits, refits: int) -> Floats:
-    kept = inputs.unpack(packed)
+def _training_losses(inputs: RefitInputs, name: str, kept: Mask) -> Floats:
     scored = kept if inputs.splits.scored.all() else kept & inputs.splits.scored
     return _pooled_losses(inputs, name, Resamples(kept, scored), 1)
 
 
-def _held_out_losses(inputs: RefitInputs, name: str, packed: Bits, refits: int) -> Floats:
-    kept, splits = inputs.unpack(packed)[:, None], inputs.splits.resamples[:refits]
-    rows, parts = kept.shape[2], []
-    for start in range(0, len(kept), size := max(1, 20_000_000 // (refits * rows))):
-        parts.append(_pooled_losses(inputs, name, splits.within(kept[start : start + size]), refits))
+def _held_out_losses(refits: int, inputs: RefitInputs, name: str, kept: Mask) -> Floats:
+    splits, size = inputs.splits.resamples[:refits], max(1, 20_000_000 // (refits * kept.shape[1]))
+    parts = [
+        _pooled_losses(inputs, name, splits.within(kept[start : start + size, None]), refits)
+        for start in range(0, len(kept), size)
+    ]
     return np.concatenate(parts, axis=1) / (refits / inputs.splits.count)
 
 

@@ -97,9 +97,6 @@ class Splits:
         times = None if self.times is None else self.times[rows]
         return replace(self, folds=folds, units=self.units.take(rows), times=times)
 
-    def first_repeat(self) -> "Splits":
-        return replace(self, folds=self.folds[:1])
-
 
 def make_splits(sample: Sample, response: Response, options: Options, purpose: str = "folds") -> Splits:
     if len(sample) < FEWEST_ROWS:
@@ -150,6 +147,12 @@ def make_splits(sample: Sample, response: Response, options: Options, purpose: s
         strata = dealt_units.totals(response.strata)
     dealt = np.array([_deal(strata, folds, rng)[dealt_units.of] for _ in range(options.repeats)])
     return Splits("k-fold", dealt, units, None, stratified)
+
+
+def other_splits(sample: Sample, response: Response, options: Options, folds: int, repeats: int) -> Splits:
+    """This many folds and repeats, whatever the study's own are."""
+    options = options.model_copy(update={"folds": folds, "repeats": repeats})
+    return make_splits(replace(sample, folds=None), response, options)
 
 
 def hold_out(strata: Floats, size: int, rng: np.random.Generator) -> Mask:

@@ -104,11 +104,8 @@ class Summary:
         results = self.results
         splits, times = results.splits, self.validator.sample.times
         approximations = []
-        learners = results.learners.items()
-        if any(
-            results.inputs.in_one_step(name) and not one.outcome.family.least_squares
-            for name, one in learners
-        ):
+        in_one_step = (one for name, one in results.learners.items() if results.inputs.in_one_step(name))
+        if not all(learner.outcome.family.least_squares for learner in in_one_step):
             approximations.append(
                 f"With more than {MOST_EXACT_ROWS:,} rows, leave-one-out takes one Newton step from the "
                 f"full fit for each row of leverage below {MOST_LEVERAGE}."

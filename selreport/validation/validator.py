@@ -45,14 +45,12 @@ class Validator:
                 failures[name] = str(error).rstrip(".")
                 continue
             size = len(self.sample) * len(design.columns) / (100 if outcome.family.least_squares else 30)
-            tasks.append(Task(_fit, (name, self.candidates.specs[name], design, outcome), size))
-        for task, learner in zip(
-            tasks, self.workers.local().run("Fitting", self.designs, tasks), strict=True
-        ):
+            tasks.append(Task(_fit, name, (self.candidates.specs[name], design, outcome), size))
+        for name, (learner,) in self.workers.local().run("Fitting", self.designs, tasks).items():
             if isinstance(learner, FitError):
-                failures[task.arguments[0]] = str(learner).rstrip(".")
+                failures[name] = str(learner).rstrip(".")
             else:
-                learners[task.arguments[0]] = learner
+                learners[name] = learner
         return learners, failures
 
     def run(self, splits: Splits | None = None, *, likelihood: bool = False) -> CVResults:
@@ -79,25 +77,22 @@ class Validator:
 
     def run_without(self, dropped: Mask, splits: Splits) -> CVResults:
         """The whole study again without these rows, in the same folds."""
-        return Validator.on(self.candidates, self.sample.take(~dropped), self.workers.local()).run(
-            splits.take(~dropped)
-        )
+        rest = Validator.on(self.candidates, self.sample.take(~dropped), self.workers.local())
+        return rest.run(splits.take(~dropped))
 
     def run_others(self, formulas: list[str], family: Family, splits: Splits) -> CVResults:
         """Cross-validates other formulas on the same rows and scale."""
         specs = {str(place): Model(formula=formula) for place, formula in enumerate(formulas)}
         candidates = CandidateSet.parse(self.candidates.table, specs, self.candidates.options)
         families = dict.fromkeys(specs, family)
-        return replace(self, candidates=candidates, families=families, workers=self.workers.local()).run(
-            splits
-        )
+        others = replace(self, candidates=candidates, families=families, workers=self.workers.local())
+        return others.run(splits)
 
     def null_model(self, model: FittedModel) -> FittedModel:
         """The fit of an intercept and the model's offsets."""
         formula = replace(model.formula, intercept=True).with_terms([])
-        return make_learner(
-            Model(formula=formula.text), self.designs, self.designs.build(formula), model.outcome
-        ).fit(0)
+        design = self.designs.build(formula)
+        return make_learner(Model(formula=formula.text), self.designs, design, model.outcome).fit(0)
 
 
 def _fit(

@@ -23,15 +23,16 @@ _TASK_SIZE = 600_000  # about two seconds
 
 @dataclass(frozen=True)
 class Task(Generic[Result]):
-    """A call of `function(shared, *arguments)`. The arguments are small; the data are in `shared`."""
+    """A call of `function(shared, name, *arguments)` for one candidate. The data are in `shared`."""
 
     function: Callable[..., Result]
+    name: str
     arguments: tuple[Any, ...]
     size: float
 
     def __call__(self, shared: object) -> Result:
         with np.errstate(all="ignore"):  # per thread; results are checked for finiteness instead
-            return self.function(shared, *self.arguments)
+            return self.function(shared, self.name, *self.arguments)
 
 
 def pieces(count: int, size_each: float) -> list[slice]:
@@ -61,11 +62,12 @@ class Workers:
         """Local threads, for work whose data are not worth sending to a cluster."""
         return Workers(self.jobs)
 
-    def run(self, label: str, shared: object, tasks: Sequence[Task[Result]]) -> list[Result]:
-        results = []
+    def run(self, label: str, shared: object, tasks: Sequence[Task[Result]]) -> dict[str, list[Result]]:
+        """Each candidate's results, in the order of its tasks."""
+        results: dict[str, list[Result]] = {}
         with progress(label, sum(task.size for task in tasks)) as advance:
             for task, result in zip(tasks, self._results(shared, tasks), strict=True):
-                results.append(result)
+                results.setdefault(task.name, []).append(result)
                 advance(task.size)
         return results
 

@@ -53,8 +53,9 @@ def coefficient_stability(
     swings = spread * sds[columns] / _outcome_sd(model)
     # The sign of one level among several depends on which is the reference, so it is no evidence.
     alone = np.isin(columns, [t.columns.start for t in design.terms if t.columns.stop - t.columns.start == 1])
+    flipping = alone & (flips >= FLIPS)
     # Of two twins that trade their effect back and forth, only the less steady is to be dropped.
-    droppable = alone & (flips >= FLIPS)
+    droppable = flipping.copy()
     twins = np.abs(np.atleast_2d(np.corrcoef(refitted.T))) >= _TWINS
     for place in np.argsort(-spread / np.abs(estimates), kind="stable").tolist():
         if droppable[place]:
@@ -75,14 +76,13 @@ def coefficient_stability(
         )
         for place, column in enumerate(columns)
     ]
-    unstable = (alone & (flips >= FLIPS)) | (unclear & (swings >= SWING))
-    status: Status = (
-        "pass" if not unstable.any() else "fail" if swings[unstable].max() >= WILD_SWING else "caution"
-    )
-    worst = int(
-        (np.where(unstable, flips + swings, 0) if unstable.any() else spread / np.abs(estimates)).argmax()
-    )
-    remedy = _remedy(model, int(columns[worst]), results.held_out(index), validator) if unstable.any() else {}
+    unstable = flipping | (unclear & (swings >= SWING))
+    status: Status = "pass"
+    worst, remedy = int((spread / np.abs(estimates)).argmax()), {}
+    if unstable.any():
+        status = "fail" if swings[unstable].max() >= WILD_SWING else "caution"
+        worst = int(np.where(unstable, flips + swings, 0).argmax())
+        remedy = _remedy(model, int(columns[worst]), results.held_out(index), validator)
     return finding(
         status, effect=flips.max(), spreads=spreads, worst=spreads[worst], folds=len(refitted), **remedy
     )

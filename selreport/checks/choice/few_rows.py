@@ -50,10 +50,8 @@ def few_rows(results: CVResults, index: int, validator: Validator, likeness: Lik
 
 def _rivals(results: CVResults, pick: int) -> list[int]:
     """The rivals to try, the nearest first."""
-    rivals = set(shortlist(results, pick)) & set(results.fitted)
-    rivals = (rivals | set(results.paths.get(results.entries[pick].candidate, []))) - set(
-        results.same_choice(pick)
-    )
+    rivals = {*shortlist(results, pick), *results.paths.get(results.entries[pick].candidate, [])}
+    rivals = rivals.intersection(results.fitted).difference(results.same_choice(pick))
     nearest = sorted(rivals, key=lambda rival: (_margin(results, pick, rival), rival))
     return nearest[: affordable(MOST_ROWS * results.size, 1, MOST_RIVALS)]
 
@@ -63,13 +61,11 @@ def _search(results: CVResults, rival: int, validator: Validator) -> Deletion | 
     origins, current = validator.sample.origins, results
     dropped, masking = np.zeros(len(origins), dtype=bool), _MASKING * (4 if results.size <= SMALL else 1)
     for left in range(MOST_ROWS, 0, -1):
-        pair = current.index(results.name(results.pick())), current.index(results.name(rival))
-        if pair[0] not in current.fitted or pair[1] not in current.fitted:
+        pick, other = current.index(results.name(results.pick())), current.index(results.name(rival))
+        if pick not in current.fitted or other not in current.fitted:
             return None
-        margin = _margin(current, pair[0], pair[1])
-        narrowing = np.nan_to_num(
-            margin - _margins_without_each(current, pair[0], pair[1]), posinf=0, neginf=0
-        )
+        margin = _margin(current, pick, other)
+        narrowing = np.nan_to_num(margin - _margins_without_each(current, pick, other), posinf=0, neginf=0)
         kept = origins[~dropped]  # a row with a frequency goes with all its copies
         narrowing *= np.bincount(kept)[kept]
         if masking * np.partition(narrowing, -left)[-left:].sum() < margin:
@@ -86,9 +82,8 @@ def _refit_without(results: CVResults, dropped: Mask, validator: Validator) -> D
         again = validator.run_without(dropped, results.splits)
     except SelreportError:  # say, the last row of a class has gone
         return None
-    return Deletion(
-        dropped, again, again.name(again.pick()) not in map(results.name, results.same_choice(results.pick()))
-    )
+    same = map(results.name, results.same_choice(results.pick()))
+    return Deletion(dropped, again, again.name(again.pick()) not in same)
 
 
 def _handicap(results: CVResults, pick: int, rival: int) -> float:

@@ -19,19 +19,13 @@ def selection_stability(
 ) -> Finding:
     if subsamples is None:
         return not_assessed("small subsamples" if results.fitted[1:] else "one candidate")
-    share, alike, same = (
-        subsamples.share(index),
-        1 - subsamples.different(index, likeness),
-        results.same_choice(index),
-    )
+    share, same = subsamples.share(index), results.same_choice(index)
+    alike = 1 - subsamples.different(index, likeness)
     # To explain, the model itself must recur; to predict, one with the same predictions will do.
     support = share if options.goal == "explanation" else alike
     # Fewer rows support fewer terms, so a smaller model that all the rows rule out is no sign of a toss-up.
-    ruled_out = [
-        other
-        for other in np.setdiff1d(subsamples.picks, same).tolist()
-        if _is_ruled_out(results, other, index)
-    ]
+    others = np.setdiff1d(subsamples.picks, same).tolist()
+    ruled_out = [other for other in others if _is_ruled_out(results, other, index)]
     steady = max(support, share + np.isin(subsamples.picks, ruled_out).mean()) >= CAUTION
     favourite = int(np.bincount(subsamples.picks).argmax())
     return finding(

@@ -52,9 +52,8 @@ class Bias:
         family = self.agreement.family
         for column, levels, codes in divisions:
             named = column is not None and column in (*options.segments, options.time)
-            if (
-                family.link.additive and not named
-            ):  # a bend in its own variables is for the nonlinearity check
+            # A bend in a linear model's own variables is for the nonlinearity check.
+            if family.link.additive and not named:
                 continue
             totals, sizes = self.agreement.totals(codes), np.bincount(codes)
             enough = np.minimum(sizes, len(codes) - sizes) >= FEWEST_ROWS

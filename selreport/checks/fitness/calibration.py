@@ -1,14 +1,14 @@
 """Do out-of-fold predictions come true: in their spread, overall, by segment and by period?"""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from selreport.checks import FORM, GRAVITY, PREDICTION, RAISED, Finding, check, finding, grade, not_assessed
 from selreport.checks.fitness.bias import Bias, slope_mismatch
 from selreport.checks.remedies import shrinking
 from selreport.core import FittedModel, Response, Sample
-from selreport.data import Table
 from selreport.findings.agreement import Agreement
-from selreport.findings.segments import by_period, divisions
+from selreport.findings.segments import Division, by_period
 from selreport.study import Options
 from selreport.validation import HeldOut
 
@@ -25,7 +25,7 @@ def calibration(
     response: Response,
     held_out: HeldOut,
     options: Options,
-    table: Table,
+    divisions: Iterator[Division],
     sample: Sample,
 ) -> Finding:
     unbiased = model.family.least_squares and not response.is_probability  # on average, by construction
@@ -35,8 +35,7 @@ def calibration(
     whole = [bias.overall]
     if not unbiased and model.step.variables and agreement.slope:
         whole.insert(0, slope_mismatch(*agreement.slope))
-    cuts = [*divisions(model, held_out, options, table, sample), *by_period(held_out, options, sample)]
-    parts = list(bias.by_segment(cuts, options))
+    parts = list(bias.by_segment([*divisions, *by_period(held_out, options, sample)], options))
     # The segments share one allowance, so that their number costs the two main tests no power.
     tests = [replace(test, p=3 * test.p) for test in whole]
     tests += [replace(test, p=3 * len(parts) * test.p) for test in parts]

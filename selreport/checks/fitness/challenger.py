@@ -92,7 +92,9 @@ def _cross_validate(
         return []
     if model.terms_chosen:  # on all rows, which flatters any formula made of them, so both sides get them
         formulas.append(model.formula.with_terms(used_terms(model)).text)
-    splits = held_out.splits if len(validator.sample) <= _ALL_REPEATS else held_out.splits.first_repeat()
+    splits = held_out.splits
+    if len(validator.sample) > _ALL_REPEATS:
+        splits = replace(splits, folds=splits.folds[:1])
     try:
         losses = validator.run_others(formulas, model.family, splits).row_losses
     except SelreportError:

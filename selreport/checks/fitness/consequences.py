@@ -12,7 +12,7 @@ from selreport.errors import DataError
 from selreport.findings.yardstick import yardstick
 from selreport.study import Options
 from selreport.validation import CVResults, HeldOut, Units, Validator
-from selreport.validation.splits import make_splits
+from selreport.validation.splits import other_splits
 
 CAUTION, FAIL = 0.05, 0.25  # the rise in loss, as a share of the yardstick
 WIDENING = 1.25  # of a standard error
@@ -23,9 +23,8 @@ def consequence(
 ) -> Finding | None:
     """None if the rows cannot be split that way. The effect is the rise in the loss, as a share of it."""
     held_out, options = results.held_out(index), validator.candidates.options
-    if (again := _refolded(results, suspect.sample, validator)) is None or np.isnan(
-        again.losses.means[index]
-    ):
+    again = _refolded(results, suspect.sample, validator)
+    if again is None or np.isnan(again.losses.means[index]):
         return None
     own, rise, error = _rise(held_out, again.held_out(index))
     floor, beyond = CAUTION * yardstick(own, baseline.loss - held_out.loss), rise
@@ -56,13 +55,10 @@ def consequence(
 
 
 def _refolded(results: CVResults, sample: Sample, validator: Validator) -> CVResults | None:
-    options = validator.candidates.options.model_copy(
-        update={"folds": 10, "repeats": min(2, results.splits.repeats)}
-    )
+    options, repeats = validator.candidates.options, min(2, results.splits.repeats)
     try:
-        return results.on_splits(
-            make_splits(sample.without_folds(), results.response, options), validator.workers
-        )
+        splits = other_splits(sample, results.response, options, 10, repeats)
+        return results.on_splits(splits, validator.workers)
     except DataError:
         return None
 

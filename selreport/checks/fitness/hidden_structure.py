@@ -92,11 +92,9 @@ def undeclared_columns(model: FittedModel, held_out: HeldOut, validator: Validat
     errors = errors.clip(*np.nanquantile(errors, [0.005, 0.995]))
     for name in sorted(set(table.names) - declared):
         try:
-            column = (
-                sample.columns[name]
-                if name in sample.columns
-                else table.columns([name])[name][sample.origins]
-            )
+            column = sample.columns.get(name)
+            if column is None:
+                column = table.columns([name])[name][sample.origins]
         except DataError:  # only the columns that the study uses may cause a refusal
             continue
         # Under `y ~ .` a numbered ID becomes a predictor, which does nothing to keep its rows together.
@@ -113,15 +111,10 @@ def _date(sample: Sample, name: str, dates: np.ndarray, errors: Floats) -> Itera
     if known.mean() < 0.9:
         return
     seconds = np.where(known, dates, dates[known].min()).astype("datetime64[s]").astype(float)
-    tenths = np.unique(
-        np.searchsorted(np.quantile(seconds, np.arange(1, 10) / 10), seconds), return_inverse=True
-    )[1]
-    yield Suspect(
-        {"kind": "date", "column": name},
-        replace(sample, times=Times(seconds, str, numeric=True)),
-        False,
-        _intraclass(np.nan_to_num(errors), tenths)[0],
-    )
+    tenths = pd.factorize(np.searchsorted(np.quantile(seconds, np.arange(1, 10) / 10), seconds), sort=True)[0]
+    dated = replace(sample, times=Times(seconds, str, numeric=True))
+    strength = _intraclass(np.nan_to_num(errors), tenths)[0]
+    yield Suspect({"kind": "date", "column": name}, dated, False, strength)
 
 
 def _repeated_id(
@@ -166,6 +159,5 @@ def _intraclass(errors: Floats, groups: Ints) -> tuple[float, float]:
     between = np.sum(np.bincount(groups, errors) ** 2 / sizes)
     df = len(sizes) - 1, len(errors) - len(sizes)
     ratio = between / df[0] / max((errors @ errors - between) / df[1], 1e-300)
-    return float(np.nan_to_num((ratio - 1) / (ratio - 1 + sizes.mean()))), float(
-        scipy.special.fdtrc(*df, ratio)
-    )
+    correlation = np.nan_to_num((ratio - 1) / (ratio - 1 + sizes.mean()))
+    return float(correlation), float(scipy.special.fdtrc(*df, ratio))

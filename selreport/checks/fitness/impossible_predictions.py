@@ -27,10 +27,8 @@ def impossible_predictions(
     if share:
         clipped = np.nan_to_num(response.losses(held_out.predicted.clip(0, ceiling))).mean(axis=0)
         before, after = held_out.beside(clipped).means
-        cost, saving = (
-            1 - after / before if before > 0 else 0,
-            max(response.metric.reduction(after, before), 1e-9),
-        )
+        cost = 1 - after / before if before > 0 else 0
+        saving = max(response.metric.reduction(after, before), 1e-9)
         if cost >= CAUTION or (share >= MANY and below + above >= 10):
             status = "fail" if cost >= FAIL and share >= COMMON else "caution"
     return finding(

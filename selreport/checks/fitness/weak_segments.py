@@ -1,6 +1,6 @@
 """Is the error much larger for some kind of row than the model itself leads one to expect?"""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,9 +18,8 @@ from selreport.checks import (
     grade,
     not_assessed,
 )
-from selreport.core import FittedModel, Response, Sample, one_sided
-from selreport.data import Table
-from selreport.findings.segments import FEWEST_ROWS, Division, divisions
+from selreport.core import FittedModel, Response, one_sided
+from selreport.findings.segments import FEWEST_ROWS, Division
 from selreport.record.findings import Segment
 from selreport.study import Options
 from selreport.validation import HeldOut, Units
@@ -71,13 +70,9 @@ def _rest(totals: Floats) -> Floats:
 
 @check("weak-segments", bears_on=PREDICTION, follows=(*FORM, "unequal-variance"))
 def weak_segments(
-    model: FittedModel, response: Response, held_out: HeldOut, options: Options, table: Table, sample: Sample
+    model: FittedModel, response: Response, held_out: HeldOut, options: Options, divisions: Iterator[Division]
 ) -> Finding:
-    if not (
-        tested := _test_segments(
-            model, response, held_out, divisions(model, held_out, options, table, sample)
-        )
-    ):
+    if not (tested := _test_segments(model, response, held_out, divisions)):
         return not_assessed("no segment", fewest=FEWEST_ROWS)
     caution, fail = (BINARY_CAUTION, BINARY_FAIL) if response.is_binary else (CAUTION, FAIL)
     graded = []
@@ -105,7 +100,7 @@ def weak_segments(
 
 
 def _test_segments(
-    model: FittedModel, response: Response, held_out: HeldOut, cuts: Iterable[Division]
+    model: FittedModel, response: Response, held_out: HeldOut, cuts: Iterator[Division]
 ) -> list[tuple[float, Segment]]:
     scored = held_out.scored
     weights, residuals = response.weights[scored], (response.y - held_out.mean)[scored]
@@ -116,9 +111,8 @@ def _test_segments(
         sizes, (z, units) = np.bincount(codes), capped.against_the_rest(codes)
         ratios = errors.ratios(codes)
         losses, biases = (np.bincount(codes, values) / np.bincount(codes, weights) for values in weighted)
-        for code in np.flatnonzero(
-            (np.minimum(sizes, len(codes) - sizes) >= FEWEST_ROWS) & np.isfinite(ratios)
-        ):
+        enough = np.minimum(sizes, len(codes) - sizes) >= FEWEST_ROWS
+        for code in np.flatnonzero(enough & np.isfinite(ratios)):
             p = one_sided(z[code], units[code] - 1) if z[code] > 0 and units[code] > 1 else 1.0
             numbers = {"rows": sizes[code], "loss": losses[code], "ratio": ratios[code], "bias": biases[code]}
             tested.append((p, Segment(column=column, level=levels[code], weak=False, **numbers)))

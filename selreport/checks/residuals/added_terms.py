@@ -75,11 +75,8 @@ class AddedTerms:
         axis = column / np.sqrt(np.where(used, sizes, np.inf))[cells]
         parts = axis * errors
         totals, owners = self.units.totals_within(cells, parts)
-        explained, chance, part = (
-            np.sum(sums_by(cells, parts) ** 2),
-            sums_by(owners, totals**2),
-            df / used.sum(),
-        )
+        explained, chance = np.sum(sums_by(cells, parts) ** 2), sums_by(owners, totals**2)
+        part = df / used.sum()
         gain, variance = explained - part * chance.sum(), 2 * part * (chance @ chance - np.sum(totals**4))
         if not (gain > 0 and variance > 1e-9 * (chance @ chance)):
             return Gain(1, 0)

@@ -140,19 +140,16 @@ def _additions(
         pairs = pairs[np.argsort(-scores[*pairs.T], kind="stable")]
     for i, j in pairs[:MOST_PRODUCTS].tolist():
         a, b = features[i], features[j]
-        addition = Addition("interaction", (a, b), None)
         if len(a.columns) == len(b.columns) == 1:
-            singles.append(replace(addition, column=partial(columns.product, a.columns[0], b.columns[0])))
-        elif a.distinct or b.distinct:
+            singles.append(Addition("interaction", (a, b), partial(columns.product, *a.columns, *b.columns)))
+            continue
+        if a.distinct or b.distinct:
             factor, number = (j, a) if a.distinct else (i, b)
-            whole.append(
-                replace(addition, gain=tester.within(levels(factor), columns.product(*number.columns), 1))
-            )
+            gain = tester.within(levels(factor), columns.product(*number.columns), 1)
         else:
             cells = pd.factorize(levels(i) * (len(b.columns) + 1) + levels(j))[0]
-            whole.append(
-                replace(addition, gain=tester.within(cells, None, len(a.columns) + len(b.columns) + 1))
-            )
+            gain = tester.within(cells, None, len(a.columns) + len(b.columns) + 1)
+        whole.append(Addition("interaction", (a, b), None, gain))
     for start in range(0, len(singles), 8):
         some = singles[start : start + 8]
         gains = tester.columns(np.array([addition.column() for addition in some if addition.column]))

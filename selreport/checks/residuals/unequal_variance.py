@@ -58,11 +58,8 @@ def unequal_variance(
     rows = rows[np.isfinite(residuals.one_minus_leverage[rows])]
     if residuals.rows > _MOST_ROWS:
         shortcuts["spaced rows"] = {"rows": _MOST_ROWS}
-    errors, units, shares = (
-        residuals.normal[rows],
-        results.splits.units.take(rows),
-        model.outcome.shares[rows],
-    )
+    errors, shares = residuals.normal[rows], model.outcome.shares[rows]
+    units = results.splits.units.take(rows)
     squares = shares * (errors**2 - np.average(errors**2, weights=shares))
 
     tests = []
@@ -80,11 +77,7 @@ def unequal_variance(
     if not tests:
         return not_assessed("no groups")
     significant = [test for test in tests if test.p * len(tests) < SIGNIFICANT]
-    test = (
-        max(significant, key=lambda one: one.ratio)
-        if significant
-        else min(reversed(tests), key=lambda one: one[:2])
-    )
+    test = max(significant, key=lambda one: one.ratio, default=min(reversed(tests), key=lambda one: one[:2]))
     p = test.p * len(tests)
     status = grade(p, test.ratio, CAUTION, FAIL, large=CAUTION)
     remedy = _remedy(model, residuals, results, index) if status in RAISED else {}

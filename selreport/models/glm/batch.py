@@ -197,9 +197,7 @@ def _fit_alone(batch: Batch, problem: _Problem, resample: int, span: Floats, sep
         except Separation:
             alone = firth(*own)
             batch.remarks["separated"][resample] = True
-        batch.coordinates[resample], batch.shape[resample] = (
-            span @ alone.coordinates,
-            alone.outcome.family.shape,
-        )
+        batch.coordinates[resample] = span @ alone.coordinates
+        batch.shape[resample] = alone.outcome.family.shape
     except FitError as error:
         batch.coordinates[resample], batch.failure = np.nan, str(error)

@@ -24,7 +24,7 @@ class GLMFit(FittedModel):
 
     @property
     def origin(self) -> Literal["formula", "search", "penalty"]:
-        return "search" if self.terms_chosen else "formula"
+        return "penalty" if self.penalised else "search" if self.terms_chosen else "formula"
 
     @property
     def estimated(self) -> Ints:
@@ -99,10 +99,10 @@ class GLMFit(FittedModel):
     def independent_gap(self) -> float | NoIndependentFit:
         if self.separated or not len(self.estimated):
             return "no such model"
-        return independent.gap(self, self.coefficients)
+        return independent.gap(self)
 
     def to_statsmodels(self, errors: Uncertainty | None) -> Any:
-        return independent.result(self, self.coefficients, errors)
+        return independent.result(self, errors)
 
     def needed_design(self, designs: Designs) -> Design:
         """The design that new rows must supply."""
@@ -114,23 +114,19 @@ class GLMFit(FittedModel):
         if errors:
             std_errors[errors.columns] = errors.of(np.eye(len(errors.columns)))
             reach, p_values = std_errors * critical(errors.df), two_sided(estimates / std_errors, errors.df)
-        numbers = np.column_stack([estimates, std_errors, estimates - reach, estimates + reach, p_values])
+        sds, readable = column_sds(design), readable_columns(design)
         coefficients = [
             Coefficient(
                 term=term,
-                **dict(
-                    zip(("estimate", "std_error", "low", "high", "p_value"), map(finite, row), strict=True)
-                ),
-                column_sd=sd,
-                readable=readable,
+                estimate=finite(estimates[column]),
+                std_error=finite(std_errors[column]),
+                low=finite(estimates[column] - reach[column]),
+                high=finite(estimates[column] + reach[column]),
+                p_value=finite(p_values[column]),
+                column_sd=sds[column],
+                readable=readable[column],
             )
-            for term, row, sd, readable in zip(
-                design.columns,
-                numbers.tolist(),
-                column_sds(design).tolist(),
-                readable_columns(design),
-                strict=True,
-            )
+            for column, term in enumerate(design.columns)
         ]
         needed = self.needed_design(designs)
         return ChosenModel(

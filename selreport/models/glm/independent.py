@@ -2,28 +2,27 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Ints
-from selreport.core import FittedModel, FreeShape, Uncertainty
+from selreport.arrays import Floats
+from selreport.core import FreeShape, Uncertainty
 from selreport.errors import SelreportError
 from selreport.record.model import NoIndependentFit
+
+if TYPE_CHECKING:
+    from selreport.models.glm.fitted import GLMFit
 
 MOST_CELLS = 2_000_000  # statsmodels holds several copies of what it is given
 AGREEMENT = 1e-4
 _PRECISELY = {"wls_method": "qr", "tol": 1e-10, "rtol": 1e-12, "maxiter": 50}
 
 
-def gap(fit: FittedModel, coefficients: Floats) -> float | NoIndependentFit:
-    kept = np.flatnonzero(~np.isnan(coefficients))
-
+def gap(fit: "GLMFit") -> float | NoIndependentFit:
     def refit() -> tuple[Floats, float]:
-        eta = (
-            _fit(fit, kept) if fit.design.n_rows * len(kept) <= MOST_CELLS else _step(fit, kept, coefficients)
-        )
+        eta = _fit(fit) if fit.design.n_rows * len(fit.estimated) <= MOST_CELLS else _step(fit)
         return eta, fit.outcome.deviance(eta).sum()
 
     _require_best_shape(fit)
@@ -31,7 +30,7 @@ def gap(fit: FittedModel, coefficients: Floats) -> float | NoIndependentFit:
 
 
 def compare(
-    fit: FittedModel, misfit: float, refit: Callable[[], tuple[Floats, float]]
+    fit: "GLMFit", misfit: float, refit: Callable[[], tuple[Floats, float]]
 ) -> float | NoIndependentFit:
     """The largest difference in fitted means, over their root mean square.
 
@@ -51,26 +50,26 @@ def compare(
     return "no convergence"
 
 
-def result(fit: FittedModel, coefficients: Floats, errors: Uncertainty | None) -> Any:
+def result(fit: "GLMFit", errors: Uncertainty | None) -> Any:
     """Fitted by statsmodels to the named columns, with the covariance that the report uses."""
     from statsmodels.base.elastic_net import RegularizedResults, RegularizedResultsWrapper
     from statsmodels.regression.linear_model import OLS, WLS
 
-    if not len(kept := np.flatnonzero(~np.isnan(coefficients))):
+    if not len(kept := fit.estimated):
         raise SelreportError(
             "This model has no coefficient, and statsmodels needs one. Use .predict() instead."
         )
     columns = pd.DataFrame(fit.design.matrix()[:, kept], columns=[fit.design.columns[at] for at in kept])
     y, weights = pd.Series(fit.outcome.y, name=fit.formula.response.typed), fit.outcome.weights
     if fit.penalised or fit.separated:  # its own fit would be another model
-        return RegularizedResultsWrapper(RegularizedResults(glm(fit, columns, y=y), coefficients[kept]))
+        return RegularizedResultsWrapper(RegularizedResults(glm(fit, columns, y=y), fit.coefficients[kept]))
     if fit.family.least_squares and fit.design.offset is None:
         model = OLS(y, columns) if (weights == 1).all() else WLS(y, columns, weights)
         settings: dict[str, Any] = {"method": "qr"}
     else:
         model = glm(fit, columns, y=y)
         settings = {
-            "start_params": coefficients[kept],
+            "start_params": fit.coefficients[kept],
             "use_t": not fit.family.fixed_dispersion,
             **_PRECISELY,
         }
@@ -81,16 +80,13 @@ def result(fit: FittedModel, coefficients: Floats, errors: Uncertainty | None) -
         inner = fitted._results  # behind the wrapper that names the columns
         inner.cov_params_default = errors.transform @ errors.covariance @ errors.transform.T
         if errors.kind != "classical":
-            inner.cov_type, inner.use_t, inner.df_resid_inference = (
-                errors.kind,
-                bool(np.isfinite(errors.df)),
-                errors.df,
-            )
+            inner.cov_type, inner.df_resid_inference = errors.kind, errors.df
+            inner.use_t = bool(np.isfinite(errors.df))
     return fitted
 
 
 def glm(
-    fit: FittedModel, matrix: Any, rows: slice = slice(None), offset: Floats | None = None, y: Any = None
+    fit: "GLMFit", matrix: Any, rows: slice = slice(None), offset: Floats | None = None, y: Any = None
 ) -> Any:
     from statsmodels.genmod.generalized_linear_model import GLM
 
@@ -104,14 +100,15 @@ def glm(
     )
 
 
-def _fit(fit: FittedModel, kept: Ints) -> Floats:
-    matrix = fit.design.matrix()[:, kept]
+def _fit(fit: "GLMFit") -> Floats:
+    matrix = fit.design.matrix()[:, fit.estimated]
     matrix /= np.linalg.norm(matrix, axis=0)  # large units would cost statsmodels a column
     return matrix @ glm(fit, matrix).fit(**_PRECISELY).params + fit.offset
 
 
-def _step(fit: FittedModel, kept: Ints, coefficients: Floats) -> Floats:
+def _step(fit: "GLMFit") -> Floats:
     """On a large table: one of statsmodels' Newton steps from our estimate, summed over blocks of rows."""
+    kept = fit.estimated
     size = max(MOST_CELLS // len(kept) // 4, len(kept))
     blocks = [slice(start, start + size) for start in range(0, fit.design.n_rows, size)]
     score = hessian = np.zeros(())
@@ -122,11 +119,11 @@ def _step(fit: FittedModel, kept: Ints, coefficients: Floats) -> Floats:
         score = score + model.score_factor([0.0], scale=1.0) @ matrix
         hessian = hessian + matrix.T * model.hessian_factor([0.0], scale=1.0, observed=False) @ matrix
     unit = np.sqrt(np.diag(hessian))
-    moved = coefficients[kept] + np.linalg.solve(hessian / np.outer(unit, unit), score / unit) / unit
+    moved = fit.coefficients[kept] + np.linalg.solve(hessian / np.outer(unit, unit), score / unit) / unit
     return np.concatenate([fit.design.matrix(block)[:, kept] @ moved for block in blocks]) + fit.offset
 
 
-def _require_best_shape(fit: FittedModel) -> None:
+def _require_best_shape(fit: "GLMFit") -> None:
     """statsmodels' GLM takes the shape as given, so its likelihood is tried on both sides of ours."""
     family, y = fit.family, fit.outcome.y
     if isinstance(family, FreeShape):
@@ -140,7 +137,7 @@ def _require_best_shape(fit: FittedModel) -> None:
             raise _outdone(fit)
 
 
-def _outdone(fit: FittedModel) -> SelreportError:
+def _outdone(fit: "GLMFit") -> SelreportError:
     return SelreportError(
         f"statsmodels fits {fit.formula.text} better than selreport did, so no report is written. "
         "Centre or drop nearly collinear predictors."

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
@@ -28,10 +27,6 @@ class PenalisedFit(GLMFit):
     l2_unit: float
 
     penalised = True
-
-    @property
-    def origin(self) -> Literal["penalty"]:
-        return "penalty"
 
     @cached_property
     def residuals(self) -> Residuals | None:
@@ -68,10 +63,8 @@ class PenalisedFit(GLMFit):
         l1, l2 = (self.step.penalty or 0) * np.array([self.l1_ratio, (1 - self.l1_ratio) * self.l2_unit])
 
         def misfit(coefficients: Floats) -> float:
-            deviance, slopes = (
-                self.outcome.deviance(matrix @ coefficients + self.offset).sum(),
-                coefficients * sds,
-            )
+            deviance = self.outcome.deviance(matrix @ coefficients + self.offset).sum()
+            slopes = coefficients * sds
             return deviance / (2 * weights.sum()) + l1 * np.abs(slopes).sum() + l2 * (slopes @ slopes) / 2
 
         def refit() -> tuple[Floats, float]:
