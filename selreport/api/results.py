@@ -51,6 +51,12 @@ class Comparison:
         return pd.DataFrame(columns, index=pd.Index([row.name for row in rows], name="name"))
 
     @property
+    def variable_weights(self) -> pd.DataFrame:
+        """By variable: the summed `weight` of the candidates that use it, and how many `candidates` do."""
+        weights = [dict(one) for one in self.parts.choice.variable_weights]
+        return pd.DataFrame(weights, columns=["variable", "weight", "candidates"]).set_index("variable")
+
+    @property
     def event(self) -> str | None:
         """The value of a binary response whose probability is modelled."""
         return self.parts.response.event

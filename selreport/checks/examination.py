@@ -105,6 +105,7 @@ def _examine_pick(pick: CheckInputs, reruns: list[Picks | None]) -> tuple[Findin
         coefficients=[],
         subsamples=len(subsamples.picks) if subsamples else 0,
         subsample_shares=subsamples.shares() if subsamples else {},
+        other_term_shares=subsamples.shares(own_terms=False) if subsamples else {},
         seeds=len(seeds.picks) if seeds else 0,
         seed_shares=seeds.shares() if seeds else {},
         perturbations=[

@@ -45,6 +45,7 @@ class Learner(ABC):
     size: float  # of one refit; see `fit_size`
 
     steps_are_rivals = True  # False where they are one model by degrees, as penalties are
+    searches = False  # for its terms, so that a step may have others in a resample
     leaves_out_in_one_step = False  # so that leave-one-out costs little more than one fit
     models_tried: float | None = None  # if more than its steps
     criteria_withheld: str | None = None  # why it gives no likelihood
@@ -59,6 +60,10 @@ class Learner(ABC):
     def fixed_form(self, step: int) -> tuple["Learner", int]:
         """The learner and step that refit this very model, without choosing its terms again."""
         return self, step
+
+    def other_terms(self, step: int, trains: Mask) -> list[Step | None]:
+        """The model that each training set chooses for this step, fitted to all rows; None if the same."""
+        return [None] * len(trains)
 
     def predict_from(self, train: Mask) -> Floats:
         """Steps x rows: every row's prediction, learned from these rows alone. Give this, or `refit`."""

@@ -1,10 +1,12 @@
 """The rule's picks when part of the data is taken away, or the folds are drawn again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from selreport.arrays import Ints, stream
+from selreport.arrays import Ints, Mask, stream
+from selreport.core import Step
+from selreport.findings.rechoosing import other_terms
 from selreport.findings.yardstick import Likeness
 from selreport.validation import CVResults, Shortcuts, Validator, affordable
 from selreport.validation.reruns import rerun, rerun_size
@@ -21,18 +23,27 @@ class Picks:
     results: CVResults
     removed: float  # the share of units really removed
     picks: Ints  # of the runs in which anything could be fitted
+    others: dict[int, Step] = field(default_factory=dict)  # by run, where a search won with other terms
+
+    @property
+    def own_terms(self) -> Mask:
+        """The runs whose pick has the terms that its entry has on all the rows."""
+        return ~np.isin(np.arange(len(self.picks)), list(self.others))
 
     def share(self, index: int) -> float:
-        return float(np.isin(self.picks, self.results.same_choice(index)).mean())
+        return float((np.isin(self.picks, self.results.same_choice(index)) & self.own_terms).mean())
 
     def different(self, index: int, likeness: Likeness) -> float:
         """The share of runs whose pick predicts materially differently from this model."""
-        others = np.setdiff1d(self.picks, self.results.same_choice(index)).tolist()
-        far = [other for other in others if likeness.differs(self.results.step(other).fitted)]
-        return float(np.isin(self.picks, far).mean())
+        picks = self.picks[self.own_terms]
+        rivals = np.setdiff1d(picks, self.results.same_choice(index)).tolist()
+        far = [rival for rival in rivals if likeness.differs(self.results.step(rival).fitted)]
+        swapped = sum(bool(step.failure) or likeness.differs(step.fitted) for step in self.others.values())
+        return float(np.isin(picks, far).sum() + swapped) / len(self.picks)
 
-    def shares(self) -> dict[str, float]:
-        wins = np.bincount(self.picks)
+    def shares(self, own_terms: bool = True) -> dict[str, float]:
+        """Of the entries that won with their own terms, or else of those that won with others."""
+        wins = np.bincount(self.picks[self.own_terms == own_terms])
         order = np.argsort(-wins, kind="stable")[: np.count_nonzero(wins)]
         return {self.results.name(index): wins[index] / len(self.picks) for index in order.tolist()}
 
@@ -49,8 +60,10 @@ def picks_without(
     picks = rerun(results, validator.workers, kept, method, f"Rerunning the rule without {removed:.0%}")
     if method != "exact":
         shortcuts[method] = {}
-    made = picks >= 0
-    return Picks(results, pools.removing(removed) / pools.count, picks[made]) if made.mean() > 0.5 else None
+    if (made := picks >= 0).mean() <= 0.5:
+        return None
+    others = other_terms(results, validator.workers, kept[made], picks[made])
+    return Picks(results, pools.removing(removed) / pools.count, picks[made], others)
 
 
 def picks_over_seeds(results: CVResults, validator: Validator, shortcuts: Shortcuts) -> Picks | None:

@@ -124,7 +124,8 @@ class Overturn(Part):
 class Stability(Part):
     coefficients: list[CoefficientSpread]
     subsamples: int  # of 63% of the units; 0 where there is no choice to rerun
-    subsample_shares: dict[str, float]  # candidates that the rule ever picked
+    subsample_shares: dict[str, float]  # candidates that the rule ever picked, with the same terms
+    other_term_shares: dict[str, float] = Field({})  # sizes of a search that it picked with other terms
     seeds: int  # fresh draws of the folds; 0 where the folds are not random or do not decide
     seed_shares: dict[str, float]
     perturbations: list[Perturbation]

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from selreport.record.base import Part
 from selreport.study.options import CheckCode, FamilyName, LinkName, RuleName
 
@@ -54,6 +56,7 @@ class EvidenceRow(Part):
     train_loss: float | None
     cv_mean: float | None
     cv_sd: float | None  # spread of the fold means, not uncertainty; None with a single fold
+    cv_rmse_sd: float | None = None  # the same spread of the folds' RMSEs, where the loss is mse
     cv_rank: int | None
     cv_diff: float | None  # paired gap to the lowest cv_mean
     cv_diff_se: float | None
@@ -122,6 +125,12 @@ class Conflict(Part):
     settled_by: Literal["rule", "checks", "error", "analyst"]
 
 
+class VariableWeight(Part):
+    variable: str
+    weight: float  # summed over the candidates that use it: of the criterion that decided, or else of AIC
+    candidates: int  # how many those are
+
+
 class Choice(Part):
     rule: RuleName  # the rule that was applied
     rule_replaced: str | None  # why the goal's own rule could not be used
@@ -136,3 +145,4 @@ class Choice(Part):
     band: float  # how far above the lowest CV error the classic one-SE band reaches
     conflict: Conflict | None
     sparsity: Sparsity | None
+    variable_weights: list[VariableWeight] = Field([])  # none with a penalty, or without criteria

@@ -13,6 +13,7 @@ from selreport.study.options import CheckCode
 from selreport.validation.results import CVResults
 from selreport.validation.rules import CRITERIA, CV_RULES, lowest, pick_by_error
 from selreport.validation.units import UnitLosses
+from selreport.validation.weights import variable_weights
 
 ContenderChecks = Mapping[int, dict[CheckCode, Status]]
 
@@ -98,6 +99,7 @@ def describe_choice(
         band=results.losses.errors()[results.pick("min-cv")],
         conflict=_conflict(results, override, checks),
         sparsity=_sparsity(results),
+        variable_weights=variable_weights(results),
     )
 
 

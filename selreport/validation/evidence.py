@@ -103,6 +103,9 @@ def _errors(results: CVResults, selected: int) -> dict[str, Floats]:
         "train_loss": training,
         "cv_mean": means,
         "cv_sd": folds.std(axis=1, ddof=1) if folds.shape[1] > 1 else means * np.nan,
+        "cv_rmse_sd": np.sqrt(folds).std(axis=1, ddof=1)
+        if folds.shape[1] > 1 and response.metric.name == "mse"
+        else means * np.nan,
         "cv_rank": ranks(means),
         "cv_diff": means - means[best],
         "cv_diff_se": losses.errors(best),

@@ -33,13 +33,13 @@ def selection_stability(
         if _is_ruled_out(results, other, index)
     ]
     steady = max(support, share + np.isin(subsamples.picks, ruled_out).mean()) >= CAUTION
-    favourite = int(np.bincount(subsamples.picks).argmax())
+    favourite = int(np.bincount(subsamples.picks[subsamples.own_terms], minlength=1).argmax())
     return finding(
         "pass" if steady else "caution",
         effect=share,
         runs=len(subsamples.picks),
         path=results.entries[index].candidate if same[1:] else None,
-        favourite=None if favourite in same else results.name(favourite),
+        favourite=None if favourite in same or not subsamples.own_terms.any() else results.name(favourite),
         alike=alike if alike >= share + 0.01 else None,
         smaller_picks=steady and support < CAUTION,
         overridden=results.pick() not in same,

@@ -26,6 +26,8 @@ from selreport.study.candidates import Model, Search
 class SubsetSearch(GLMPath):
     """The learner for a `Search`."""
 
+    searches = True
+
     def __init__(self, spec: Search, designs: Designs, design: Design, outcome: Outcome) -> None:
         self.designs = designs
         self.pool = pool = make_pool(designs, design, spec.force)
@@ -63,6 +65,22 @@ class SubsetSearch(GLMPath):
 
     def fixed_form(self, step: int) -> tuple[Learner, int]:
         return Regression(self.fit(step).design, self.outcome), 0
+
+    def other_terms(self, step: int, trains: Mask) -> list[Step | None]:
+        if (size := self._first + step) in (0, len(self.pool)):
+            return super().other_terms(step, trains)
+        scaled = ScaledDesign(self.design, self.outcome)
+        steps: dict[bytes, Step | None] = {self._subsets[size].tobytes(): None}
+        found = []
+        for train in trains:
+            try:
+                subset = self._search([self._scorer(scaled.training(train))], size)[0][size]
+            except FitError:  # the rule won by its folds, and there are no other terms to name
+                subset = self._subsets[size]
+            if subset.tobytes() not in steps:
+                steps[subset.tobytes()] = self._step(subset)[0]
+            found.append(steps[subset.tobytes()])
+        return found
 
     def coefficient_path(self) -> Floats:
         """Steps x the full design's columns; 0 where a term is absent, or the step has no fit."""
@@ -112,9 +130,10 @@ class SubsetSearch(GLMPath):
         target = (self.outcome.y - self.offset)[train]
         return training.squares(self.pool, target, np.ones(len(target)))
 
-    def _search(self, scorers: list[Scorer]) -> list[Mask]:
+    def _search(self, scorers: list[Scorer], most: int | None = None) -> list[Mask]:
         """The subsets chosen on each training set, by size from none."""
-        route, most = self.plan.route, self.plan.most
+        route, most = self.plan.route, most or self.plan.most
+        hints = self._subsets[: most + 1]
         if route == "forward":
             return [stepwise.forward(scorer, most) for scorer in scorers]
         if route == "backward":
@@ -122,8 +141,8 @@ class SubsetSearch(GLMPath):
         if route == "enumeration":
             return [exhaustive.by_enumeration(scorer, most) for scorer in scorers]
         if linear := [scorer for scorer in scorers if not isinstance(scorer, Likelihood)]:
-            return list(exhaustive.by_squares(linear, most, self._subsets))
-        return [exhaustive.by_likelihood(cast(Likelihood, scorer), most, self._subsets) for scorer in scorers]
+            return list(exhaustive.by_squares(linear, most, hints))
+        return [exhaustive.by_likelihood(cast(Likelihood, scorer), most, hints) for scorer in scorers]
 
     def _design(self, subset: Mask) -> Design:
         return self.designs.build(self.pool.formula(self.design, subset))
