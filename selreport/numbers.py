@@ -1,8 +1,11 @@
 """The one way that numbers are written, in sentences, tables and the terminal."""
 
 import math
+import re
+import unicodedata
 
 UNDEFINED = "–"
+MULTIPLES = {6: "million", 9: "billion", 12: "trillion"}  # by power of ten
 
 
 def fixed(value: float | None, places: int = 1) -> str:
@@ -28,6 +31,35 @@ def sig(value: float | None, digits: int = 3) -> str:
     return fixed(value, decimals(value, digits))
 
 
+def short(value: float | None, digits: int = 3) -> str:
+    """As `sig`, for a reader who does not count digits or read exponents: 607 million, 0.00000123."""
+    if value is None or not math.isfinite(value):
+        return UNDEFINED
+    power = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    if word := MULTIPLES.get(power - power % 3):
+        return f"{sig(value / 10 ** (power - power % 3), digits)} {word}"
+    return fixed(value, decimals(value, digits)) if -10 <= power < 0 else sig(value, digits)
+
+
+def between(low: float, high: float, digits: int = 3) -> str:
+    """An interval. Ends that would read the same are rounded outwards, so that it keeps a width."""
+    if low < high and short(low, digits) == short(high, digits):
+        step = 10.0 ** (math.floor(math.log10(abs(high))) + 1 - digits)
+        step = min(step, 1) if abs(high) < 1e6 else step  # whole units are shown
+        low, high = math.floor(low / step) * step, math.ceil(high / step) * step
+    return f"{short(low, digits)} to {short(high, digits)}"
+
+
+def in_unit(number: str, unit: str | None) -> str:
+    """A written number with its unit where a reader expects it: 12 kg, 12%, −$12, €12 per day."""
+    if not unit or number == UNDEFINED:
+        return number
+    money = re.fullmatch(r"([A-Z]{0,3}(\W))((?:/| per ).+)?", unit)
+    if money and unicodedata.category(money[2]) == "Sc":
+        return f"{'−' if number.startswith('−') else ''}{money[1]}{number.removeprefix('−')}{money[3] or ''}"
+    return f"{number}{unit}" if unit == "%" else f"{number} {unit}"
+
+
 def percent(share: float | None) -> str:
     """A share as a percentage, which reads 0% or 100% only when it is exactly that."""
     if share is None or not math.isfinite(share):
@@ -48,7 +80,8 @@ def p_value(p: float) -> str:
 
 def counted(number: float, noun: str, plural: str | None = None) -> str:
     """`1 row`, `1,200 rows`."""
-    return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
+    text = f"{number:,.0f}"
+    return f"{text} {noun if text == '1' else plural or noun + 's'}"
 
 
 def plain(value: float | None, digits: int = 3) -> str:
@@ -57,9 +90,13 @@ def plain(value: float | None, digits: int = 3) -> str:
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 
+def could_be_years(low: float, high: float) -> bool:
+    """If so, they take no thousands separator; other quantities in this range lose nothing by that."""
+    return 1700 <= low <= high <= 2200
+
+
 def span(low: float, high: float) -> str:
-    """A range, with the digits that its width needs; years take no thousands separator."""
-    if 1800 <= low <= high <= 2200 and low % 1 == high % 1 == 0:
-        return " to ".join(dict.fromkeys([f"{low:.0f}", f"{high:.0f}"]))
+    """A range, with the digits that its width needs."""
     extra = int(math.log10(max(abs(low), abs(high)) / (high - low))) if high > low else 0
-    return " to ".join(dict.fromkeys(plain(end, 3 + max(0, extra)) for end in (low, high)))
+    text = " to ".join(dict.fromkeys(plain(end, 3 + max(0, extra)) for end in (low, high)))
+    return text.replace(",", "") if could_be_years(low, high) else text

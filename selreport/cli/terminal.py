@@ -67,11 +67,12 @@ def show_comparison(parts: "Summary | Record") -> None:
     by_name = {row.name: row for row in parts.evidence}
     shown = [by_name[name] for name in choice.shortlist[:MOST_ROWS]]
     places = decimals(by_name[parts.selected].cv_mean or 1, 4)
+    aic = "AICc" if choice.rule == "aicc" else "AIC"
     rows = [
         [
             ("* " if row.name == parts.selected else "  ") + row.name,
             fixed(row.k).removesuffix(".0"),
-            f"{fixed(row.aic)} ({row.aic_rank or UNDEFINED})",
+            f"{fixed(getattr(row, aic.lower()))} ({getattr(row, f'{aic.lower()}_rank') or UNDEFINED})",
             f"{fixed(row.bic)} ({row.bic_rank or UNDEFINED})",
             f"{fixed(row.cv_mean, places)} ± {fixed(row.cv_sd, places)}",
             f"{fixed(row.cv_diff, places)} ± {fixed(row.cv_diff_se, places)}",
@@ -79,7 +80,7 @@ def show_comparison(parts: "Summary | Record") -> None:
         for row in shown
     ]
     print()
-    _grid(["  Candidate", "k", "AIC (rank)", "BIC (rank)", "CV mean ± SD", "Gap ± SE"], rows, [0])
+    _grid(["  Candidate", "k", f"{aic} (rank)", "BIC (rank)", "CV mean ± SD", "Gap ± SE"], rows, [0])
     if hidden := len(by_name) - len(shown):
         _say(f"  and {counted(hidden, 'more row')}")
     print()

@@ -15,6 +15,7 @@ from selreport.record.selection import EvidenceRow
 
 STEADY_SHARE = 0.8  # of subsamples, that must select a variable for it to count as steady
 LOW_POWER_ROWS = 100  # with fewer independent rows, the checks miss most faults
+NOTABLE_GAIN = 0.01  # of the loss, that twice the rows must remove for page one to cite it
 SAME_FIT = 1e-6  # relative difference from statsmodels' fitted values
 
 
@@ -24,6 +25,7 @@ def report_cases(results: Results) -> dict[str, Any]:
     rivals.sort(key=attrgetter("cv_mean"))
     steady = {path.name: sum(p >= STEADY_SHARE for p in path.inclusion.values()) for path in results.paths}
     lead, rival = _lead(results, chosen, rivals)
+    segments = results.limits.segments
     return {
         **_criteria(results, chosen),
         **_size(results, chosen, rivals),
@@ -42,6 +44,14 @@ def report_cases(results: Results) -> dict[str, Any]:
             if path.inclusion and 2 * steady[path.name] < results.limits.variable_count
         ],
         "objection": next(iter(results.grounds + [one.code for one in results.checks if one.remedy]), None),
+        # A segment is weak against the spread expected there, and may still have less error than the rest.
+        "worst_segment": max(
+            (place for place, one in enumerate(segments) if one.weak and one.loss > (chosen.cv_mean or 0)),
+            key=lambda place: segments[place].loss,
+            default=None,
+        ),
+        "statuses": {one.code: one.status for one in results.checks},
+        "gain_from_rows": (results.performance.doubling_gain or 0) >= NOTABLE_GAIN,
         "rests_on_acceptance": any(
             one.accepted for one in results.checks if one.code in FATAL and one.status == "fail"
         ),

@@ -5,7 +5,7 @@ Templates never get the record's own objects, whose methods could reach the disk
 
 from typing import Any
 
-from selreport.numbers import plain, span
+from selreport.numbers import between, plain, span
 from selreport.record.findings import FATAL
 from selreport.record.results import Results
 from selreport.record.selection import Choice
@@ -22,12 +22,17 @@ def comparison_context(display: Display, choice: Choice, selected: str) -> dict[
         "measure": display.measure,
         "unit": display.unit,
         "error": display.error,
+        "against": display.against,
+        "errors_between": display.errors_between,
+        "error_share": display.error_share,
         "loss": display.loss,
+        "loss_multiple": display.loss_multiple,
         "label": display.label,
         "unit_of": display.unit_of,
         "term": display.term,
         "plain": plain,
         "span": span,
+        "between": between,
         "clip": clip,
         "ratio": ratio,
         "p_cell": p_cell,

@@ -144,6 +144,8 @@ def _environment(overrides: tuple[tuple[str, bytes], ...]) -> jinja2.Environment
     environment.filters.update(
         fixed=numbers.fixed,
         sig=numbers.sig,
+        short=numbers.short,
+        in_unit=numbers.in_unit,
         percent=numbers.percent,
         p_value=numbers.p_value,
         counted=numbers.counted,

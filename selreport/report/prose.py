@@ -7,7 +7,6 @@ from selreport.errors import OutputError
 from selreport.record.draft import RAISED, Draft
 from selreport.record.results import Results
 from selreport.report.context import report_context
-from selreport.report.display import Display
 from selreport.report.environment import render_template, render_templates
 
 
@@ -23,7 +22,7 @@ def write_findings(draft: Draft) -> Results:
         templates.append(
             (f"wording/checks/{check.code}.html", to_jsonable_python(own, fallback=lambda x: x.item()))
         )
-    context = report_context(results) | {"against": Display.of(results).against, "shortcuts": draft.shortcuts}
+    context = report_context(results) | {"shortcuts": draft.shortcuts}
     *findings, notes = render_templates(
         [*templates, ("wording/notes.html", {})], results.study.options.templates, context
     )
