@@ -1,0 +1,182 @@
+"""Which measures a study gets, and the rows on which they are taken."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import takewhile
+
+import numpy as np
+
+from selreport.arrays import Floats, Ints, sums_by, thinned
+from selreport.core import FittedModel, Response, Sample
+from selreport.data import Table
+from selreport.findings.agreement import Agreement
+from selreport.findings.metrics import breakdown, calibration, decisions, errors, ranking
+from selreport.findings.metrics.estimates import Estimate, Scored
+from selreport.findings.sealed_test import TestScores
+from selreport.findings.segments import by_columns
+from selreport.formula import Scale
+from selreport.record.metrics import Metrics, MetricsKind, Scores, Threshold
+from selreport.study import Options
+from selreport.validation import HeldOut, Units
+from selreport.validation.expected import FEWEST_UNITS
+from selreport.validation.summary import Summary
+from selreport.validation.units import make_units
+
+MOST_FACTORS = 4
+FEWEST_EVENTS = 20  # for intervals that are not rough
+RANKING_ROWS = 5_000  # on which the factors are chosen
+
+
+def trade_metrics(
+    summary: Summary, held_out: HeldOut, agreement: Agreement, test: TestScores | None
+) -> Metrics:
+    """Of the selected model. `agreement` is that of its held-out predictions."""
+    model, response, options = summary.results.model(summary.index), summary.results.response, summary.options
+    table, sample = summary.validator.candidates.table, summary.validator.sample
+    scorer, scored = _Scorer(model, response, options), np.flatnonzero(held_out.scored)
+    folds = held_out.splits.folds[0, scored]
+    rows = scorer.rows(agreement, held_out.units.take(scored), model.outcome.shares[scored])
+    ties = ranking.large_ties(model.step.fitted[scored], rows.exposure)
+    rows = replace(rows, repeats=held_out.predicted[:, scored], folds=folds, ties=ties)
+    factors = scorer.leading_factors(rows, table, sample, scored) if scorer.kind == "amount" else []
+    tested = None
+    if test:
+        sealed = test.sealed.sample
+        sampling = np.ones(len(sealed)) if sealed.sampling is None else sealed.sampling
+        test_rows = scorer.rows(test.agreement, make_units(sealed), sampling)
+        tested = scorer.scores(test_rows, factors, test.sealed.table or table, sealed, np.arange(len(sealed)))
+    return Metrics(
+        kind=scorer.kind,
+        threshold=scorer.threshold,
+        original=next(iter(model.formula.response.variables)) if scorer.shared_scale else None,
+        per_exposure=bool(np.ptp(rows.exposure) > 0),
+        held_out=scorer.scores(rows, factors, table, sample, scored),
+        test=tested,
+    )
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    model: FittedModel
+    response: Response
+    options: Options
+
+    @cached_property
+    def kind(self) -> MetricsKind:
+        if self.response.is_probability:
+            return "probability"
+        never_negative = self.model.family.mean_range[0] == 0 or self.model.family.link.multiplicative
+        is_amount = self.response.is_rate or (never_negative and not self.shared_scale)
+        return "amount" if is_amount and self.response.y.min() >= 0 else "continuous"
+
+    @cached_property
+    def ranks(self) -> bool:
+        """Without predictors, held-out predictions differ only by moving against their own outcomes."""
+        return bool(self.model.step.variables)
+
+    @cached_property
+    def threshold(self) -> Threshold | None:
+        if self.response.is_probability and (self.ranks or self.options.threshold):
+            return decisions.choose_threshold(self.options.threshold, self.response)
+        return None
+
+    @cached_property
+    def shared_scale(self) -> Scale | None:
+        """The log or root on whose scale the study is scored, if there is one."""
+        scale = self.model.formula.response.scale
+        return scale if scale and scale.function != "identity" and not self.response.mixed_scales else None
+
+    def rows(self, agreement: Agreement, units: Units, sampling: Floats) -> Scored:
+        # The checks ask whether these very periods or sites were off. An interval speaks of others like them.
+        if units.kind != agreement.units.kind:
+            agreement = replace(agreement, units=units)
+        per_exposure = self.kind == "amount" and self.model.family.link.multiplicative
+        return Scored(
+            agreement,
+            repeats=agreement.predicted[None],
+            folds=np.zeros(len(sampling), np.intp),
+            sampling=sampling,
+            exposure=np.exp(agreement.offset * per_exposure),
+            ties=np.zeros(len(sampling), np.intp),
+            dispersion=agreement.dispersion,
+            independent=units.kind == "row" and self.response.is_binary,
+        )
+
+    def measures(self, rows: Scored) -> dict[str, Estimate]:
+        slope = calibration.slope(rows) if self.ranks else {}
+        if self.kind == "probability":
+            found = ranking.discrimination(rows) | ranking.lift(rows) if self.ranks else {}
+            found |= {"brier": errors.brier(rows), "observed_expected": calibration.observed_expected(rows)}
+            found |= slope | calibration.intercept(rows)
+            if self.threshold:
+                costs = self.options.threshold if isinstance(self.options.threshold, dict) else None
+                found |= decisions.at_threshold(rows, self.threshold.value, costs)
+            return found
+        if self.kind == "amount":
+            found = {"observed_expected": calibration.observed_expected(rows)} | slope
+            found |= (ranking.lift(rows) if self.ranks else {}) | errors.sizes(rows)
+        else:
+            found = errors.sizes(rows) | {"bias": calibration.bias(rows)} | slope
+        if self.shared_scale:
+            found |= errors.in_own_units(rows, self.shared_scale)
+        scale = self.model.formula.response.scale
+        logged = scale.function == "log" if scale else False
+        if not self.response.is_rate and (logged or self.model.family.link.multiplicative):
+            found |= errors.in_percent(rows, self.shared_scale)
+        return found
+
+    def scores(self, rows: Scored, factors: list[str], table: Table, sample: Sample, places: Ints) -> Scores:
+        """`places` says where the rows are in `sample`."""
+        y, _, weights = rows.columns
+        events, trials = np.inf, weights / rows.sampling * rows.sampling.mean()
+        if self.response.is_probability:
+            events = (
+                min(y.sum(), (1 - y).sum()) if self.response.is_binary else min(trials @ y, trials @ (1 - y))
+            )
+        elif self.kind == "amount":
+            events = y.sum() if self.response.is_rate else np.count_nonzero(y)
+        cells = partial(breakdown.cells, rows, ratios=self.kind != "continuous")
+        parts = dict(self._parts([*self.options.segments, *factors], table, sample, places))
+        cut = self.threshold.value if self.threshold else None
+        return Scores(
+            rows=len(rows),
+            units=rows.units.count,
+            rough=bool(rows.units.count < FEWEST_UNITS or events < FEWEST_EVENTS),
+            measures=breakdown.as_measures(self.measures(rows)),
+            grades=cells(breakdown.grades(rows, events)) if self.ranks else [],
+            factors={name: cells(parts[name]) for name in factors if name in parts},
+            segments={
+                name: breakdown.by_segment(rows, parts[name], self.measures)
+                for name in self.options.segments
+                if name in parts
+            },
+            confusion=decisions.confusion(rows, cut) if cut else None,
+            net_benefit=decisions.decision_curve(rows, cut) if cut and self.ranks else None,
+        )
+
+    def leading_factors(self, rows: Scored, table: Table, sample: Sample, places: Ints) -> list[str]:
+        """The model's variables between whose levels or fifths the predicted rate varies most."""
+        few = thinned(len(rows), RANKING_ROWS)
+        rate = ranking.rates(rows.agreement.predicted, rows.exposure)[few]
+        exposure = (rows.agreement.weights * rows.exposure)[few]
+        excess = exposure * (rate - np.average(rate, weights=exposure))
+        between = {
+            name: np.nansum(sums_by(codes, excess) ** 2 / sums_by(codes, exposure))
+            for name, _, codes in by_columns(self.model, self.options, table, sample, places[few])
+            if name and name not in self.options.segments and name not in self._in_offset
+        }
+        return sorted(between, key=lambda name: -np.float32(between[name]))[:MOST_FACTORS]
+
+    @cached_property
+    def _in_offset(self) -> set[str]:
+        return {name for offset in self.model.formula.offsets for name in offset.variables}
+
+    def _parts(
+        self, names: list[str], table: Table, sample: Sample, places: Ints
+    ) -> Iterator[tuple[str, breakdown.Parts]]:
+        wanted = self.options.model_copy(update={"segments": tuple(names)})
+        divisions = by_columns(self.model, wanted, table, sample, places) if names else ()
+        for name, labels, codes in takewhile(lambda division: division[0] in names, divisions):
+            if name and (parts := breakdown.levels(labels, codes)):
+                yield name, parts

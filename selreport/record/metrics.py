@@ -1,0 +1,70 @@
+"""How well the chosen model predicts, in the measures of the reader's trade."""
+
+from typing import Literal
+
+from selreport.record.base import Part
+from selreport.record.charts import Points
+
+MetricsKind = Literal["probability", "amount", "continuous"]
+
+
+class Measure(Part):
+    """An estimate with its 95% interval, where the rows allow one."""
+
+    estimate: float
+    low: float | None
+    high: float | None
+
+
+class Cell(Part):
+    """Mean outcome against mean prediction in some rows; per unit of exposure if there is an offset."""
+
+    level: str
+    rows: int
+    observed: Measure
+    expected: float
+    ratio: Measure | None  # observed over expected; None for a continuous response
+
+
+class SegmentMetrics(Part):
+    level: str
+    rows: int
+    measures: dict[str, Measure]
+    gaps: dict[str, Measure]  # its measures minus those of the column's first segment, which is the largest
+
+
+class Confusion(Part):
+    """Rows or trials; sampling weights are scaled to a mean of 1."""
+
+    true_positive: float
+    false_positive: float
+    false_negative: float
+    true_negative: float
+
+
+class Scores(Part):
+    """Of one set of rows that the model was not fitted to."""
+
+    rows: int
+    units: int  # independent rows, groups or time blocks
+    rough: bool  # too few units or events for the intervals to be sure of their coverage
+    measures: dict[str, Measure]
+    grades: list[Cell]  # from the lowest predictions to the highest
+    factors: dict[str, list[Cell]]
+    segments: dict[str, list[SegmentMetrics]]
+    confusion: Confusion | None
+    net_benefit: Points | None  # against the threshold
+
+
+class Threshold(Part):
+    value: float
+    source: Literal["given", "costs", "event rate", "error rate"]
+
+
+class Metrics(Part):
+    kind: MetricsKind
+    threshold: Threshold | None
+    original: str | None  # the column inside a transformed response, in whose units errors are also given
+    per_exposure: bool  # rows are ranked, and cells averaged, per unit of the offset's exposure
+    held_out: Scores
+    test: Scores | None

@@ -1,0 +1,88 @@
+"""Charts of the metrics: calibration on the test set, the decision curve, lift, observed over expected."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from selreport.arrays import Floats
+from selreport.numbers import plain
+from selreport.record.charts import Points
+from selreport.record.metrics import Cell, Measure, Metrics
+from selreport.record.results import Record
+from selreport.report.display import Display
+from selreport.report.figures import style
+from selreport.report.figures.style import BLUE, DASHED, GREY, ORANGE, Charts
+from selreport.report.metrics import leading_scores
+
+WIDEST_RATIO = 4  # intervals that run past this are cut off, so that the others can still be read
+
+
+def draw(record: Record, display: Display) -> Charts:
+    if (metrics := record.metrics) is None:
+        return
+    scores, unit = leading_scores(metrics), display.unit_of(record.response.name)
+    where = "test set" if metrics.test else "out of fold"
+    if metrics.test and scores.grades and metrics.kind != "amount":  # for amounts, the lift chart shows it
+        yield "test-calibration", _calibration(scores.grades, metrics, unit)
+    if scores.net_benefit and metrics.threshold and max(scores.net_benefit.y) > 0:
+        yield "decision", _decision(scores.net_benefit, metrics.threshold.value, where)
+    if scores.grades and metrics.kind == "amount":
+        label = "Mean per unit of exposure" if metrics.per_exposure else style.with_unit("Mean", unit)
+        yield "lift", _lift(scores.grades, label, where)
+    for name, cells in scores.factors.items():
+        if ratios := {cell.level: cell.ratio for cell in cells if cell.ratio}:
+            yield f"observed-expected:{name}", _ratios(ratios, display.label(name), where)
+
+
+def _columns(measures: list[Measure]) -> Floats:
+    """Estimates, lows and highs; a missing end is NaN, which is not drawn."""
+    return np.array([(one.estimate, one.low, one.high) for one in measures], dtype=float).T
+
+
+def _observed(axes: Axes, at: list[float], cells: list[Cell]) -> None:
+    observed, low, high = _columns([cell.observed for cell in cells])
+    style.strokes(axes, at, low, at, high)
+    axes.plot(at, observed, "o", color=BLUE, markersize=2.8)
+
+
+def _calibration(grades: list[Cell], metrics: Metrics, unit: str | None) -> Axes:
+    labels = style.with_unit("Mean predicted", unit), "Mean observed"
+    if metrics.kind == "probability":
+        labels = "Predicted probability", "Observed share"
+    axes, expected = style.chart("Calibration, test set", *labels), [cell.expected for cell in grades]
+    axes.plot(expected, expected, **DASHED)
+    _observed(axes, expected, grades)
+    return axes
+
+
+def _decision(curve: Points, threshold: float, where: str) -> Axes:
+    axes = style.chart(f"Decision curve, {where}", "Threshold (%)", "Net benefit per 100")
+    cuts, rate = np.array(curve.x), max(curve.y)  # the curve starts at the event rate, with every row flagged
+    axes.plot(100 * cuts, 100 * (rate - (1 - rate) * cuts / (1 - cuts)), color=ORANGE, dashes=(4, 2))
+    axes.axhline(0, color=GREY, linewidth=0.6)
+    axes.plot(100 * cuts, 100 * np.array(curve.y), color=BLUE)
+    style.guide(axes, x=100 * threshold)
+    axes.set_ylim(-20 * rate, 108 * rate)
+    style.key(axes, ("— model", BLUE), ("- - flag all", ORANGE))
+    return axes
+
+
+def _lift(grades: list[Cell], label: str, where: str) -> Axes:
+    axes = style.chart(f"Lift, {where}", "Grade, from the lowest predictions to the highest", label)
+    at = [float(place + 1) for place in range(len(grades))]
+    axes.plot(at, [cell.expected for cell in grades], color=ORANGE)
+    _observed(axes, at, grades)
+    axes.set_xticks(at, map(plain, at))
+    axes.set_ylim(bottom=0)
+    style.key(axes, ("● observed", BLUE), ("— predicted", ORANGE))
+    return axes
+
+
+def _ratios(ratios: dict[str, Measure], factor: str, where: str) -> Axes:
+    axes = style.listed_chart(f"By {factor}", f"Observed over expected, {where}", list(ratios))
+    (ratio, low, high), lines = _columns(list(ratios.values())), np.arange(len(ratios))
+    style.strokes(axes, low, lines, high, lines)
+    axes.plot(ratio, lines, "o", color=BLUE, markersize=2.8)
+    style.guide(axes, x=1)
+    if axes.get_xlim()[1] > (widest := max(WIDEST_RATIO, 1.1 * ratio.max())):
+        axes.set_xlim(0, widest)
+    return axes

@@ -1,0 +1,108 @@
+"""Which metrics the report shows, and their numbers as text. The templates name and explain them."""
+
+from typing import Any
+
+from selreport.numbers import UNDEFINED, decimals, fixed, sig
+from selreport.record.metrics import Cell, Measure, Metrics, Scores, SegmentMetrics
+from selreport.record.results import Results
+
+_SHARES = ("sensitivity", "specificity", "ppv", "npv", "accuracy")
+_PERCENTS = ("median_percent_error", "mean_percent_error")
+_PLACES = dict.fromkeys(("auc", "gini", "ks", "r_squared"), 3) | dict.fromkeys(
+    ("lift", "observed_expected", "calibration_slope", "calibration_intercept"), 2
+)
+_SAME_AS_LOSS = {"mse": "rmse", "mae": "mae", "brier": "brier", "error_rate": "accuracy"}
+_BY_SEGMENT = {
+    "probability": ("auc", "observed_expected", "sensitivity", "specificity"),
+    "amount": ("observed_expected", "lift", "mae"),
+    "continuous": ("r_squared", "mae", "bias", "median_percent_error"),
+}
+
+
+def metrics_view(results: Results) -> dict[str, Any] | None:
+    if (metrics := results.metrics) is None:
+        return None
+    sets = [scores for scores in (metrics.held_out, metrics.test) if scores]
+    # The study's own loss is in the section on performance, corrected for the choice.
+    names = dict.fromkeys(name for scores in sets for name in scores.measures)
+    names.pop(_SAME_AS_LOSS.get(results.response.loss, ""), None)
+    leading = leading_scores(metrics)
+    return {
+        "lines": {name: [_shown(name, scores.measures.get(name)) for scores in sets] for name in names},
+        "on_test": leading is metrics.test,
+        "leading": {name: _shown(name, measure) for name, measure in leading.measures.items()},
+        "ranks": _excludes(leading.measures.get("lift"), 1) and leading.measures["lift"].estimate > 1,
+        "explains": "r_squared" in leading.measures and leading.measures["r_squared"].estimate > 0,
+        "grades": [_grade(cell) for cell in leading.grades] if metrics.kind == "probability" else [],
+        "segments": {
+            column: _segments(segments, _BY_SEGMENT[metrics.kind])
+            for column, segments in metrics.held_out.segments.items()
+        },
+    }
+
+
+def leading_scores(metrics: Metrics) -> Scores:
+    """The test set outranks cross-validation, so tables and charts that show one set show that one."""
+    return metrics.test or metrics.held_out
+
+
+def _shown(name: str, measure: Measure | None, *, gap: bool = False) -> dict[str, str]:
+    """An estimate and the ends of its interval, all with the same decimals."""
+    if measure is None:
+        return {"value": UNDEFINED, "range": ""}
+    factor = 100 if name in (*_SHARES, "rate", "net_benefit") else 1
+    mark = "%" if name in (*_SHARES, *_PERCENTS, "rate") and not gap else ""
+    value, *ends = (factor * one for one in (measure.estimate, measure.low, measure.high) if one is not None)
+    size = max(map(abs, (value, *ends))) if name == "bias" or gap or not value else abs(value)
+    if name in _PLACES:
+        places = _PLACES[name]
+    elif name in (*_SHARES, *_PERCENTS):
+        places = 1
+    else:
+        places = decimals(size, 2 if name in ("rate", "net_benefit", "bias") or gap else 3) if size else 0
+    while ends and places < 8 and fixed(ends[0], places) == fixed(ends[1], places):
+        places += 1
+
+    def written(number: float) -> str:
+        return (fixed(number, places) if places <= 8 and abs(number) < 1e12 else sig(number)) + mark
+
+    return {"value": "+" * (gap and value > 0) + written(value), "range": " to ".join(map(written, ends))}
+
+
+def _excludes(measure: Measure | None, value: float) -> bool:
+    if measure is None or measure.low is None or measure.high is None:
+        return False
+    return not measure.low <= value <= measure.high
+
+
+def _grade(cell: Cell) -> dict[str, Any]:
+    return {
+        "level": cell.level,
+        "rows": cell.rows,
+        "expected": _shown("rate", Measure(estimate=cell.expected, low=None, high=None))["value"],
+        "observed": _shown("rate", cell.observed)["value"],
+        "ratio": _shown("observed_expected", cell.ratio),
+        "apart": _excludes(cell.ratio, 1),
+    }
+
+
+def _segments(segments: list[SegmentMetrics], wanted: tuple[str, ...]) -> dict[str, Any]:
+    names = [name for name in wanted if any(name in one.measures for one in segments)]
+    gaps = [one.gaps[name] for one in segments for name in names if name in one.gaps]
+    return {
+        "names": names,
+        "compared": sum(gap.low is not None for gap in gaps),
+        "apart": sum(_excludes(gap, 0) for gap in gaps),
+        "lines": [
+            {
+                "level": one.level,
+                "rows": one.rows,
+                "measures": [_shown(name, one.measures.get(name)) for name in names],
+                "gaps": [
+                    _shown(name, one.gaps.get(name), gap=True) | {"apart": _excludes(one.gaps.get(name), 0)}
+                    for name in names
+                ],
+            }
+            for one in segments
+        ],
+    }
