@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from selreport.api import metrics
 from selreport.data import open_table
 from selreport.errors import SelreportError, printable
 from selreport.models.glm.prediction import predict
@@ -133,6 +134,26 @@ class Defense(Comparison):
     def expected_error(self) -> ExpectedError:
         """`.estimate`, `.low` and `.high`, in the units of the loss, corrected for selection."""
         return self.record.performance.expected
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """Out of fold, by metric: `estimate`, and `low` and `high` of its 95% interval."""
+        return metrics.overall(metrics.scores(self.record, test=False))
+
+    @property
+    def test_metrics(self) -> pd.DataFrame:
+        """As `.metrics`, on the sealed test set."""
+        return metrics.overall(metrics.scores(self.record, test=True))
+
+    @property
+    def segment_metrics(self) -> pd.DataFrame:
+        """Every metric in each level of `segments`, and its gap to the largest level."""
+        return metrics.by_segment(self.record)
+
+    @property
+    def test_predictions(self) -> pd.DataFrame:
+        """The chosen model's predictions for the sealed test set: `row`, `observed`, `predicted`."""
+        return metrics.sealed_predictions(self._with_rows("its test predictions"))
 
     @property
     def statistics(self) -> dict[str, float | dict[str, float]]:

@@ -1,5 +1,6 @@
 """Running the checks, and gathering what they and the findings give."""
 
+from dataclasses import replace
 from functools import partial
 
 from selreport.checks.inputs import CheckInputs
@@ -10,6 +11,7 @@ from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
 from selreport.findings.limits import absolute_errors, operational_limits
+from selreport.findings.metrics.scores import trade_metrics
 from selreport.findings.paths import describe_paths
 from selreport.findings.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
 from selreport.record.draft import Draft, Finding
@@ -80,12 +82,15 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
             update={"no_independent_fit" if isinstance(gap, str) else "statsmodels_gap": gap}
         ),
         performance=performance,
+        metrics=trade_metrics(summary, inputs.held_out, inputs.agreement, inputs.test),
         checks=checks,
         statistics=classical_statistics(model, inputs.sample),
         stability=stability.model_copy(update={"coefficients": spreads}),
         limits=operational_limits(model, inputs.held_out, validator, segments, performance),
         charts=chart_points(model, results, listed, validator, errors),
     )
+    if inputs.test:
+        summary = replace(summary, tested=(inputs.test.agreement.y, inputs.test.agreement.predicted))
     return summary, Draft(drafted, findings, shortcuts)
 
 

@@ -46,6 +46,14 @@ class Agreement:
     @cached_property
     def slope(self) -> tuple[float, float] | None:
         """The calibration slope, and the p-value of its being 1; None if the predictions have none."""
+        if self.slope_fit is None:
+            return None
+        slope, error, _ = self.slope_fit
+        return slope, float(two_sided((slope - 1) / (np.sqrt(self.inflation) * error), self.units.count - 1))
+
+    @cached_property
+    def slope_fit(self) -> tuple[float, float, Floats] | None:
+        """The calibration slope, its standard error without the inflation, and each row's influence on it."""
         family, y = self.family, self.y
         inside = self.predicted.clip(1e-12, 1 - 1e-12) if family.models_probability else self.predicted
         score = family.link.apply(inside) - self.offset
@@ -62,12 +70,12 @@ class Agreement:
             return None
         slope, influence = fit.coordinates[1] / score.std(), influence * weights / score.std()
         mean = family.link.mean(fit.eta)
-        seen = np.sum(self.units.totals(influence * family.score(y, fit.eta)) ** 2)
+        by_row = influence * family.score(y, fit.eta)
+        seen = np.sum(self.units.totals(by_row) ** 2)
         # The model's own variance, at the recalibrated mean where the family ties the two together.
         per_error = influence * family.link.slope(fit.eta) / family.variance(mean)
         variance = self.variance * family.variance(mean) / family.variance(inside)
-        spread = np.sqrt(self.inflation * max(seen, self.dispersion * per_error**2 @ variance))
-        return float(slope), float(two_sided((slope - 1) / spread, self.units.count - 1))
+        return float(slope), np.sqrt(max(seen, self.dispersion * per_error**2 @ variance)), by_row
 
     def totals(self, segments: Ints) -> Totals:
         observed, expected, whole = (sums_by(segments, self.weights * x) for x in (self.y, self.predicted, 1))

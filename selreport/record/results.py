@@ -5,6 +5,7 @@ from typing import Any, Literal
 from selreport.record.base import Part
 from selreport.record.charts import Charts
 from selreport.record.findings import Check, Limits, Performance, Stability, Verdict
+from selreport.record.metrics import Metrics
 from selreport.record.model import ChosenModel
 from selreport.record.provenance import Provenance
 from selreport.record.selection import Choice, EvidenceRow, Path
@@ -27,6 +28,7 @@ class Results(Part):
     choice: Choice
     model: ChosenModel
     performance: Performance
+    metrics: Metrics | None = None
     checks: list[Check]  # each code at most once: failures, then cautions, the gravest first; then the rest
     statistics: dict[str, float | dict[str, float]]  # the classical statistics that apply
     stability: Stability

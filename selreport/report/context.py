@@ -11,6 +11,7 @@ from selreport.record.results import Results
 from selreport.record.selection import Choice
 from selreport.report.cases import gap_case, report_cases, responses_differ
 from selreport.report.display import Display, clip, p_cell, ratio
+from selreport.report.metrics import metrics_view
 
 
 def comparison_context(display: Display, choice: Choice, selected: str) -> dict[str, Any]:
@@ -51,6 +52,7 @@ def report_context(results: Results) -> dict[str, Any]:
         ],
         "fatal": list(FATAL),
         "case": report_cases(results),
+        "measured": metrics_view(results),
         "largest": _largest,
     }
 

@@ -10,6 +10,7 @@ from selreport.errors import StudyError
 from selreport.study.labels import Label, as_label
 from selreport.study.reading import ReadingOptions
 from selreport.study.schema import ColumnNames
+from selreport.study.threshold import ThresholdOption
 
 FamilyName = Literal["gaussian", "binomial", "poisson", "negbin", "gamma", "tweedie"]
 LinkName = Literal["identity", "log", "inverse", "logit", "probit", "cloglog"]
@@ -41,7 +42,7 @@ CheckCode = Literal[
     "impossible-predictions",
     "weak-segments",
 ]
-Section = Literal["selection", "performance", "residuals", "sensitivity", "feasibility", "risks"]
+Section = Literal["selection", "performance", "metrics", "residuals", "sensitivity", "feasibility", "risks"]
 
 FAMILY_OPTIONS: dict[str, FamilyName] = {"power": "tweedie"}  # those that belong to one family
 
@@ -104,6 +105,11 @@ class Options(ReadingOptions):
         {}, description="The cost of collecting each variable."
     )
     segments: ColumnNames = Field((), description="Columns to break the error down by.")
+    threshold: ThresholdOption | None = Field(
+        None,
+        description="The probability above which a row is flagged, or the two errors' costs, as in "
+        "false_positive=1,false_negative=4. The event rate unless set.",
+    )
     labels: dict[str, Annotated[Label, BeforeValidator(as_label)]] = Field(
         {}, description="Display names for columns, or a name and a unit."
     )

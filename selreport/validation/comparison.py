@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from selreport.core.exclusions import TableRows
 from selreport.data import Table
-from selreport.errors import DataError, SelreportError, listing
+from selreport.errors import DataError, SelreportError, StudyError, listing
 from selreport.study import Candidate, Options
 from selreport.validation.candidates import CandidateSet
 from selreport.validation.choice import asked_for
@@ -41,6 +41,11 @@ def run_comparison(
             sealed = seal_table(table.open_new_rows(options.test_data), complete, formulas, options)
         likelihood = defending and options.deciding_rule in CRITERIA
         validator = Validator.on(candidates, sample, workers)
+        if options.threshold is not None and not validator.response.is_probability:
+            raise StudyError(
+                f"'threshold' is a cut-off on a probability, and {validator.response.name} is not modelled "
+                "as a binary outcome. Drop the option."
+            )
         results = validator.run(likelihood=likelihood)
         # The rows that only a failed candidate could not use go back in.
         rest = replace(candidates, withdrawn=results.failures)

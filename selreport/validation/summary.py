@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from selreport.arrays import Floats
 from selreport.core import Sample
 from selreport.core.exclusions import ExclusionLog, TableRows
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, MOST_LEVERAGE
@@ -33,6 +34,7 @@ class Summary:
     index: int  # of the selected entry
     override: Override | None
     contender_checks: ContenderChecks = field(default_factory=dict)
+    tested: tuple[Floats, Floats] | None = None  # the sealed outcomes and their predictions, once scored
 
     @property
     def options(self) -> Options:
