@@ -1,5 +1,6 @@
 """Running the checks, and gathering what they and the findings give."""
 
+from dataclasses import replace
 from functools import partial
 
 from selreport.checks.grading import not_assessed
@@ -12,6 +13,7 @@ from selreport.findings.classical import classical_statistics
 from selreport.findings.effects import describe_effects
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
 from selreport.findings.limits import absolute_errors, operational_limits
+from selreport.findings.metrics.scores import trade_metrics
 from selreport.findings.paths import describe_paths
 from selreport.findings.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
 from selreport.record.draft import Draft, Finding
@@ -82,6 +84,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
             update={"no_independent_fit" if isinstance(gap, str) else "statsmodels_gap": gap}
         ),
         performance=performance,
+        metrics=trade_metrics(summary, inputs.held_out, inputs.agreement, inputs.test),
         checks=checks,
         statistics=classical_statistics(model, inputs.sample),
         stability=stability.model_copy(update={"coefficients": spreads}),
@@ -90,6 +93,8 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         effects=describe_effects(model, validator, errors),
         exposure=inputs.exposure,
     )
+    if inputs.test:
+        summary = replace(summary, tested=(inputs.test.agreement.y, inputs.test.agreement.predicted))
     return summary, Draft(drafted, findings, shortcuts)
 
 

@@ -12,6 +12,7 @@ from selreport.record.selection import Choice
 from selreport.report.cases import gap_case, report_cases, responses_differ
 from selreport.report.display import Display, clip, p_cell, ratio
 from selreport.report.headlines import effect_cases
+from selreport.report.metrics import metrics_view
 
 
 def comparison_context(display: Display, choice: Choice, selected: str) -> dict[str, Any]:
@@ -58,6 +59,7 @@ def report_context(results: Results) -> dict[str, Any]:
         "fatal": list(fatal_checks(results.study.options)),
         "case": report_cases(results),
         "says": effect_cases(results),
+        "measured": metrics_view(results),
         "largest": _largest,
     }
 
