@@ -1,0 +1,155 @@
+"""95% intervals for new rows, from a record's plain values."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats
+from selreport.core.family import make_family
+from selreport.core.links import LINKS
+from selreport.core.predictive import predictive
+from selreport.core.sample import read_variables
+from selreport.data import Table
+from selreport.errors import DataError, SelreportError, StudyError
+from selreport.findings.intervals import FEWEST_GROUPS, FEWEST_ROWS, leverage, spread_sources
+from selreport.findings.spread import log_variance
+from selreport.formula import parse_formula
+from selreport.formula.syntax import parse_sides
+from selreport.models.glm.prediction import NewRows, new_rows, on_response_scale
+from selreport.numbers import counted
+from selreport.record.intervals import Covariance, Intervals, Spread
+from selreport.record.model import BackTransform, ChosenModel
+from selreport.study import Options
+
+FAR = 0.25  # of the range of the fitted values, beyond either end
+
+_NO_SPREAD = {
+    "binary": "A yes-or-no outcome has no prediction interval: the predicted probability says all that "
+    "is known of it. For the uncertainty of that probability, use interval='confidence'.",
+    "too few rows": f"A prediction interval is set by out-of-fold errors, and fewer than {FEWEST_ROWS} rows "
+    "have one. Use more rows, or a split that scores them all.",
+    "too few groups": f"A prediction interval is set by out-of-fold errors, and fewer than {FEWEST_GROUPS} "
+    "groups have them. Use more groups, or a split that scores them all.",
+}
+_CAVEATS = {
+    "search": "they take no account of the search that chose the model's terms.",
+    "separation": "the outcome is predicted perfectly in some rows, where the data set no limit on an effect.",
+    "correction": "one correction brings every mean back from the transformed response, but its errors vary "
+    "more in some rows than in others, which biases those means. A log link needs no correction.",
+    "variance": "they use classical standard errors, and robust ones are clearly larger. `defend` changes to "
+    "those when its unequal-variance or dispersion check does not pass.",
+}
+
+
+def predict_interval(
+    kind: object, model: ChosenModel, intervals: Intervals | None, table: Table, options: Options
+) -> pd.DataFrame:
+    if kind not in ("prediction", "confidence"):
+        raise StudyError(
+            f"interval={kind!r} is not known. Use 'prediction' for a new outcome, or 'confidence' for its mean."
+        )
+    if intervals is None:
+        raise SelreportError(
+            "This record was written before selreport stored what intervals need. Run the study again for "
+            "them, or predict without 'interval'."
+        )
+    if kind == "prediction" and isinstance(intervals.spread, str):
+        raise SelreportError(_NO_SPREAD[intervals.spread])
+    if kind == "confidence" and intervals.covariance is None:
+        why = "A penalty biases the coefficients on purpose, so this" if model.origin == "penalty" else "This"
+        raise SelreportError(
+            f"{why} model has no standard errors and no confidence interval. Fit a formula without a penalty."
+        )
+    rows = new_rows(model, table, options.functions)
+    predicted = on_response_scale(model, rows.eta)
+    if kind == "prediction" and isinstance(intervals.spread, Spread):
+        ends = _prediction(model, intervals.spread, intervals.covariance, rows, table, options)
+    elif intervals.covariance:
+        ends = _confidence(model, intervals.covariance, rows, predicted)
+    return pd.DataFrame({"predicted": predicted, "low": ends[0], "high": ends[1]}, index=table.rows)
+
+
+def _std_errors(covariance: Covariance, rows: NewRows) -> Floats:
+    return np.asarray(np.linalg.norm(rows.matrix[:, covariance.columns] @ covariance.root(), axis=1))
+
+
+def _confidence(model: ChosenModel, covariance: Covariance, rows: NewRows, predicted: Floats) -> Floats:
+    for caveat in covariance.caveats:
+        _warn(f"These confidence intervals may be too narrow: {_CAVEATS[caveat]}")
+    etas = rows.eta + np.outer([-1, 1], covariance.critical * _std_errors(covariance, rows))
+    if LINKS[model.link].direction < 0:  # the mean grows without limit as eta falls to zero
+        etas = np.where(rows.eta > 0, np.maximum(etas, 0), np.nan)
+    if (back := model.back_transform) is None:
+        return np.sort(on_response_scale(model, etas), axis=0)
+    low, high = _inverted(etas, back)
+    extra = covariance.critical * covariance.correction_error
+    if back.function == "log":
+        reach = np.hypot(np.log((high + back.shift) / (low + back.shift)) / 2, extra / back.correction)
+        return (predicted + back.shift) * np.exp([-reach, reach]) - back.shift
+    low, high = low + back.correction, np.maximum(high + back.correction, predicted)
+    return np.array([predicted - np.hypot(predicted - low, extra), predicted + np.hypot(high - predicted, extra)])
+
+
+def _prediction(
+    model: ChosenModel,
+    spread: Spread,
+    covariance: Covariance | None,
+    rows: NewRows,
+    table: Table,
+    options: Options,
+) -> Floats:
+    family = make_family(model.family, model.link, options).with_shape(spread.shape)
+    precisions, mean = _precisions(model, table, options), family.link.mean(rows.eta)
+    sources = spread_sources(rows.eta, rows.offset, precisions, rows.matrix)
+    variance = family.variance(mean) / precisions
+    if covariance:
+        variance *= 1 + leverage(family, rows.eta, _std_errors(covariance, rows), spread.dispersion * variance)
+    variance *= np.exp(spread.level + log_variance(spread.ramps, sources))
+
+    least, most = spread.seen
+    margin = FAR * (most - least) + 1e-9 * (abs(least) + np.abs(rows.offset))
+    if (far := (sources[:, 0] < least - margin) | (sources[:, 0] > most + margin)).any():
+        _warn(
+            f"The prediction lies far outside the fitted values in {counted(far.sum(), 'row')}, first in row "
+            f"{table.rows[far.argmax()]}. No error was seen there, so the interval may be too narrow."
+        )
+    ends = np.full((2, len(mean)), np.nan)
+    known = np.isfinite(variance) & (family.normal_errors | (mean > 0))
+    if known.any():
+        ends[:, known] = predictive(family, mean[known], variance[known], precisions[known]).interval(spread.cuts)
+    return ends if model.back_transform is None else _inverted(ends, model.back_transform)
+
+
+def _inverted(ends: Floats, back: BackTransform) -> Floats:
+    """The outcomes that these values of the left side stand for, in order."""
+    inner = (ends - back.constant) / back.slope
+    if back.function != "identity":
+        inner = np.exp(inner) if back.function == "log" else inner.clip(0) ** 2
+    return np.sort(inner, axis=0) - back.shift
+
+
+def _precisions(model: ChosenModel, table: Table, options: Options) -> Floats:
+    """Each new row's weight or number of trials, on which the width of its interval depends."""
+    left = parse_sides(model.formula)[0]
+    if options.weights:
+        name = table.require(options.weights, "A prediction interval needs each row's weight. Option 'weights'")
+        if (values := table.columns([name])[name]).dtype.kind != "f":
+            raise DataError(f"Option 'weights' needs a column of numbers, and {name!r} is not one.")
+        precisions = np.asarray(values, dtype=float)
+    elif (left.kind, left.value) == ("call", "cbind"):
+        try:
+            counts = parse_formula(f"{left.typed} ~ 1", table, (), options.functions).response
+        except SelreportError as error:
+            raise DataError(
+                f"A prediction interval needs each row's number of trials. Give the columns of {left.typed}, "
+                "of which only the total is read."
+            ) from error
+        precisions = np.asarray(counts.evaluate(read_variables(table, counts.variables, ()))).sum(axis=1)
+    else:
+        return np.ones(len(table.rows))
+    return np.where(precisions > 0, precisions, np.nan)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=5)  # the caller of `predict`

@@ -1,0 +1,175 @@
+"""What a model's errors and its covariance say about the intervals of new rows."""
+
+from typing import Literal
+
+import numpy as np
+import scipy
+
+from selreport.arrays import Floats, Ints, stream, thinned
+from selreport.core import Family, FittedModel, Response, Sample, Uncertainty, critical
+from selreport.core.predictive import LEVELS, predictive
+from selreport.findings.spread import fit_ramps, log_variance
+from selreport.record.intervals import Caveat, Covariance, Intervals, Spread
+from selreport.record.model import BackTransform, ChosenModel
+from selreport.record.packing import pack
+from selreport.validation import HeldOut
+from selreport.validation.units import Units
+
+FEWEST_ROWS = 10
+FEWEST_GROUPS = 5
+FEW_FOR_QUANTILES = 40  # with fewer independent errors, none lies beyond the 2.5% point
+MOST_ROWS = 10_000  # enough to fix the coverage to a fifth of a point
+
+
+def describe_intervals(
+    model: FittedModel,
+    chosen: ChosenModel,
+    errors: Uncertainty | None,
+    response: Response,
+    held_out: HeldOut,
+    sample: Sample,
+) -> Intervals:
+    spread = _spread(model, chosen, errors, response, held_out)
+    uneven = isinstance(spread, Spread) and bool(spread.ramps)
+    return Intervals(covariance=errors and _covariance(model, errors, sample, held_out.units, uneven), spread=spread)
+
+
+def spread_sources(eta: Floats, offset: Floats, precisions: Floats, matrix: Floats) -> Floats:
+    """All that the spread of errors may depend on, in the order in which a `Ramp` counts it."""
+    return np.vstack([eta - offset, offset, np.log(precisions), matrix.T]).T
+
+
+def leverage(family: Family, eta: Floats, std_errors: Floats, variance: Floats) -> Floats:
+    """The variance of a fitted mean, as a share of its outcome's."""
+    return (family.link.slope(eta) * std_errors) ** 2 / variance
+
+
+def _covariance(model: FittedModel, errors: Uncertainty, sample: Sample, units: Units, uneven: bool) -> Covariance:
+    width = len(errors.columns)
+    matrix = model.design.matrix(thinned(model.design.n_rows, 2_000))[:, errors.columns]
+    std_errors = errors.of(matrix)
+    # A sandwich from few groups is singular, and would have no one triangular root.
+    ridge = np.eye(width) * (1e-10 * errors.covariance.diagonal().max(initial=0) + 1e-300)
+    root = errors.transform @ np.linalg.cholesky((errors.covariance + ridge)[::-1, ::-1])[::-1, ::-1]
+    # Rounding may move a small standard error by this share. An ill-conditioned design thus gets more digits.
+    slack = np.clip(1e-10 * width**2, 1e-8, 1e-4)
+    small = np.quantile(std_errors[std_errors > 0], 0.05) if std_errors.any() else 1.0
+    sizes = np.array([np.abs(model.design.column(column)).max() for column in errors.columns])
+    steps = np.maximum(slack * small / np.sqrt(width) / sizes, np.abs(root).max(axis=1, initial=0) / 2**52)
+
+    caveats: list[Caveat] = ["search"] if model.terms_chosen else []
+    if uneven and model.outcome.scale and model.outcome.scale.function != "identity":
+        caveats.append("correction")
+    if model.separated:
+        caveats.append("separation")
+    elif errors.kind == "classical" and (robust := model.uncertainty(sample, robust=True)):
+        by_chance = 0.1 + 2 * np.sqrt(width / len(sample))
+        if np.mean(robust.of(matrix) > (1 + by_chance) * std_errors) > 0.1:
+            caveats.append("variance")
+    return Covariance(
+        columns=errors.columns.tolist(),
+        steps=steps.tolist(),
+        packed=pack((root / steps[:, None])[np.triu_indices(width)]),
+        critical=critical(errors.df),
+        correction_error=_correction_error(model, units),
+        caveats=caveats,
+    )
+
+
+def _correction_error(model: FittedModel, units: Units) -> float:
+    """The correction is a mean over the residuals, whose error the coefficients' covariance leaves out."""
+    outcome, scale = model.outcome, model.outcome.scale
+    if scale is None or scale.function == "identity":
+        return 0.0
+    residuals, correction = (outcome.y - model.eta) / scale.slope, outcome.correction(model.eta)
+
+    def variance(values: Floats) -> float:
+        totals = units.totals(outcome.weights * values) / outcome.weights.sum()
+        return float(totals @ totals * units.count / (units.count - 1))
+
+    if scale.function == "sqrt":
+        return variance(residuals**2 - correction) ** 0.5
+    # What the mean residual contributes is already in the intercept's error.
+    return max(variance(np.exp(residuals) - correction) - variance(correction * residuals), 0) ** 0.5
+
+
+def _spread(
+    model: FittedModel, chosen: ChosenModel, errors: Uncertainty | None, response: Response, held_out: HeldOut
+) -> Spread | Literal["binary", "too few rows", "too few groups"]:
+    if response.event is not None:
+        return "binary"
+    family, rows = model.family, np.flatnonzero(held_out.scored)
+    if len(rows) > MOST_ROWS:
+        rows = np.sort(stream(0, "interval rows").choice(rows, MOST_ROWS, replace=False))
+    mean = _as_modelled(held_out.mean[rows], chosen.back_transform)
+    possible = np.isfinite(family.link.apply(mean)) & (family.normal_errors | (mean > 0))
+    rows, mean = rows[possible], mean[possible]
+    outcome, units, eta = model.outcome.take(rows), held_out.units.take(rows), family.link.apply(mean)
+    if len(rows) < FEWEST_ROWS:
+        return "too few rows"
+    if units.kind == "group" and units.count < FEWEST_GROUPS:
+        return "too few groups"
+
+    matrix, shares, misses = model.design.matrix(rows), outcome.shares, outcome.y - mean
+    variance = family.variance(mean) / outcome.precisions
+    dispersion = max(np.average(misses**2 / variance, weights=shares), 1e-200)
+    if errors:
+        # Left out of the fit, a row of leverage h has an error of 1 / (1 - h) times its variance.
+        std_errors = errors.of(matrix[:, errors.columns])
+        variance /= 1 - leverage(family, eta, std_errors, dispersion * variance).clip(max=0.5)
+    sources = spread_sources(eta, model.offset[rows], outcome.precisions, matrix[:, _built(model, chosen)])
+    # Absolute errors bear heavy tails better, but near zero they do not scale with the standard deviation.
+    ramps = fit_ramps(misses / np.sqrt(variance), sources, shares, units, 2 if family.has_point_masses else 1)
+    variance *= np.exp(log_variance(ramps, sources))
+    level = max(np.average(misses**2 / variance, weights=shares), 1e-200)
+    scores = predictive(family, mean, level * variance, outcome.precisions).scores(outcome.y)
+    fitted = model.eta - model.offset
+    return Spread(
+        shape=float(family.shape),
+        dispersion=dispersion,
+        level=np.log(level),
+        ramps=ramps,
+        cuts=_cuts(scores, shares, units, len(ramps)).tolist(),
+        seen=(fitted.min(), fitted.max()),
+    )
+
+
+def _built(model: FittedModel, chosen: ChosenModel) -> Ints:
+    """The columns that new rows will have."""
+    places = {name: place for place, name in enumerate(model.design.columns)}
+    names = places if chosen.built_columns is None else chosen.built_columns
+    return np.array([places[name] for name in names], dtype=np.intp)
+
+
+def _as_modelled(predicted: Floats, back: BackTransform | None) -> Floats:
+    """Undoes a back-transform."""
+    if back is None:
+        return predicted
+    inner = predicted + back.shift
+    if back.function == "log":
+        inner = np.log(inner / back.correction)
+    elif back.function == "sqrt":
+        inner = np.sqrt((inner - back.correction).clip(0))
+    return back.slope * inner + back.constant
+
+
+def _cuts(scores: Floats, shares: Floats, units: Units, ramps: int) -> Floats:
+    """The values below which a new row's score falls with the chances in `LEVELS`."""
+    count, levels = shares.sum() ** 2 / (shares @ shares), np.array(LEVELS)
+    order = np.argsort(scores, kind="stable")
+    # A new score falls below the i-th of n with a chance of i / (n + 1).
+    ranks = (shares[order].cumsum() - shares[order] / 2) / shares.sum() * count + 0.5
+    centre = np.average(scores, weights=shares)
+    reach = np.interp(levels * (count + 1), ranks, scores[order]) - centre
+
+    # Satterthwaite's degrees of freedom, for the part of the variance between units and the part within.
+    size = np.bincount(units.of)[units.of].mean()
+    between = min((units.design_effect(scores, shares) - 1) / (size - 1), 1) if size > 1 else 0
+    df = 1 / (between**2 / max(units.count - 1, 1) + (1 - between) ** 2 / max(count - 1, 1))
+    reach *= critical(df) / critical(count - 1)
+    if min(df, count) < FEW_FOR_QUANTILES:
+        sd = np.sqrt(np.average((scores - centre) ** 2, weights=shares) * (1 + 1 / df))
+        by_t = sd * scipy.special.stdtrit(df, levels)
+        reach = np.where(levels < 0.5, np.minimum(reach, by_t), np.maximum(reach, by_t))
+    # The ramps were fitted to these same errors, and flatter them.
+    return centre + reach * (1 + 2 * ramps / count)

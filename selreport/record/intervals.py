@@ -1,0 +1,71 @@
+"""What it takes to put a 95% interval around a new row's prediction."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from selreport.arrays import Floats
+from selreport.record.base import Part
+from selreport.record.packing import unpack
+
+Caveat = Literal["search", "separation", "variance", "correction"]
+
+
+class Covariance(Part):
+    """The coefficients' covariance as R R', with R upper triangular.
+
+    A root keeps the digits that the covariance itself would lose to a raw polynomial.
+    """
+
+    columns: list[int]  # of the design: one for each row of R
+    steps: list[float]  # each row of R is a whole multiple of its step
+    packed: str  # those multiples, row by row from the diagonal on
+    critical: float  # the standard errors from an estimate to the end of its interval
+    correction_error: float  # the standard error that a back-transform's correction adds
+    caveats: list[Caveat]  # why intervals from it may be too narrow
+
+    def root(self) -> Floats:
+        root, places = np.zeros((len(self.columns),) * 2), np.triu_indices(len(self.columns))
+        root[places] = unpack(self.packed, len(places[0]))
+        return root * np.array(self.steps)[:, None]
+
+    def packs_the_same(self, other: Self) -> bool:
+        """But for the rounding and the arithmetic of another machine."""
+        if self.columns != other.columns:
+            return False
+        root = self.root()
+        slack = 1.5 * np.array(self.steps) + 1e-6 * np.abs(root).max(axis=1, initial=0)
+        return bool((np.abs(root - other.root()) <= slack[:, None]).all())
+
+    @model_validator(mode="after")
+    def _require_whole(self) -> Self:
+        if len(self.packed) * 100 < len(self.columns) * (len(self.columns) - 1) / 2:  # more than zlib can do
+            raise ValueError("its packed numbers are too few")
+        self.root()
+        return self
+
+
+class Ramp(Part):
+    """Between `low` and `high`, the log of the errors' variance rises with one source at this slope."""
+
+    source: int  # 0: the linear predictor less its offset; 1: the offset; 2: the log weight; then the columns
+    low: float
+    high: float
+    slope: float
+
+
+class Spread(Part):
+    """How out-of-fold errors were distributed, on the scale that the model was fitted on."""
+
+    shape: float  # of the family
+    dispersion: float  # their mean square, over the family's variance
+    level: float  # the log of that ratio where every ramp is at its `low`
+    ramps: list[Ramp]
+    cuts: list[float]  # their normal scores at 2.5%, 5%, 95% and 97.5%
+    seen: tuple[float, float]  # the range of source 0
+
+
+class Intervals(Part):
+    covariance: Covariance | None  # None without standard errors, as after a penalty
+    spread: Spread | Literal["binary", "too few rows", "too few groups"]  # or why there is none
