@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from selreport.data import open_table
 from selreport.errors import SelreportError, printable
 from selreport.models.glm.prediction import predict
 from selreport.record.findings import ExpectedError, Verdict
+from selreport.record.intervals import Intervals
 from selreport.record.selection import EvidenceRow
 from selreport.validation.summary import Summary
 from selreport.validation.workers import numerics
@@ -90,11 +91,36 @@ class Comparison:
             raise SelreportError(f"A saved record holds no rows. Run the study again for {wanted}.")
         return self._summary
 
-    def predict(self, new: object) -> pd.Series:
-        """The chosen model's mean for each new row, on the response's scale; NaN if an input is missing."""
+    @cached_property
+    def _intervals(self) -> Intervals | None:
+        if not isinstance(summary := self.parts, Summary):
+            return summary.intervals
+        from selreport.findings.intervals import describe_intervals
+
+        results, sample = summary.results, summary.validator.sample
+        model, held_out = results.model(summary.index), results.held_out(summary.index)
+        errors = model.uncertainty(sample)
+        return describe_intervals(model, summary.model, errors, results.response, held_out, sample)
+
+    @overload
+    def predict(self, new: object, interval: None = None) -> pd.Series: ...
+
+    @overload
+    def predict(self, new: object, interval: Literal["prediction", "confidence"]) -> pd.DataFrame: ...
+
+    def predict(self, new: object, interval: str | None = None) -> pd.Series | pd.DataFrame:
+        """The chosen model's mean for each new row, on the response's scale; NaN if an input is missing.
+
+        With `interval`, a DataFrame of `predicted`, `low` and `high`, at 95%: "prediction" is for the row's
+        outcome, and "confidence" for its mean.
+        """
         options = self.parts.study.options
         table = open_table(new, options, self.parts.data.source)
         with numerics():
+            if interval is not None:
+                from selreport.api.intervals import predict_interval
+
+                return predict_interval(interval, self.parts.model, self._intervals, table, options)
             predicted = predict(self.parts.model, table, options.functions)
         return pd.Series(predicted, index=table.rows, name="predicted")
 

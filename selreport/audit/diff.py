@@ -39,6 +39,9 @@ def result_pairs(first: Record, second: Record) -> list[Pair]:
         one.model_dump(mode="json", exclude=inputs, exclude_unset=one.provenance.method < latest)
         for one in (first, second)
     )
+    was, now = (record.intervals and record.intervals.covariance for record in (first, second))
+    if was and now and was.packs_the_same(now):  # as text, the least difference would count
+        others["intervals"]["covariance"]["packed"] = was.packed
     return list(pairs(ones, others))
 
 

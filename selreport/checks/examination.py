@@ -8,6 +8,7 @@ from selreport.checks.registry import Subject, registry
 from selreport.checks.verdict import arrange, judge
 from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
+from selreport.findings.intervals import describe_intervals
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
 from selreport.findings.limits import absolute_errors, operational_limits
 from selreport.findings.paths import describe_paths
@@ -65,6 +66,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         shortcuts["unpenalised"] = {}
     spreads = findings["coefficient-stability"].facts.get("spreads", [])
     segments = findings["weak-segments"].facts.get("segments", [])
+    chosen = model.record(inputs.designs, errors)
     drafted = Results(
         selected=summary.selected,
         verdict=verdict,
@@ -76,7 +78,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         evidence=summary.evidence,
         paths=describe_paths(results, options, validator.workers),
         choice=summary.choice,
-        model=model.record(inputs.designs, errors).model_copy(
+        model=chosen.model_copy(
             update={"no_independent_fit" if isinstance(gap, str) else "statsmodels_gap": gap}
         ),
         performance=performance,
@@ -85,6 +87,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         stability=stability.model_copy(update={"coefficients": spreads}),
         limits=operational_limits(model, inputs.held_out, validator, segments, performance),
         charts=chart_points(model, results, listed, validator, errors),
+        intervals=describe_intervals(model, chosen, errors, inputs.response, inputs.held_out, inputs.sample),
     )
     return summary, Draft(drafted, findings, shortcuts)
 

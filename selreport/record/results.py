@@ -5,6 +5,7 @@ from typing import Any, Literal
 from selreport.record.base import Part
 from selreport.record.charts import Charts
 from selreport.record.findings import Check, Limits, Performance, Stability, Verdict
+from selreport.record.intervals import Intervals
 from selreport.record.model import ChosenModel
 from selreport.record.provenance import Provenance
 from selreport.record.selection import Choice, EvidenceRow, Path
@@ -32,6 +33,7 @@ class Results(Part):
     stability: Stability
     limits: Limits
     charts: Charts
+    intervals: Intervals | None = None  # earlier records have none
 
 
 class Record(Results):

@@ -1,7 +1,7 @@
 """Prediction from a record's plain values."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,18 @@ from selreport.formula import Scale, apply_blueprint
 from selreport.record.model import ChosenModel
 
 
+class NewRows(NamedTuple):
+    matrix: Floats  # the columns that the blueprint builds
+    offset: Floats
+    eta: Floats  # the offset included
+
+
 def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
     """Means on the response's scale; NaN for a row with a missing input."""
+    return on_response_scale(model, new_rows(model, table, functions).eta)
+
+
+def new_rows(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> NewRows:
     texts = [name for name, kind in model.blueprint.kinds.items() if kind == "categories"]
     columns = read_variables(table, model.blueprint.variables, texts)
     matrix, offset = apply_blueprint(model.blueprint, columns, table.rows, functions)
@@ -30,8 +40,12 @@ def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[.
                 f"Row {table.rows[beyond.argmax()]} cannot be predicted: it depends on {alias.term}, whose "
                 "effect the fitted rows did not determine. Leave such rows out, or fit without that term."
             )
-    eta = matrix @ np.array([estimates[term] for term in built])
-    mean = LINKS[model.link].mean(eta if offset is None else eta + offset)
+    offset = np.zeros(len(matrix)) if offset is None else offset
+    return NewRows(matrix, offset, matrix @ np.array([estimates[term] for term in built]) + offset)
+
+
+def on_response_scale(model: ChosenModel, eta: Floats) -> Floats:
+    mean = LINKS[model.link].mean(eta)
     if (back := model.back_transform) is None:
         return mean
     return back_transform(mean, Scale(back.function, back.slope, back.shift, back.constant), back.correction)
