@@ -1,0 +1,172 @@
+"""The table that describes the analysed rows."""
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats, Ints, Mask, thinned
+from selreport.core import FittedModel, Response, Sample
+from selreport.core.response import spell
+from selreport.data import Column, clock
+from selreport.numbers import decimals
+from selreport.record.description import DescribedVariable, Description, Line, Stratum
+
+MOST_LINES = 40
+MOST_LEVELS = 6
+MOST_STRATA = 4
+FEWEST_ROWS = 5  # a summary of fewer would be nearly the rows themselves
+SKEWED = 1  # beyond this skewness a mean and SD mislead
+
+Strata = list[tuple[Stratum, Mask]]
+
+
+def describe_data(model: FittedModel, response: Response, sample: Sample, by: str | None) -> Description:
+    """Split by the column `by`; without one, by a binary outcome. Sampling weights weight all but the counts."""
+    outcome: Column = response.y
+    if response.event is not None:
+        outcome = pd.Categorical.from_codes(response.y.astype(int), _outcome_levels(model, response, sample))
+        by = by or response.name
+    columns = {response.name: outcome} | {name: sample.columns[name] for name in model.step.variables}
+    factors = _factors(model)
+    strata: Strata = [(Stratum(kind="all", rows=len(sample)), np.ones(len(sample), dtype=bool))]
+    if by is not None:
+        strata += _split(_as_described(columns.pop(by) if by in columns else sample.columns[by], by in factors))
+
+    variables: list[DescribedVariable] = []
+    for name, column in columns.items():
+        if name != response.name or response.event is not None:
+            column = _as_described(column, name in factors)
+        if isinstance(column, pd.Categorical):
+            described = _levels(name, column, strata, model.outcome.shares)
+        else:
+            described = _numbers(name, column, strata, response.sampling)
+        if sum(len(one.lines) for one in [*variables, described]) > MOST_LINES:
+            break
+        variables.append(described)
+    return Description(
+        by=by, strata=[one for one, _ in strata], variables=variables, left_out=len(columns) - len(variables)
+    )
+
+
+def _outcome_levels(model: FittedModel, response: Response, sample: Sample) -> pd.Index:
+    values = model.formula.response.evaluate(sample.columns)
+    return pd.Index([spell(values[int(response.y.argmin())]), response.event])
+
+
+def _factors(model: FittedModel) -> set[str]:
+    """The columns whose own values the model takes as levels."""
+    calls = (one for one in model.formula.expressions if one.kind == "call")
+    inputs = (call.args[0] for call in calls if call.value in ("factor", "ordered", "C", "relevel"))
+    return {one.value for one in inputs if one.kind == "column"}
+
+
+def _as_described(column: Column, is_factor: bool) -> Column:
+    """Levels for a factor, and for a number that takes two values."""
+    if isinstance(column, pd.Categorical):
+        return column.rename_categories(str).remove_unused_categories()
+    if column.dtype.kind == "M":
+        return clock(column).astype("datetime64[D]")
+    if is_factor or (len(set(column[thinned(len(column), 100)])) <= 2 and len(pd.unique(column)) <= 2):
+        codes, values = pd.factorize(column, sort=True)
+        return pd.Categorical(np.array([spell(value) for value in values.tolist()])[codes]).reorder_categories(
+            list(dict.fromkeys(map(spell, values.tolist())))
+        )
+    return column
+
+
+def _commonest(column: pd.Categorical, most: int) -> Ints:
+    """The codes of all levels if there is room, or else of the commonest, leaving one place for the rest."""
+    sizes = np.bincount(column.codes)
+    return np.sort(np.argsort(-sizes, kind="stable")[: most - (len(sizes) > most)])
+
+
+def _split(column: Column) -> Strata:
+    if isinstance(column, np.ndarray) and (column.dtype.kind == "M" or len(pd.unique(column)) <= MOST_STRATA):
+        column = _date_thirds(column) if column.dtype.kind == "M" else _as_described(column, True)
+    if isinstance(column, pd.Categorical):
+        kept = _commonest(column, MOST_STRATA)
+        strata = [
+            (Stratum(kind="level", rows=int(rows.sum()), level=column.categories[code]), rows)
+            for code in kept
+            for rows in [column.codes == code]
+        ]
+        rest = ~np.isin(column.codes, kept)
+        return [*strata, (Stratum(kind="others", rows=int(rest.sum())), rest)] if rest.any() else strata
+    cuts, places = _thirds(column)
+    return [
+        (Stratum(kind="range", rows=int((places == place).sum()), above=above, up_to=up_to), places == place)
+        for place, (above, up_to) in enumerate(zip([None, *cuts], [*cuts, None], strict=True))
+    ]
+
+
+def _thirds(values: Floats) -> tuple[list[float], Ints]:
+    """The cuts, rounded as they are shown, and each row's part. Ties may leave only two parts."""
+    cuts = np.quantile(values, [1 / 3, 2 / 3], method="lower")
+    cuts = cuts.round(decimals(cuts[1] - cuts[0] or values.std(), 2))
+    cuts = np.unique(cuts[(values.min() <= cuts) & (cuts < values.max())])
+    if not len(cuts):
+        cuts = values[values < values.max()].max(keepdims=True)
+    return cuts.tolist(), np.searchsorted(cuts, values)
+
+
+def _date_thirds(dates: Column) -> pd.Categorical:
+    days = pd.Series(dates)
+    parts = days.groupby(pd.qcut(days, 3, labels=False, duplicates="drop").fillna(0))
+    return pd.Categorical(parts.transform("min").astype(str) + " to " + parts.transform("max").astype(str))
+
+
+def _levels(name: str, column: pd.Categorical, strata: Strata, shares: Floats) -> DescribedVariable:
+    count, kept = len(column.categories), _commonest(column, MOST_LEVELS)
+    # Of two levels, one says all.
+    members = {column.categories[code]: [code] for code in (kept[1:] if count == 2 else kept)}
+    if count > len(kept):
+        members[None] = np.setdiff1d(np.arange(count), kept).tolist()
+    tallies = [
+        [np.bincount(column.codes[rows], weights, count) for weights in (None, shares[rows])] for _, rows in strata
+    ]
+    lines = [
+        Line(
+            level=level,
+            cells=[
+                [counts[codes].sum(), _rounded(100 * weighted[codes].sum() / weighted.sum(), 1)]
+                if counts.sum() >= FEWEST_ROWS
+                else []
+                for counts, weighted in tallies
+            ],
+        )
+        for level, codes in members.items()
+    ]
+    return DescribedVariable(name=name, summary="shares", decimals=1, level_count=count, lines=lines)
+
+
+def _numbers(name: str, column: np.ndarray, strata: Strata, sampling: Floats | None) -> DescribedVariable:
+    values, is_date = column.astype(float, copy=False), column.dtype.kind == "M"
+    sd = values.std()
+    standard = (values - values.mean()) / (sd or 1)
+    skewed = is_date or abs(np.mean(standard * standard * standard)) > SKEWED
+
+    def summarise(rows: Mask) -> Floats:
+        part, weights = values[rows], None if sampling is None else sampling[rows]
+        if skewed and weights is None:
+            return np.quantile(part, [0.5, 0.25, 0.75])
+        if skewed:
+            return np.quantile(part, [0.5, 0.25, 0.75], weights=weights, method="inverted_cdf")
+        mean = np.average(part, weights=weights)
+        return np.array([mean, np.sqrt(np.average((part - mean) ** 2, weights=weights) / (1 - 1 / len(part)))])
+
+    cells = [summarise(rows) if one.rows >= FEWEST_ROWS else np.empty(0) for one, rows in strata]
+    spread = (np.ptp(cells[0]) if skewed and len(cells[0]) else 0) or sd
+    places = decimals(spread, 3 if spread >= 10 else 2) if spread else 0
+    if is_date or (skewed and not (np.concatenate(cells) % 1).any()):
+        places = 0
+    return DescribedVariable(
+        name=name,
+        summary="date" if is_date else "median" if skewed else "mean",
+        decimals=places,
+        level_count=0,
+        lines=[Line(cells=[[_rounded(value, places) for value in cell] for cell in cells])],
+    )
+
+
+def _rounded(value: float, places: int) -> float:
+    """First to twelve digits, so that a value half-way between two falls the same way on every machine."""
+    return round(float(f"{value:.12g}"), places)
