@@ -8,6 +8,7 @@ from selreport.checks.registry import Subject, registry
 from selreport.checks.verdict import arrange, judge
 from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
+from selreport.findings.description import describe_data
 from selreport.findings.intervals import describe_intervals
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
 from selreport.findings.limits import absolute_errors, operational_limits
@@ -88,6 +89,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         limits=operational_limits(model, inputs.held_out, validator, segments, performance),
         charts=chart_points(model, results, listed, validator, errors),
         intervals=describe_intervals(model, chosen, errors, inputs.response, inputs.held_out, inputs.sample),
+        description=describe_data(model, inputs.response, inputs.sample, by=None),
     )
     return summary, Draft(drafted, findings, shortcuts)
 

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from selreport.record.base import Part
 from selreport.record.charts import Charts
+from selreport.record.description import Description
 from selreport.record.findings import Check, Limits, Performance, Stability, Verdict
 from selreport.record.intervals import Intervals
 from selreport.record.model import ChosenModel
@@ -34,6 +35,7 @@ class Results(Part):
     limits: Limits
     charts: Charts
     intervals: Intervals | None = None  # earlier records have none
+    description: Description | None = None
 
 
 class Record(Results):

@@ -10,7 +10,9 @@ from selreport.record.findings import FATAL
 from selreport.record.results import Results
 from selreport.record.selection import Choice
 from selreport.report.cases import gap_case, report_cases, responses_differ
+from selreport.report.description import described_cell
 from selreport.report.display import Display, clip, p_cell, ratio
+from selreport.report.equation import equation
 
 
 def comparison_context(display: Display, choice: Choice, selected: str) -> dict[str, Any]:
@@ -52,6 +54,8 @@ def report_context(results: Results) -> dict[str, Any]:
         "fatal": list(FATAL),
         "case": report_cases(results),
         "largest": _largest,
+        "described_cell": described_cell,
+        "equation": lambda: equation(results, context["term"]),
     }
 
 
