@@ -10,7 +10,9 @@ from selreport.checks.registry import Subject, registry
 from selreport.checks.verdict import arrange, judge
 from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
+from selreport.findings.description import describe_data
 from selreport.findings.effects import describe_effects
+from selreport.findings.intervals import describe_intervals
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
 from selreport.findings.limits import absolute_errors, operational_limits
 from selreport.findings.metrics.scores import trade_metrics
@@ -69,6 +71,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         shortcuts["unpenalised"] = {}
     spreads = findings["coefficient-stability"].facts.get("spreads", [])
     segments = findings["weak-segments"].facts.get("segments", [])
+    chosen = model.record(inputs.designs, errors)
     drafted = Results(
         selected=summary.selected,
         verdict=verdict,
@@ -80,7 +83,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         evidence=summary.evidence,
         paths=describe_paths(results, options, validator.workers),
         choice=summary.choice,
-        model=model.record(inputs.designs, errors).model_copy(
+        model=chosen.model_copy(
             update={"no_independent_fit" if isinstance(gap, str) else "statsmodels_gap": gap}
         ),
         performance=performance,
@@ -92,6 +95,8 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         charts=chart_points(model, results, listed, inputs.sample),
         effects=describe_effects(model, validator, errors),
         exposure=inputs.exposure,
+        intervals=describe_intervals(model, chosen, errors, inputs.response, inputs.held_out, inputs.sample),
+        description=describe_data(model, inputs.response, inputs.sample, by=options.exposure),
     )
     if inputs.test:
         summary = replace(summary, tested=(inputs.test.agreement.y, inputs.test.agreement.predicted))

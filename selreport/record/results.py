@@ -4,8 +4,10 @@ from typing import Any, Literal
 
 from selreport.record.base import Part
 from selreport.record.charts import Charts
+from selreport.record.description import Description
 from selreport.record.effects import Effects, Exposure
 from selreport.record.findings import Check, Limits, Performance, Stability, Verdict
+from selreport.record.intervals import Intervals
 from selreport.record.metrics import Metrics
 from selreport.record.model import ChosenModel
 from selreport.record.provenance import Provenance
@@ -37,6 +39,8 @@ class Results(Part):
     charts: Charts
     effects: Effects | None = None  # records of 0.1.0 lack them
     exposure: Exposure | None = None
+    intervals: Intervals | None = None  # earlier records have none
+    description: Description | None = None
 
 
 class Record(Results):

@@ -25,12 +25,13 @@ def report_cases(results: Results) -> dict[str, Any]:
     rivals.sort(key=attrgetter("cv_mean"))
     steady = {path.name: sum(p >= STEADY_SHARE for p in path.inclusion.values()) for path in results.paths}
     lead, rival = _lead(results, chosen, rivals)
-    segments = results.limits.segments
+    segments, options = results.limits.segments, results.study.options
     return {
         **_criteria(results, chosen),
         **_size(results, chosen, rivals),
         "baseline": _baseline(results),
         "offset": bool(results.model.blueprint.offsets),
+        "fullest": bool(options.exposure and not (options.rule or options.choose)),
         "interactions": any(len(term) > 1 for term in results.model.blueprint.terms),
         "rivals": len(rivals),
         "lead": lead,
@@ -55,7 +56,7 @@ def report_cases(results: Results) -> dict[str, Any]:
         "rests_on_acceptance": any(
             one.accepted
             for one in results.checks
-            if one.code in fatal_checks(results.study.options) and one.status == "fail"
+            if one.code in fatal_checks(options) and one.status == "fail"
         ),
         "low_power": (results.validation.effective_rows or results.data.rows) < LOW_POWER_ROWS,
         "same_fit": (results.model.statsmodels_gap or 0) < SAME_FIT,

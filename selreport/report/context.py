@@ -10,7 +10,9 @@ from selreport.record.findings import fatal_checks
 from selreport.record.results import Results
 from selreport.record.selection import Choice
 from selreport.report.cases import gap_case, report_cases, responses_differ
+from selreport.report.description import described_cell
 from selreport.report.display import Display, clip, p_cell, ratio
+from selreport.report.equation import equation
 from selreport.report.headlines import effect_cases
 from selreport.report.metrics import metrics_view
 
@@ -61,6 +63,8 @@ def report_context(results: Results) -> dict[str, Any]:
         "says": effect_cases(results),
         "measured": metrics_view(results),
         "largest": _largest,
+        "described_cell": described_cell,
+        "equation": lambda: equation(results, context["term"]),
     }
 
 
