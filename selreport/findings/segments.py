@@ -37,7 +37,11 @@ def divisions(
 
 
 def by_columns(
-    model: FittedModel, options: Options, table: Table, sample: Sample, rows: Mask | slice = slice(None)
+    model: FittedModel,
+    options: Options,
+    table: Table,
+    sample: Sample,
+    rows: Ints | Mask | slice = slice(None),
 ) -> Iterator[Division]:
     for name in dict.fromkeys([*options.segments, *sorted(model.step.variables)]):
         column = sample.columns.get(name)

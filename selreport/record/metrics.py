@@ -65,6 +65,7 @@ class Metrics(Part):
     kind: MetricsKind
     threshold: Threshold | None
     original: str | None  # the column inside a transformed response, in whose units errors are also given
+    logged: bool  # that transform is a log, and not a square root
     per_exposure: bool  # rows are ranked, and cells averaged, per unit of the offset's exposure
     held_out: Scores
     test: Scores | None

@@ -27,6 +27,8 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
     names = dict.fromkeys(name for scores in sets for name in scores.measures)
     names.pop(_SAME_AS_LOSS.get(results.response.loss, ""), None)
     leading = leading_scores(metrics)
+    level = {name: cells for name, cells in leading.factors.items() if is_level(cells)}
+    ratios = [cell.ratio.estimate for cells in level.values() for cell in cells if cell.ratio]
     return {
         "lines": {name: [_shown(name, scores.measures.get(name)) for scores in sets] for name in names},
         "on_test": leading is metrics.test,
@@ -34,6 +36,8 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
         "ranks": _excludes(leading.measures.get("lift"), 1) and leading.measures["lift"].estimate > 1,
         "explains": "r_squared" in leading.measures and leading.measures["r_squared"].estimate > 0,
         "grades": [_grade(cell) for cell in leading.grades] if metrics.kind == "probability" else [],
+        "level_factors": list(level),
+        "level_range": " to ".join(dict.fromkeys(fixed(end(ratios), 2) for end in (min, max) if ratios)),
         "segments": {
             column: _segments(segments, _BY_SEGMENT[metrics.kind])
             for column, segments in metrics.held_out.segments.items()
@@ -44,6 +48,13 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
 def leading_scores(metrics: Metrics) -> Scores:
     """The test set outranks cross-validation, so tables and charts that show one set show that one."""
     return metrics.test or metrics.held_out
+
+
+def is_level(cells: list[Cell]) -> bool:
+    """Whether observed over expected is so near 1 throughout that a chart of it would show nothing."""
+    return all(
+        cell.ratio and abs(cell.ratio.estimate - 1) < 0.05 and not _excludes(cell.ratio, 1) for cell in cells
+    )
 
 
 def _shown(name: str, measure: Measure | None, *, gap: bool = False) -> dict[str, str]:
@@ -64,9 +75,13 @@ def _shown(name: str, measure: Measure | None, *, gap: bool = False) -> dict[str
         places += 1
 
     def written(number: float) -> str:
-        return (fixed(number, places) if places <= 8 and abs(number) < 1e12 else sig(number)) + mark
+        return fixed(number, places) if places <= 8 and abs(number) < 1e12 else sig(number)
 
-    return {"value": "+" * (gap and value > 0) + written(value), "range": " to ".join(map(written, ends))}
+    sign = "+" if gap and round(value, places) > 0 else ""
+    return {
+        "value": sign + written(value) + mark,
+        "range": " to ".join(map(written, ends)) + mark if ends else "",
+    }
 
 
 def _excludes(measure: Measure | None, value: float) -> bool:

@@ -36,26 +36,25 @@ def grades(rows: Scored, events: float) -> Parts:
     """Up to ten ranges of the prediction, of about equal exposure; fewer where rows or events are few."""
     rate, exposure = rates(rows.agreement.predicted, rows.exposure), rows.agreement.weights * rows.exposure
     rate = np.where(rows.ties > 0, (sums_by(rows.ties, rate) / np.bincount(rows.ties))[rows.ties], rate)
-    values, places = np.unique(rate, return_inverse=True)
+    places = np.unique(rate, return_inverse=True)[1]
     tied = sums_by(places, exposure)
     middles = (np.cumsum(tied) - tied / 2) / tied.sum()
-    most = int(min(MOST_GRADES, len(rows) / FEWEST_ROWS, max(3, events / 5)))
-    for count in range(most, 1, -1):
-        codes = (middles * count + 1e-9).astype(np.intp).clip(max=count - 1)
-        sizes = np.bincount(codes[places])
-        if np.count_nonzero(sizes) > 1 and sizes[sizes > 0].min() >= FEWEST_IN_GRADE:
-            unit = 100 if rows.agreement.family.models_probability else 1
-            return [
-                (span(*unit * values[codes == code][[0, -1]]), np.flatnonzero(codes[places] == code))
-                for code in np.flatnonzero(sizes)
-            ]
-    return []
+    count = max(1, int(min(MOST_GRADES, len(rows) / FEWEST_ROWS, max(3, events / 5))))
+    codes = (middles * count + 1e-9).astype(np.intp).clip(max=count - 1)[places]
+    starts, sizes = [0], np.bincount(codes)
+    for code in range(1, len(sizes)):  # a grade of a few heavy rows joins its neighbour
+        if min(sizes[starts[-1] : code].sum(), sizes[code:].sum()) >= FEWEST_IN_GRADE:
+            starts.append(code)
+    codes = np.searchsorted(starts, codes, side="right")
+    unit = 100 if rows.agreement.family.models_probability else 1
+    parts = [np.flatnonzero(codes == code) for code in range(1, len(starts) + 1)]
+    return [(span(unit * rate[part].min(), unit * rate[part].max()), part) for part in parts if starts[1:]]
 
 
 def levels(names: list[str], codes: Ints) -> Parts:
     """The largest levels in their own order, then the rest as one. No part has fewer than ten rows."""
     sizes = np.bincount(codes)
-    present = np.count_nonzero(sizes)
+    present = int(np.count_nonzero(sizes))
     largest = np.argsort(-sizes, kind="stable")[: MOST_LEVELS - (present > MOST_LEVELS)]
     kept = np.sort(largest[sizes[largest] >= FEWEST_ROWS])
     parts = [(names[code], np.flatnonzero(codes == code)) for code in kept]
@@ -69,7 +68,7 @@ def cells(rows: Scored, parts: Parts, *, ratios: bool) -> list[Cell]:
     for level, places in parts:
         part = rows.take(places)
         _, predicted, weights = part.columns
-        expected = weights @ predicted / (weights @ part.exposure)
+        expected = float(weights @ predicted / (weights @ part.exposure))
         ratio = observed_expected(part) if ratios and expected > 0 else None
         observed = ratio.scaled(expected) if ratio else bias(part).scaled(1, expected)
         if measure := as_measure(*observed[:3]):
@@ -83,7 +82,8 @@ def by_segment(
 ) -> list[SegmentMetrics]:
     """Every measure in each segment, and its gap to the largest segment, which comes first."""
     largest = max(parts, key=lambda part: len(part[1]))
-    reference, found = measure(rows.take(largest[1])), []
+    reference = measure(rows.take(largest[1]))
+    found: list[SegmentMetrics] = []
 
     def by_unit(estimate: Estimate, places: Ints) -> Floats:
         totals = np.bincount(rows.units.of[places], estimate.influence, rows.units.count)

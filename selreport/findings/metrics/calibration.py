@@ -1,4 +1,8 @@
-"""Whether predictions come true: observed against expected, and the calibration slope and intercept."""
+"""Whether predictions come true: observed against expected, and the calibration slope and intercept.
+
+Under a holdout or a rolling origin, the error of the fit does not cancel between folds, and `inflation` widens
+these intervals for it.
+"""
 
 import numpy as np
 import scipy
@@ -12,7 +16,8 @@ from selreport.models.glm.newton import maximise
 def bias(rows: Scored) -> Estimate:
     """The mean of observed minus predicted."""
     y, predicted, weights = rows.columns
-    return symmetric(*mean(y - predicted, weights), rows.units)
+    value, influence = mean(y - predicted, weights)
+    return symmetric(value, influence * np.sqrt(rows.agreement.inflation), rows.units)
 
 
 def observed_expected(rows: Scored) -> Estimate:
@@ -21,13 +26,14 @@ def observed_expected(rows: Scored) -> Estimate:
     The variance is the larger of the scatter seen and the model's own: few events can understate either.
     """
     y, predicted, weights = rows.columns
-    observed, expected, whole = weights @ y, weights @ predicted, weights.sum()
+    observed, expected, whole = np.dot(weights, y), np.dot(weights, predicted), weights.sum()
     if not expected > 0:
         return Estimate(np.nan, np.nan, np.nan, 0 * y)
     ratio = observed / expected
     influence = weights * (y - ratio * predicted) / expected
     error, t = spread(influence, rows.units)
-    seen, modelled = (error * expected) ** 2, rows.dispersion * weights**2 @ rows.agreement.variance
+    seen = rows.agreement.inflation * (error * expected) ** 2
+    modelled = rows.agreement.inflation * rows.dispersion * weights**2 @ rows.agreement.variance
     if rows.agreement.family.models_probability:
         rate, chance = min(observed / whole, 1), expected / whole
         by_model = chance * (1 - chance) / modelled
@@ -45,7 +51,7 @@ def slope(rows: Scored) -> dict[str, Estimate]:
     if rows.agreement.slope_fit is None:
         return {}
     value, error, influence = rows.agreement.slope_fit
-    reach = spread(influence, rows.units)[1] * error
+    reach = spread(influence, rows.units)[1] * error * np.sqrt(rows.agreement.inflation)
     return {"calibration_slope": Estimate(value, value - reach, value + reach, influence)}
 
 
@@ -61,4 +67,5 @@ def intercept(rows: Scored) -> dict[str, Estimate]:
         return {}
     chance = scipy.special.expit(fit.eta)
     influence = weights * (y - chance) / (weights @ (chance * (1 - chance)))
+    influence *= np.sqrt(rows.agreement.inflation)
     return {"calibration_intercept": symmetric(fit.coordinates[0], influence, rows.units)}

@@ -61,7 +61,7 @@ def decision_curve(rows: Scored, threshold: float) -> Points | None:
     rate = mean(y, weights)[0]
     if not 0 < rate < 1:
         return None
-    last = min(max(np.quantile(predicted, 0.99), 1.25 * threshold), max(0.95, threshold))
+    last = min(max(float(np.quantile(predicted, 0.99)), 1.25 * threshold), max(0.95, threshold))
     cuts = np.linspace(0, min(float(f"{last:.2g}"), last + (1 - last) / 2), CURVE_POINTS + 1)
     passed = np.searchsorted(cuts, predicted)  # how many of the cuts each row is above
     caught, alarms = (

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from selreport.arrays import Floats, Ints
 from selreport.core import critical
@@ -42,13 +43,11 @@ class Scored:
 
     def take(self, rows: Ints) -> "Scored":
         whole = self.agreement
-        names = "y", "predicted", "offset", "weights", "variance"
-        part = replace(whole, units=self.units.take(rows), **{n: getattr(whole, n)[rows] for n in names})
-        columns = (column[rows] for column in (self.folds, self.sampling, self.exposure, self.ties))
-        folds, sampling, exposure, ties = columns
-        return Scored(
-            part, self.repeats[:, rows], folds, sampling, exposure, ties, self.dispersion, self.independent
-        )
+        own = "y", "predicted", "offset", "weights", "variance"
+        part = replace(whole, units=self.units.take(rows), **{n: getattr(whole, n)[rows] for n in own})
+        names = "folds", "sampling", "exposure", "ties"
+        columns = {name: getattr(self, name)[rows] for name in names}
+        return replace(self, agreement=part, repeats=self.repeats[:, rows], **columns)
 
 
 class Estimate(NamedTuple):
@@ -97,9 +96,16 @@ def mean(values: Floats, weights: Floats) -> tuple[float, Floats]:
 
 
 def wilson(rate: float, trials: float, t: float) -> tuple[float, float]:
-    pull = t**2 / trials
-    centre, reach = rate + pull / 2, np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return np.clip((centre - reach) / (1 + pull), 0, rate), np.clip((centre + reach) / (1 + pull), rate, 1)
+    """Wilson's interval. Its end is too near after up to three hits or misses, and is then Poisson's."""
+
+    def lower(part: float) -> float:
+        pull, count = t**2 / trials, part * trials
+        end = (part + pull / 2 - np.sqrt(pull * part * (1 - part) + pull**2 / 4)) / (1 + pull)
+        if 0 < count < 3.001:
+            end = np.minimum(end, scipy.special.gammaincinv(count, 0.05) / trials)
+        return float(np.clip(end, 0, part))
+
+    return lower(rate), 1 - lower(1 - rate)
 
 
 def share(hits: Floats, misses: Floats, rows: Scored) -> Estimate:

@@ -8,6 +8,7 @@ from selreport.core import critical
 from selreport.findings.metrics.estimates import Estimate, Scored, positive, spread, wilson
 
 PLAIN_DELONG = 100  # rows of each class, from which the AUC's error is near enough to normal
+KS_ALLOWANCE = 0.25  # found by simulation
 TOP = 0.1  # the share of the rows, or of their exposure, whose lift is given
 FEWEST_FOR_LIFT = 50  # rows
 FEWEST_IN_FOLD = 5  # on average, for a lift within folds
@@ -37,7 +38,7 @@ def _auc(rows: Scored, events: Floats, others: Floats) -> Estimate:
 
     (others_below, all_others), (events_below, all_events) = below(others), below(events)
     pairs = events @ all_others
-    area = np.clip(events @ others_below / pairs, 0, 1)
+    area = float(np.clip(events @ others_below / pairs, 0, 1))
     of_events = events * (others_below - area * all_others) / pairs
     of_others = others * ((1 - area) * all_events - events_below) / pairs
     sizes = np.count_nonzero(events), np.count_nonzero(others)
@@ -58,13 +59,14 @@ def _ks(rows: Scored, events: Floats, others: Floats) -> Estimate:
     caught, raised = events @ above, others @ above
     influence = events * (above - caught) - others * (above - raised)
     found = _bounded(min(1, (1 + caught - raised) / 2), influence / 2, rows, events, others).scaled(2, -1)
-    return found._replace(low=np.maximum(found.low, 0))
+    # The best of many cut-offs is flattered by chance, so the interval reaches further down.
+    return found._replace(low=np.maximum(found.low - KS_ALLOWANCE * (found.value - found.low), 0))
 
 
 def _bounded(value: float, influence: Floats, rows: Scored, events: Floats, others: Floats) -> Estimate:
     """A share that compares the two classes, with an interval that is symmetric on the logit scale."""
     error, t = spread(influence, rows.units)
-    fewest = min(np.count_nonzero(rows.units.totals(side)) for side in (events, others))
+    fewest = min(int(np.count_nonzero(rows.units.totals(side))) for side in (events, others))
     if fewest < 2:  # one event shows nothing of how events vary
         return Estimate(value, np.nan, np.nan, influence)
     if not 1e-9 < value < 1 - 1e-9:  # no scatter is seen, but it cannot exceed that of one class's own share
@@ -87,7 +89,7 @@ def large_ties(fitted: Floats, exposure: Floats) -> Ints:
     """
     _, places, sizes = np.unique(rates(fitted, exposure), return_inverse=True, return_counts=True)
     large = sizes >= max(2, LARGE_TIE * len(fitted))
-    return (np.cumsum(large) * large)[places]
+    return np.where(large, np.cumsum(large), 0)[places]
 
 
 def lift(rows: Scored) -> dict[str, Estimate]:
@@ -115,6 +117,6 @@ def lift(rows: Scored) -> dict[str, Estimate]:
 
 def _top(rate: Floats, exposure: Floats) -> tuple[Floats, float]:
     """Each row's part in the top tenth, and the rate at its edge. Rows tied there share what is left."""
-    cut = np.quantile(rate, 1 - TOP, weights=exposure, method="inverted_cdf")
+    cut = float(np.quantile(rate, 1 - TOP, weights=exposure, method="inverted_cdf"))
     above, tied = rate > cut, rate == cut
     return above + tied * (exposure @ (TOP - above)) / (exposure @ tied), cut

@@ -43,13 +43,17 @@ def trade_metrics(
     tested = None
     if test:
         sealed = test.sealed.sample
-        sampling = np.ones(len(sealed)) if sealed.sampling is None else sealed.sampling
-        test_rows = scorer.rows(test.agreement, make_units(sealed), sampling)
+        sampling = np.ones(len(sealed))
+        if sample.sampling is not None and sealed.sampling is not None:  # scaled as in the test's weights
+            sampling = sealed.sampling / np.append(sample.sampling, sealed.sampling).mean()
+        # These intervals are about the fitted model itself, so the error of its fit does not widen them.
+        test_rows = scorer.rows(replace(test.agreement, inflation=1), make_units(sealed), sampling)
         tested = scorer.scores(test_rows, factors, test.sealed.table or table, sealed, np.arange(len(sealed)))
     return Metrics(
         kind=scorer.kind,
         threshold=scorer.threshold,
         original=next(iter(model.formula.response.variables)) if scorer.shared_scale else None,
+        logged=bool(scorer.shared_scale and scorer.shared_scale.function == "log"),
         per_exposure=bool(np.ptp(rows.exposure) > 0),
         held_out=scorer.scores(rows, factors, table, sample, scored),
         test=tested,
@@ -116,6 +120,8 @@ class _Scorer:
         if self.kind == "amount":
             found = {"observed_expected": calibration.observed_expected(rows)} | slope
             found |= (ranking.lift(rows) if self.ranks else {}) | errors.sizes(rows)
+            if np.ptp(self.model.offset) > 0:  # it would credit the model with what the exposure explains
+                found.pop("r_squared", None)
         else:
             found = errors.sizes(rows) | {"bias": calibration.bias(rows)} | slope
         if self.shared_scale:
@@ -129,13 +135,11 @@ class _Scorer:
     def scores(self, rows: Scored, factors: list[str], table: Table, sample: Sample, places: Ints) -> Scores:
         """`places` says where the rows are in `sample`."""
         y, _, weights = rows.columns
-        events, trials = np.inf, weights / rows.sampling * rows.sampling.mean()
+        events, trials = np.inf, weights / rows.sampling
         if self.response.is_probability:
-            events = (
-                min(y.sum(), (1 - y).sum()) if self.response.is_binary else min(trials @ y, trials @ (1 - y))
-            )
+            events = min(np.dot(trials, y), np.dot(trials, 1 - y))
         elif self.kind == "amount":
-            events = y.sum() if self.response.is_rate else np.count_nonzero(y)
+            events = y.sum() if self.response.is_rate else float(np.count_nonzero(y))
         cells = partial(breakdown.cells, rows, ratios=self.kind != "continuous")
         parts = dict(self._parts([*self.options.segments, *factors], table, sample, places))
         cut = self.threshold.value if self.threshold else None

@@ -11,7 +11,7 @@ from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
 from selreport.report.figures.style import BLUE, DASHED, GREY, ORANGE, Charts
-from selreport.report.metrics import leading_scores
+from selreport.report.metrics import is_level, leading_scores
 
 WIDEST_RATIO = 4  # intervals that run past this are cut off, so that the others can still be read
 
@@ -23,13 +23,16 @@ def draw(record: Record, display: Display) -> Charts:
     where = "test set" if metrics.test else "out of fold"
     if metrics.test and scores.grades and metrics.kind != "amount":  # for amounts, the lift chart shows it
         yield "test-calibration", _calibration(scores.grades, metrics, unit)
-    if scores.net_benefit and metrics.threshold and max(scores.net_benefit.y) > 0:
-        yield "decision", _decision(scores.net_benefit, metrics.threshold.value, where)
+    if scores.net_benefit and metrics.threshold and (table := scores.confusion):
+        events = table.true_positive + table.false_negative
+        rate = events / (events + table.false_positive + table.true_negative)
+        yield "decision", _decision(scores.net_benefit, rate, metrics.threshold.value, where)
     if scores.grades and metrics.kind == "amount":
         label = "Mean per unit of exposure" if metrics.per_exposure else style.with_unit("Mean", unit)
         yield "lift", _lift(scores.grades, label, where)
     for name, cells in scores.factors.items():
-        if ratios := {cell.level: cell.ratio for cell in cells if cell.ratio}:
+        ratios = {cell.level: cell.ratio for cell in cells if cell.ratio}
+        if ratios and not is_level(cells):
             yield f"observed-expected:{name}", _ratios(ratios, display.label(name), where)
 
 
@@ -54,9 +57,9 @@ def _calibration(grades: list[Cell], metrics: Metrics, unit: str | None) -> Axes
     return axes
 
 
-def _decision(curve: Points, threshold: float, where: str) -> Axes:
+def _decision(curve: Points, rate: float, threshold: float, where: str) -> Axes:
     axes = style.chart(f"Decision curve, {where}", "Threshold (%)", "Net benefit per 100")
-    cuts, rate = np.array(curve.x), max(curve.y)  # the curve starts at the event rate, with every row flagged
+    cuts = np.array(curve.x)
     axes.plot(100 * cuts, 100 * (rate - (1 - rate) * cuts / (1 - cuts)), color=ORANGE, dashes=(4, 2))
     axes.axhline(0, color=GREY, linewidth=0.6)
     axes.plot(100 * cuts, 100 * np.array(curve.y), color=BLUE)
