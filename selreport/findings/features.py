@@ -11,8 +11,19 @@ import pandas as pd
 
 from selreport.arrays import Floats, Ints, thinned
 from selreport.core.basis import column_sds, row_blocks
-from selreport.formula import Design, Designs, DesignTerm, Formula, Term, limits, parse_formula, quote
+from selreport.formula import (
+    Design,
+    Designs,
+    DesignTerm,
+    Formula,
+    Term,
+    factors,
+    limits,
+    parse_formula,
+    quote,
+)
 from selreport.formula.evaluation import Expression
+from selreport.formula.values import Contrast
 from selreport.validation import Validator
 
 
@@ -95,6 +106,9 @@ def _distinct(values: Floats) -> int:
 
 def levels_of(designs: Designs, formula: Formula, factor: Expression) -> pd.Categorical:
     """The level of a categorical factor in each row."""
+    # Only under treatment contrasts does each level have a column of its own.
+    key, treatment = f"C({factor.key}, contrast = Treatment)", factors.coded(Contrast("Treatment"))
+    factor = replace(factor, key=key, kind="call", value="C", args=(factor,), operation=treatment)
     alone = replace(formula, intercept=False, offsets=()).with_terms(
         [Term(factor.name, factor.variables, (factor,))]
     )
