@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from selreport.checks.grading import not_assessed
 from selreport.checks.inputs import CheckInputs
 from selreport.checks.overrides import override_by_checks, override_by_error
 from selreport.checks.registry import Subject, registry
@@ -61,16 +61,21 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         inputs.findings |= compared[summary.index]
     findings = of_pick | compared[summary.index] | _run(inputs, "defended")
 
-    checks, model = arrange(findings, options), inputs.model
-    verdict, grounds = judge(checks, findings, options)
+    judged = {
+        code: one
+        for code, one in findings.items()
+        if not (options.exposure and registry()[code].with_exposure == "yardstick")
+    }
+    checks, model = arrange(judged, options), inputs.model
+    verdict, grounds = judge(checks, judged, options)
     performance = _performance(inputs, findings)
     errors = model.uncertainty(inputs.sample, robust=inputs.robust)
     gap = model.independent_gap()
     listed = [index for index in shortlist(results, summary.index) if index in results.fitted]
     if model.penalised and model.residuals:
         shortcuts["unpenalised"] = {}
-    spreads = findings["coefficient-stability"].facts.get("spreads", [])
-    segments = findings["weak-segments"].facts.get("segments", [])
+    spreads = _fact(findings, "coefficient-stability", "spreads") or []
+    segments = _fact(findings, "weak-segments", "segments") or []
     chosen = model.record(inputs.designs, errors)
     drafted = Results(
         selected=summary.selected,
@@ -104,14 +109,15 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
 
 
 def _run(inputs: CheckInputs, subject: Subject) -> Findings:
-    found, exposure = {}, inputs.options.exposure is not None
+    found, skipped = {}, "never" if inputs.options.exposure else "only"
     for code, check in registry().items():
-        if check.subject == subject and (exposure or check.with_exposure != "only"):
-            finding = check.run(inputs)
-            if exposure and check.with_exposure == "never":  # its yardstick is still reported
-                finding = not_assessed("exposure", benchmark=finding.facts.get("benchmark"), shortfall=None)
-            found[code] = inputs.findings[code] = finding
+        if check.subject == subject and check.with_exposure != skipped:
+            found[code] = inputs.findings[code] = check.run(inputs)
     return found
+
+
+def _fact(findings: Findings, code: CheckCode, name: str) -> Any:
+    return findings[code].facts.get(name) if code in findings else None
 
 
 def _examine_pick(pick: CheckInputs, reruns: list[Picks | None]) -> tuple[Findings, Stability]:
@@ -135,7 +141,7 @@ def _examine_pick(pick: CheckInputs, reruns: list[Picks | None]) -> tuple[Findin
             )
             for removed, picks in sorted(distinct.items())
         ],
-        overturn=findings["few-rows"].facts.get("overturn"),
+        overturn=_fact(findings, "few-rows", "overturn"),
     )
 
 

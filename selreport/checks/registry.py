@@ -17,7 +17,8 @@ from selreport.study.options import CheckCode
 # What a check examines: the defended model; that and the two winners of BIC and CV; or the rule's pick.
 Subject = Literal["defended", "contenders", "pick"]
 # Whether it applies to a study that defends an exposure's estimate, or only to such a study.
-WithExposure = Literal["also", "never", "only"]
+# A yardstick is measured there, and not judged.
+WithExposure = Literal["also", "never", "only", "yardstick"]
 Function = TypeVar("Function", bound=Callable[..., Finding])
 
 PREDICTION, EXPLANATION, NEITHER = ("prediction",), ("explanation",), ()

@@ -98,6 +98,7 @@ def show_comparison(parts: "Summary | Record") -> None:
 
 def show_defense(record: "Record", paths: list[Path]) -> None:
     from selreport.report.display import Display
+    from selreport.report.prose import write_headlines
 
     show_comparison(record)
     expected, display = record.performance.expected, Display.of(record)
@@ -105,7 +106,10 @@ def show_defense(record: "Record", paths: list[Path]) -> None:
     estimate, low, high, baseline = (sig(display.scale(error)) for error in errors)
     interval = f"{'rough ' if expected.rough else ''}95% interval {low} to {high}"
     nothing = "the offset alone" if record.model.blueprint.offsets else "no predictors"
-    _say(f"Expected {display.measure} {estimate} ({interval}); with {nothing} {baseline}")
+    if not record.exposure:
+        _say(f"Expected {display.measure} {estimate} ({interval}); with {nothing} {baseline}")
+    if headlines := write_headlines(record):
+        _say(headlines)
     _say(f"Verdict: {record.verdict}", "bold")
     for check in record.checks:
         if check.remedy:

@@ -57,38 +57,40 @@ class Contrasts:
         (_, labels), (start, *ends) = self.values[name], self.averages[name]
         numeric = not _has_levels(self.model, name, self.validator.sample.columns[name])
         for label, end in zip(labels[1:], ends, strict=True):
-            change = ratio = None
-            if np.isfinite(end.mean - start.mean) and self._is_determined(
-                end.eta_gradient - start.eta_gradient
-            ):
-                change = self.estimate(end.mean - start.mean, end.mean_gradient - start.mean_gradient)
-                ratio = self._ratio(start, end)
+            change = original = ratio = None
+            if np.isfinite(end.mean[0] - start.mean[0]) and self._is_determined((end.eta - start.eta)[1:]):
+                change, ratio = self.estimate(end.mean - start.mean), self._ratio(start, end)
+                if self.scenarios.transformed and np.isfinite(end.original[0] - start.original[0]):
+                    original = self.estimate(end.original - start.original)
             yield Contrast(
                 variable=name,
                 start=labels[0],
                 end=label,
                 numeric=numeric,
                 change=change,
+                original=original,
                 ratio=ratio,
-                means=(start.mean, end.mean) if change else None,
+                means=(start.original[0], end.original[0]) if change else None,
                 varies=name in self.scenarios.interacting,
             )
 
-    def estimate(self, value: float, gradient: Floats) -> Estimate:
-        error = reach = np.nan
+    def estimate(self, with_gradient: Floats) -> Estimate:
+        value, error, reach = with_gradient[0], np.nan, np.nan
         if self.errors:
-            error = self.errors.of(gradient[None, self.errors.columns])[0]
+            error = self.errors.of(with_gradient[1:][None, self.errors.columns])[0]
             reach = critical(self.errors.df) * error
         return Estimate(
             estimate=value, std_error=finite(error), low=finite(value - reach), high=finite(value + reach)
         )
 
     def _ratio(self, start: Average, end: Average) -> Estimate | None:
-        if self.ratio is None or not abs(log := (end.eta - start.eta) / self.ratio[1]) < 300:
+        if self.ratio is None:
             return None
-        logs = self.estimate(log, (end.eta_gradient - start.eta_gradient) / self.ratio[1])
+        logs = self.estimate((end.eta - start.eta) / self.ratio[1])
+        if not abs(logs.estimate) < 300:
+            return None
         low, high = (None if one is None else finite(np.exp(one)) for one in (logs.low, logs.high))
-        return Estimate(estimate=np.exp(log), std_error=logs.std_error, low=low, high=high)
+        return Estimate(estimate=np.exp(logs.estimate), std_error=logs.std_error, low=low, high=high)
 
     @cached_property
     def _aliases(self) -> Floats:
@@ -122,7 +124,7 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
     return Effects(
         contrasts=[contrast for name in contrasts.values for contrast in contrasts.of(name)],
         ratio=contrasts.ratio[0] if contrasts.ratio else None,
-        outcome=model.formula.response.variables[0] if contrasts.of_log else validator.response.name,
+        outcome=model.formula.response.variables[0] if contrasts.scenarios.transformed else validator.response.name,
         of_log=contrasts.of_log,
         importance=importance,
         curves=curves[:MOST_CURVES],
@@ -165,11 +167,8 @@ def _values(model: FittedModel, name: str, validator: Validator) -> tuple[Column
 def _quantiles(column: Column, levels: Floats, sampling: Floats | None) -> Column:
     """As R's, or of the population. Dates are taken from rows, which keeps their time zones."""
     if column.dtype.kind == "M":
-        return column[
-            np.argsort(np.asarray(column), kind="stable")[
-                (levels * (len(column) - 1)).round().astype(np.intp)
-            ]
-        ]
+        ranks = (levels * (len(column) - 1)).round().astype(np.intp)
+        return column[np.argsort(np.asarray(column), kind="stable")[ranks]]
     if sampling is None:
         return np.quantile(column, levels)
     return np.quantile(column, levels, weights=sampling, method="inverted_cdf")
@@ -177,11 +176,8 @@ def _quantiles(column: Column, levels: Floats, sampling: Floats | None) -> Colum
 
 def _importance(contrasts: Contrasts) -> dict[str, float]:
     scenarios, response = contrasts.scenarios, contrasts.validator.response
-    y, weights, metric = (
-        response.y[scenarios.rows],
-        response.weights[scenarios.rows],
-        variance_metric(response),
-    )
+    y, weights = response.y[scenarios.rows], response.weights[scenarios.rows]
+    metric = variance_metric(response)
     rng = stream(contrasts.validator.candidates.options.seed, "importance")
     orders = [rng.permutation(len(y)) for _ in range(min(20, -(-SHUFFLED_ROWS // len(y))))]
     fitted = scenarios.mean(scenarios.eta)
@@ -216,16 +212,14 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
                 grids[name] = grid if grid.dtype.kind == "M" else np.linspace(grid[0], grid[-1], CURVE_POINTS)
     if not grids:
         return []
-    curves = []
-    for name, averages in (
-        Scenarios(model, contrasts.scenarios.coefficients, validator, CURVE_ROWS).averages(grids).items()
-    ):
+    curves, scenarios = [], Scenarios(model, contrasts.scenarios.coefficients, validator, CURVE_ROWS)
+    for name, averages in scenarios.averages(grids).items():
         x = np.asarray(grids[name])
         x = 1970 + x.astype("datetime64[s]").astype(float) / 31_556_952 if x.dtype.kind == "M" else x
-        eta, means = np.array([(one.eta, one.mean) for one in averages]).T
+        eta, means = np.array([(one.eta[0], one.original[0]) for one in averages]).T
         straight = np.interp(x, x[[0, -1]], eta[[0, -1]])
         if np.isfinite(means).all() and np.abs(eta - straight).max() > 1e-6 * np.ptp(eta) > 0:
-            points = [contrasts.estimate(one.mean, one.mean_gradient) for one in averages]
+            points = [contrasts.estimate(one.original) for one in averages]
             ends = np.array([(one.low, one.high) for one in points if one.low is not None]).reshape(-1, 2)
             low, high = ends.clip(*model.family.mean_range).T.tolist()
             curves.append(Curve(variable=name, x=x.tolist(), y=means.tolist(), low=low, high=high))
@@ -252,12 +246,10 @@ def _term_tests(model: FittedModel, coefficients: Floats, errors: Uncertainty) -
         if df <= errors.df and variances[0] > 1e-10 * variances[-1]:
             if np.isinf(errors.df):
                 p = scipy.special.chdtrc(df, wald)
-            elif errors.kind in (
-                "cluster-robust",
-                "HAC",
-            ):  # Hotelling's, since the covariance itself is estimated from few units
+            elif errors.kind in ("cluster-robust", "HAC"):
+                # Hotelling's, since the covariance itself is estimated from few units.
                 spare = errors.df - df + 1
                 p = scipy.special.fdtrc(df, spare, wald * spare / (df * errors.df))
             else:
                 p = scipy.special.fdtrc(df, errors.df, wald / df)
-        yield TermTest(term=term.name, df=df, p_value=finite(p), with_interactions=len(members) > 1)
+        yield TermTest(term=term.name, variables=list(term.variables), df=df, p_value=finite(p), with_interactions=len(members) > 1)

@@ -35,9 +35,9 @@ def describe_exposure(
         index,
         *(path_picks(results, rows)[1] for rows in penalties),
     }
-    candidates = {
-        results.name(one): first_effect(results.model(one)) for one in results.fitted if one not in hidden
-    }
+    shown = {results.name(one): one for one in results.fitted if one not in hidden}
+    candidates = {name: first_effect(results.model(one)) for name, one in shown.items()}
+    adjusted = {name: [v for v in results.step(one).variables if v != variable] for name, one in shown.items()}
     model, under_flexible = results.model(index), None
     if flexible:
         with suppress(SelreportError):
@@ -46,7 +46,7 @@ def describe_exposure(
     if errors and (own := candidates[results.name(index)]) and own.change:
         shift, unit = _largest_shift(variable, model, validator, errors)
     return Exposure(
-        variable=variable, candidates=candidates, flexible=under_flexible, shift=shift, shifted_by=unit
+        variable=variable, candidates=candidates, adjusted=adjusted, flexible=under_flexible, shift=shift, shifted_by=unit
     )
 
 
@@ -57,7 +57,7 @@ def _largest_shift(
     if (residuals := model.residuals) is None:
         return None, None
     start, end, *_ = Contrasts(model, validator, None, [variable]).averages[variable]
-    loadings = (end.mean_gradient - start.mean_gradient)[errors.columns] @ errors.transform
+    loadings = (end.mean - start.mean)[1:][errors.columns] @ errors.transform
     shifts = -(residuals.matrix @ loadings) * residuals.working / residuals.one_minus_leverage
     if (groups := validator.sample.groups) is None:
         row = int(np.abs(shifts).astype(np.float32).argmax())

@@ -1,14 +1,15 @@
 """A model's predictions when one variable is set to other values, and the rest stay as observed."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, stream
-from selreport.core import FittedModel
+from selreport.core import FittedModel, Outcome
 from selreport.core.outcome import back_transform
 from selreport.data import Column, Columns
 from selreport.formula import apply_blueprint
@@ -16,14 +17,15 @@ from selreport.validation import Validator
 
 MOST_ROWS = 20_000  # to average over
 
+Mean = Callable[[Floats], Floats]
+
 
 class Average(NamedTuple):
-    """Over the rows, in one scenario: each with its gradient in the coefficients."""
+    """Over the rows, in one scenario. Each is the value, followed by its gradient in the coefficients."""
 
-    mean: float
-    mean_gradient: Floats
-    eta: float
-    eta_gradient: Floats
+    eta: Floats
+    mean: Floats  # as `predict` gives it
+    original: Floats  # in the outcome's own units, even if every candidate models a log or root of it
 
 
 class Scenarios:
@@ -31,24 +33,25 @@ class Scenarios:
         self, model: FittedModel, coefficients: Floats, validator: Validator, most_rows: int = MOST_ROWS
     ) -> None:
         design, outcome, sample = model.design, model.outcome, validator.sample
-        self.model, self.coefficients, self.functions = (
-            model,
-            np.nan_to_num(coefficients),
-            validator.candidates.options.functions,
-        )
+        self.model, self.coefficients = model, np.nan_to_num(coefficients)
+        self.functions = validator.candidates.options.functions
         self.rows: Ints = np.arange(len(sample))
         if len(sample) > most_rows:
             self.rows = np.sort(stream(0, "scenarios").choice(len(sample), most_rows, replace=False))
         self.columns = {name: sample.columns[name] for name in model.formula.variables}
-        self.matrix, self.eta, self.offset = (
-            design.matrix(self.rows),
-            model.eta[self.rows],
-            model.offset[self.rows],
-        )
+        self.matrix = design.matrix(self.rows)
+        self.eta, self.offset = model.eta[self.rows], model.offset[self.rows]
         # A proportion stands for its trials, but a precision weight says nothing of how common a row is.
         weights = (outcome.weights if validator.response.is_probability else outcome.shares)[self.rows]
-        self.weights, self.correction = weights / weights.sum(), outcome.correction(model.eta)
+        self.weights = weights / weights.sum()
         self.centre = self.weights @ self.matrix
+
+        scale = model.formula.response.scale
+        self.transformed = bool(
+            scale and scale.function != "identity" and not outcome.scale and model.family.link.additive
+        )
+        self.mean = _mean_of(outcome, model.eta)
+        self.original = _mean_of(replace(outcome, scale=scale), model.eta) if self.transformed else self.mean
 
         self.places: dict[str, list[int]] = defaultdict(list)  # the design columns of each variable
         self.interacting = {name for offset in model.formula.offsets for name in offset.variables}
@@ -57,10 +60,6 @@ class Scenarios:
                 self.places[name] += range(term.columns.start, term.columns.stop)
             if term.variables[1:]:
                 self.interacting.update(term.variables)
-
-    def mean(self, eta: Floats) -> Floats:
-        mean, scale = self.model.family.link.mean(eta), self.model.outcome.scale
-        return mean if scale is None else back_transform(mean, scale, self.correction)
 
     def averages(self, settings: Mapping[str, Column]) -> dict[str, list[Average]]:
         """For each variable, one average with every row set to each of its values in turn."""
@@ -100,14 +99,25 @@ class Scenarios:
     def _average(self, rest: Floats, places: list[int], columns: Floats) -> Average:
         """`columns` stand in for those at `places`: one row for all, or one for each."""
         eta = rest + columns @ self.coefficients[places]
-        slopes = self.model.family.link.slope(eta)
-        if self.model.outcome.scale:
+
+        def average(values: Floats, slopes: Floats, gradient: Floats) -> Floats:
+            gradient[places] = slopes @ columns if len(columns) > 1 else slopes.sum() * columns[0]
+            return np.append(self.weights @ values, gradient)
+
+        def through(mean: Mean, smeared: bool) -> Floats:
             nudge = 1e-6 * self.model.outcome.y.std()
-            slopes = (self.mean(eta + nudge) - self.mean(eta - nudge)) / (2 * nudge)
-        slopes = slopes * self.weights
-        mean_gradient, eta_gradient = slopes @ self.matrix, self.centre.copy()
-        for gradient, by_row in ((mean_gradient, slopes), (eta_gradient, self.weights)):
-            gradient[places] = by_row @ columns if len(columns) > 1 else by_row.sum() * columns[0]
-        return Average(
-            float(self.weights @ self.mean(eta)), mean_gradient, float(self.weights @ eta), eta_gradient
-        )
+            slopes = self.model.family.link.slope(eta)
+            if smeared:
+                slopes = (mean(eta + nudge) - mean(eta - nudge)) / (2 * nudge)
+            slopes = slopes * self.weights
+            return average(mean(eta), slopes, slopes @ self.matrix)
+
+        mean = through(self.mean, self.model.outcome.scale is not None)
+        original = through(self.original, True) if self.transformed else mean
+        return Average(average(eta, self.weights, self.centre.copy()), mean, original)
+
+
+def _mean_of(outcome: Outcome, fitted: Floats) -> Mean:
+    """From a linear predictor to the mean, with the smearing of the `fitted` one."""
+    link, scale, correction = outcome.family.link, outcome.scale, outcome.correction(fitted)
+    return link.mean if scale is None else lambda eta: back_transform(link.mean(eta), scale, correction)

@@ -23,13 +23,14 @@ class Contrast(Part):
     end: str
     numeric: bool  # these are two values of a quantity, and not two levels
     change: Estimate | None  # None if the rows do not determine it
+    original: Estimate | None  # in the outcome's own units, if every candidate models a log or root of it
     ratio: Estimate | None  # its standard error is that of its log
-    means: tuple[float, float] | None  # at the start and at the end
+    means: tuple[float, float] | None  # at the start and at the end, in the outcome's own units
     varies: bool  # with other variables, through an interaction
 
 
 class Curve(Part):
-    """The predicted mean, averaged over the rows, along one variable. Dates are given in years."""
+    """The outcome's predicted mean, averaged over the rows, along one variable. Dates are given in years."""
 
     variable: str
     x: list[float]
@@ -42,6 +43,7 @@ class TermTest(Part):
     """A Wald test of a term together with the interactions that contain it."""
 
     term: str
+    variables: list[str]
     df: int
     p_value: float | None  # None if there are too few groups for so many columns
     with_interactions: bool
@@ -50,11 +52,9 @@ class TermTest(Part):
 class Effects(Part):
     contrasts: list[Contrast]  # in the order of the formula, and of each variable's levels
     ratio: Ratio | Literal["ratio of geometric means"] | None
-    outcome: str  # of a log response, the column inside the log
+    outcome: str  # of a transformed response, the column inside it
     of_log: bool
-    importance: dict[
-        str, float
-    ]  # the rise in the loss when a variable is shuffled, as a share; the largest first
+    importance: dict[str, float]  # the share by which shuffling a variable raises the loss; the largest first
     curves: list[Curve]
     curves_left_out: int
     tests: list[TermTest]
@@ -64,6 +64,7 @@ class Effects(Part):
 class Exposure(Part):
     variable: str
     candidates: dict[str, Contrast | None]  # the first effect under each; None if it lacks the exposure
+    adjusted: dict[str, list[str]]  # each candidate's other variables
     flexible: Contrast | None  # under the challenger's curves and interactions
     shift: float | None  # about how far the estimate moves without the row or group that moves it most
     shifted_by: str | None

@@ -26,7 +26,8 @@ LOGOS = {
 }
 MOST_BYTES = 5_000_000
 
-_PATTERNS = ("*.html", "*.css", "*.js", "sections/*.html", "wording/*.html", "wording/checks/*.html", *LOGOS)
+_FOLDERS = ("sections", "exposure", "wording", "wording/checks")
+_PATTERNS = ("*.html", "*.css", "*.js", *(f"{folder}/*.html" for folder in _FOLDERS), *LOGOS)
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from selreport.formula.syntax import Node, parse_sides
+from selreport.numbers import decimals
 from selreport.record.effects import Contrast, Effects, Estimate
 from selreport.record.results import Results
 
@@ -17,13 +18,8 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
     in_percent = effects.of_log or (effects.ratio == "rate ratio" and bool(results.model.blueprint.offsets))
     if results.exposure:  # every candidate's estimate must be in one unit
         in_percent &= all(one.ratio for one in results.exposure.candidates.values() if one and one.change)
-    unit = (
-        "percent"
-        if in_percent
-        else "points"
-        if results.response.kind in ("binary", "proportion")
-        else "outcome"
-    )
+    probability = results.response.kind in ("binary", "proportion")
+    unit = "percent" if in_percent else "points" if probability else "outcome"
 
     def case(contrast: Contrast | None) -> dict[str, Any] | None:
         return _case(contrast, effects, unit) if contrast else None
@@ -31,6 +27,8 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
     by_variable: dict[str, list[Contrast]] = {name: [] for name in effects.importance}
     for contrast in effects.contrasts:
         by_variable[contrast.variable].append(contrast)
+    if results.exposure:  # the others are adjusted for, and their own effects may well be confounded
+        by_variable = {results.exposure.variable: by_variable.get(results.exposure.variable, [])}
     clearest = {name: sorted(own, key=lambda one: -_clarity(one)) for name, own in by_variable.items() if own}
     table = [one for name, own in clearest.items() for one in by_variable[name] if one in own[:MOST_LEVELS]]
     headlines = [own[0] for own in clearest.values() if own[0].change][:MOST_HEADLINES]
@@ -39,6 +37,9 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
         "dot": list(effects.importance) if _has_dot(results.model.formula) else [],
         "headlines": list(map(case, headlines)),
         "table": list(map(case, table[:MOST_TABLE_ROWS])),
+        "contrasts": sum(map(len, by_variable.values())),
+        "tests": [dict(test) for test in effects.tests if by_variable.keys() & test.variables],
+        "curves": [curve.variable for curve in effects.curves if curve.variable in by_variable],
     }
     if exposure := results.exposure:
         own = exposure.candidates[results.selected]
@@ -48,12 +49,12 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
             if one and one.change and name != results.selected
         ]
         says |= {
-            "headlines": list(map(case, by_variable.get(exposure.variable, [])[:MOST_HEADLINES])),
+            "headlines": list(map(case, by_variable[exposure.variable][:MOST_HEADLINES])),
             "estimate": case(own),
             "candidates": {name: case(one) for name, one in exposure.candidates.items()},
             "flexible": case(exposure.flexible),
             "rivals": len(others),
-            "same_conclusion": len({_direction(one.change) for one in (own, *others) if one}) == 1,
+            "same_conclusion": len({_case(one, effects, unit)["direction"] for one in (own, *others) if one}) == 1,
         }
     return says
 
@@ -67,11 +68,14 @@ def _has_dot(formula: str) -> bool:
 
 def _case(contrast: Contrast, effects: Effects, unit: str) -> dict[str, Any]:
     """With `shown`, the estimate and its interval in the unit of the sentences."""
-    source = contrast.ratio if unit == "percent" else contrast.change
+    source = contrast.ratio if unit == "percent" else contrast.original or contrast.change
     values = (source.estimate, source.low, source.high) if source else None
     origin, factor = (1, 100) if unit == "percent" else (0, 100 if unit == "points" else 1)
     return contrast.model_dump(mode="json") | {
         "shown": values and [None if value is None else (value - origin) * factor for value in values],
+        "bounded": bool(values and None not in values and values[1] != values[2]),
+        # Enough to tell a ratio from 1.
+        "ratio_digits": contrast.ratio and min(8, max(3, decimals(contrast.ratio.estimate - 1 or 1, 2))),
         "direction": _direction(source, origin),
         "curved": any(curve.variable == contrast.variable for curve in effects.curves),
         "levels": 1 + sum(one.variable == contrast.variable for one in effects.contrasts),

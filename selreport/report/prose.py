@@ -59,5 +59,13 @@ def write_paragraphs(results: Results) -> list[str]:
     return paragraphs
 
 
+def write_headlines(results: Results) -> str:
+    """The findings of page one; empty for a model without predictors."""
+    context = report_context(results)
+    if not (context["says"] and context["says"]["headlines"]):
+        return ""
+    return _paragraphs(render_template("wording/headlines.html", results.study.options.templates, context))[0]
+
+
 def _paragraphs(html: str) -> list[str]:
     return [Markup(part).striptags() for part in html.split("</p>")]

@@ -4,9 +4,8 @@ from selreport.checks import Finding, check, finding, not_assessed
 from selreport.record.effects import Exposure
 from selreport.validation import CVResults
 
-CAUTION = (
-    0.75  # standard errors; a robust one is never less than the shift of one unit, so it is near the most
-)
+# In standard errors. A robust one is never less than the shift of one unit, so this is near the most.
+CAUTION = 0.75
 
 
 @check("estimate-rows", follows=("influence",), with_exposure="only")

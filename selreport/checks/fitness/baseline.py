@@ -19,7 +19,7 @@ SLIGHT = 0.01  # of the baseline's loss
 SLIGHT_SPREAD = 0.05  # of a rate's predictions, relative to the baseline's
 
 
-@check("baseline", follows=FORM, with_exposure="never")
+@check("baseline", follows=FORM, with_exposure="yardstick")
 def baseline(
     model: FittedModel,
     null: FittedModel,

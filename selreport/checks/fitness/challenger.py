@@ -36,7 +36,7 @@ class PairedLosses:
         return one_sided((own - other) / self.losses.tie_errors(0)[1], len(self.losses.weights) - 1)
 
 
-@check("challenger", requires=("residuals",), with_exposure="never")
+@check("challenger", requires=("residuals",), with_exposure="yardstick")
 def challenger(
     model: FittedModel,
     residuals: Residuals,

@@ -14,9 +14,11 @@ FLEXIBLE = "flexible version"
 
 
 def draw(record: Record, display: Display) -> Charts:
-    probability, name = record.response.kind in ("binary", "proportion"), record.response.name
+    if not (record.effects and (says := effect_cases(record))):
+        return
+    probability, name = says["unit"] == "points", record.effects.outcome
     outcome = "Probability" if probability else style.with_unit(display.label(name), display.unit_of(name))
-    for curve in record.effects.curves if record.effects else ():
+    for curve in (one for one in record.effects.curves if one.variable in says["curves"]):
         label = display.label(curve.variable)
         axes = style.chart(
             f"Prediction along {label}", style.with_unit(label, display.unit_of(curve.variable)), outcome
@@ -27,7 +29,7 @@ def draw(record: Record, display: Display) -> Charts:
         if probability:
             style.share_ticks(axes.yaxis)
         yield f"curve:{curve.variable}", axes
-    if record.exposure and (says := effect_cases(record)):
+    if record.exposure:
         named = says["candidates"] | {FLEXIBLE: says["flexible"]}
         if len(shown := {name: one["shown"] for name, one in named.items() if one and one["shown"]}) > 1:
             unit = {"points": "percentage points", "percent": "percent", "outcome": outcome}[says["unit"]]
@@ -41,10 +43,8 @@ def _forest(estimates: dict[str, list[float | None]], selected: str, title: str,
     axes = style.listed_chart(title, x_label, names)
     style.guide(axes, x=0)
     for line, name in enumerate(names):
-        (estimate, *ends), colour = (
-            np.array(estimates[name], dtype=float),
-            ORANGE if name == selected else BLUE,
-        )
+        estimate, *ends = np.array(estimates[name], dtype=float)
+        colour = ORANGE if name == selected else BLUE
         axes.plot(ends, [line, line], color=colour)
         axes.plot(estimate, line, "D" if name == selected else "o", color=colour, markersize=3.5)
     return axes
