@@ -135,7 +135,9 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
 
 
 def _has_levels(model: FittedModel, name: str, column: Column) -> bool:
-    return isinstance(column, pd.Categorical) or name in model.formula.factored
+    if isinstance(column, pd.Categorical) or name in model.formula.factored:
+        return True
+    return column.dtype.kind != "M" and bool(((column == column.min()) | (column == column.max())).all())
 
 
 def _values(model: FittedModel, name: str, validator: Validator) -> tuple[Column, list[str]]:
@@ -153,8 +155,7 @@ def _values(model: FittedModel, name: str, validator: Validator) -> tuple[Column
                 places = dict(zip(labels, rows, strict=True))
                 return column[np.array([places[level] for level in ordered])], ordered
         return column[rows], labels
-    two_valued = ((column == column.min()) | (column == column.max())).all()
-    for tail in (0,) if two_valued else (0.25, 0.05, 0):  # further out if most rows share one value
+    for tail in (0.25, 0.05, 0):  # further out if most rows share one value
         values = _quantiles(column, np.array([tail, 1 - tail]), validator.response.sampling)
         if values[0] != values[1]:
             break

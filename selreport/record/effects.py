@@ -21,7 +21,7 @@ class Contrast(Part):
     variable: str
     start: str
     end: str
-    numeric: bool  # these are two values of a quantity, and not two levels
+    numeric: bool  # these are two points in a quantity's range, and not two levels or its only two values
     change: Estimate | None  # None if the rows do not determine it
     original: Estimate | None  # in the outcome's own units, if every candidate models a log or root of it
     ratio: Estimate | None  # its standard error is that of its log

@@ -32,13 +32,10 @@ def estimate_interval(
         return finding("fail", found="no interval")
     # In a smaller sample the variance that the interval rests on is itself little more than a guess.
     column, fewest, counted = sample.columns[name], np.inf, str(units.kind)
-    if not own.numeric or len(pd.unique(np.asarray(column))) == 2:
-        labels = np.array(
-            [level_name(one) if isinstance(one, float) else str(one) for one in column.tolist()]
-        )
-        sides = [
-            labels == label for label in ((own.start, own.end) if not own.numeric else np.unique(labels))
-        ]
+    if not own.numeric:
+        codes, levels = pd.factorize(column)
+        labels = np.array([level_name(one) if isinstance(one, float) else str(one) for one in levels.tolist()])
+        sides = [(labels == label)[codes] for label in (own.start, own.end)]
         fewest = min(len(np.unique(units.of[side])) for side in sides)
         if (events := min(map(response.events, sides))) < fewest:
             fewest, counted = events, "event"

@@ -26,7 +26,7 @@ INK, BLUE, ORANGE, GREY, PALE = "#1c1c1c", "#17497a", "#d9750b", "#858585", "#dd
 WIDTH, HEIGHT = 3.35, 1.95  # inches: two charts fill a line of A4 or Letter
 _LEFT, _RIGHT, _BOTTOM, _TOP = 0.56, 0.14, 0.37, 0.22
 _LETTER = 0.053  # inches taken by an average letter of a label
-_DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "dashes": (4, 3)}  # a reference line
+DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "dashes": (4, 3)}  # a reference line
 
 Charts = Iterator[tuple[str, Axes]]
 
@@ -161,13 +161,13 @@ def bars(axes: Axes, lengths: ArrayLike, color: str = BLUE, start: ArrayLike = 0
 def guide(axes: Axes, x: float | None = None, y: float | None = None) -> None:
     """A dashed reference line."""
     if x is not None:
-        axes.axvline(x, zorder=1.5, **_DASHED)
+        axes.axvline(x, zorder=1.5, **DASHED)
     if y is not None:
-        axes.axhline(y, zorder=1.5, **_DASHED)
+        axes.axhline(y, zorder=1.5, **DASHED)
 
 
 def diagonal(axes: Axes, x: Sequence[float]) -> None:
-    axes.plot([min(x), max(x)], [min(x), max(x)], **_DASHED)
+    axes.plot([min(x), max(x)], [min(x), max(x)], **DASHED)
 
 
 def key(axes: Axes, *entries: tuple[str, str]) -> None:
