@@ -103,23 +103,25 @@ class Comparison:
 
     def _effects(self) -> Effects:
         from selreport.findings.effects import describe_effects
+        from selreport.findings.exposure import needs_robust_errors
 
         summary = self._with_rows("its effects")
         with numerics():
             model = summary.results.model(summary.index)
-            effects = describe_effects(model, summary.validator, model.uncertainty(summary.validator.sample))
+            robust = needs_robust_errors(model, summary.validator)
+            errors = model.uncertainty(summary.validator.sample, robust=robust)
+            effects = describe_effects(model, summary.validator, errors)
         if effects is None:
             raise SelreportError("This kind of model has no effects to give.")
         return effects
 
     def _exposure(self, variable: str) -> Exposure:
-        from selreport.findings.exposure import describe_exposure
+        from selreport.findings.exposure import describe_exposure, needs_robust_errors
 
         summary = self._with_rows("its exposure")
         with numerics():
-            return describe_exposure(
-                variable, summary.results, summary.index, summary.validator, robust=False
-            )
+            robust = needs_robust_errors(summary.results.model(summary.index), summary.validator)
+            return describe_exposure(variable, summary.results, summary.index, summary.validator, robust)
 
     def to_statsmodels(self) -> Any:
         """The chosen model as a fitted statsmodels result, with the standard errors of `.coefficients`."""

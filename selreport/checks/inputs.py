@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 from selreport.core import FittedModel, Resamples, Residuals
 from selreport.findings.agreement import Agreement, out_of_fold
-from selreport.findings.exposure import describe_exposure
+from selreport.findings.exposure import describe_exposure, needs_robust_errors
 from selreport.findings.features import MainEffects, main_effects
 from selreport.findings.learning import ordinary_folds
 from selreport.findings.perturbation import Picks
@@ -94,16 +94,15 @@ class CheckInputs:
 
     @property
     def robust(self) -> bool:
-        """Whether a check has found that the classical standard errors will not do."""
-        return any(one.facts.get("robust") and one.is_open for one in self.findings.values())
+        """Whether the classical standard errors will not do, by a check or for the exposure's sake."""
+        found = any(one.facts.get("robust") and one.is_open for one in self.findings.values())
+        return found or needs_robust_errors(self.model, self.validator)
 
     @cached_property
     def exposure(self) -> Exposure | None:
         if self.options.exposure is None:
             return None
-        challenger = (
-            self.findings["challenger"].facts.get("benchmark") if "challenger" in self.findings else None
-        )
+        challenger = self.findings["challenger"].facts.get("benchmark")
         flexible = challenger.formula if challenger else None
         return describe_exposure(
             self.options.exposure, self.results, self.index, self.validator, self.robust, flexible

@@ -1,6 +1,7 @@
 """The effect that a study is about: under each candidate, under a flexible model, and without one unit."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,25 @@ from selreport.record.effects import Contrast, Exposure
 from selreport.validation import CVResults, Validator
 from selreport.validation.choice import path_picks
 
+UNDERSTATED = 1.1  # a robust standard error over the classical one
+
+
+def needs_robust_errors(model: FittedModel, validator: Validator) -> bool:
+    """Whether classical errors understate the exposure's. A small arm's spread can, and pass every test."""
+    variable = validator.candidates.options.exposure
+    if variable is None or validator.response.is_binary:
+        return False
+    effects = (_first_effect(variable, model, validator, robust) for robust in (False, True))
+    classical, robust = (one and one.change and one.change.std_error for one in effects)
+    return bool(classical and robust and robust > UNDERSTATED * classical)
+
+
+def _first_effect(variable: str, model: FittedModel, validator: Validator, robust: bool) -> Contrast | None:
+    if model.coefficients is None or not any(variable in term.variables for term in model.design.terms):
+        return None
+    errors = model.uncertainty(validator.sample, robust=robust)
+    return next(Contrasts(model, validator, errors, [variable]).of(variable), None)
+
 
 def describe_exposure(
     variable: str,
@@ -22,13 +42,7 @@ def describe_exposure(
     flexible: str | None = None,
 ) -> Exposure:
     """`robust` asks for the defended model's kind of standard error under every candidate."""
-
-    def first_effect(model: FittedModel) -> Contrast | None:
-        if model.coefficients is None or not any(variable in term.variables for term in model.design.terms):
-            return None
-        errors = model.uncertainty(validator.sample, robust=robust)
-        return next(Contrasts(model, validator, errors, [variable]).of(variable), None)
-
+    first_effect = partial(_first_effect, variable, validator=validator, robust=robust)
     # One strength stands for a whole penalty.
     penalties = [rows for rows in results.paths.values() if not results.learner(rows[0]).steps_are_rivals]
     hidden = {row for rows in penalties for row in rows} - {

@@ -8,6 +8,7 @@ from selreport.core import FittedModel, Response, Sample
 from selreport.data import level_name
 from selreport.findings.classical import gvifs
 from selreport.record.effects import Exposure
+from selreport.study import Options
 from selreport.validation import CVResults, Units
 
 FEWEST = 5  # on either side of the contrast: units, or outcomes of each kind
@@ -24,6 +25,7 @@ def estimate_interval(
     sample: Sample,
     response: Response,
     units: Units,
+    options: Options,
 ) -> Finding:
     own, name = exposure.candidates[results.name(index)], exposure.variable
     if own is None or own.change is None:
@@ -34,7 +36,9 @@ def estimate_interval(
     column, fewest, counted = sample.columns[name], np.inf, str(units.kind)
     if not own.numeric:
         codes, levels = pd.factorize(column)
-        labels = np.array([level_name(one) if isinstance(one, float) else str(one) for one in levels.tolist()])
+        labels = np.array(
+            [level_name(one) if isinstance(one, float) else str(one) for one in levels.tolist()]
+        )
         sides = [(labels == label)[codes] for label in (own.start, own.end)]
         fewest = min(len(np.unique(units.of[side])) for side in sides)
         if (events := min(map(response.events, sides))) < fewest:
@@ -43,19 +47,22 @@ def estimate_interval(
     groups = {term.name: [term] for term in terms if not term.margins and term.variables != (name,)}
     groups[name] = [term for term in terms if term.variables == (name,)]
     gvif, df = gvifs(model.residuals, groups).get(name, (1, 1)) if groups[name] else (1, 1)
+    offered = dict.fromkeys(name for names in exposure.adjusted.values() for name in names)
+    lacking = [one for one in offered if one not in exposure.adjusted[results.name(index)]]
     doubts = {
-        "searched": model.terms_chosen or (index == results.pick() and _passes_over_a_fuller(results, index)),
+        "searched": model.terms_chosen,
+        "incomplete": bool(lacking)
+        and not options.choose,  # the analyst may have a reason, such as a mediator
         "few": fewest < FEWEST,
         "few groups": units.kind == "group" and units.count < FEWEST_GROUPS,
         "no overlap": gvif ** (1 / df) >= INFLATION,
     }
     found = next((doubt for doubt, holds in doubts.items() if holds), None)
     return finding(
-        "caution" if found else "pass", effect=gvif ** (1 / df), found=found, fewest=fewest, counted=counted
+        "caution" if found else "pass",
+        effect=gvif ** (1 / df),
+        found=found,
+        lacking=lacking,
+        fewest=fewest,
+        counted=counted,
     )
-
-
-def _passes_over_a_fuller(results: CVResults, index: int) -> bool:
-    """Whether fit has set aside a candidate with a variable that this one lacks."""
-    own = set(results.step(index).variables)
-    return any(set(results.step(other).variables) > own for other in results.fitted)
