@@ -57,6 +57,7 @@ class Agreement:
         matrix = np.column_stack([np.ones_like(score), (score - score.mean()) / score.std()])
         try:
             fit = maximise(matrix, Outcome(family, y, weights), self.offset)
+            family = fit.outcome.family  # with any shape estimated afresh
             influence = matrix @ np.linalg.inv(gram(matrix, weights * family.information(fit.eta)))[1]
         except (FitError, np.linalg.LinAlgError):
             return None

@@ -6,6 +6,10 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
 
+from selreport.core.family import make_family
+from selreport.findings.agreement import Agreement
+from selreport.validation import Units
+
 
 @pytest.fixture
 def counts(line):
@@ -109,3 +113,13 @@ def test_the_sample_size_allows_for_sampling_weights_and_groups(line, rng, defen
     assert defend(data, sampling_weights="w").checks.effect["sample-size"] == pytest.approx(effective / 3)
     data[["u", "v"]] = rng.normal(size=(8, 2))[data.unit]
     assert "only 8" in defend(data, ["y ~ a + u + v"], group="unit").checks.message["sample-size"]
+
+
+def test_the_calibration_slope_is_tested_with_its_own_theta(counts, rng):
+    mean = counts()["mean"].to_numpy()
+    y, ones = rng.negative_binomial(2, 2 / (2 + mean**0.9)).astype(float), np.ones(500)
+    slopes = [
+        Agreement(family, y, mean, 0 * ones, ones, mean + mean**2 / 2, Units.rows(500), 1).slope
+        for family in map(make_family("negbin").with_shape, (0.05, 5.0))
+    ]
+    assert slopes[0] == pytest.approx(slopes[1], rel=1e-5)
