@@ -91,9 +91,9 @@ def _variance_within_units(residuals: Residuals, units: Ints) -> Floats:
     return (directions * (shares * (shares > _MOSTLY_LOST))) @ directions.T * dispersion
 
 
-def hac_lags(residuals: Floats, times: Floats | Ints) -> int:
+def hac_lags(residuals: Floats, moments: Ints) -> int:
     """Andrews' bandwidth for an AR(1) in the residuals, and at least Newey and West's rule of thumb."""
-    series = np.bincount(np.unique(times, return_inverse=True)[1], residuals)
+    series = np.bincount(moments, residuals)
     length = len(series)
     rho = np.clip(np.nan_to_num(series[1:] @ series[:-1] / (series @ series)), -0.97, 0.97)
     andrews = 1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * length) ** (1 / 3)
