@@ -85,7 +85,7 @@ def test_the_report_says_why_there_was_no_independent_fit(line, monkeypatch, tmp
 
     monkeypatch.setattr(fitted, "MOST_INDEPENDENT_COLUMNS", 2)
     assert "None: the model is too large for statsmodels" in page(sr.Lasso("y ~ a + b", penalties=[0.1]))
-    monkeypatch.setattr(independent, "_fit", lambda fit, kept: fit.eta * 2)
+    monkeypatch.setattr(independent, "_fit", lambda fit: fit.eta * 2)
     assert "None: statsmodels did not reach as good a fit" in page("y ~ a + b")
 
 
