@@ -118,9 +118,18 @@ def test_fast_refits_equal_fresh_fits(kind, data, rng):
 
 
 @each_kind
+def test_an_exposure_is_defended_or_its_interval_is_refused(kind, data, tmp_path):
+    defense = sr.defend(data, [KINDS[kind]], exposure="x", **quickly(kind))
+    has_interval = defense.record.model.errors != "none"
+    assert (defense.exposure.low[defense.selected] > 0) == has_interval
+    assert (defense.verdict == "not defensible") != has_interval
+    assert "the estimate for x" in defense.save(tmp_path / "report.html").read_text()
+
+
+@each_kind
 def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_path):
     defense = sr.defend(data, [KINDS[kind]], test_size=30, **quickly(kind))
-    assert list(defense.checks.index.sort_values()) == sorted(registry())
+    assert set(defense.checks.index) == {code for code, one in registry().items() if one.with_exposure != "only"}
     assert defense.checks.status["baseline"] == "pass"
 
     loaded = sr.load(defense.save(tmp_path / "results.json"))

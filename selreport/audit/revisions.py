@@ -71,6 +71,7 @@ CHANGES = [
     ),
     Change(2, "the independent fit of {}", "model.statsmodels_gap", _newly_refitted),
     Change(2, "the metrics", "metrics"),
+    Change(2, "the effects", "effects"),
     Change(2, "the operational limits and the points of the charts", "limits charts"),
     Change(
         2,

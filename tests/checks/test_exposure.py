@@ -81,7 +81,7 @@ def test_confounding_that_the_form_misses_decides_the_verdict(observed, rng):
 @pytest.mark.parametrize("group", [None, "site"])
 def test_the_unit_that_moves_the_estimate_most_is_found(observed, group):
     data = observed(120).assign(site=np.arange(120) // 4)
-    data.loc[50, "y"] += 100
+    data.loc[50, ["t", "z", "y"]] = 1, -1, 100
     defense = defend(data if group else data.drop(columns="site"), group=group)
     without = data[data.site != 12] if group else data.drop(index=50)
     change = smf.ols(MODELS["full"], without).fit().params["t"] - defense.exposure.estimate["full"]
@@ -111,7 +111,7 @@ def test_an_interval_that_cannot_be_trusted_is_named(observed, change, models, o
 
 
 def test_a_fuller_candidate_that_could_not_be_fitted_is_a_condition(observed):
-    defense = defend(observed().assign(ward=range(200)), MODELS | {"wards": "y ~ t + a + z + factor(ward)"})
+    defense = defend(observed().assign(copy=lambda d: d.y), MODELS | {"more": "y ~ t + a + z + copy"})
     assert (defense.verdict, defense.record.grounds) == ("conditional", ["lost-candidate"])
 
 

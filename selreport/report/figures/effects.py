@@ -28,7 +28,7 @@ def draw(record: Record, display: Display) -> Charts:
         axes.plot(curve.x, curve.y, color=BLUE)
         if probability:
             style.share_ticks(axes.yaxis)
-        yield f"curve:{curve.variable}", axes
+        yield f"effect:{curve.variable}", axes
     if record.exposure:
         named = says["candidates"] | {FLEXIBLE: says["flexible"]}
         if len(shown := {name: one["shown"] for name, one in named.items() if one and one["shown"]}) > 1:
