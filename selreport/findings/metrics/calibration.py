@@ -1,7 +1,7 @@
 """Whether predictions come true: observed against expected, and the calibration slope and intercept.
 
-Under a holdout or a rolling origin, the error of the fit does not cancel between folds, and `inflation` widens
-these intervals for it.
+Under a holdout or a rolling origin, the error of the fit does not cancel between folds, and `inflation`
+widens these intervals for it.
 """
 
 import numpy as np

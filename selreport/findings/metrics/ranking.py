@@ -44,7 +44,7 @@ def _auc(rows: Scored, events: Floats, others: Floats) -> Estimate:
     sizes = np.count_nonzero(events), np.count_nonzero(others)
     if rows.independent and min(sizes) >= PLAIN_DELONG:
         parts = zip((of_events, of_others), sizes, strict=True)
-        reach = critical() * np.sqrt(sum(part @ part * size / (size - 1) for part, size in parts))
+        reach = critical() * np.sqrt(sum(np.dot(part, part) * size / (size - 1) for part, size in parts))
         if 0 < 3 * reach < min(area, 1 - area):
             return Estimate(area, area - reach, area + reach, of_events + of_others)
     return _bounded(area, of_events + of_others, rows, events, others)
