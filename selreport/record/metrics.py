@@ -63,6 +63,7 @@ class Threshold(Part):
 
 class Metrics(Part):
     kind: MetricsKind
+    ranks: bool  # the model tells rows apart, so its ranking of them is measured
     threshold: Threshold | None
     original: str | None  # the column inside a transformed response, in whose units errors are also given
     logged: bool  # that transform is a log, and not a square root

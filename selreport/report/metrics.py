@@ -33,8 +33,8 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
         "lines": {name: [_shown(name, scores.measures.get(name)) for scores in sets] for name in names},
         "on_test": leading is metrics.test,
         "leading": {name: _shown(name, measure) for name, measure in leading.measures.items()},
-        "ranks": _excludes(leading.measures.get("lift"), 1) and leading.measures["lift"].estimate > 1,
-        "explains": "r_squared" in leading.measures and leading.measures["r_squared"].estimate > 0,
+        "ranks": _exceeds(leading.measures.get("lift"), 1),
+        "explains": _exceeds(leading.measures.get("r_squared"), 0),
         "grades": [_grade(cell) for cell in leading.grades] if metrics.kind == "probability" else [],
         "level_factors": list(level),
         "level_range": " to ".join(dict.fromkeys(fixed(end(ratios), 2) for end in (min, max) if ratios)),
@@ -88,6 +88,10 @@ def _excludes(measure: Measure | None, value: float) -> bool:
     if measure is None or measure.low is None or measure.high is None:
         return False
     return not measure.low <= value <= measure.high
+
+
+def _exceeds(measure: Measure | None, value: float) -> bool:
+    return measure is not None and measure.low is not None and measure.low > value
 
 
 def _grade(cell: Cell) -> dict[str, Any]:

@@ -187,6 +187,14 @@ def test_rows_that_the_model_cannot_tell_apart_stay_in_one_grade():
     assert scores.measures["lift"].estimate == pytest.approx(true, rel=0.03)
 
 
+def test_an_exposure_alone_has_no_slope_or_lift_and_a_given_score_is_ranked():
+    found = defend("claims ~ offset(log(years))", family="poisson").metrics
+    assert list(found.index) == ["observed_expected", "rmse", "mae"]
+    found = defend("event ~ offset(x)").test_metrics
+    assert found.estimate["auc"] == pytest.approx(sk.roc_auc_score(TEST.event, TEST.x))
+    assert "calibration_slope" not in found.index
+
+
 def test_perfect_predictions_and_a_test_set_without_events_get_no_empty_interval():
     sure = TEST.assign(event=TEST.x > 0).head(60)
     found = defend("event ~ x", test=sure).test_metrics

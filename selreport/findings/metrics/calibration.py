@@ -36,6 +36,8 @@ def observed_expected(rows: Scored) -> Estimate:
     modelled = rows.agreement.inflation * rows.dispersion * weights**2 @ rows.agreement.variance
     if rows.agreement.family.models_probability:
         rate, chance = min(observed / whole, 1), expected / whole
+        if chance >= 1:  # a linear model's probabilities may run past 1
+            return Estimate(ratio, np.nan, np.nan, influence)
         by_model = chance * (1 - chance) / modelled
         trials = whole**2 * np.fmin(by_model, rate * (1 - rate) / seen if 0 < rate < 1 else np.inf)
         low, high = wilson(rate, trials, critical() if rows.independent else t)

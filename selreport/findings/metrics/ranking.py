@@ -111,7 +111,12 @@ def lift(rows: Scored) -> dict[str, Estimate]:
     marginal = cuts * outcome.sum() / (weights @ predicted)
     influence = (outcome * top + marginal * exposure * (TOP - top)) / (outcome @ top)
     value = outcome @ top / (TOP * outcome.sum())
-    found = positive(value, influence - outcome / outcome.sum(), rows.units)
+    influence -= outcome / outcome.sum()
+    # A small tenth can show less scatter than the model expects of it, and then the model's is taken.
+    parts = weights * (top / (outcome @ top) - 1 / outcome.sum())
+    modelled = rows.dispersion * parts**2 @ rows.agreement.variance
+    influence *= np.sqrt(np.fmax(1, modelled / np.sum(rows.units.totals(influence) ** 2)))
+    found = positive(value, influence, rows.units)
     return {"lift": found._replace(high=np.minimum(found.high, 1 / TOP))}
 
 

@@ -51,6 +51,7 @@ def trade_metrics(
         tested = scorer.scores(test_rows, factors, test.sealed.table or table, sealed, np.arange(len(sealed)))
     return Metrics(
         kind=scorer.kind,
+        ranks=scorer.ranks,
         threshold=scorer.threshold,
         original=next(iter(model.formula.response.variables)) if scorer.shared_scale else None,
         logged=bool(scorer.shared_scale and scorer.shared_scale.function == "log"),
@@ -75,9 +76,16 @@ class _Scorer:
         return "amount" if is_amount and self.response.y.min() >= 0 else "continuous"
 
     @cached_property
+    def has_predictors(self) -> bool:
+        """Without any, held-out predictions differ only by the offset and by moving against their outcomes."""
+        terms = self.model.formula.terms
+        named = {name for term in terms for factor in term.factors for name in factor.variables}
+        return not named.isdisjoint(self.model.step.variables)
+
+    @cached_property
     def ranks(self) -> bool:
-        """Without predictors, held-out predictions differ only by moving against their own outcomes."""
-        return bool(self.model.step.variables)
+        """An offset alone ranks rows too, unless they are compared per unit of it."""
+        return self.has_predictors or (self.kind != "amount" and bool(self.model.formula.offsets))
 
     @cached_property
     def threshold(self) -> Threshold | None:
@@ -108,7 +116,7 @@ class _Scorer:
         )
 
     def measures(self, rows: Scored) -> dict[str, Estimate]:
-        slope = calibration.slope(rows) if self.ranks else {}
+        slope = calibration.slope(rows) if self.has_predictors else {}
         if self.kind == "probability":
             found = ranking.discrimination(rows) | ranking.lift(rows) if self.ranks else {}
             found |= {"brier": errors.brier(rows), "observed_expected": calibration.observed_expected(rows)}

@@ -10,7 +10,7 @@ from selreport.record.metrics import Cell, Measure, Metrics
 from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
-from selreport.report.figures.style import BLUE, DASHED, GREY, ORANGE, Charts
+from selreport.report.figures.style import BLUE, GREY, ORANGE, Charts
 from selreport.report.metrics import is_level, leading_scores
 
 WIDEST_RATIO = 4  # intervals that run past this are cut off, so that the others can still be read
@@ -52,7 +52,7 @@ def _calibration(grades: list[Cell], metrics: Metrics, unit: str | None) -> Axes
     if metrics.kind == "probability":
         labels = "Predicted probability", "Observed share"
     axes, expected = style.chart("Calibration, test set", *labels), [cell.expected for cell in grades]
-    axes.plot(expected, expected, **DASHED)
+    style.diagonal(axes, expected)
     _observed(axes, expected, grades)
     return axes
 
