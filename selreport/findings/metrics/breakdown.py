@@ -35,7 +35,8 @@ def as_measures(found: Mapping[str, Estimate | tuple[float, float, float]]) -> d
 def grades(rows: Scored, events: float) -> Parts:
     """Up to ten ranges of the prediction, of about equal exposure; fewer where rows or events are few."""
     rate, exposure = rates(rows.agreement.predicted, rows.exposure), rows.agreement.weights * rows.exposure
-    rate = np.where(rows.ties > 0, (sums_by(rows.ties, rate) / np.bincount(rows.ties))[rows.ties], rate)
+    means = sums_by(rows.ties, exposure * rate) / sums_by(rows.ties, exposure)
+    rate = np.where(rows.ties > 0, means[rows.ties], rate)
     places = np.unique(rate, return_inverse=True)[1]
     tied = sums_by(places, exposure)
     middles = (np.cumsum(tied) - tied / 2) / tied.sum()

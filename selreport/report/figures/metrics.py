@@ -1,4 +1,4 @@
-"""Charts of the metrics: calibration on the test set, the decision curve, lift, observed over expected."""
+"""Charts of the metrics: calibration by grade, the decision curve, lift, observed over expected."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +11,7 @@ from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
 from selreport.report.figures.style import BLUE, GREY, ORANGE, Charts
-from selreport.report.metrics import is_level, leading_scores
+from selreport.report.metrics import is_graded, is_level, leading_scores
 
 WIDEST_RATIO = 4  # intervals that run past this are cut off, so that the others can still be read
 
@@ -21,8 +21,10 @@ def draw(record: Record, display: Display) -> Charts:
         return
     scores, unit = leading_scores(metrics), display.unit_of(record.response.name)
     where = "test set" if metrics.test else "out of fold"
+    if is_graded(metrics):
+        yield "calibration", _calibration(metrics.held_out.grades, metrics, unit, "out of fold")
     if metrics.test and scores.grades and metrics.kind != "amount":  # for amounts, the lift chart shows it
-        yield "test-calibration", _calibration(scores.grades, metrics, unit)
+        yield "test-calibration", _calibration(scores.grades, metrics, unit, where)
     if scores.net_benefit and metrics.threshold and (table := scores.confusion):
         events = table.true_positive + table.false_negative
         rate = events / (events + table.false_positive + table.true_negative)
@@ -47,11 +49,11 @@ def _observed(axes: Axes, at: list[float], cells: list[Cell]) -> None:
     axes.plot(at, observed, "o", color=BLUE, markersize=2.8)
 
 
-def _calibration(grades: list[Cell], metrics: Metrics, unit: str | None) -> Axes:
+def _calibration(grades: list[Cell], metrics: Metrics, unit: str | None, where: str) -> Axes:
     labels = style.with_unit("Mean predicted", unit), "Mean observed"
     if metrics.kind == "probability":
         labels = "Predicted probability", "Observed share"
-    axes, expected = style.chart("Calibration, test set", *labels), [cell.expected for cell in grades]
+    axes, expected = style.chart(f"Calibration, {where}", *labels), [cell.expected for cell in grades]
     style.diagonal(axes, expected)
     _observed(axes, expected, grades)
     return axes

@@ -9,6 +9,7 @@ from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
 from selreport.report.figures.style import BLUE, INK, ORANGE, Charts
+from selreport.report.metrics import is_graded
 
 
 def draw(record: Record, display: Display) -> Charts:
@@ -18,7 +19,7 @@ def draw(record: Record, display: Display) -> Charts:
         yield "folds", _folds(record, display)
     if charts.errors and len(charts.errors.x) > 1:
         yield "errors", _histogram(charts.errors, display.unit_of(record.response.name))
-    if charts.calibration.x:
+    if charts.calibration.x and not is_graded(record.metrics):
         yield "calibration", _calibration(record, display)
     if charts.roc:
         axes = style.chart("ROC curve, out of fold", "False positive rate", "True positive rate")
