@@ -55,7 +55,9 @@ def lognormal(sd):
 def gamma(shape):
     def draw(rng, data):
         mean = np.exp(data.eta)
-        return data.assign(truth=mean, risk=mean**2 / shape(data), y=rng.gamma(shape(data), mean / shape(data)))
+        return data.assign(
+            truth=mean, risk=mean**2 / shape(data), y=rng.gamma(shape(data), mean / shape(data))
+        )
 
     return draw
 
@@ -114,13 +116,20 @@ def timed(rng, data):
     return data.assign(truth=data.eta, risk=fan(data), t=range(len(data)), y=data.eta + fan(data) * noise)
 
 
-def wide(rng, data):
-    noise = pd.DataFrame(rng.normal(size=(len(data), 60))).add_prefix("n")
-    return pd.concat([additive(heavy, fan)(rng, data), noise], axis=1)
+def wide(signal):
+    def draw(rng, data):
+        noise = pd.DataFrame(rng.normal(size=(len(data), 60))).add_prefix("n")
+        return pd.concat([additive(heavy, fan)(rng, data.assign(eta=signal * data.eta)), noise], axis=1)
+
+    return draw
 
 
 def fan(data):
     return 0.2 + 0.5 * data.x
+
+
+def vee(data):
+    return 0.3 + data.z.abs()
 
 
 PLAIN, EXPOSED = f"y ~ {TERMS}", f"y ~ {TERMS} + offset(log(w))"
@@ -132,7 +141,7 @@ CASES = {  # rows, how the outcome is drawn, and the study
     "Spread rises with x": (500, additive(normal, fan), {}),
     "The same, heavy tails": (500, additive(heavy, fan), {}),
     "The same, skewed": (500, additive(skewed, fan), {}),
-    "Spread in a V": (500, additive(normal, lambda data: 0.3 + data.z.abs()), {}),
+    "Spread in a V": (500, additive(normal, vee), {}),
     "Spread by level": (500, additive(normal, lambda data: 1 + 2 * (data.g == "b")), {}),
     "Log response": (500, lognormal(lambda data: 0.8 + 0 * data.x), LOGGED),
     "Log response, spread rises": (500, lognormal(lambda data: 0.2 + 0.2 * data.x), LOGGED),
@@ -147,8 +156,9 @@ CASES = {  # rows, how the outcome is drawn, and the study
     "50 groups, correlation 0.5": (500, grouped(50, 0.5), {"group": "site"}),
     "10 groups, correlation 0.8": (500, grouped(10, 0.8), {"group": "site"}),
     "Time, autocorrelation 0.7": (500, timed, {"time": "t"}),
-    "Lasso, 64 columns": (300, wide, {"models": [sr.Lasso(WIDE)]}),
-    "Ridge, 64 columns": (300, wide, {"models": [sr.Ridge(WIDE)]}),
+    "Lasso, 64 columns": (500, wide(3), {"models": [sr.Lasso(WIDE)]}),
+    "Ridge, 64 columns": (500, wide(3), {"models": [sr.Ridge(WIDE)]}),
+    "Lasso that often drops x": (300, wide(1), {"models": [sr.Lasso(WIDE)]}),
     "Forward search": (500, additive(skewed, fan), {"models": [sr.Search(PLAIN, method="forward")]}),
     "Poisson": (500, counts(5), {"models": [EXPOSED], "family": "poisson"}),
     "Poisson, rare events": (1_000, counts(0.05), {"models": [EXPOSED], "family": "poisson"}),
@@ -156,6 +166,12 @@ CASES = {  # rows, how the outcome is drawn, and the study
     "The same, fitted as Poisson": (500, counts(5, 2), {"models": [EXPOSED], "family": "poisson"}),
     "30% extra zeros, as Poisson": (500, counts(5, zeros=0.3), {"models": [EXPOSED], "family": "poisson"}),
     "Overdispersed proportions": (500, proportions, {"models": [f"cbind(s, f) ~ {TERMS}"]}),
+    "Spread in a V, by `defend`": (500, additive(normal, vee), {"subsamples": 20}),
+    "Overdispersed counts, by `defend`": (
+        500,
+        counts(5, 2),
+        {"models": [EXPOSED], "family": "poisson", "subsamples": 20},
+    ),
     "Binary": (500, binary, {}),
     "15 rows, normal": (15, additive(normal), {"models": ["y ~ eta"], "folds": 5}),
     "30 rows, skewed": (30, additive(skewed), {"models": ["y ~ x + z"]}),
@@ -166,11 +182,11 @@ CASES = {  # rows, how the outcome is drawn, and the study
 
 
 def coverage(case, seed):
-    """Of prediction intervals: overall, at low and at high variance. Of confidence intervals; and if warned."""
+    """The five numbers of the case's line in the table, for one data set."""
     rows, draw, study = CASES[case]
     rng = np.random.default_rng(seed)
     data, fresh = (draw(rng, predictors(rng, count)) for count in (rows, FRESH))
-    found = sr.compare(data, **{"models": [PLAIN], "repeats": 1} | study)
+    found = (sr.defend if "defend" in case else sr.compare)(data, **{"models": [PLAIN], "repeats": 1} | study)
     order, shares = np.argsort(fresh.risk.to_numpy(), kind="stable"), np.full(5, np.nan)
     if draw is not binary:
         with warnings.catch_warnings(action="ignore"):
@@ -190,5 +206,7 @@ if __name__ == "__main__":
     print("|---|---|---|---|---|---|---|")
     for case in (case for case in CASES if part in case):
         shares = 100 * np.mean([coverage(case, seed) for seed in range(count)], axis=0)
-        cells = [f"{share:.{1 if place < 3 else 0}f}".replace("nan", "–") for place, share in enumerate(shares)]
+        cells = [
+            f"{share:.{1 if place < 3 else 0}f}".replace("nan", "–") for place, share in enumerate(shares)
+        ]
         print(f"| {case} | {CASES[case][0]:,} | {' | '.join(cells)} |", flush=True)

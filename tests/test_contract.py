@@ -132,6 +132,10 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
         test.predicted, rel=1e-4
     )
 
+    if defense.event is None:
+        ends = loaded.predict(data, interval="prediction")
+        assert 0.9 < data[defense.record.response.name].between(ends.low, ends.high).mean() < 0.995
+
     page = loaded.save(tmp_path / "report.html").read_text()
     assert defense.run_id in page
     refitted = kind not in ("bare", "separated")

@@ -23,6 +23,7 @@ from selreport.record.model import BackTransform, ChosenModel
 from selreport.study import Options
 
 FAR = 0.25  # of the range of the fitted values, beyond either end
+ROUGH = 100  # fewer independent errors than this can hide an unequal variance
 
 _NO_SPREAD = {
     "binary": "A yes-or-no outcome has no prediction interval: the predicted probability says all that "
@@ -34,7 +35,7 @@ _NO_SPREAD = {
 }
 _CAVEATS = {
     "search": "they take no account of the search that chose the model's terms.",
-    "separation": "the outcome is predicted perfectly in some rows, where the data set no limit on an effect.",
+    "separation": "some rows are predicted perfectly, so the data put no limit on the size of an effect.",
     "correction": "one correction brings every mean back from the transformed response, but its errors vary "
     "more in some rows than in others, which biases those means. A log link needs no correction.",
     "variance": "they use classical standard errors, and robust ones are clearly larger. `defend` changes to "
@@ -47,7 +48,7 @@ def predict_interval(
 ) -> pd.DataFrame:
     if kind not in ("prediction", "confidence"):
         raise StudyError(
-            f"interval={kind!r} is not known. Use 'prediction' for a new outcome, or 'confidence' for its mean."
+            f"There is no {kind!r} interval. Use 'prediction' for an outcome, 'confidence' for its mean."
         )
     if intervals is None:
         raise SelreportError(
@@ -88,7 +89,9 @@ def _confidence(model: ChosenModel, covariance: Covariance, rows: NewRows, predi
         reach = np.hypot(np.log((high + back.shift) / (low + back.shift)) / 2, extra / back.correction)
         return (predicted + back.shift) * np.exp([-reach, reach]) - back.shift
     low, high = low + back.correction, np.maximum(high + back.correction, predicted)
-    return np.array([predicted - np.hypot(predicted - low, extra), predicted + np.hypot(high - predicted, extra)])
+    return np.array(
+        [predicted - np.hypot(predicted - low, extra), predicted + np.hypot(high - predicted, extra)]
+    )
 
 
 def _prediction(
@@ -104,9 +107,16 @@ def _prediction(
     sources = spread_sources(rows.eta, rows.offset, precisions, rows.matrix)
     variance = family.variance(mean) / precisions
     if covariance:
-        variance *= 1 + leverage(family, rows.eta, _std_errors(covariance, rows), spread.dispersion * variance)
+        variance *= 1 + leverage(
+            family, rows.eta, _std_errors(covariance, rows), spread.dispersion * variance
+        )
     variance *= np.exp(spread.level + log_variance(spread.ramps, sources))
 
+    if (worth := round(spread.df + 1)) < ROUGH:
+        _warn(
+            f"These prediction intervals rest on about {worth} independent errors. They hold 95% on average, "
+            "but may be too narrow for the rows that vary most."
+        )
     least, most = spread.seen
     margin = FAR * (most - least) + 1e-9 * (abs(least) + np.abs(rows.offset))
     if (far := (sources[:, 0] < least - margin) | (sources[:, 0] > most + margin)).any():
@@ -117,7 +127,9 @@ def _prediction(
     ends = np.full((2, len(mean)), np.nan)
     known = np.isfinite(variance) & (family.normal_errors | (mean > 0))
     if known.any():
-        ends[:, known] = predictive(family, mean[known], variance[known], precisions[known]).interval(spread.cuts)
+        ends[:, known] = predictive(family, mean[known], variance[known], precisions[known]).interval(
+            spread.cuts
+        )
     return ends if model.back_transform is None else _inverted(ends, model.back_transform)
 
 
@@ -133,7 +145,9 @@ def _precisions(model: ChosenModel, table: Table, options: Options) -> Floats:
     """Each new row's weight or number of trials, on which the width of its interval depends."""
     left = parse_sides(model.formula)[0]
     if options.weights:
-        name = table.require(options.weights, "A prediction interval needs each row's weight. Option 'weights'")
+        name = table.require(
+            options.weights, "A prediction interval needs each row's weight. Option 'weights'"
+        )
         if (values := table.columns([name])[name]).dtype.kind != "f":
             raise DataError(f"Option 'weights' needs a column of numbers, and {name!r} is not one.")
         precisions = np.asarray(values, dtype=float)

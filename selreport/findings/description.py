@@ -20,7 +20,7 @@ Strata = list[tuple[Stratum, Mask]]
 
 
 def describe_data(model: FittedModel, response: Response, sample: Sample, by: str | None) -> Description:
-    """Split by the column `by`; without one, by a binary outcome. Sampling weights weight all but the counts."""
+    """Split by the column `by`, or else by a binary outcome. Counts of rows are never weighted."""
     outcome: Column = response.y
     if response.event is not None:
         outcome = pd.Categorical.from_codes(response.y.astype(int), _outcome_levels(model, response, sample))
@@ -29,7 +29,9 @@ def describe_data(model: FittedModel, response: Response, sample: Sample, by: st
     factors = _factors(model)
     strata: Strata = [(Stratum(kind="all", rows=len(sample)), np.ones(len(sample), dtype=bool))]
     if by is not None:
-        strata += _split(_as_described(columns.pop(by) if by in columns else sample.columns[by], by in factors))
+        strata += _split(
+            _as_described(columns.pop(by) if by in columns else sample.columns[by], by in factors)
+        )
 
     variables: list[DescribedVariable] = []
     for name, column in columns.items():
@@ -64,12 +66,12 @@ def _as_described(column: Column, is_factor: bool) -> Column:
     if isinstance(column, pd.Categorical):
         return column.rename_categories(str).remove_unused_categories()
     if column.dtype.kind == "M":
-        return clock(column).astype("datetime64[D]")
+        return clock(np.asanyarray(column)).astype("datetime64[D]")
     if is_factor or (len(set(column[thinned(len(column), 100)])) <= 2 and len(pd.unique(column)) <= 2):
         codes, values = pd.factorize(column, sort=True)
-        return pd.Categorical(np.array([spell(value) for value in values.tolist()])[codes]).reorder_categories(
-            list(dict.fromkeys(map(spell, values.tolist())))
-        )
+        return pd.Categorical(
+            np.array([spell(value) for value in values.tolist()])[codes]
+        ).reorder_categories(list(dict.fromkeys(map(spell, values.tolist()))))
     return column
 
 
@@ -91,7 +93,7 @@ def _split(column: Column) -> Strata:
         ]
         rest = ~np.isin(column.codes, kept)
         return [*strata, (Stratum(kind="others", rows=int(rest.sum())), rest)] if rest.any() else strata
-    cuts, places = _thirds(column)
+    cuts, places = _thirds(np.asarray(column))
     return [
         (Stratum(kind="range", rows=int((places == place).sum()), above=above, up_to=up_to), places == place)
         for place, (above, up_to) in enumerate(zip([None, *cuts], [*cuts, None], strict=True))
@@ -121,7 +123,8 @@ def _levels(name: str, column: pd.Categorical, strata: Strata, shares: Floats) -
     if count > len(kept):
         members[None] = np.setdiff1d(np.arange(count), kept).tolist()
     tallies = [
-        [np.bincount(column.codes[rows], weights, count) for weights in (None, shares[rows])] for _, rows in strata
+        [np.bincount(column.codes[rows], weights, count) for weights in (None, shares[rows])]
+        for _, rows in strata
     ]
     lines = [
         Line(
@@ -140,7 +143,7 @@ def _levels(name: str, column: pd.Categorical, strata: Strata, shares: Floats) -
 
 def _numbers(name: str, column: np.ndarray, strata: Strata, sampling: Floats | None) -> DescribedVariable:
     values, is_date = column.astype(float, copy=False), column.dtype.kind == "M"
-    sd = values.std()
+    sd = float(values.std())
     standard = (values - values.mean()) / (sd or 1)
     skewed = is_date or abs(np.mean(standard * standard * standard)) > SKEWED
 
@@ -151,10 +154,12 @@ def _numbers(name: str, column: np.ndarray, strata: Strata, sampling: Floats | N
         if skewed:
             return np.quantile(part, [0.5, 0.25, 0.75], weights=weights, method="inverted_cdf")
         mean = np.average(part, weights=weights)
-        return np.array([mean, np.sqrt(np.average((part - mean) ** 2, weights=weights) / (1 - 1 / len(part)))])
+        return np.array(
+            [mean, np.sqrt(np.average((part - mean) ** 2, weights=weights) / (1 - 1 / len(part)))]
+        )
 
     cells = [summarise(rows) if one.rows >= FEWEST_ROWS else np.empty(0) for one, rows in strata]
-    spread = (np.ptp(cells[0]) if skewed and len(cells[0]) else 0) or sd
+    spread = (float(np.ptp(cells[0])) if skewed and len(cells[0]) else 0) or sd
     places = decimals(spread, 3 if spread >= 10 else 2) if spread else 0
     if is_date or (skewed and not (np.concatenate(cells) % 1).any()):
         places = 0

@@ -18,6 +18,7 @@ from selreport.validation.units import Units
 FEWEST_ROWS = 10
 FEWEST_GROUPS = 5
 FEW_FOR_QUANTILES = 40  # with fewer independent errors, none lies beyond the 2.5% point
+CLEARLY = 15  # a ramp's chi-square that is hardly chance, though it is the best of many
 MOST_ROWS = 10_000  # enough to fix the coverage to a fifth of a point
 
 
@@ -30,8 +31,10 @@ def describe_intervals(
     sample: Sample,
 ) -> Intervals:
     spread = _spread(model, chosen, errors, response, held_out)
-    uneven = isinstance(spread, Spread) and bool(spread.ramps)
-    return Intervals(covariance=errors and _covariance(model, errors, sample, held_out.units, uneven), spread=spread)
+    uneven = isinstance(spread, Spread) and any(ramp.chi_square > CLEARLY for ramp in spread.ramps)
+    return Intervals(
+        covariance=errors and _covariance(model, errors, sample, held_out.units, uneven), spread=spread
+    )
 
 
 def spread_sources(eta: Floats, offset: Floats, precisions: Floats, matrix: Floats) -> Floats:
@@ -44,7 +47,9 @@ def leverage(family: Family, eta: Floats, std_errors: Floats, variance: Floats) 
     return (family.link.slope(eta) * std_errors) ** 2 / variance
 
 
-def _covariance(model: FittedModel, errors: Uncertainty, sample: Sample, units: Units, uneven: bool) -> Covariance:
+def _covariance(
+    model: FittedModel, errors: Uncertainty, sample: Sample, units: Units, uneven: bool
+) -> Covariance:
     width = len(errors.columns)
     matrix = model.design.matrix(thinned(model.design.n_rows, 2_000))[:, errors.columns]
     std_errors = errors.of(matrix)
@@ -118,18 +123,21 @@ def _spread(
         std_errors = errors.of(matrix[:, errors.columns])
         variance /= 1 - leverage(family, eta, std_errors, dispersion * variance).clip(max=0.5)
     sources = spread_sources(eta, model.offset[rows], outcome.precisions, matrix[:, _built(model, chosen)])
-    # Absolute errors bear heavy tails better, but near zero they do not scale with the standard deviation.
-    ramps = fit_ramps(misses / np.sqrt(variance), sources, shares, units, 2 if family.has_point_masses else 1)
+    # Roots of errors bear heavy tails better, but where zeros are common only squares follow the variance.
+    ramps = fit_ramps(
+        misses / np.sqrt(variance), sources, shares, units, 2 if family.has_point_masses else 0.5
+    )
     variance *= np.exp(log_variance(ramps, sources))
     level = max(np.average(misses**2 / variance, weights=shares), 1e-200)
     scores = predictive(family, mean, level * variance, outcome.precisions).scores(outcome.y)
-    fitted = model.eta - model.offset
+    fitted, df = model.eta - model.offset, _degrees_of_freedom(scores, shares, units)
     return Spread(
         shape=float(family.shape),
         dispersion=dispersion,
         level=np.log(level),
         ramps=ramps,
-        cuts=_cuts(scores, shares, units, len(ramps)).tolist(),
+        cuts=_cuts(scores, shares, df, len(ramps)).tolist(),
+        df=df,
         seen=(fitted.min(), fitted.max()),
     )
 
@@ -153,21 +161,28 @@ def _as_modelled(predicted: Floats, back: BackTransform | None) -> Floats:
     return back.slope * inner + back.constant
 
 
-def _cuts(scores: Floats, shares: Floats, units: Units, ramps: int) -> Floats:
+def _effective_count(shares: Floats) -> float:
+    return float(shares.sum() ** 2 / (shares @ shares))
+
+
+def _degrees_of_freedom(scores: Floats, shares: Floats, units: Units) -> float:
+    """Satterthwaite's, for the part of the variance that lies between units and the part within them."""
+    size = np.bincount(units.of)[units.of].mean()
+    between = min((units.design_effect(scores, shares) - 1) / (size - 1), 1) if size > 1 else 0
+    rows = max(_effective_count(shares) - 1, 1)
+    return float(1 / (between**2 / max(units.count - 1, 1) + (1 - between) ** 2 / rows))
+
+
+def _cuts(scores: Floats, shares: Floats, df: float, ramps: int) -> Floats:
     """The values below which a new row's score falls with the chances in `LEVELS`."""
-    count, levels = shares.sum() ** 2 / (shares @ shares), np.array(LEVELS)
+    count, levels = _effective_count(shares), np.array(LEVELS)
     order = np.argsort(scores, kind="stable")
     # A new score falls below the i-th of n with a chance of i / (n + 1).
     ranks = (shares[order].cumsum() - shares[order] / 2) / shares.sum() * count + 0.5
     centre = np.average(scores, weights=shares)
     reach = np.interp(levels * (count + 1), ranks, scores[order]) - centre
-
-    # Satterthwaite's degrees of freedom, for the part of the variance between units and the part within.
-    size = np.bincount(units.of)[units.of].mean()
-    between = min((units.design_effect(scores, shares) - 1) / (size - 1), 1) if size > 1 else 0
-    df = 1 / (between**2 / max(units.count - 1, 1) + (1 - between) ** 2 / max(count - 1, 1))
-    reach *= critical(df) / critical(count - 1)
-    if min(df, count) < FEW_FOR_QUANTILES:
+    reach *= critical(df) / critical(count - 1)  # dependent errors tell less
+    if df < FEW_FOR_QUANTILES:
         sd = np.sqrt(np.average((scores - centre) ** 2, weights=shares) * (1 + 1 / df))
         by_t = sd * scipy.special.stdtrit(df, levels)
         reach = np.where(levels < 0.5, np.minimum(reach, by_t), np.maximum(reach, by_t))

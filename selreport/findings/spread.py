@@ -6,11 +6,19 @@ from selreport.arrays import Floats
 from selreport.record.intervals import Ramp
 from selreport.validation.units import Units
 
-KNOTS = (0.005, 0.1, 0.3, 0.5, 0.7, 0.9, 0.995)  # quantiles of a source; a ramp runs from one of them to an end
+KNOTS = (
+    0.005,
+    0.1,
+    0.3,
+    0.5,
+    0.7,
+    0.9,
+    0.995,
+)  # quantiles of a source; a ramp runs from one of them to an end
 MOST_SOURCES = 12
 MOST_RAMPS = 10
 ROWS_PER_RAMP = 20
-ENTRY = 4  # the chi-square that a ramp needs, beyond twice the log of the number of sources
+ENTRY = 1  # the chi-square that a ramp needs, beyond twice the log of the number of sources
 
 
 def log_variance(ramps: list[Ramp], sources: Floats) -> Floats:
@@ -19,7 +27,7 @@ def log_variance(ramps: list[Ramp], sources: Floats) -> Floats:
     return sum(rises, np.zeros(len(sources)))
 
 
-def fit_ramps(errors: Floats, sources: Floats, shares: Floats, units: Units, power: int) -> list[Ramp]:
+def fit_ramps(errors: Floats, sources: Floats, shares: Floats, units: Units, power: float) -> list[Ramp]:
     """Forward selection in a log-linear model for the errors' absolute values to this power."""
     sizes, varying = np.abs(errors) ** power, np.flatnonzero(np.ptp(sources, axis=0) > 0)
     if not (len(varying) and sizes.any()):
@@ -32,20 +40,23 @@ def fit_ramps(errors: Floats, sources: Floats, shares: Floats, units: Units, pow
         for span in _spans(sources[:, source])
     ]
     rises = np.array([(sources[:, place].clip(low, high) - low) / (high - low) for place, low, high in spans])
-    chosen: list[int] = []
+    chosen: dict[int, float] = {}  # each with its chi-square
     matrix, fit = np.ones((len(sizes), 1)), np.log([np.average(sizes, weights=shares)])
     while len(chosen) < min(MOST_RAMPS, len(sizes) // ROWS_PER_RAMP):
         evidence = _score_tests(rises, matrix, excess, shares, units)
         if not evidence.max() > entry:
             break
         # Of ramps that are the same but for rounding, every machine takes the first.
-        chosen.append(int(np.argmax(evidence > evidence.max() * (1 - 1e-6))))
-        matrix = np.column_stack([matrix, rises[chosen[-1]]])
+        best = int(np.argmax(evidence > evidence.max() * (1 - 1e-6)))
+        chosen[best], matrix = evidence[best], np.column_stack([matrix, rises[best]])
         fit = _maximise(matrix, sizes, shares, np.append(fit, 0))
         excess = sizes / np.exp(matrix @ fit) - 1
     return [
-        Ramp(source=source, low=low, high=high, slope=2 / power * rise / (high - low))
-        for (source, low, high), rise in zip((spans[place] for place in chosen), fit[1:], strict=True)
+        Ramp(
+            source=source, low=low, high=high, slope=2 / power * rise / (high - low), chi_square=chosen[place]
+        )
+        for place, rise in zip(chosen, fit[1:], strict=True)
+        for source, low, high in [spans[place]]
     ]
 
 
@@ -57,7 +68,9 @@ def _promising(sources: Floats, varying: np.ndarray, excess: Floats) -> list[int
     for source in varying:
         centred = sources[:, source] - sources[:, source].mean()
         distance = np.abs(centred) - np.abs(centred).mean()
-        strengths.append(max((one @ excess) ** 2 / (one @ one + 1e-9 * centred @ centred) for one in (centred, distance)))
+        strengths.append(
+            max((one @ excess) ** 2 / (one @ one + 1e-9 * centred @ centred) for one in (centred, distance))
+        )
     return sorted(map(int, varying[np.argsort(strengths, kind="stable")[-MOST_SOURCES:]]))
 
 

@@ -77,7 +77,9 @@ def define_columns(blueprint: Blueprint, columns: list[str]) -> list[Definition]
         if coding := codings.get(key):
             weights = np.array([*coding.values()])
             definitions.append(Definition(name, "contrast", blueprint.levels[key], {}, 0, weights, [*coding]))
-        elif part.kind == "call" and (one_more := _define(part, name, inputs, blueprint.learned.get(key, {}))):
+        elif part.kind == "call" and (
+            one_more := _define(part, name, inputs, blueprint.learned.get(key, {}))
+        ):
             definitions.append(one_more)
     return definitions
 
@@ -125,7 +127,11 @@ def _spline(call: Expression, name: str, inputs: list[str], state: State) -> Def
 
     def columns(x: Floats) -> Floats:
         assert call.operation
-        return np.atleast_2d(np.asarray(call.operation.apply(state, Sorted(x, np.arange(len(x))) if call.operation.sorts else x)))
+        return np.atleast_2d(
+            np.asarray(
+                call.operation.apply(state, Sorted(x, np.arange(len(x))) if call.operation.sorts else x)
+            )
+        )
 
     degree = 3
     if call.value == "bs":  # only with an intercept is its first column 1 at the lower boundary
@@ -133,7 +139,9 @@ def _spline(call: Expression, name: str, inputs: list[str], state: State) -> Def
     spans = pairwise(np.unique([low, *inner, high]))
     x = np.concatenate([np.linspace(start, end, degree + 4)[1:-1] for start, end in spans])
     used = {"knots": inner, "boundary": [low, high]}
-    b_splines = splines.bs(float(len(inner) + degree + 1), None, float(degree), True).apply(used, Sorted(x, np.arange(len(x))))
+    b_splines = splines.bs(float(len(inner) + degree + 1), None, float(degree), True).apply(
+        used, Sorted(x, np.arange(len(x)))
+    )
     weights = np.linalg.lstsq(np.asarray(b_splines).T, columns(x).T)[0].T
     kinds: dict[str, Kind] = {"bs": "continued", "cc": "cyclic"}
     return Definition(name, kinds.get(call.value, "straight"), inputs, used, degree, weights)

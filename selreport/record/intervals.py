@@ -53,6 +53,7 @@ class Ramp(Part):
     low: float
     high: float
     slope: float
+    chi_square: float  # with which it entered
 
 
 class Spread(Part):
@@ -63,6 +64,7 @@ class Spread(Part):
     level: float  # the log of that ratio where every ramp is at its `low`
     ramps: list[Ramp]
     cuts: list[float]  # their normal scores at 2.5%, 5%, 95% and 97.5%
+    df: float  # about the number of independent errors that they are worth, less one
     seen: tuple[float, float]  # the range of source 0
 
 

@@ -18,6 +18,6 @@ def described_cell(variable: dict[str, Any], cell: list[float]) -> str:
     else:
         texts = [fixed(value, variable["decimals"]) for value in cell]
     overall = variable["lines"][0]["cells"][0]
-    if abs(overall[0]) < 10_000:  # it may be a year, and four digits need no separator
+    if 1500 <= overall[0] <= 2200:  # it may be a year
         texts = [text.replace(",", "") for text in texts]
     return ("{} ({})" if variable["summary"] == "mean" else "{} [{}; {}]").format(*texts)

@@ -34,7 +34,9 @@ def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
     for one in defined:
         lines = _lines(one, digits)
         if (room := room - sum(line.count(" ") // 2 for line in lines)) >= 0:
-            definitions.append({"name": term(one.name), "kind": one.kind, "lines": lines} | _facts(one, digits))
+            definitions.append(
+                {"name": term(one.name), "kind": one.kind, "lines": lines} | _facts(one, digits)
+            )
     return {
         "digits": digits,
         "prediction": _prediction(model.link, model.back_transform, digits),
@@ -151,4 +153,6 @@ def _polynomial(one: Definition, digits: int) -> tuple[list[str], list[str]]:
                 text = f"{_less(x, alpha[k], _enough(digits, abs(alpha[k]), norm[k + 1]))} × {p[k]}"
                 text = f"({text} − {_number(norm[k], digits)} × {p[k - 1]})" if k else text
                 steps.append(f"{p[k + 1]} = {text} / {_number(norm[k + 1], digits)}")
-    return steps, [" × ".join(p[k] for p, k in zip(names, row, strict=True) if k) for row in one.weights.tolist()]
+    return steps, [
+        " × ".join(p[k] for p, k in zip(names, row, strict=True) if k) for row in one.weights.tolist()
+    ]

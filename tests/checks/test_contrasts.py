@@ -1,6 +1,5 @@
 """A factor's contrast changes its coefficients, and nothing that the checks find."""
 
-import numpy as np
 import pandas as pd
 import pytest
 

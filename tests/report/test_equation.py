@@ -20,7 +20,9 @@ SPAN = "<span>(.*?)</span>"
 def simulated(rows, seed, stretch=1.0):
     rng = np.random.default_rng(seed)
     x, z = stretch * rng.normal(size=rows), rng.lognormal(0, stretch, rows)
-    data = pd.DataFrame({"x": x, "z": z, "year": rng.integers(1900, 2011, rows), "n": rng.integers(1, 9, rows)})
+    data = pd.DataFrame(
+        {"x": x, "z": z, "year": rng.integers(1900, 2011, rows), "n": rng.integers(1, 9, rows)}
+    )
     data = data.assign(g=rng.choice(list("abc"), rows), h=rng.choice(list("pqrs"), rows), u=rng.random(rows))
     eta = np.sin(x) + np.log(z) / 4 + (data.g == "b") / 2 + ((data.year - 1955) / 60) ** 2
     y = np.exp(eta + rng.normal(size=rows) / 4)
@@ -63,7 +65,11 @@ def rebuild(page, new):
     for term, text in re.findall("<tr><td>(.*?)</td><td>(.*?)</td></tr>", definitions, re.S):
         own = {f"“{level}”": columns[f"{name}[{level}]"] for name in "gh" for level in new[name].unique()}
         for symbol, source in re.findall(r"(x\d*) is <code>(.*?)</code>", text):
-            parts = {symbol + key.removeprefix(source): one for key, one in columns.items() if key.startswith(source + "[")}
+            parts = {
+                symbol + key.removeprefix(source): one
+                for key, one in columns.items()
+                if key.startswith(source + "[")
+            }
             own |= parts if len(parts) > 1 and source not in new else {symbol: arithmetic(source, columns)}
         if "knots" in text:
             own |= b_splines(text, own["x"])
@@ -85,7 +91,9 @@ def rebuild(page, new):
 STUDIES = {
     "splines": ["y ~ ns(x, 4) * g + bs(log(z), df = 5, degree = 2) + ns(year, 3) + ns(u, 1)"],
     "smooths": ["y ~ cr(x, df = 4, constraints = 'center') + cc(u, df = 3) + cr(scale(z), df = 4) - 1"],
-    "tensor": ["y ~ te(cr(x, df = 3), bs(u, df = 4, intercept = TRUE), constraints = 'center') + te(ns(z, 2), n)"],
+    "tensor": [
+        "y ~ te(cr(x, df = 3), bs(u, df = 4, intercept = TRUE), constraints = 'center') + te(ns(z, 2), n)"
+    ],
     "polynomials": ["y ~ poly(year, 3) + poly(x, u, degree = 2) + poly(z, n, degree = 2, raw = TRUE)"],
     "powers of a year": ["y ~ year + I(year^2) + I(year^3) + I(year^4) + center(x):standardize(u)"],
     "contrasts": ["y ~ C(g, Sum) * x + ordered(h) + factor(n) + C(h, Helmert):u"],
@@ -111,7 +119,9 @@ def test_predictions_can_be_rebuilt_from_the_page(study):
 
 
 def test_years_have_no_separator_and_labels_are_traced_to_their_columns():
-    defense = sr.defend(simulated(300, 1), ["y ~ ns(year, 2) + center(year):x"], labels={"x": "Dose"}, **QUICK)
+    defense = sr.defend(
+        simulated(300, 1), ["y ~ ns(year, 2) + center(year):x"], labels={"x": "Dose"}, **QUICK
+    )
     page = appendix(defense)
     assert re.search(r"knots at 190\d, 19\d\d(\.5)?, 20\d\d\. ", page)
     assert not re.search(r"[12],[90]\d\d", page)
@@ -120,15 +130,26 @@ def test_years_have_no_separator_and_labels_are_traced_to_their_columns():
 
 def test_an_equation_that_is_cut_short_says_so(monkeypatch):
     monkeypatch.setattr("selreport.report.equation.MOST_NUMBERS", 5)
-    defense = sr.defend(simulated(300, 1), ["y ~ scale(u) + ns(x, 4) + double(z)"], functions={"double": lambda x: 2 * x}, **QUICK)
+    defense = sr.defend(
+        simulated(300, 1),
+        ["y ~ scale(u) + ns(x, 4) + double(z)"],
+        functions={"double": lambda x: 2 * x},
+        **QUICK,
+    )
     page = " ".join(appendix(defense).split())
     assert "It lacks the columns of 1 term, which the record holds." in page
     assert "own code for double is needed too" in page
 
 
-@pytest.mark.parametrize("path", sorted((Path(__file__).parents[1] / "audit/fixtures").glob("**/results.json")), ids=lambda path: path.parent.name)
+@pytest.mark.parametrize(
+    "path",
+    sorted((Path(__file__).parents[1] / "audit/fixtures").glob("**/results.json")),
+    ids=lambda path: path.parent.name,
+)
 def test_an_earlier_record_gets_its_equation(path):
     defense = sr.load(path)
     page = appendix(defense)
     assert "prediction = " in page
-    assert page.count("with knots at") == sum("knots" in state for state in defense.record.model.blueprint.learned.values())
+    assert page.count("with knots at") == sum(
+        "knots" in state for state in defense.record.model.blueprint.learned.values()
+    )
