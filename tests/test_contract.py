@@ -152,6 +152,8 @@ def test_it_becomes_a_statsmodels_result(kind, data):
     result, ours = found.to_statsmodels(), found.coefficients
     assert list(result.params.index) == list(ours.index)
     assert_allclose(result.params, ours.estimate, rtol=1e-5, atol=1e-7)
+    if ours.std_error.notna().all() and kind != "separated":
+        assert_allclose(result.bse, ours.std_error, rtol=1e-5)
     assert_allclose(result.fittedvalues, found.predict(data), rtol=1e-5, atol=1e-7)
 
 

@@ -79,7 +79,8 @@ def result(fit: FittedModel, coefficients: Floats, errors: Uncertainty | None) -
     fitted = model.fit(**settings)
     if errors:
         inner = fitted._results  # behind the wrapper that names the columns
-        inner.cov_params_default = errors.transform @ errors.covariance @ errors.transform.T
+        transform = errors.transform[np.argsort(errors.columns)]  # the basis has a spline's columns last
+        inner.cov_params_default = transform @ errors.covariance @ transform.T
         if errors.kind != "classical":
             inner.cov_type, inner.use_t, inner.df_resid_inference = (
                 errors.kind,
