@@ -52,10 +52,8 @@ def fit_ramps(errors: Floats, sources: Floats, shares: Floats, units: Units, pow
         fit = _maximise(matrix, sizes, shares, np.append(fit, 0))
         excess = sizes / np.exp(matrix @ fit) - 1
     return [
-        Ramp(
-            source=source, low=low, high=high, slope=2 / power * rise / (high - low), chi_square=chosen[place]
-        )
-        for place, rise in zip(chosen, fit[1:], strict=True)
+        Ramp(source=source, low=low, high=high, slope=rise / (high - low), chi_square=chosen[place])
+        for place, rise in zip(chosen, 2 / power * fit[1:], strict=True)
         for source, low, high in [spans[place]]
     ]
 
@@ -94,7 +92,7 @@ def _score_tests(rises: Floats, matrix: Floats, excess: Floats, shares: Floats, 
     squares = np.einsum("ij,ij->i", new, new)
     parts = units.totals(new * excess)
     variance = np.maximum(squares * np.mean(excess**2), np.einsum("ij,ij->i", parts, parts))
-    return np.where(squares > 1e-8, parts.sum(axis=1) ** 2 / variance, 0)
+    return parts.sum(axis=1) ** 2 / np.where((squares > 1e-8) & (variance > 0), variance, np.inf)
 
 
 def _maximise(matrix: Floats, sizes: Floats, shares: Floats, fit: Floats) -> Floats:
