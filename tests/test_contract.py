@@ -141,6 +141,10 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
         test.predicted, rel=1e-4
     )
 
+    if defense.event is None:
+        ends = loaded.predict(data, interval="prediction")
+        assert 0.9 < data[defense.record.response.name].between(ends.low, ends.high).mean() < 0.995
+
     page = loaded.save(tmp_path / "report.html").read_text()
     assert defense.run_id in page
     refitted = kind not in ("bare", "separated")
@@ -157,6 +161,8 @@ def test_it_becomes_a_statsmodels_result(kind, data):
     result, ours = found.to_statsmodels(), found.coefficients
     assert list(result.params.index) == list(ours.index)
     assert_allclose(result.params, ours.estimate, rtol=1e-5, atol=1e-7)
+    if ours.std_error.notna().all() and kind != "separated":
+        assert_allclose(result.bse, ours.std_error, rtol=1e-5)
     assert_allclose(result.fittedvalues, found.predict(data), rtol=1e-5, atol=1e-7)
 
 

@@ -23,6 +23,7 @@ from selreport.record.model import BackTransform, ChosenModel
 from selreport.study import Options
 
 FAR = 0.25  # of the range of the fitted values, beyond either end
+ROUGH = 100  # fewer independent errors than this can hide an unequal variance
 
 _NO_SPREAD = {
     "binary": "A yes-or-no outcome has no prediction interval: the predicted probability says all that "
@@ -34,7 +35,7 @@ _NO_SPREAD = {
 }
 _CAVEATS = {
     "search": "they take no account of the search that chose the model's terms.",
-    "separation": "the outcome is predicted perfectly in some rows, where the data set no limit on an effect.",
+    "separation": "some rows are predicted perfectly, so the data put no limit on the size of an effect.",
     "correction": "one correction brings every mean back from the transformed response, but its errors vary "
     "more in some rows than in others, which biases those means. A log link needs no correction.",
     "variance": "they use classical standard errors, and robust ones are clearly larger. `defend` changes to "
@@ -47,7 +48,7 @@ def predict_interval(
 ) -> pd.DataFrame:
     if kind not in ("prediction", "confidence"):
         raise StudyError(
-            f"interval={kind!r} is not known. Use 'prediction' for a new outcome, or 'confidence' for its mean."
+            f"There is no {kind!r} interval. Use 'prediction' for an outcome, 'confidence' for its mean."
         )
     if intervals is None:
         raise SelreportError(
@@ -111,6 +112,11 @@ def _prediction(
         )
     variance *= np.exp(spread.level + log_variance(spread.ramps, sources))
 
+    if (worth := round(spread.df + 1)) < ROUGH:
+        _warn(
+            f"These prediction intervals rest on about {worth} independent errors. They hold 95% on average, "
+            "but may be too narrow for the rows that vary most."
+        )
     least, most = spread.seen
     margin = FAR * (most - least) + 1e-9 * (abs(least) + np.abs(rows.offset))
     if (far := (sources[:, 0] < least - margin) | (sources[:, 0] > most + margin)).any():

@@ -20,7 +20,7 @@ Strata = list[tuple[Stratum, Mask]]
 
 
 def describe_data(model: FittedModel, response: Response, sample: Sample, by: str | None) -> Description:
-    """Split by the column `by`; without one, by a binary outcome. Sampling weights weight all but the counts."""
+    """Split by the column `by`, or else by a binary outcome. Counts of rows are never weighted."""
     outcome: Column = response.y
     if response.event is not None:
         outcome = pd.Categorical.from_codes(response.y.astype(int), _outcome_levels(model, response, sample))
@@ -66,7 +66,7 @@ def _as_described(column: Column, is_factor: bool) -> Column:
     if isinstance(column, pd.Categorical):
         return column.rename_categories(str).remove_unused_categories()
     if column.dtype.kind == "M":
-        return clock(column).astype("datetime64[D]")
+        return clock(np.asanyarray(column)).astype("datetime64[D]")
     if is_factor or (len(set(column[thinned(len(column), 100)])) <= 2 and len(pd.unique(column)) <= 2):
         codes, values = pd.factorize(column, sort=True)
         return pd.Categorical(
@@ -93,7 +93,7 @@ def _split(column: Column) -> Strata:
         ]
         rest = ~np.isin(column.codes, kept)
         return [*strata, (Stratum(kind="others", rows=int(rest.sum())), rest)] if rest.any() else strata
-    cuts, places = _thirds(column)
+    cuts, places = _thirds(np.asarray(column))
     return [
         (Stratum(kind="range", rows=int((places == place).sum()), above=above, up_to=up_to), places == place)
         for place, (above, up_to) in enumerate(zip([None, *cuts], [*cuts, None], strict=True))
@@ -143,7 +143,7 @@ def _levels(name: str, column: pd.Categorical, strata: Strata, shares: Floats) -
 
 def _numbers(name: str, column: np.ndarray, strata: Strata, sampling: Floats | None) -> DescribedVariable:
     values, is_date = column.astype(float, copy=False), column.dtype.kind == "M"
-    sd = values.std()
+    sd = float(values.std())
     standard = (values - values.mean()) / (sd or 1)
     skewed = is_date or abs(np.mean(standard * standard * standard)) > SKEWED
 
@@ -159,7 +159,7 @@ def _numbers(name: str, column: np.ndarray, strata: Strata, sampling: Floats | N
         )
 
     cells = [summarise(rows) if one.rows >= FEWEST_ROWS else np.empty(0) for one, rows in strata]
-    spread = (np.ptp(cells[0]) if skewed and len(cells[0]) else 0) or sd
+    spread = (float(np.ptp(cells[0])) if skewed and len(cells[0]) else 0) or sd
     places = decimals(spread, 3 if spread >= 10 else 2) if spread else 0
     if is_date or (skewed and not (np.concatenate(cells) % 1).any()):
         places = 0
