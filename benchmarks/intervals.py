@@ -174,7 +174,7 @@ CASES = {  # rows, how the outcome is drawn, and the study
     ),
     "Binary": (500, binary, {}),
     "15 rows, normal": (15, additive(normal), {"models": ["y ~ eta"], "folds": 5}),
-    "30 rows, skewed": (30, additive(skewed), {"models": ["y ~ x + z"]}),
+    "30 rows, skewed": (30, additive(skewed), {"models": ["y ~ eta"]}),
     "60 rows, heavy tails": (60, additive(heavy), {}),
     "60 rows, spread rises": (60, additive(normal, fan), {}),
     "150 rows, spread rises": (150, additive(normal, fan), {}),

@@ -114,7 +114,7 @@ def _prediction(
 
     if (worth := round(spread.df + 1)) < ROUGH:
         _warn(
-            f"These prediction intervals rest on about {worth} independent errors. They hold 95% on average, "
+            f"These prediction intervals rest on about {worth} independent errors. They hold about 95% on average, "
             "but may be too narrow for the rows that vary most."
         )
     least, most = spread.seen
