@@ -114,8 +114,8 @@ def _prediction(
 
     if (worth := round(spread.df + 1)) < ROUGH:
         _warn(
-            f"These prediction intervals rest on about {worth} independent errors. They hold about 95% on average, "
-            "but may be too narrow for the rows that vary most."
+            f"These prediction intervals rest on about {worth} independent errors. They hold about 95% on "
+            "average, but may be too narrow for the rows that vary most."
         )
     least, most = spread.seen
     margin = FAR * (most - least) + 1e-9 * (abs(least) + np.abs(rows.offset))

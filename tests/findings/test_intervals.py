@@ -204,8 +204,9 @@ def test_an_interval_that_may_be_too_narrow_says_so(data, models, rows, x, kind,
     found = sr.compare(data.assign(heavy=data.w > 15)[:rows], models, **QUICK)
     with pytest.warns(UserWarning, match="too narrow") as warned:
         found.predict(data[:1].assign(x=x), interval=kind)
-    assert message in str(warned[0].message)
-    assert warned[0].filename == __file__
+    first = warned.pop(UserWarning)
+    assert message in str(first.message)
+    assert first.filename == __file__
 
 
 def test_an_earlier_record_gives_no_interval():
