@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import time
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -106,9 +105,7 @@ def test_long_work_shows_progress_on_a_terminal_and_ctrl_c_leaves_nothing(line, 
     models = [f"--model=y ~ ns(a, {df}) * ns(b, 3)" for df in range(2, 9)]
     terminal, end = os.openpty()
     command = [sys.executable, "-m", "selreport", "defend", "rows.csv", *models, "--repeats=100"]
-    environment = os.environ | {"TERM": "xterm"}
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores Ctrl-C
-    with subprocess.Popen(command, cwd=tmp_path, stderr=end, env=environment, preexec_fn=heed) as process:
+    with subprocess.Popen(command, cwd=tmp_path, stderr=end, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(end)
         shown = b""
         while b"Cross-validating" not in shown:
