@@ -129,7 +129,9 @@ def test_an_exposure_is_defended_or_its_interval_is_refused(kind, data, tmp_path
 @each_kind
 def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_path):
     defense = sr.defend(data, [KINDS[kind]], test_size=30, **quickly(kind))
-    assert set(defense.checks.index) == {code for code, one in registry().items() if one.with_exposure != "only"}
+    assert set(defense.checks.index) == {
+        code for code, one in registry().items() if one.with_exposure != "only"
+    }
     assert defense.checks.status["baseline"] == "pass"
 
     loaded = sr.load(defense.save(tmp_path / "results.json"))

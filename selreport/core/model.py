@@ -33,6 +33,11 @@ class Step:
     notes: tuple[str, ...] = ()
     failure: str | None = None  # why this step of a path has no fit; its numbers are then NaN
 
+    def predictors(self, design: Design) -> list[str]:
+        """Its variables, without those that only an offset uses."""
+        in_terms = {name for term in design.terms for name in term.variables}
+        return [name for name in self.variables if name in in_terms]
+
 
 @dataclass(frozen=True)
 class FittedModel(ABC):
@@ -55,6 +60,10 @@ class FittedModel(ABC):
     @property
     def formula(self) -> Formula:
         return self.design.formula
+
+    @property
+    def predictors(self) -> list[str]:
+        return self.step.predictors(self.design)
 
     @property
     def offset(self) -> Floats:

@@ -145,7 +145,10 @@ def _numbers(name: str, column: np.ndarray, strata: Strata, sampling: Floats | N
     values, is_date = column.astype(float, copy=False), column.dtype.kind == "M"
     sd = float(values.std())
     standard = (values - values.mean()) / (sd or 1)
-    skewed = is_date or abs(np.mean(standard * standard * standard)) > SKEWED
+    # Where most rows share one value, as in a count that is mostly zero, its quartiles would say nothing.
+    skewed = is_date or (
+        abs(np.mean(standard**2 * standard)) > SKEWED and np.ptp(np.quantile(values, [0.25, 0.75])) > 0
+    )
 
     def summarise(rows: Mask) -> Floats:
         part, weights = values[rows], None if sampling is None else sampling[rows]

@@ -116,15 +116,16 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
     for term in design.terms:
         for name in term.variables:
             strength[name] += sizes[term.columns].sum()
-    used = set(model.step.variables).intersection(strength)
-    strongest = set(sorted(used, key=lambda name: (-strength[name], name))[:MOST_VARIABLES])
+    strongest = set(sorted(model.predictors, key=lambda name: (-strength[name], name))[:MOST_VARIABLES])
     contrasts = Contrasts(model, validator, errors, [name for name in strength if name in strongest])
     importance = _importance(contrasts)
     curves = _curves(contrasts, list(importance))
     return Effects(
         contrasts=[contrast for name in contrasts.values for contrast in contrasts.of(name)],
         ratio=contrasts.ratio[0] if contrasts.ratio else None,
-        outcome=model.formula.response.variables[0] if contrasts.scenarios.transformed else validator.response.name,
+        outcome=model.formula.response.variables[0]
+        if contrasts.scenarios.transformed
+        else validator.response.name,
         of_log=contrasts.of_log,
         importance=importance,
         curves=curves[:MOST_CURVES],
@@ -253,4 +254,10 @@ def _term_tests(model: FittedModel, coefficients: Floats, errors: Uncertainty) -
                 p = scipy.special.fdtrc(df, spare, wald * spare / (df * errors.df))
             else:
                 p = scipy.special.fdtrc(df, errors.df, wald / df)
-        yield TermTest(term=term.name, variables=list(term.variables), df=df, p_value=finite(p), with_interactions=len(members) > 1)
+        yield TermTest(
+            term=term.name,
+            variables=list(term.variables),
+            df=df,
+            p_value=finite(p),
+            with_interactions=len(members) > 1,
+        )

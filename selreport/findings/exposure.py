@@ -27,7 +27,7 @@ def needs_robust_errors(model: FittedModel, validator: Validator) -> bool:
 
 
 def _first_effect(variable: str, model: FittedModel, validator: Validator, robust: bool) -> Contrast | None:
-    if model.coefficients is None or not any(variable in term.variables for term in model.design.terms):
+    if model.coefficients is None or variable not in model.predictors:
         return None
     errors = model.uncertainty(validator.sample, robust=robust)
     return next(Contrasts(model, validator, errors, [variable]).of(variable), None)
@@ -51,7 +51,7 @@ def describe_exposure(
     }
     shown = {results.name(one): one for one in results.fitted if one not in hidden}
     candidates = {name: first_effect(results.model(one)) for name, one in shown.items()}
-    adjusted = {name: [v for v in results.step(one).variables if v != variable] for name, one in shown.items()}
+    adjusted = {name: [v for v in results.predictors(one) if v != variable] for name, one in shown.items()}
     model, under_flexible = results.model(index), None
     if flexible:
         with suppress(SelreportError):
@@ -60,7 +60,12 @@ def describe_exposure(
     if errors and (own := candidates[results.name(index)]) and own.change:
         shift, unit = _largest_shift(variable, model, validator, errors)
     return Exposure(
-        variable=variable, candidates=candidates, adjusted=adjusted, flexible=under_flexible, shift=shift, shifted_by=unit
+        variable=variable,
+        candidates=candidates,
+        adjusted=adjusted,
+        flexible=under_flexible,
+        shift=shift,
+        shifted_by=unit,
     )
 
 

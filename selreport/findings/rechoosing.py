@@ -19,7 +19,9 @@ def other_terms(results: CVResults, workers: Workers, kept: Mask, picks: Ints) -
         if learner.searches:
             again, sizes = partial(_chosen_again, entry.step), {entry.candidate: learner.size}
             steps = on_subsets(again, kept[runs], sizes, results.inputs, workers, "Reading the terms picked")
-            found |= {run: step for run, step in zip(runs.tolist(), steps[entry.candidate][0], strict=True) if step}
+            found |= {
+                run: step for run, step in zip(runs.tolist(), steps[entry.candidate][0], strict=True) if step
+            }
     return found
 
 

@@ -45,7 +45,9 @@ CheckCode = Literal[
     "impossible-predictions",
     "weak-segments",
 ]
-Section = Literal["findings", "selection", "performance", "metrics", "residuals", "sensitivity", "feasibility", "risks"]
+Section = Literal[
+    "findings", "selection", "performance", "metrics", "residuals", "sensitivity", "feasibility", "risks"
+]
 
 FAMILY_OPTIONS: dict[str, FamilyName] = {"power": "tweedie"}  # those that belong to one family
 

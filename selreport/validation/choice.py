@@ -23,7 +23,7 @@ def asked_for(results: CVResults, options: Options) -> tuple[int, Override | Non
     index, override = _chosen(results, options)
     if (exposure := options.exposure) is None:
         return index, override
-    holding = [one for one in results.fitted if _has_term_in(results, one, exposure)]
+    holding = [one for one in results.fitted if exposure in results.predictors(one)]
     if not holding:
         raise StudyError(
             f"No candidate that could be fitted has a term in the exposure {exposure!r}. Add one."
@@ -34,7 +34,7 @@ def asked_for(results: CVResults, options: Options) -> tuple[int, Override | Non
             holding,
             key=lambda one: (
                 results.step(one).penalty is None,
-                len(results.step(one).variables),
+                len(results.predictors(one)),
                 results.k[one],
                 -results.scores[one],
             ),
@@ -50,11 +50,6 @@ def asked_for(results: CVResults, options: Options) -> tuple[int, Override | Non
             "Put the exposure in every candidate, or drop 'rule' and 'choose'."
         )
     return index, override
-
-
-def _has_term_in(results: CVResults, index: int, variable: str) -> bool:
-    in_terms = any(variable in term.variables for term in results.learner(index).design.terms)
-    return in_terms and variable in results.step(index).variables
 
 
 def _chosen(results: CVResults, options: Options) -> tuple[int, Override | None]:

@@ -118,6 +118,9 @@ class CVResults:
     def step(self, index: int) -> Step:
         return self.learner(index).steps[self.entries[index].step]
 
+    def predictors(self, index: int) -> list[str]:
+        return self.step(index).predictors(self.learner(index).design)
+
     def model(self, index: int) -> FittedModel:
         return self.learner(index).fit(self.entries[index].step)
 

@@ -18,8 +18,7 @@ def variable_weights(results: CVResults) -> list[VariableWeight]:
         return []
     weights, users = model_weights(results.criterion(criterion)), defaultdict(list)
     for index in np.flatnonzero(np.isfinite(weights)).tolist():
-        in_terms = {name for term in results.learner(index).design.terms for name in term.variables}
-        for name in in_terms.intersection(results.step(index).variables):  # an offset is no predictor
+        for name in results.predictors(index):
             users[name].append(index)
     summed = [
         VariableWeight(variable=name, weight=min(1, weights[own].sum()), candidates=len(own))

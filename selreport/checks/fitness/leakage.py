@@ -68,10 +68,9 @@ def leakage(
 def _strongest_predictor(model: FittedModel, response: Response, sample: Sample) -> tuple[str, float]:
     """By R², on the scale scored or the scale fitted; for a binary response, by AUC."""
     columns, outcome = sample.columns, model.outcome
-    in_terms = {name for term in model.design.terms for name in term.variables}
     scales = [response.y] if outcome.scale is None else [response.y, outcome.y]
     centred = [(y - y.mean()) / np.linalg.norm(y - y.mean()) for y in scales]
-    names = sorted(in_terms.intersection(model.step.variables))
+    names = sorted(model.predictors)
     strengths = {name: max(_explained(columns[name], y) for y in centred) for name in names}
     if response.is_binary:
         leaders = sorted(names, key=lambda name: -strengths[name])[:3]

@@ -25,7 +25,11 @@ def lost_candidate(
         ):
             return True
         alike = formula.response == model.formula.response and validator.families[name] == model.family
-        return alike and set(formula.variables) <= set(model.step.variables) and findings["challenger"].status == "pass"
+        return (
+            alike
+            and set(formula.variables) <= set(model.step.variables)
+            and findings["challenger"].status == "pass"
+        )
 
     missed = [name for name in results.failures if not could_not_win(name)]
     return finding(

@@ -19,7 +19,7 @@ SHRINKAGE, HEAVY = 0.1, 0.4  # a caution below the customary size, and at any si
 def sample_size(
     model: FittedModel, response: Response, agreement: Agreement, units: Units, options: Options
 ) -> Finding:
-    if not model.step.variables:
+    if not model.predictors:
         return not_assessed("no predictors")
     (counted, amount), size = information(response, model), coefficient_count(model)
     each = amount / size

@@ -78,9 +78,7 @@ class _Scorer:
     @cached_property
     def has_predictors(self) -> bool:
         """Without any, held-out predictions differ only by the offset and against their own outcomes."""
-        terms = self.model.formula.terms
-        named = {name for term in terms for factor in term.factors for name in factor.variables}
-        return not named.isdisjoint(self.model.step.variables)
+        return bool(self.model.predictors)
 
     @cached_property
     def ranks(self) -> bool:
