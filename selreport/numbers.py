@@ -38,7 +38,7 @@ def short(value: float | None, digits: int = 3) -> str:
     power = int(f"{value:.{digits - 1}e}".partition("e")[2])
     if word := MULTIPLES.get(power - power % 3):
         return f"{sig(value / 10 ** (power - power % 3), digits)} {word}"
-    return fixed(value, decimals(value, digits)) if -10 <= power < 0 else sig(value, digits)
+    return fixed(value, decimals(value, digits)) if -12 <= power < 0 else sig(value, digits)
 
 
 def between(low: float, high: float, digits: int = 3) -> str:

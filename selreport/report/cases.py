@@ -30,6 +30,11 @@ def report_cases(results: Results) -> dict[str, Any]:
         **_criteria(results, chosen),
         **_size(results, chosen, rivals),
         "baseline": _baseline(results),
+        # Where no gain is shown, the words must stand beside the error that was judged: the higher one.
+        "baseline_meets": "expected"
+        if results.performance.baseline.versus_selected != "worse"
+        and results.performance.expected.estimate > (chosen.cv_mean or 0) * (1 + SAME_FIT)
+        else "held out",
         "offset": bool(results.model.blueprint.offsets),
         "interactions": any(len(term) > 1 for term in results.model.blueprint.terms),
         "rivals": len(rivals),

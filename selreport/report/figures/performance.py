@@ -10,6 +10,9 @@ from selreport.report.display import Display
 from selreport.report.figures import style
 from selreport.report.figures.style import BLUE, INK, ORANGE, Charts
 
+# Under these a chart shows nothing: variance as a share of the error, and a segment's squared-error ratio.
+VISIBLE_VARIANCE, VISIBLE_EXCESS = 0.02, 1.25**2
+
 
 def draw(record: Record, display: Display) -> Charts:
     charts, performance = record.charts, record.performance
@@ -18,9 +21,11 @@ def draw(record: Record, display: Display) -> Charts:
         yield "folds", _folds(record, display)
     if charts.errors and len(charts.errors.x) > 1:
         yield "errors", _histogram(charts.errors, display.unit_of(record.response.name))
-    if charts.calibration.x:
+    # Without predictors, held-out predictions differ only by the rows that each fold left out.
+    varies = record.limits.predicted_range[0] < record.limits.predicted_range[1]
+    if varies and len(charts.calibration.x) > 1:
         yield "calibration", _calibration(record, display)
-    if charts.roc:
+    if varies and charts.roc:
         axes = style.chart("ROC curve, out of fold", "False positive rate", "True positive rate")
         style.diagonal(axes, [0, 1])
         axes.plot(charts.roc.x, charts.roc.y, color=BLUE)
@@ -29,9 +34,11 @@ def draw(record: Record, display: Display) -> Charts:
         yield "roc", axes
     if len(performance.learning_curve) > 1:
         yield "learning", _learning(record, display)
-    if len(performance.variance) > 1:
+    if len(points := performance.variance) > 1 and any(
+        one.variance >= VISIBLE_VARIANCE * one.remainder for one in points
+    ):
         yield "variance", _variance(record, display)
-    if record.limits.segments:
+    if any(one.weak or one.ratio >= VISIBLE_EXCESS for one in record.limits.segments):
         yield "segments", _segments(record, display)
 
 
@@ -107,12 +114,8 @@ def _variance(record: Record, display: Display) -> Axes:
 def _segments(record: Record, display: Display) -> Axes:
     segments = record.limits.segments[:8]
     columns = [display.label(part.column) if part.column else "Predicted" for part in segments]
-    # The column's name gives way first: a range with its middle cut out would read as other numbers.
-    names = [
-        f"{style.fit(column, max(9, 34 - len(part.level)))}: {part.level}"
-        for column, part in zip(columns, segments, strict=True)
-    ]
-    axes = style.listed_chart("Segments with most error", "Size of errors, relative to elsewhere", names, 37)
+    names = [f"{column}: {part.level}" for column, part in zip(columns, segments, strict=True)]
+    axes = style.listed_chart("Errors by segment", "Size, relative to what the model expects", names)
     for weak, color in ((False, "#a9bfd6"), (True, ORANGE)):
         if lines := [line for line, part in enumerate(segments) if part.weak == weak]:
             style.bars(axes, np.sqrt([segments[line].ratio for line in lines]), color, at=lines)

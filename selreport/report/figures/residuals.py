@@ -10,7 +10,7 @@ from selreport.record.charts import Influence
 from selreport.record.model import ChosenModel, Coefficient
 from selreport.record.results import Record
 from selreport.report.display import Display
-from selreport.report.figures import style
+from selreport.report.figures import labels, style
 from selreport.report.figures.style import BLUE, PALE, Charts
 
 
@@ -19,7 +19,7 @@ def draw(record: Record, display: Display) -> Charts:
     residual = charts.residual_name.partition(",")[0].capitalize()
     binary = record.response.kind == "binary"
     fitted = "Fitted probability (logit scale)" if binary else "Fitted value"
-    if (means := charts.residual_means).x:
+    if len((means := charts.residual_means).x) > 1:
         axes = style.chart("Residuals against fitted values", fitted, residual)
         if charts.residuals:
             style.cloud(axes, charts.residuals.x, charts.residuals.y)
@@ -70,7 +70,7 @@ def _influence(influence: Influence) -> Axes:
         style.guide(axes, y=0.5)
     axes.margins(y=0.14)
     axes.set_ylim(bottom=-0.03 * axes.get_ylim()[1])
-    style.name_points(axes, named)
+    labels.name_points(axes, named)
     return axes
 
 

@@ -10,10 +10,11 @@ from selreport.numbers import fixed
 from selreport.record.results import Record
 from selreport.record.selection import EvidenceRow, Path
 from selreport.report.display import Display
-from selreport.report.figures import style
+from selreport.report.figures import labels, style
 from selreport.report.figures.style import BLUE, GREY, INK, ORANGE, PALE, Charts
 
 _SIZE = "Parameters, k"
+_MOST_NAMED = 12
 Rows = list[EvidenceRow]
 
 
@@ -24,10 +25,10 @@ def draw(record: Record, display: Display) -> Charts:
         rows = [row for row in scored if row.path is None or row.name in record.choice.shortlist]
         sizes = [row.k or 0.0 for row in rows]
         yield "complexity", _complexity(record, display, rows, sizes)
-        if sum(row.delta_bic is not None for row in rows) > 1:
-            axes = _criteria(rows, sizes, _SIZE, joined=False)
-            style.round_ticks(axes.xaxis, whole=True)
-            yield "criteria", axes
+        if len(ranked := [row for row in rows if row.delta_bic is not None]) > 1:
+            places = {name: place for place, name in enumerate(record.choice.shortlist)}
+            ranked.sort(key=lambda row: places.get(row.name, len(places)))
+            yield "criteria", _criteria(record, ranked[:11], None, "")
     for path in record.paths:
         yield from _path(record, display, path)
 
@@ -65,27 +66,38 @@ def _complexity(record: Record, display: Display, rows: Rows, sizes: list[float]
     heights = _errors(axes, record, display, rows, sizes, joined=False)
     places = {row.name: (x, y) for row, x, y in zip(rows, sizes, heights, strict=True)}
     _ring(axes, *places[record.selected])
-    style.key(axes, ("○ selected", ORANGE))
+    off_scale = any(y < display.scale(row.cv_mean or 0) * 0.999 for row, y in zip(rows, heights, strict=True))
+    style.key(axes, *([("▲ off scale", GREY)] if off_scale else []), ("○ selected", ORANGE))
     style.round_ticks(axes.xaxis, whole=True)
-    named = record.choice.shortlist[: 6 if len(rows) <= 12 else 1]
-    style.name_points(axes, [(*places[name], name) for name in named if name in places])
+    named = [name for name in record.choice.shortlist if name in places]
+    named = named[:3] if len(rows) > _MOST_NAMED else list(dict.fromkeys([*named, *places]))
+    labels.name_points(axes, [(*places[name], name) for name in named])
     return axes
 
 
-def _criteria(rows: Rows, x: list[float], x_label: str, joined: bool) -> Axes:
-    axes = style.chart("Information criteria", x_label, "Above the lowest")
-    size = 1.0 if len(rows) < 25 else 0.5
+def _criteria(record: Record, rows: Rows, along: list[float] | None, x_label: str) -> Axes:
+    """Joined along a path, or else on a named line for each row."""
+    lenient, size = "AICc" if record.choice.rule == "aicc" else "AIC", 1.0 if len(rows) < 25 else 0.5
     # On a log(1 + gap) scale, gaps of 2 and of 2,000 can both be read.
-    aic = np.log1p(np.array([row.delta_aic for row in rows], dtype=float))
-    bic = np.log1p(np.array([row.delta_bic for row in rows], dtype=float))
-    axes.plot(x, aic, "s--" if joined else "s", color=ORANGE, markerfacecolor="none", markersize=5 * size)
-    axes.plot(x, bic, "o-" if joined else "o", color=BLUE, markersize=3.2 * size)
+    aic, bic = (
+        np.log1p(np.array([getattr(row, f"delta_{name.lower()}") for row in rows], dtype=float))
+        for name in (lenient, "BIC")
+    )
+    if along:
+        axes = style.chart("Information criteria", x_label, "Above the lowest")
+        axis, squares, dots = axes.yaxis, (along, aic, "s--"), (along, bic, "o-")
+    else:
+        axes = style.listed_chart("Information criteria", "Above the lowest", [row.name for row in rows])
+        lines = np.arange(len(rows))
+        axis, squares, dots = axes.xaxis, (aic, lines, "s"), (bic, lines, "o")
+    axes.plot(*squares, color=ORANGE, markerfacecolor="none", markersize=5 * size)
+    axes.plot(*dots, color=BLUE, markersize=3.2 * size)
     top = max(float(np.nanmax([aic, bic])), math.log1p(10))
-    powers = range(1, int(top / math.log(10)) + 1, 1 + int(top / 12))
+    powers = range(1, int(top / math.log(10)) + 1, 1 + int(top / (12 if along else 8)))
     ticks = [0, *([2] if top < 10 else []), *(10**power for power in powers)]
-    axes.set_ylim(-0.07 * top, 1.07 * top)
-    axes.set_yticks([math.log1p(tick) for tick in ticks], [fixed(tick, 0) for tick in ticks])
-    style.key(axes, ("□ AIC", ORANGE), ("● BIC", BLUE))
+    (axes.set_ylim if along else axes.set_xlim)(-0.07 * top, 1.07 * top)
+    axis.set_ticks([math.log1p(tick) for tick in ticks], [fixed(tick, 0) for tick in ticks])
+    style.key(axes, (f"□ {lenient}", ORANGE), ("● BIC", BLUE))
     return axes
 
 
@@ -117,7 +129,7 @@ def _path(record: Record, display: Display, path: Path) -> Charts:
     yield f"path-error:{path.name}", along(axes)
 
     if sum(row.delta_bic is not None for row in rows) > 1:
-        yield f"path-criteria:{path.name}", along(_criteria(rows, x, x_label, joined=True))
+        yield f"path-criteria:{path.name}", along(_criteria(record, rows, x, x_label))
 
     if path.traces:
         axes = style.chart("Coefficient paths", x_label, "Coefficient per SD")
@@ -127,10 +139,10 @@ def _path(record: Record, display: Display, path: Path) -> Charts:
             values = [trace.values[place] for place in kept]
             axes.plot(x, values, color=BLUE if rank < 5 else "#b0b0b0", linewidth=0.8, zorder=3 - rank / 100)
         ends = [(trace.values[kept[-1]], display.term(trace.column)) for trace in traces[:5]]
-        style.name_ends(along(axes), ends)
+        labels.name_ends(along(axes), ends, BLUE)
         yield f"path-coefficients:{path.name}", axes
 
-    if path.inclusion:
+    if min(path.inclusion.values(), default=1) < 1:
         shares = sorted(path.inclusion.items(), key=lambda item: -item[1])[:11]
         names = [display.term(name) for name, _ in shares]
         axes = style.listed_chart("How often each variable is selected", "Share of subsamples", names)

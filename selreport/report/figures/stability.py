@@ -10,15 +10,21 @@ from selreport.report.display import Display
 from selreport.report.figures import style
 from selreport.report.figures.style import BLUE, ORANGE, Charts
 
+VISIBLE = 0.05  # of a coefficient: a smaller range across folds is drawn as a dot
+
 
 def draw(record: Record, display: Display) -> Charts:
     stability = record.stability
-    if spreads := [spread for spread in stability.coefficients if spread.estimate]:
+    spreads = [spread for spread in stability.coefficients if spread.estimate]
+    if any(one.fold_high - one.fold_low >= VISIBLE * abs(one.estimate) for one in spreads):
         yield "stability", _coefficients(spreads, display)
-    if stability.subsample_shares:
+    # A choice that never changes is one full bar and two flat lines, which a sentence says better.
+    if stability.other_term_shares or len(stability.subsample_shares | stability.seed_shares) > 1:
         yield "shares", _shares(stability)
-    if runs := stability.perturbations:
-        axes = style.chart("The choice as data are removed", "Share of the data removed", "Share of runs")
+    if any(run.same < 1 for run in stability.perturbations):
+        runs = stability.perturbations
+        axes = style.chart("With fewer data", "Share of the data removed", "Share of runs")
+        style.key(axes, ("● same pick", BLUE), ("□ materially different", ORANGE))
         steps = range(len(runs))
         axes.plot(steps, [run.same for run in runs], "o-", color=BLUE)
         axes.plot(steps, [run.different for run in runs], "s--", color=ORANGE, markerfacecolor="white")
@@ -42,7 +48,8 @@ def _coefficients(spreads: list[CoefficientSpread], display: Display) -> Axes:
 
 
 def _shares(stability: Stability) -> Axes:
-    shares, seeds = stability.subsample_shares, stability.seed_shares
+    others = {f"{name}, other terms": share for name, share in stability.other_term_shares.items()}
+    shares, seeds = stability.subsample_shares | others, stability.seed_shares
     names = sorted(shares | seeds, key=lambda name: -shares.get(name, 0) - seeds.get(name, 0))[:8]
     axes = style.listed_chart("Who wins on a rerun", "Share of reruns won", names)
     style.bars(axes, [shares.get(name, 0) for name in names])

@@ -4,9 +4,10 @@ import math
 import threading
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import pairwise
 from typing import Any, cast
 
 import matplotlib
@@ -18,14 +19,16 @@ from matplotlib.font_manager import fontManager
 from matplotlib.ticker import AutoLocator, MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
-from selreport.numbers import decimals, fixed, plain, sig
+from selreport.numbers import could_be_years, decimals, fixed, plain, sig
 from selreport.report.display import Display, clip
+from selreport.report.figures.labels import LINE, width, wrapped
 
 # Blue and orange stay apart under colour blindness and in grey; shape or line style repeats every contrast.
 INK, BLUE, ORANGE, GREY, PALE = "#1c1c1c", "#17497a", "#d9750b", "#858585", "#dde7f1"
 WIDTH, HEIGHT = 3.35, 1.95  # inches: two charts fill a line of A4 or Letter
 _LEFT, _RIGHT, _BOTTOM, _TOP = 0.56, 0.14, 0.37, 0.22
 _LETTER = 0.053  # inches taken by an average letter of a label
+_NAMES = 1.95  # inches, the most that the names of a listed chart may take
 _DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "dashes": (4, 3)}  # a reference line
 
 Charts = Iterator[tuple[str, Axes]]
@@ -67,27 +70,31 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def chart(title: str, x: str, y: str = "", left: float = _LEFT) -> Axes:
-    figure = Figure((WIDTH, HEIGHT))
-    width, height = WIDTH - left - _RIGHT, HEIGHT - _BOTTOM - _TOP
-    axes = figure.add_axes((left / WIDTH, _BOTTOM / HEIGHT, width / WIDTH, height / HEIGHT))
+def chart(title: str, x: str, y: str = "", left: float = _LEFT, tall: float = HEIGHT) -> Axes:
+    figure = Figure((WIDTH, tall))
+    across, up = WIDTH - left - _RIGHT, tall - _BOTTOM - _TOP
+    axes = figure.add_axes((left / WIDTH, _BOTTOM / tall, across / WIDTH, up / tall))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_minor_locator(NullLocator())
     axes.tick_params(length=2.2, width=0.5, pad=2, color="#555555", labelsize=7.5)
-    axes.set_title(fit(title, 52), loc="left", x=(0.03 - left) / width, y=1, pad=6, size=8.5, weight="bold")
+    axes.set_title(fit(title, 52), loc="left", x=(0.03 - left) / across, y=1, pad=6, size=8.5, weight="bold")
     axes.set_xlabel(fit(x, 54))
-    rightmost = (WIDTH - left - 0.05 - _LETTER * min(54, _span(x)) / 2) / width
-    axes.xaxis.set_label_coords(min(0.5, rightmost), -0.21 / height)
+    rightmost = (WIDTH - left - 0.05 - _LETTER * min(54, _span(x)) / 2) / across
+    axes.xaxis.set_label_coords(min(0.5, rightmost), -0.21 / up)
     axes.set_ylabel(fit(y, 30))
-    axes.yaxis.set_label_coords((0.15 - left) / width, 0.5)
+    axes.yaxis.set_label_coords((0.15 - left) / across, 0.5)
     return axes
 
 
-def listed_chart(title: str, x: str, names: Sequence[str], longest: int = 26) -> Axes:
+def listed_chart(title: str, x: str, names: Sequence[str]) -> Axes:
     """A chart with one named line for each item, at heights 0, 1, 2, ... from the top."""
-    labels = [fit(name, longest) for name in names]
-    axes = chart(title, x, left=max(_LEFT, 0.16 + _LETTER * max(map(_span, labels))))
-    axes.set_yticks(range(len(labels)), labels)
+    labels = [wrapped(name, _NAMES) for name in names]
+    # Each line needs room for half of its own label and half of its neighbour's.
+    counts = [1 + label.count("\n") for label in labels]
+    pitch = LINE * max(map(sum, pairwise([1, *counts, 1]))) / 2
+    tall = max(HEIGHT, _BOTTOM + _TOP + pitch * (len(labels) + 0.2))
+    axes = chart(title, x, left=max(_LEFT, 0.1 + max(map(width, labels))), tall=tall)
+    axes.set_yticks(range(len(labels)), labels, linespacing=1)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
@@ -115,6 +122,8 @@ def round_ticks(axis: Axis, whole: bool = False) -> None:
     if step >= 1e5 and size < 1e12:
         unit, suffix = (1e9, "bn") if step >= 5e8 else (1e6, "M")
         labels = [plain(tick / unit, 6) + suffix if tick else "0" for tick in shown]
+    elif step >= 1 and could_be_years(min(shown, default=0), max(shown, default=0)):
+        labels = [f"{tick:.0f}" for tick in shown]
     elif step >= 1e-5 and size < 1e12:
         labels = [fixed(tick, decimals(step, 1)) for tick in shown]
     else:
@@ -172,38 +181,10 @@ def diagonal(axes: Axes, x: Sequence[float]) -> None:
 
 def key(axes: Axes, *entries: tuple[str, str]) -> None:
     """A legend of (text, colour) at the top right. The text opens with the mark that it explains."""
-    right = WIDTH - _RIGHT
+    right, tall = WIDTH - _RIGHT, axes.figure.bbox.height / axes.figure.dpi
     for text, color in reversed(entries):
-        axes.figure.text(right / WIDTH, 1 - (_TOP - 0.083) / HEIGHT, text, color=color, size=7.5, ha="right")
+        axes.figure.text(right / WIDTH, 1 - (_TOP - 0.083) / tall, text, color=color, size=7.5, ha="right")
         right -= 0.1 + 0.05 * len(text)
-
-
-def name_points(axes: Axes, points: Iterable[tuple[float, float, str]]) -> None:
-    """Label points in order of importance, leaving out a label that has no free place."""
-    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    box = axes.get_position()
-    taken: list[tuple[float, float, float]] = []
-    for x, y, name in points:
-        text = fit(name, 18)
-        half = _LETTER * _span(text) / (2 * box.width * WIDTH)
-        for side, lift in ((1, 0.065), (-1, 0.065), (1, -0.075), (-1, -0.075)):
-            across = (x - left) / (right - left) + side * (half + 0.012)
-            up = (y - bottom) / (top - bottom) + lift
-            inside = half < across < 1.04 - half and 0.03 < up < 1.03
-            if inside and all(abs(across - a) > half + h or abs(up - u) > 0.085 for a, u, h in taken):
-                axes.text(across, up, text, transform=axes.transAxes, ha="center", va="center", size=7.5)
-                taken.append((across, up, half))
-                break
-
-
-def name_ends(axes: Axes, ends: Sequence[tuple[float, str]]) -> None:
-    """Make room on the right, and label lines there by the height at which each ends."""
-    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    axes.set_xlim(left, left + (right - left) / 0.78)
-    up = -1.0
-    for place, (y, name) in enumerate(sorted(ends)):
-        up = min(max((y - bottom) / (top - bottom), up + 0.085), 1.0 - 0.085 * (len(ends) - 1 - place))
-        axes.text(0.755, up, fit(name, 14), transform=axes.transAxes, va="center", size=7.5, color=BLUE)
 
 
 def error_label(display: Display) -> str:
