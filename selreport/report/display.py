@@ -1,6 +1,5 @@
 """How one study's errors, columns and terms are shown: the same in sentences, tables and figures."""
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -52,13 +51,14 @@ class Display(Labels):
         """A loss as the reader sees it: a mean squared error becomes its root, in the outcome's units."""
         return math.sqrt(max(loss, 0.0)) if self.rooted else loss
 
-    def error(self, loss: float | None, beside: float | None = None) -> str:
-        """A loss as the reader sees it, in as many digits as tell it from the one `beside` it."""
+    def error(self, loss: float | None, *beside: float | None) -> str:
+        """A loss as the reader sees it, in as many digits as tell it from those `beside` it."""
         if loss is None:
             return numbers.UNDEFINED
         digits = self._digits_of(loss)
-        if beside is not None and not _same(loss, beside):
-            digits = next(n for n in itertools.count(digits) if not self._alike(loss, beside, n))
+        others = [other for other in beside if other is not None and not _same(loss, other)]
+        while any(self._alike(loss, other, digits) for other in others):
+            digits += 1
         return numbers.short(self.scale(loss), digits)
 
     def against(self, first: float, second: float) -> str:

@@ -21,7 +21,9 @@ def test_no_section_is_empty_and_no_value_undefined(reports, name):
 def test_every_finding_is_shown_with_its_remedy(reports, name):
     text = " ".join(reports.page(name).body.text_content().split())
     for check in reports.record(name).checks:
-        for sentence in filter(None, (check.message, check.remedy, check.accepted)):
+        finding = check.message.partition(": ")[2] if check.status == "pass" else check.message
+        assert finding
+        for sentence in filter(None, (finding, check.remedy, check.accepted)):
             assert sentence.replace("\x07", "\ufffd") in text
 
 

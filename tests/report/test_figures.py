@@ -4,7 +4,8 @@ import matplotlib
 import numpy as np
 import pytest
 
-from selreport.report.figures import draw_figures, style
+from benchmarks.prose import figure_faults
+from selreport.report.figures import draw_figures, labels, style
 from selreport.report.figures.export import to_svg
 
 
@@ -32,7 +33,7 @@ def test_drawing_leaves_matplotlib_as_it_was(reports):
 def test_the_complexity_chart_plots_the_record(reports):
     record = reports.record("clear")
     (axes,) = draw_figures(record)["complexity"].axes
-    points, ring = axes.lines[-2:]
+    points, ring = [line for line in axes.lines if line.get_marker() == "o"]
     expected = [(row.k, math.sqrt(row.cv_mean)) for row in record.evidence]
     np.testing.assert_allclose(points.get_xydata(), expected)
     np.testing.assert_allclose(ring.get_xydata(), expected[:1])
@@ -60,7 +61,13 @@ def test_labels_are_drawn_as_typed():
 
 @pytest.mark.parametrize(
     ("low", "high", "tick"),
-    [(100_000.8, 100_001.6, "100,001.0"), (0, 4e7, "20M"), (-1, 1, "−0.5"), (0, 4e-7, "2e−07")],
+    [
+        (100_000.8, 100_001.6, "100,001.0"),
+        (0, 4e7, "20M"),
+        (1872, 2010, "1900"),
+        (-1, 1, "−0.5"),
+        (0, 4e-7, "2e−07"),
+    ],
 )
 def test_ticks_carry_their_whole_value(low, high, tick):
     with style.house_style():
@@ -68,3 +75,31 @@ def test_ticks_carry_their_whole_value(low, high, tick):
         axes.set_xlim(low, high)
         style.finish(axes)
     assert tick in [label.get_text() for label in axes.get_xticklabels()]
+
+
+@pytest.mark.parametrize("study", ["clear", "binary", "searched"])
+def test_labels_are_whole_and_every_candidate_is_named(reports, study):
+    record = reports.record(study)
+    figures = draw_figures(record)
+    assert list(figure_faults(figures)) == []
+    if not record.paths:
+        names = {row.name for row in record.evidence}
+        assert {text.get_text() for text in figures["complexity"].axes[0].texts} == names
+        assert {text.get_text() for text in figures["criteria"].axes[0].get_yticklabels()} == names
+
+
+def test_long_labels_wrap_and_crowded_points_keep_theirs():
+    names = [f"Neighborhood = South_and_West_of_Iowa_State_University_{i}" for i in range(11)]
+    with style.house_style():
+        listed = style.finish(style.listed_chart("Title", "x", names))
+        axes = style.chart("Title", "x")
+        labels.name_points(axes, [(0.9, 0.1 + i / 1000, f"model {i}") for i in range(12)])
+        assert list(figure_faults({"listed": listed, "points": style.finish(axes)})) == []
+    assert [text.get_text().replace("\n", "") for text in listed.axes[0].get_yticklabels()] == names
+    assert len(axes.texts) == 12
+
+
+def test_a_choice_that_never_changes_gets_no_chart(reports):
+    assert reports.record("clear").stability.subsample_shares == {"right": 1}
+    assert not {"shares", "perturbation"} & set(draw_figures(reports.record("clear")))
+    assert {"shares", "perturbation"} <= set(draw_figures(reports.record("searched")))

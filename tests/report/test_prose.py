@@ -3,7 +3,13 @@ import re
 import subprocess
 import sys
 
+import lxml.html
+import numpy as np
+import pandas as pd
+
+import selreport as sr
 from selreport.record.selection import Conflict, Contender, Override
+from selreport.report.documents import _write_html
 from selreport.report.prose import write_paragraphs
 
 
@@ -28,9 +34,10 @@ def test_errors_are_rmse_in_the_outcomes_unit(reports):
     chosen, expected = record.evidence[0], record.performance.expected
     first = record.paragraphs[0]
     assert f"RMSE of “right” was {math.sqrt(chosen.cv_mean):.2f} kg" in first
-    assert f"95% interval {math.sqrt(expected.low):.2f} to {math.sqrt(expected.high):.2f}" in first
-    assert f"the RMSE was {math.sqrt(record.performance.test.loss.estimate):.2f}" in first
-    assert "Rainfall from" in record.paragraphs[2]
+    summary = reports.text("clear", "summary")
+    assert f"95% interval {math.sqrt(expected.low):.2f} to {math.sqrt(expected.high):.2f}" in summary
+    assert f"RMSE {math.sqrt(record.performance.test.loss.estimate):.2f} kg" in summary
+    assert f"{math.sqrt(chosen.cv_mean):.2f} kg ± {chosen.cv_rmse_sd:.2f}" in summary
 
 
 def test_a_model_that_cannot_be_defended_is_not_defended(reports):
@@ -76,7 +83,7 @@ def test_a_baseline_that_keeps_an_offset_says_so(reports):
 def test_a_conflict_is_a_tie_unless_the_gap_is_real(reports):
     record = reports.record("clear")
 
-    def second_paragraph(gap):
+    def told(gap):
         conflict = Conflict(
             bic=Contender(name="right", checks={}),
             cv=Contender(name="short", checks={}),
@@ -87,14 +94,49 @@ def test_a_conflict_is_a_tie_unless_the_gap_is_real(reports):
             settled_by="rule",
         )
         choice = record.choice.model_copy(update={"conflict": conflict})
-        return write_paragraphs(record.model_copy(update={"choice": choice}))[1]
+        return " ".join(_write_html(record.model_copy(update={"choice": choice}), {}).split())
 
-    assert "“short” has the lowest error (a gap of 0.7 paired standard errors, too small" in second_paragraph(
-        0.7
+    assert "“short” has the lowest error (a gap of 0.7 paired standard errors, too small" in told(0.7)
+    assert "“short” predicts better (a gap of 2.6 paired standard errors)" in told(2.6)
+    assert "just under 2 paired" in told(1.98)
+    assert "just over 2 paired" in told(2.02)
+
+
+def test_the_weights_are_those_of_the_criterion_that_decided():
+    """On twelve rows AIC takes a weak second term, which AICc charges too much for."""
+    random = np.random.default_rng(0)
+    basis = np.linalg.qr(np.column_stack([np.ones(12), random.normal(size=(12, 3))]))[0]
+    data = pd.DataFrame({"a": basis[:, 1], "b": basis[:, 2], "y": basis[:, 1:] @ [5, 0.52, 1]})
+    defense = sr.defend(data, {"one": "y ~ a", "two": "y ~ a + b"}, rule="aicc", folds=4, repeats=1, jobs=1)
+    assert (defense.selected, defense.record.choice.by_rule["aic"]) == ("one", "two")
+    gap = 2 + 2 * 4 * 5 / 7 - 2 * 3 * 4 / 8 - 12 * math.log(1 + 0.52**2)
+    weight = 1 / (1 + math.exp(-gap / 2))
+    page = lxml.html.document_fromstring(_write_html(defense.record, {}))
+    for table, shown in (("matrix", f"{weight:.0%}"), ("specifications", f"{weight:.2f}")):
+        headings = page.xpath(f"//table[contains(@class, '{table}')]//th/text()")
+        cells = page.xpath(f"//table[contains(@class, '{table}')]//tr[@class='selected']/td")
+        assert cells[headings.index("AICc weight")].text == shown
+    assert page.xpath("//table[contains(@class, 'weights')]//td/text()") == ["b", f"{1 - weight:.2f}", "1"]
+    assert (
+        f"first of 2 on AICc, which weighs fit against size, and holds {weight:.0%}" in defense.paragraphs[1]
     )
-    assert "“short” predicts better (a gap of 2.6 paired standard errors)" in second_paragraph(2.6)
-    assert "just under 2 paired" in second_paragraph(1.98)
-    assert "just over 2 paired" in second_paragraph(2.02)
+
+
+def test_the_conflict_table_adds_a_choice_that_is_neither_contender(reports):
+    record = reports.record("overridden")
+    sides = {
+        "bic": Contender(name="square", checks={}),
+        "cv": Contender(name="cube", checks={"nonlinearity": "pass"}),
+    }
+    conflict = Conflict(
+        **sides, cv_gap=1, cv_gap_se=1, bic_gap=3, distinguishable=False, settled_by="analyst"
+    )
+    record = record.model_copy(update={"choice": record.choice.model_copy(update={"conflict": conflict})})
+    (table,) = lxml.html.document_fromstring(_write_html(record, {})).xpath(
+        "//table[contains(., 'side by side')]"
+    )
+    assert table.xpath(".//th/text()")[1:] == ["square (lowest BIC)", "cube (lowest error)", "line (chosen)"]
+    assert table.xpath(".//tr[td='Nonlinearity']/td/text()")[1:] == ["Not assessed", "Pass", "Fail"]
 
 
 def test_a_searched_model_admits_its_optimism(reports):
