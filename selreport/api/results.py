@@ -1,18 +1,21 @@
 """What `compare` and `defend` return."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 import pandas as pd
 
+from selreport.api import metrics
 from selreport.data import open_table
 from selreport.errors import SelreportError, printable
 from selreport.models.glm.prediction import predict
+from selreport.record.effects import Contrast, Effects, Estimate, Exposure
 from selreport.record.findings import ExpectedError, Verdict
+from selreport.record.intervals import Intervals
 from selreport.record.selection import EvidenceRow
 from selreport.validation.summary import Summary
 from selreport.validation.workers import numerics
@@ -70,10 +73,8 @@ class Comparison:
     @cached_property
     def coefficients(self) -> pd.DataFrame:
         """The chosen model's coefficients with 95% intervals; NaN for an aliased column."""
-        coefficients, numbers = (
-            self.parts.model.coefficients,
-            ["estimate", "std_error", "low", "high", "p_value"],
-        )
+        coefficients = self.parts.model.coefficients
+        numbers = ["estimate", "std_error", "low", "high", "p_value"]
         values = np.array([[getattr(one, name) for name in numbers] for one in coefficients], dtype=float)
         terms = pd.Index([one.term for one in coefficients], name="term")
         return pd.DataFrame(values.reshape(-1, len(numbers)), index=terms, columns=numbers)
@@ -82,6 +83,43 @@ class Comparison:
     def predictions(self) -> pd.DataFrame:
         """The chosen model's out-of-fold predictions: `row`, `repeat`, `fold`, `observed`, `predicted`."""
         return self._with_rows("its predictions").predictions()
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """The change in the predicted mean, averaged over the rows, between two values of each variable."""
+        contrasts = self._effects().contrasts
+        table = _estimates(contrasts)
+        table.insert(0, "variable", [one.variable for one in contrasts])
+        table.insert(1, "contrast", [f"{one.end} vs {one.start}" for one in contrasts])
+        return table
+
+    @cached_property
+    def exposure(self) -> pd.DataFrame:
+        """The exposure's first effect under each candidate; NaN under one that lacks it."""
+        if (variable := self.parts.study.options.exposure) is None:
+            raise SelreportError("This study has no exposure. Set the option 'exposure', or see .effects.")
+        candidates = self._exposure(variable).candidates
+        return _estimates(list(candidates.values())).set_axis(pd.Index(candidates, name="name"))
+
+    def _effects(self) -> Effects:
+        from selreport.findings.effects import describe_effects
+
+        summary = self._with_rows("its effects")
+        with numerics():
+            model = summary.results.model(summary.index)
+            effects = describe_effects(model, summary.validator, model.uncertainty(summary.validator.sample))
+        if effects is None:
+            raise SelreportError("This kind of model has no effects to give.")
+        return effects
+
+    def _exposure(self, variable: str) -> Exposure:
+        from selreport.findings.exposure import describe_exposure
+
+        summary = self._with_rows("its exposure")
+        with numerics():
+            return describe_exposure(
+                variable, summary.results, summary.index, summary.validator, robust=False
+            )
 
     def to_statsmodels(self) -> Any:
         """The chosen model as a fitted statsmodels result, with the standard errors of `.coefficients`."""
@@ -96,11 +134,36 @@ class Comparison:
             raise SelreportError(f"A saved record holds no rows. Run the study again for {wanted}.")
         return self._summary
 
-    def predict(self, new: object) -> pd.Series:
-        """The chosen model's mean for each new row, on the response's scale; NaN if an input is missing."""
+    @cached_property
+    def _intervals(self) -> Intervals | None:
+        if not isinstance(summary := self.parts, Summary):
+            return summary.intervals
+        from selreport.findings.intervals import describe_intervals
+
+        results, sample = summary.results, summary.validator.sample
+        model, held_out = results.model(summary.index), results.held_out(summary.index)
+        errors = model.uncertainty(sample)
+        return describe_intervals(model, summary.model, errors, results.response, held_out, sample)
+
+    @overload
+    def predict(self, new: object, interval: None = None) -> pd.Series: ...
+
+    @overload
+    def predict(self, new: object, interval: Literal["prediction", "confidence"]) -> pd.DataFrame: ...
+
+    def predict(self, new: object, interval: str | None = None) -> pd.Series | pd.DataFrame:
+        """The chosen model's mean for each new row, on the response's scale; NaN if an input is missing.
+
+        With `interval`, a DataFrame of `predicted`, `low` and `high`, at 95%: "prediction" is for the row's
+        outcome, and "confidence" for its mean.
+        """
         options = self.parts.study.options
         table = open_table(new, options, self.parts.data.source)
         with numerics():
+            if interval is not None:
+                from selreport.api.intervals import predict_interval
+
+                return predict_interval(interval, self.parts.model, self._intervals, table, options)
             predicted = predict(self.parts.model, table, options.functions)
         return pd.Series(predicted, index=table.rows, name="predicted")
 
@@ -115,6 +178,17 @@ class Comparison:
         return comparison_html(self.parts.evidence, self.parts.choice, self.selected, self.parts.response)
 
 
+def _estimates(contrasts: Sequence[Contrast | None]) -> pd.DataFrame:
+    changes = (one and one.change for one in contrasts)
+    table = pd.DataFrame(
+        [dict(change or {}) for change in changes], columns=list(Estimate.model_fields), dtype=float
+    )
+    for name in ("estimate", "low", "high"):
+        values = [getattr(one.ratio, name) if one and one.ratio else None for one in contrasts]
+        table["ratio" if name == "estimate" else f"ratio_{name}"] = np.array(values, dtype=float)
+    return table
+
+
 class Defense(Comparison):
     """A comparison, with the checks, the expected error, the verdict and the prose."""
 
@@ -122,6 +196,12 @@ class Defense(Comparison):
         """`inputs` says where the data, the test data, the templates and the log are, if they are files."""
         super().__init__(record)
         self.record, self._summary, self.inputs = record, summary, inputs
+
+    def _effects(self) -> Effects:
+        return self.record.effects or super()._effects()
+
+    def _exposure(self, variable: str) -> Exposure:
+        return self.record.exposure or super()._exposure(variable)
 
     @property
     def run_id(self) -> str:
@@ -139,6 +219,26 @@ class Defense(Comparison):
     def expected_error(self) -> ExpectedError:
         """`.estimate`, `.low` and `.high`, in the units of the loss, corrected for selection."""
         return self.record.performance.expected
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """Out of fold, by metric: `estimate`, and `low` and `high` of its 95% interval."""
+        return metrics.overall(metrics.scores(self.record, test=False))
+
+    @property
+    def test_metrics(self) -> pd.DataFrame:
+        """As `.metrics`, on the sealed test set."""
+        return metrics.overall(metrics.scores(self.record, test=True))
+
+    @property
+    def segment_metrics(self) -> pd.DataFrame:
+        """Every metric in each level of `segments`, and its gap to the largest level."""
+        return metrics.by_segment(self.record)
+
+    @property
+    def test_predictions(self) -> pd.DataFrame:
+        """The chosen model's predictions for the sealed test set: `row`, `observed`, `predicted`."""
+        return metrics.sealed_predictions(self._with_rows("its test predictions"))
 
     @property
     def statistics(self) -> dict[str, float | dict[str, float]]:

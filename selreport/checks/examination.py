@@ -1,6 +1,8 @@
 """Running the checks, and gathering what they and the findings give."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from selreport.checks.inputs import CheckInputs
 from selreport.checks.overrides import override_by_checks, override_by_error
@@ -8,8 +10,12 @@ from selreport.checks.registry import Subject, registry
 from selreport.checks.verdict import arrange, judge
 from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
+from selreport.findings.description import describe_data
+from selreport.findings.effects import describe_effects
+from selreport.findings.intervals import describe_intervals
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
 from selreport.findings.limits import absolute_errors, operational_limits
+from selreport.findings.metrics.scores import trade_metrics
 from selreport.findings.paths import describe_paths
 from selreport.findings.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
 from selreport.record.draft import Draft, Finding
@@ -33,11 +39,12 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
     results, validator, options = summary.results, summary.validator, summary.options
     shortcuts: Shortcuts = {}
     without = partial(picks_without, results, validator, shortcuts)
-    reruns = [
-        without(SLIGHT_REMOVAL, 20, RUNS),
-        *(without(share, 0, 20) for share in GROWING),
-        without(SUBSAMPLE, 20, options.subsamples),
+    plan = [
+        (SLIGHT_REMOVAL, 20, RUNS),
+        *((share, 0, 20) for share in GROWING),
+        (SUBSAMPLE, 20, options.subsamples),
     ]
+    reruns = [None if options.exposure else without(*one) for one in plan]
     about = partial(CheckInputs, summary, shortcuts=shortcuts, one_percent=reruns[0], subsamples=reruns[-1])
 
     # One model's inputs at a time, since they hold matrices as large as its design.
@@ -51,20 +58,25 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
     )
     if summary.index != inputs.index:
         inputs = about(summary.index)
+        inputs.findings |= compared[summary.index]
     findings = of_pick | compared[summary.index] | _run(inputs, "defended")
 
-    checks, model = arrange(findings, options), inputs.model
-    verdict, grounds = judge(checks, findings, options.goal)
+    judged = {
+        code: one
+        for code, one in findings.items()
+        if not (options.exposure and registry()[code].with_exposure == "yardstick")
+    }
+    checks, model = arrange(judged, options), inputs.model
+    verdict, grounds = judge(checks, judged, options)
     performance = _performance(inputs, findings)
-    errors = model.uncertainty(
-        inputs.sample, robust=any(one.facts.get("robust") and one.is_open for one in findings.values())
-    )
+    errors = model.uncertainty(inputs.sample, robust=inputs.robust)
     gap = model.independent_gap()
     listed = [index for index in shortlist(results, summary.index) if index in results.fitted]
     if model.penalised and model.residuals:
         shortcuts["unpenalised"] = {}
-    spreads = findings["coefficient-stability"].facts.get("spreads", [])
-    segments = findings["weak-segments"].facts.get("segments", [])
+    spreads = _fact(findings, "coefficient-stability", "spreads") or []
+    segments = _fact(findings, "weak-segments", "segments") or []
+    chosen = model.record(inputs.designs, errors)
     drafted = Results(
         selected=summary.selected,
         verdict=verdict,
@@ -76,30 +88,42 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         evidence=summary.evidence,
         paths=describe_paths(results, options, validator.workers),
         choice=summary.choice,
-        model=model.record(inputs.designs, errors).model_copy(
+        model=chosen.model_copy(
             update={"no_independent_fit" if isinstance(gap, str) else "statsmodels_gap": gap}
         ),
         performance=performance,
+        metrics=trade_metrics(summary, inputs.held_out, inputs.agreement, inputs.test),
         checks=checks,
         statistics=classical_statistics(model, inputs.sample),
         stability=stability.model_copy(update={"coefficients": spreads}),
         limits=operational_limits(model, inputs.held_out, validator, segments, performance),
-        charts=chart_points(model, results, listed, validator, errors),
+        charts=chart_points(model, results, listed, inputs.sample),
+        effects=describe_effects(model, validator, errors),
+        exposure=inputs.exposure,
+        intervals=describe_intervals(model, chosen, errors, inputs.response, inputs.held_out, inputs.sample),
+        description=describe_data(model, inputs.response, inputs.sample, by=options.exposure),
     )
+    if inputs.test:
+        summary = replace(summary, tested=(inputs.test.agreement.y, inputs.test.agreement.predicted))
     return summary, Draft(drafted, findings, shortcuts)
 
 
 def _run(inputs: CheckInputs, subject: Subject) -> Findings:
-    codes = [code for code, check in registry().items() if check.subject == subject]
-    for code in codes:
-        inputs.findings[code] = registry()[code].run(inputs)
-    return {code: inputs.findings[code] for code in codes}
+    found, skipped = {}, "never" if inputs.options.exposure else "only"
+    for code, check in registry().items():
+        if check.subject == subject and check.with_exposure != skipped:
+            found[code] = inputs.findings[code] = check.run(inputs)
+    return found
+
+
+def _fact(findings: Findings, code: CheckCode, name: str) -> Any:
+    return findings[code].facts.get(name) if code in findings else None
 
 
 def _examine_pick(pick: CheckInputs, reruns: list[Picks | None]) -> tuple[Findings, Stability]:
     """Checks the rule's own pick. `reruns` go from the 1% change to the subsamples."""
     findings, subsamples = _run(pick, "pick"), pick.subsamples
-    seeds = picks_over_seeds(pick.results, pick.validator, pick.shortcuts)
+    seeds = None if pick.options.exposure else picks_over_seeds(pick.results, pick.validator, pick.shortcuts)
     distinct = {picks.removed: picks for picks in reversed(reruns) if picks}
     return findings, Stability(
         coefficients=[],
@@ -117,7 +141,7 @@ def _examine_pick(pick: CheckInputs, reruns: list[Picks | None]) -> tuple[Findin
             )
             for removed, picks in sorted(distinct.items())
         ],
-        overturn=findings["few-rows"].facts.get("overturn"),
+        overturn=_fact(findings, "few-rows", "overturn"),
     )
 
 

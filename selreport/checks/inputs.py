@@ -1,15 +1,19 @@
 """All that a check can ask for, by naming it as a parameter. Each is worked out once, when first needed."""
 
+from collections.abc import Iterator
 from functools import cached_property, partial
 
 from selreport.core import FittedModel, Resamples, Residuals
 from selreport.findings.agreement import Agreement, out_of_fold
+from selreport.findings.exposure import describe_exposure
 from selreport.findings.features import MainEffects, main_effects
 from selreport.findings.learning import ordinary_folds
 from selreport.findings.perturbation import Picks
 from selreport.findings.sealed_test import TestScores, score_sealed
+from selreport.findings.segments import Division, divisions
 from selreport.findings.yardstick import Likeness
 from selreport.record.draft import Finding
+from selreport.record.effects import Exposure
 from selreport.record.findings import ExpectedError
 from selreport.study.options import CheckCode
 from selreport.validation import HeldOut, Shortcuts
@@ -32,11 +36,8 @@ class CheckInputs:
         self.shortcuts, self.subsamples, self.one_percent = shortcuts, subsamples, one_percent
         self.options, self.rows, self.sealed = summary.options, summary.rows, summary.sealed
         self.candidates, self.table = self.validator.candidates, self.validator.candidates.table
-        self.sample, self.designs, self.response = (
-            self.validator.sample,
-            self.validator.designs,
-            self.results.response,
-        )
+        self.sample, self.designs = self.validator.sample, self.validator.designs
+        self.response = self.results.response
         self.model, self.held_out = self.results.model(index), self.results.held_out(index)
         self.units, self.coefficients = self.held_out.units, self.model.coefficients
         self.findings: dict[CheckCode, Finding] = {}  # of the checks that have run
@@ -48,6 +49,10 @@ class CheckInputs:
     @property
     def residuals(self) -> Residuals | None:
         return self.model.residuals
+
+    @property
+    def divisions(self) -> Iterator[Division]:
+        return divisions(self.model, self.held_out, self.options, self.table, self.sample)
 
     @cached_property
     def null(self) -> FittedModel:
@@ -86,3 +91,20 @@ class CheckInputs:
         if self.sealed is None:
             return None
         return score_sealed(self.results, self.index, self.null, self.validator, self.sealed, self.expected)
+
+    @property
+    def robust(self) -> bool:
+        """Whether a check has found that the classical standard errors will not do."""
+        return any(one.facts.get("robust") and one.is_open for one in self.findings.values())
+
+    @cached_property
+    def exposure(self) -> Exposure | None:
+        if self.options.exposure is None:
+            return None
+        challenger = (
+            self.findings["challenger"].facts.get("benchmark") if "challenger" in self.findings else None
+        )
+        flexible = challenger.formula if challenger else None
+        return describe_exposure(
+            self.options.exposure, self.results, self.index, self.validator, self.robust, flexible
+        )

@@ -16,6 +16,9 @@ from selreport.study.options import CheckCode
 
 # What a check examines: the defended model; that and the two winners of BIC and CV; or the rule's pick.
 Subject = Literal["defended", "contenders", "pick"]
+# Whether it applies to a study that defends an exposure's estimate, or only to such a study.
+# A yardstick is measured there, and not judged.
+WithExposure = Literal["also", "never", "only", "yardstick"]
 Function = TypeVar("Function", bound=Callable[..., Finding])
 
 PREDICTION, EXPLANATION, NEITHER = ("prediction",), ("explanation",), ()
@@ -30,16 +33,13 @@ class RegisteredCheck:
     requires: tuple[str, ...]
     bears_on: tuple[str, ...]
     follows: tuple[CheckCode, ...]
-
-    @property
-    def parameters(self) -> list[str]:
-        return list(inspect.signature(self.function).parameters)
+    with_exposure: WithExposure
 
     def run(self, inputs: object) -> Finding:
         for name in self.requires:
             if (value := getattr(inputs, name)) is None or value is False:
                 return not_assessed(name, needed=self.code in FATAL)
-        return self.function(*(getattr(inputs, name) for name in self.parameters))
+        return self.function(*(getattr(inputs, name) for name in inspect.signature(self.function).parameters))
 
 
 _REGISTERED: dict[CheckCode, RegisteredCheck] = {}
@@ -52,6 +52,7 @@ def check(
     requires: tuple[str, ...] = (),
     bears_on: tuple[str, ...] = PREDICTION + EXPLANATION,
     follows: tuple[CheckCode, ...] = (),
+    with_exposure: WithExposure = "also",
 ) -> Callable[[Function], Function]:
     """Register a function whose parameters name the `CheckInputs` that it reads.
 
@@ -60,7 +61,9 @@ def check(
     """
 
     def register(function: Function) -> Function:
-        _REGISTERED[code] = RegisteredCheck(code, function, subject, requires, bears_on, follows)
+        _REGISTERED[code] = RegisteredCheck(
+            code, function, subject, requires, bears_on, follows, with_exposure
+        )
         return function
 
     return register

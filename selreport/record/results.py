@@ -4,7 +4,11 @@ from typing import Any, Literal
 
 from selreport.record.base import Part
 from selreport.record.charts import Charts
+from selreport.record.description import Description
+from selreport.record.effects import Effects, Exposure
 from selreport.record.findings import Check, Limits, Performance, Stability, Verdict
+from selreport.record.intervals import Intervals
+from selreport.record.metrics import Metrics
 from selreport.record.model import ChosenModel
 from selreport.record.provenance import Provenance
 from selreport.record.selection import Choice, EvidenceRow, Path
@@ -27,11 +31,16 @@ class Results(Part):
     choice: Choice
     model: ChosenModel
     performance: Performance
+    metrics: Metrics | None = None
     checks: list[Check]  # each code at most once: failures, then cautions, the gravest first; then the rest
     statistics: dict[str, float | dict[str, float]]  # the classical statistics that apply
     stability: Stability
     limits: Limits
     charts: Charts
+    effects: Effects | None = None  # records of 0.1.0 lack them
+    exposure: Exposure | None = None
+    intervals: Intervals | None = None  # earlier records have none
+    description: Description | None = None
 
 
 class Record(Results):

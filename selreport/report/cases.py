@@ -9,7 +9,7 @@ from typing import Any
 
 from selreport.formula.functions import SPELLINGS
 from selreport.formula.syntax import Node, parse_sides
-from selreport.record.findings import FATAL
+from selreport.record.findings import fatal_checks
 from selreport.record.results import Results
 from selreport.record.selection import EvidenceRow
 
@@ -25,7 +25,7 @@ def report_cases(results: Results) -> dict[str, Any]:
     rivals.sort(key=attrgetter("cv_mean"))
     steady = {path.name: sum(p >= STEADY_SHARE for p in path.inclusion.values()) for path in results.paths}
     lead, rival = _lead(results, chosen, rivals)
-    segments = results.limits.segments
+    segments, options = results.limits.segments, results.study.options
     return {
         **_criteria(results, chosen),
         **_size(results, chosen, rivals),
@@ -36,6 +36,7 @@ def report_cases(results: Results) -> dict[str, Any]:
         and results.performance.expected.estimate > (chosen.cv_mean or 0) * (1 + SAME_FIT)
         else "held out",
         "offset": bool(results.model.blueprint.offsets),
+        "fullest": bool(options.exposure and not (options.rule or options.choose)),
         "interactions": any(len(term) > 1 for term in results.model.blueprint.terms),
         "rivals": len(rivals),
         "lead": lead,
@@ -58,7 +59,9 @@ def report_cases(results: Results) -> dict[str, Any]:
         "statuses": {one.code: one.status for one in results.checks},
         "gain_from_rows": (results.performance.doubling_gain or 0) >= NOTABLE_GAIN,
         "rests_on_acceptance": any(
-            one.accepted for one in results.checks if one.code in FATAL and one.status == "fail"
+            one.accepted
+            for one in results.checks
+            if one.code in fatal_checks(options) and one.status == "fail"
         ),
         "low_power": (results.validation.effective_rows or results.data.rows) < LOW_POWER_ROWS,
         "same_fit": (results.model.statsmodels_gap or 0) < SAME_FIT,

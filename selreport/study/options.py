@@ -10,6 +10,7 @@ from selreport.errors import StudyError
 from selreport.study.labels import Label, as_label
 from selreport.study.reading import ReadingOptions
 from selreport.study.schema import ColumnNames
+from selreport.study.threshold import ThresholdOption
 
 FamilyName = Literal["gaussian", "binomial", "poisson", "negbin", "gamma", "tweedie"]
 LinkName = Literal["identity", "log", "inverse", "logit", "probit", "cloglog"]
@@ -19,6 +20,9 @@ CheckCode = Literal[
     "baseline",
     "test-set",
     "challenger",
+    "estimate-interval",
+    "estimate-form",
+    "estimate-rows",
     "lost-candidate",
     "leakage",
     "excluded-rows",
@@ -41,7 +45,7 @@ CheckCode = Literal[
     "impossible-predictions",
     "weak-segments",
 ]
-Section = Literal["selection", "performance", "residuals", "sensitivity", "feasibility", "risks"]
+Section = Literal["findings", "selection", "performance", "metrics", "residuals", "sensitivity", "feasibility", "risks"]
 
 FAMILY_OPTIONS: dict[str, FamilyName] = {"power": "tweedie"}  # those that belong to one family
 
@@ -55,6 +59,10 @@ Text = Annotated[str, Field(min_length=1)]
 class Options(ReadingOptions):
     goal: Literal["prediction", "explanation"] = Field(
         "prediction", description="Prediction chooses by the paired one-SE rule, explanation by BIC."
+    )
+    exposure: str | None = Field(
+        None,
+        description="The variable whose effect the study is about. The report then defends its estimate.",
     )
     rule: RuleName | None = Field(None, description="A rule to use in place of the goal's own.")
 
@@ -104,6 +112,11 @@ class Options(ReadingOptions):
         {}, description="The cost of collecting each variable."
     )
     segments: ColumnNames = Field((), description="Columns to break the error down by.")
+    threshold: ThresholdOption | None = Field(
+        None,
+        description="The probability above which a row is flagged, or the two errors' costs, as in "
+        "false_positive=1,false_negative=4. The event rate unless set.",
+    )
     labels: dict[str, Annotated[Label, BeforeValidator(as_label)]] = Field(
         {}, description="Display names for columns, or a name and a unit."
     )
@@ -139,6 +152,8 @@ class Options(ReadingOptions):
     def with_columns(self, require: Callable[[str, str], str]) -> Self:
         """The same options, with every column spelt as `require(name, role)` finds it."""
         named: dict[str, Any] = {key: require(name, f"Option {key!r}") for key, name in self.roles.items()}
+        if self.exposure is not None:
+            named["exposure"] = require(self.exposure, "Option 'exposure'")
         for key in ("segments", "coordinates"):
             named[key] = tuple(require(name, f"Option {key!r}") for name in getattr(self, key))
         for key in ("costs", "labels"):
@@ -146,6 +161,17 @@ class Options(ReadingOptions):
                 require(name, f"Option {key!r}"): value for name, value in getattr(self, key).items()
             }
         return self.model_copy(update=named)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _explain_an_exposure(cls, values: dict[str, Any]) -> dict[str, Any]:
+        if values.get("exposure") is None:
+            return values
+        if values.get("goal") == "prediction":
+            raise StudyError(
+                "'exposure' makes the goal explanation. Drop 'goal', or drop 'exposure' to predict."
+            )
+        return {"goal": "explanation"} | values
 
     @model_validator(mode="after")
     def _refuse_contradictions(self) -> Self:

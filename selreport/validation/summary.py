@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from selreport.arrays import Floats
 from selreport.core import Sample
 from selreport.core.exclusions import ExclusionLog, TableRows
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, MOST_LEVERAGE
@@ -33,6 +34,7 @@ class Summary:
     index: int  # of the selected entry
     override: Override | None
     contender_checks: ContenderChecks = field(default_factory=dict)
+    tested: tuple[Floats, Floats] | None = None  # the sealed outcomes and their predictions, once scored
 
     @property
     def options(self) -> Options:
@@ -104,11 +106,8 @@ class Summary:
         results = self.results
         splits, times = results.splits, self.validator.sample.times
         approximations = []
-        learners = results.learners.items()
-        if any(
-            results.inputs.in_one_step(name) and not one.outcome.family.least_squares
-            for name, one in learners
-        ):
+        in_one_step = (one for name, one in results.learners.items() if results.inputs.in_one_step(name))
+        if not all(learner.outcome.family.least_squares for learner in in_one_step):
             approximations.append(
                 f"With more than {MOST_EXACT_ROWS:,} rows, leave-one-out takes one Newton step from the "
                 f"full fit for each row of leverage below {MOST_LEVERAGE}."

@@ -10,7 +10,7 @@ CAUTION, FAIL = 0.02, 0.05  # of the loss, that cutting the predictions off at t
 COMMON, MANY = 0.05, 0.1  # of the rows: needed for a failure; a caution at any cost, from ten rows
 
 
-@check("impossible-predictions", bears_on=PREDICTION, follows=FORM)
+@check("impossible-predictions", bears_on=PREDICTION, follows=FORM, with_exposure="never")
 def impossible_predictions(
     model: FittedModel, response: Response, held_out: HeldOut, sample: Sample
 ) -> Finding:
@@ -27,10 +27,8 @@ def impossible_predictions(
     if share:
         clipped = np.nan_to_num(response.losses(held_out.predicted.clip(0, ceiling))).mean(axis=0)
         before, after = held_out.beside(clipped).means
-        cost, saving = (
-            1 - after / before if before > 0 else 0,
-            max(response.metric.reduction(after, before), 1e-9),
-        )
+        cost = 1 - after / before if before > 0 else 0
+        saving = max(response.metric.reduction(after, before), 1e-9)
         if cost >= CAUTION or (share >= MANY and below + above >= 10):
             status = "fail" if cost >= FAIL and share >= COMMON else "caution"
     return finding(
