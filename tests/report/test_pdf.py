@@ -45,10 +45,10 @@ def test_the_matrix_equals_the_attached_record(reports):
     (attached,) = reports.pdf("clear").attachments["results.json"]
     assert attached == reports.attachment("clear")
     for row in json.loads(attached)["evidence"]:
-        line = re.escape(f"{row['name']} {row['formula']}") + r" (\d+) (\d+) / (\d+) (\S+) ± (\S+) (\S+)"
+        line = re.escape(f"{row['name']} {row['formula']}") + r" (\d+) (\d+) / (\d+) (\S+) kg ± (\S+)"
         shown = re.search(line, reports.pages("clear")[0]).groups()
-        values = [row[key] for key in ("k", "aic_rank", "bic_rank", "cv_mean", "cv_sd")]
-        assert all(map(matches, shown, [*values, math.sqrt(row["cv_mean"])]))
+        values = [row["k"], row["aic_rank"], row["bic_rank"], math.sqrt(row["cv_mean"]), row["cv_rmse_sd"]]
+        assert all(map(matches, shown, values))
 
 
 def test_all_200_candidates_are_printed_under_repeated_headers(reports):
