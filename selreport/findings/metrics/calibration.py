@@ -1,7 +1,7 @@
 """Whether predictions come true: observed against expected, and the calibration slope and intercept.
 
-Under a holdout or a rolling origin, the error of the fit does not cancel between folds, and `inflation` widens
-these intervals for it.
+Under a holdout or a rolling origin, the error of the fit does not cancel between folds, and `inflation`
+widens these intervals for it.
 """
 
 import numpy as np
@@ -36,6 +36,8 @@ def observed_expected(rows: Scored) -> Estimate:
     modelled = rows.agreement.inflation * rows.dispersion * weights**2 @ rows.agreement.variance
     if rows.agreement.family.models_probability:
         rate, chance = min(observed / whole, 1), expected / whole
+        if chance >= 1:  # a linear model's probabilities may run past 1
+            return Estimate(ratio, np.nan, np.nan, influence)
         by_model = chance * (1 - chance) / modelled
         trials = whole**2 * np.fmin(by_model, rate * (1 - rate) / seen if 0 < rate < 1 else np.inf)
         low, high = wilson(rate, trials, critical() if rows.independent else t)

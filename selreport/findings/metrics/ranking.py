@@ -44,7 +44,7 @@ def _auc(rows: Scored, events: Floats, others: Floats) -> Estimate:
     sizes = np.count_nonzero(events), np.count_nonzero(others)
     if rows.independent and min(sizes) >= PLAIN_DELONG:
         parts = zip((of_events, of_others), sizes, strict=True)
-        reach = critical() * np.sqrt(sum(part @ part * size / (size - 1) for part, size in parts))
+        reach = critical() * np.sqrt(sum(np.dot(part, part) * size / (size - 1) for part, size in parts))
         if 0 < 3 * reach < min(area, 1 - area):
             return Estimate(area, area - reach, area + reach, of_events + of_others)
     return _bounded(area, of_events + of_others, rows, events, others)
@@ -111,7 +111,12 @@ def lift(rows: Scored) -> dict[str, Estimate]:
     marginal = cuts * outcome.sum() / (weights @ predicted)
     influence = (outcome * top + marginal * exposure * (TOP - top)) / (outcome @ top)
     value = outcome @ top / (TOP * outcome.sum())
-    found = positive(value, influence - outcome / outcome.sum(), rows.units)
+    influence -= outcome / outcome.sum()
+    # A small tenth can show less scatter than the model expects of it, and then the model's is taken.
+    parts = weights * (top / (outcome @ top) - 1 / outcome.sum())
+    modelled = rows.dispersion * parts**2 @ rows.agreement.variance
+    influence *= np.sqrt(np.fmax(1, modelled / np.sum(rows.units.totals(influence) ** 2)))
+    found = positive(value, influence, rows.units)
     return {"lift": found._replace(high=np.minimum(found.high, 1 / TOP))}
 
 
