@@ -41,7 +41,8 @@ def test_the_scan_notices_a_table_without_its_choice_and_a_winner_that_trails():
     page = prose.lxml.html.fromstring(
         "<div><table><caption>side by side</caption><tr><th>other (lowest BIC)</th></tr></table>"
         "<table class='matrix'><thead><tr><th>k</th><th>AIC weight</th></tr></thead><tbody>"
-        "<tr class='selected'><td>3</td><td>20%</td></tr><tr><td>4</td><td>80%</td></tr></tbody></table></div>"
+        "<tr class='selected'><td>3</td><td>20%</td></tr>"
+        "<tr><td>4</td><td>80%</td></tr></tbody></table></div>"
     )
     choice = record.choice.model_copy(update={"override": None})
     kinds = [kind for kind, _ in prose.against_the_record(record.model_copy(update={"choice": choice}), page)]

@@ -54,7 +54,7 @@ def wrapped(text: str, room: float, most: int = MOST_LINES) -> str:
 def name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:
     """Label every point at the nearest free place, with a line to it if that is not close."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    across, up = axes.bbox.size / axes.figure.dpi
+    across, up = _inches(axes)
     places = [
         ((x - left) / (right - left) * across, (y - bottom) / (top - bottom) * up) for x, y, _ in points
     ]
@@ -83,6 +83,10 @@ def name_points(axes: Axes, points: Sequence[tuple[float, float, str]]) -> None:
             axes.plot(*ends, transform=axes.transAxes, color="#858585", linewidth=0.3, zorder=1)
 
 
+def _inches(axes: Axes) -> tuple[float, float]:
+    return axes.bbox.width / axes.figure.dpi, axes.bbox.height / axes.figure.dpi
+
+
 def _overlap(one: Box, other: Box) -> bool:
     return abs(one[0] - other[0]) < one[2] + other[2] and abs(one[1] - other[1]) < one[3] + other[3]
 
@@ -90,7 +94,7 @@ def _overlap(one: Box, other: Box) -> bool:
 def name_ends(axes: Axes, ends: Sequence[tuple[float, str]], color: str) -> None:
     """Make room on the right, and label lines there by the height at which each ends."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    across, up = axes.bbox.size / axes.figure.dpi
+    across, up = _inches(axes)
     labels = sorted((y, wrapped(name, 1.3, 2)) for y, name in ends)
     start = 1 - max(0.0, max(width(text) for _, text in labels) - 0.1) / across
     axes.set_xlim(left, left + (right - left) / start)

@@ -85,17 +85,18 @@ def _criteria(record: Record, rows: Rows, along: list[float] | None, x_label: st
     )
     if along:
         axes = style.chart("Information criteria", x_label, "Above the lowest")
-        axis, squares, dots = axes.yaxis, (along, aic, "s--"), (along, bic, "o-")
+        squares, dots = (along, aic, "s--"), (along, bic, "o-")
     else:
         axes = style.listed_chart("Information criteria", "Above the lowest", [row.name for row in rows])
         lines = np.arange(len(rows))
-        axis, squares, dots = axes.xaxis, (aic, lines, "s"), (bic, lines, "o")
+        squares, dots = (aic, lines, "s"), (bic, lines, "o")
     axes.plot(*squares, color=ORANGE, markerfacecolor="none", markersize=5 * size)
     axes.plot(*dots, color=BLUE, markersize=3.2 * size)
     top = max(float(np.nanmax([aic, bic])), math.log1p(10))
     powers = range(1, int(top / math.log(10)) + 1, 1 + int(top / (12 if along else 8)))
     ticks = [0, *([2] if top < 10 else []), *(10**power for power in powers)]
     (axes.set_ylim if along else axes.set_xlim)(-0.07 * top, 1.07 * top)
+    axis = axes.yaxis if along else axes.xaxis
     axis.set_ticks([math.log1p(tick) for tick in ticks], [fixed(tick, 0) for tick in ticks])
     style.key(axes, (f"□ {lenient}", ORANGE), ("● BIC", BLUE))
     return axes
