@@ -54,8 +54,7 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
             "candidates": {name: case(one) for name, one in exposure.candidates.items()},
             "flexible": case(exposure.flexible),
             "rivals": len(others),
-            "same_conclusion": len({_case(one, effects, unit)["direction"] for one in (own, *others) if one})
-            == 1,
+            "same_conclusion": len({_case(one, effects, unit)["direction"] for one in (own, *others) if one}) == 1,
         }
     return says
 
