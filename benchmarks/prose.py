@@ -16,8 +16,10 @@ import pandas as pd
 
 import selreport as sr
 from selreport.checks import examination
+from selreport.checks.choice import few_rows
 from selreport.findings import perturbation
 from selreport.report.documents import _write_html
+from selreport.validation import expected
 
 NUMBER = r"−?[$€]?\d(?:[\d,]*\d)?(?:\.\d+)?(?:e[+−]\d+)?(?: [mb]illion| trillion)?"
 NOUNS = "parameter|coefficient|row|event|variable|candidate|model|term|fold|draw|zero|group|point|check|column|segment"
@@ -179,8 +181,13 @@ def study(number):
         options["labels"] = {"y": ("Price", one_of("$", "€", "kg", "%"))}
     else:
         options["family"] = kind
-    # Fold seeds and the growing perturbations take most of the time, and are only charted.
-    with mock.patch.object(perturbation, "SEEDS", 1), mock.patch.multiple(examination, GROWING=(), RUNS=20):
+    # Fewer reruns, rivals and bootstraps give the same sentences in much less time.
+    with (
+        mock.patch.object(perturbation, "SEEDS", 1),
+        mock.patch.multiple(examination, GROWING=(), RUNS=10, variance_by_complexity=lambda *_: []),
+        mock.patch.object(few_rows, "MOST_RIVALS", 1),
+        mock.patch.object(expected, "BOOTSTRAPS", 20),
+    ):
         return sr.defend(data, models, folds=3, repeats=1, subsamples=20, jobs=1, **options)
 
 

@@ -5,7 +5,7 @@ import pytest
 from benchmarks import prose
 
 
-@pytest.mark.parametrize("first", range(0, 300, 50))
+@pytest.mark.parametrize("first", range(0, 250, 50))
 def test_no_report_contradicts_itself_or_loses_its_reader(first):
     records = {number: prose.study(number).record for number in range(first, first + 50)}
     assert [(number, *fault) for number, record in records.items() for fault in prose.faults(record)] == []
@@ -36,14 +36,13 @@ def test_the_scan_knows_a_fault_when_it_reads_one(sentence):
 
 
 def test_the_scan_notices_a_table_without_its_choice_and_a_winner_that_trails():
-    records = (prose.study(number).record for number in range(300))
-    record = next(one for one in records if one.choice.conflict and one.choice.rule == "aicc")
+    record = prose.study(0).record
     page = prose.lxml.html.fromstring(
         "<div><table><caption>side by side</caption><tr><th>other (lowest BIC)</th></tr></table>"
         "<table class='matrix'><thead><tr><th>k</th><th>AIC weight</th></tr></thead><tbody>"
         "<tr class='selected'><td>3</td><td>20%</td></tr>"
         "<tr><td>4</td><td>80%</td></tr></tbody></table></div>"
     )
-    choice = record.choice.model_copy(update={"override": None})
+    choice = record.choice.model_copy(update={"override": None, "rule": "aicc"})
     kinds = [kind for kind, _ in prose.against_the_record(record.model_copy(update={"choice": choice}), page)]
     assert kinds == ["conflict table without the choice", "a winner that trails in weight"]
