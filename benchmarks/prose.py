@@ -22,14 +22,16 @@ from selreport.report.documents import _write_html
 from selreport.validation import expected
 
 NUMBER = r"−?[$€]?\d(?:[\d,]*\d)?(?:\.\d+)?(?:e[+−]\d+)?(?: [mb]illion| trillion)?"
-NOUNS = "parameter|coefficient|row|event|variable|candidate|model|term|fold|draw|zero|group|point|check|column|segment"
+NOUNS = "parameter|coefficient|row|event|variable|candidate|model|term|fold"
+NOUNS += "|draw|zero|group|point|check|column|segment"
 ONE_LINE = 120  # letters, with each number as four: a line of the table holds about 105
 SLIPS = {
     "plural after 1": rf"(?<![\d.,−])\b1 (?:effective |outlying |test )?(?:{NOUNS})s\b",
     "singular after more": rf"(?<![\d.,\w])(?<!= )(?<!is )(?:[2-9]|[1-9]\d+) (?:{NOUNS})\b(?![ -]\w)",
     "currency after its amount": r"\d(?: [mb]illion)? [$€]",
     "year with a separator": r"built(?: is|:| from)? (?:[\d.]+ to )*[12],\d\d\d",
-    "interval of no width": rf"(?<![\d.,−])({NUMBER}) to \1(?![\d%]|[.,]\d| [mb]illion)|between ({NUMBER}) and \2(?!\.?\d)",
+    "interval of no width": rf"(?<![\d.,−])({NUMBER}) to \1(?![\d%]|[.,]\d| [mb]illion)"
+    rf"|between ({NUMBER}) and \2(?!\.?\d)",
     "undefined value": r"\b(?:nan|inf|None)\b(?!:| of)|\(–|\w –[ ,.]|\(\)",
     "broken punctuation": r"(?<!~)(?<![+-]) [.,;)](?!\d)|\.\.|,\.|\( ",
     "two hedges": r"\b(?:about|only|up to) (?:under|over) |\bin 0% |all of all",

@@ -119,8 +119,8 @@ def round_ticks(axis: Axis, whole: bool = False) -> None:
     step = float(ticks[1] - ticks[0])
     shown = [float(tick) for tick in ticks if low <= tick <= high]
     size = max(abs(low), abs(high))
-    if step >= 1e5 and size < 1e12:
-        unit, suffix = (1e9, "bn") if step >= 5e8 else (1e6, "M")
+    if (step >= 1e5 or size >= 1e6) and size < min(1e12, 1e5 * step):
+        unit, suffix = (1e9, "bn") if size >= 1e9 else (1e6, "M")
         labels = [plain(tick / unit, 6) + suffix if tick else "0" for tick in shown]
     elif step >= 1 and could_be_years(min(shown, default=0), max(shown, default=0)):
         labels = [f"{tick:.0f}" for tick in shown]
