@@ -6,7 +6,6 @@ as the dots that show them, and are sorted, so that those of one chart cannot be
 
 import numpy as np
 import scipy
-from statsmodels.stats.proportion import proportion_confint
 
 from selreport.arrays import Floats, Ints, stream, thinned
 from selreport.core import FittedModel, Residuals, Sample
@@ -41,7 +40,7 @@ def chart_points(
         name = "quantile residual" if quantile else "standardised residual"
     values, binary = np.nan_to_num(values).clip(-1e6, 1e6), response.is_binary
     shown, bins = _shown(np.abs(values)), _bins(fitted)
-    means = _binned(fitted, values, shares, bins, residual_units, of_binary=binary)
+    means = _binned(fitted, values, shares, bins, residual_units, binary)
     spread = np.sqrt(np.bincount(bins, shares * values**2) / np.bincount(bins, shares))
     has_pairs = response.is_probability and not results.splits.single_rows
     return Charts(
@@ -52,7 +51,6 @@ def chart_points(
         residual_spread=None if binary else Points(x=means.x, y=_coarse(spread, LINE, np.append(spread, 0))),
         quantiles=None if binary else _quantiles(values),
         errors=None if binary else _histogram(y - predicted),
-        calibration=_binned(predicted, y, weights, _bins(predicted), units, binary=binary),
         roc=_roc(y, held_out.predicted[0, scored], weights) if has_pairs else None,
         influence=residuals and _influence(residuals, sample),
     )
@@ -112,33 +110,20 @@ def _bins(values: Floats) -> Ints:
     return (np.cumsum(np.bincount(bins) > 0) - 1)[bins]
 
 
-def _binned(
-    x: Floats,
-    y: Floats,
-    weights: Floats,
-    bins: Ints,
-    units: Units,
-    *,
-    binary: bool = False,
-    of_binary: bool = False,
-) -> Band:
-    """The mean of `y` in each bin. It may be a `binary` outcome, or the residuals `of_binary` ones."""
+def _binned(x: Floats, y: Floats, weights: Floats, bins: Ints, units: Units, binary: bool) -> Band:
+    """The mean of the residuals `y` in each bin."""
     totals = np.bincount(bins, weights)
     centres, means = (np.bincount(bins, weights * values) / totals for values in (x, y))
     deviations, owners = units.totals_within(bins, weights * (y - means[bins]))
     sizes = np.bincount(owners)
     reach = 1.96 * np.sqrt(np.bincount(owners, deviations**2) * sizes / (sizes - 1).clip(1)) / totals
-    at, bounds = np.array(_coarse(centres, LINE)), (0, 1) if binary else (-np.inf, np.inf)
-    if of_binary:  # a bin without events shows no scatter, and all are drawn on the logit scale
+    at = _coarse(centres, LINE)
+    if binary:  # a bin without events shows no scatter, and all are drawn on the logit scale
         reach = np.maximum(reach, 1.96 / np.sqrt(totals))
-        at = scipy.special.expit(_coarse(scipy.special.logit(centres.clip(1e-5, 1 - 1e-5)), LINE))
+        at = scipy.special.expit(_coarse(scipy.special.logit(centres.clip(1e-5, 1 - 1e-5)), LINE)).tolist()
     low, high = means - reach, means + reach
-    if binary:  # Wilson's interval, which a bin without events does not collapse
-        trials = np.where(reach > 0, np.minimum(means * (1 - means) * (1.96 / reach) ** 2, totals), totals)
-        low, high = proportion_confint(means * trials, trials, 2 * scipy.special.ndtr(-1.96), "wilson")
-    lines = (np.clip(_coarse(line, LINE, np.append(low, high)), *bounds) for line in (means, low, high))
-    middle, lower, upper = (line.tolist() for line in lines)
-    return Band(x=at.clip(*bounds).tolist(), y=middle, low=lower, high=upper)
+    middle, lower, upper = (_coarse(line, LINE, np.append(low, high)) for line in (means, low, high))
+    return Band(x=at, y=middle, low=lower, high=upper)
 
 
 def _quantiles(values: Floats) -> Points:

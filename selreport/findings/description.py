@@ -25,7 +25,10 @@ def describe_data(model: FittedModel, response: Response, sample: Sample, by: st
     if response.event is not None:
         outcome = pd.Categorical.from_codes(response.y.astype(int), _outcome_levels(model, response, sample))
         by = by or response.name
-    columns = {response.name: outcome} | {name: sample.columns[name] for name in model.step.variables}
+    left, shown = model.formula.response, response.name
+    if response.event is None and left.scale and sample.columns[left.variables[0]].dtype.kind == "f":
+        shown, outcome = left.variables[0], sample.columns[left.variables[0]]  # in its own units
+    columns = {shown: outcome} | {name: sample.columns[name] for name in model.step.variables}
     factors = _factors(model)
     strata: Strata = [(Stratum(kind="all", rows=len(sample)), np.ones(len(sample), dtype=bool))]
     if by is not None:
@@ -35,7 +38,7 @@ def describe_data(model: FittedModel, response: Response, sample: Sample, by: st
 
     variables: list[DescribedVariable] = []
     for name, column in columns.items():
-        if name != response.name or response.event is not None:
+        if name != shown or response.event is not None:
             column = _as_described(column, name in factors)
         if isinstance(column, pd.Categorical):
             described = _levels(name, column, strata, model.outcome.shares)

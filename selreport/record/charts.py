@@ -38,7 +38,7 @@ class Charts(Part):
     residual_spread: Points | None  # their SD in the same bins
     quantiles: Points | None  # normal against observed
     errors: Points | None  # a histogram of out-of-fold errors: bin centres and shares
-    calibration: Band  # out of fold: mean observed against mean predicted, in bins
+    calibration: Band | None = None  # only in records of 0.1.0; later ones have the metrics' grades
     roc: Points | None
     influence: Influence | None
     effects: list[Effect] = Field([])  # only in records of 0.1.0

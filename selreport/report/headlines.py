@@ -34,6 +34,7 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
     headlines = [own[0] for own in clearest.values() if own[0].change][:MOST_HEADLINES]
     says: dict[str, Any] = {
         "unit": unit,
+        "with_ratio": bool(effects.ratio) and not (effects.of_log and in_percent),
         "dot": list(effects.importance) if _has_dot(results.model.formula) else [],
         "headlines": list(map(case, headlines)),
         "table": list(map(case, table[:MOST_TABLE_ROWS])),
@@ -78,7 +79,6 @@ def _case(contrast: Contrast, effects: Effects, unit: str) -> dict[str, Any]:
         # Enough to tell a ratio from 1.
         "ratio_digits": contrast.ratio and min(8, max(3, decimals(contrast.ratio.estimate - 1 or 1, 2))),
         "direction": _direction(source, origin),
-        "curved": any(curve.variable == contrast.variable for curve in effects.curves),
         "levels": 1 + sum(one.variable == contrast.variable for one in effects.contrasts),
     }
 

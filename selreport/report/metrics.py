@@ -50,11 +50,6 @@ def leading_scores(metrics: Metrics) -> Scores:
     return metrics.test or metrics.held_out
 
 
-def is_graded(metrics: Metrics | None) -> bool:
-    """Whether the out-of-fold calibration chart is drawn from the grades, so as to agree with their table."""
-    return metrics is not None and metrics.kind == "probability" and bool(metrics.held_out.grades)
-
-
 def is_level(cells: list[Cell]) -> bool:
     """Whether observed over expected is so near 1 throughout that a chart of it would show nothing."""
     return all(

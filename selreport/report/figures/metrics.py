@@ -11,7 +11,7 @@ from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
 from selreport.report.figures.style import BLUE, GREY, ORANGE, Charts
-from selreport.report.metrics import is_graded, is_level, leading_scores
+from selreport.report.metrics import is_level, leading_scores
 
 WIDEST_RATIO = 4  # intervals that run past this are cut off, so that the others can still be read
 
@@ -21,7 +21,7 @@ def draw(record: Record, display: Display) -> Charts:
         return
     scores, unit = leading_scores(metrics), display.unit_of(record.response.name)
     where = "test set" if metrics.test else "out of fold"
-    if is_graded(metrics):
+    if metrics.held_out.grades:
         yield "calibration", _calibration(metrics.held_out.grades, metrics, unit, "out of fold")
     if metrics.test and scores.grades and metrics.kind != "amount":  # for amounts, the lift chart shows it
         yield "test-calibration", _calibration(scores.grades, metrics, unit, where)
@@ -53,6 +53,8 @@ def _calibration(grades: list[Cell], metrics: Metrics, unit: str | None, where: 
     labels = style.with_unit("Mean predicted", unit), "Mean observed"
     if metrics.kind == "probability":
         labels = "Predicted probability", "Observed share"
+    elif metrics.per_exposure:
+        labels = "Predicted, per unit of exposure", "Observed"
     axes, expected = style.chart(f"Calibration, {where}", *labels), [cell.expected for cell in grades]
     style.diagonal(axes, expected)
     _observed(axes, expected, grades)

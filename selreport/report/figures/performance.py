@@ -4,12 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from selreport.numbers import percent
-from selreport.record.charts import Points
+from selreport.record.charts import Band, Points
 from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
 from selreport.report.figures.style import BLUE, INK, ORANGE, Charts
-from selreport.report.metrics import is_graded
 
 # Under these a chart shows nothing: variance as a share of the error, and a segment's squared-error ratio.
 VISIBLE_VARIANCE, VISIBLE_EXCESS = 0.02, 1.25**2
@@ -24,8 +23,8 @@ def draw(record: Record, display: Display) -> Charts:
         yield "errors", _histogram(charts.errors, display.unit_of(record.response.name))
     # Without predictors, held-out predictions differ only by the rows that each fold left out.
     varies = record.limits.predicted_range[0] < record.limits.predicted_range[1]
-    if varies and len(charts.calibration.x) > 1 and not is_graded(record.metrics):
-        yield "calibration", _calibration(record, display)
+    if varies and charts.calibration and len(charts.calibration.x) > 1:
+        yield "calibration", _calibration(charts.calibration, record, display)
     if varies and charts.roc:
         axes = style.chart("ROC curve, out of fold", "False positive rate", "True positive rate")
         style.diagonal(axes, [0, 1])
@@ -71,8 +70,8 @@ def _histogram(errors: Points, unit: str | None) -> Axes:
     return axes
 
 
-def _calibration(record: Record, display: Display) -> Axes:
-    bins, unit = record.charts.calibration, display.unit_of(record.response.name)
+def _calibration(bins: Band, record: Record, display: Display) -> Axes:
+    unit = display.unit_of(record.response.name)
     labels = style.with_unit("Mean predicted", unit), "Mean observed"
     if record.response.kind == "binary":
         labels = "Predicted probability", "Observed share"
