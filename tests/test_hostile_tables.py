@@ -78,8 +78,14 @@ def assert_whole_report(defense, path):
     for paragraph in defense.paragraphs:
         assert paragraph in text
         assert "–" not in paragraph  # how an undefined number is shown
-    findings = [row[2].text for row in page.xpath("//table[@class='words findings']/tbody/tr")]
-    assert sorted(findings) == sorted(defense.checks.message)
+    rows = page.xpath("//section[@id!='risks']//table[contains(@class, 'findings')]/tbody/tr")
+    findings = [row[2].text for row in rows] + [
+        name.tail.strip() for name in page.xpath("//p[@class='note skipped']/i")
+    ]
+    assert len(findings) == len(defense.checks)
+    for check in defense.record.checks:  # a pass is shown without the words that its result already says
+        finding = check.message.partition(": ")[2] if check.status == "pass" else check.message
+        assert any(shown.endswith(finding) for shown in findings), check.code
     assert page.xpath("//figure//img")
     assert defense.evidence.failure.isna()[defense.selected]
     assert sr.load(defense.save(path.with_suffix(".json"))).evidence.equals(defense.evidence)
