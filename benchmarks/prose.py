@@ -56,7 +56,12 @@ ORDERS = [
     rf"was {LOW}{UNIT}.* least reliable where [^(]*\([^()\d]*{HIGH} on",
     rf"{LOW}{UNIT} \([^()]*\), [^ ]+ below the {HIGH}",
 ]
+EFFECT = (
+    rf"(?:is|different:) \+?(?P<size>{NUMBER})(?: kg|%| percentage points)?"
+    rf"(?P<clear> higher| lower)?(?: on average)? \((?:95% interval )?{LOW}%? to {HIGH}"
+)
 CLASHES = [
+    ("No check raised an objection", "The checks also found"),
     ("The choice is fragile", "picked again in all"),
     ("The checks detected no problem", "The checks also found"),
     ("It predicts better than every rival", "A simpler model may do"),
@@ -81,6 +86,10 @@ def contradictions(text):
         for found in re.finditer(pattern, text):
             if value(found["high"]) <= value(found["low"]):
                 yield "numbers that deny their words", found[0]
+    for found in re.finditer(EFFECT, text):
+        low, size, high = (value(found[part]) for part in ("low", "size", "high"))
+        if not low <= size <= high or not (low > 0 if found["clear"] else low <= 0 <= high):
+            yield "an effect that denies its interval", found[0]
     for one, other in CLASHES:
         if re.search(one, text) and re.search(other, text):
             yield "sentences that clash", f"{one} / {other}"
@@ -179,6 +188,9 @@ def study(number):
     rules = [{"rule": rule} for rule in ("aic", "aicc", "aicc", "one-se", "min-cv")]
     options = one_of({}, {}, {}, {"goal": "explanation"}, {"choose": "m1", "reason": "Agreed"}, *rules)
     options |= one_of({}, {}, {"test_size": 0.3}, {"segments": ["site", "built"]}, {"layout": "portfolio"})
+    if number % 5 == 4:
+        options |= {"exposure": one_of("smoke", "x", "site", "built"), "rule": None}
+        models = [f"{model} + {options['exposure']}" for model in models if model.startswith(left)]
     if kind in ("normal", "log"):
         options["labels"] = {"y": ("Price", one_of("$", "€", "kg", "%"))}
     else:

@@ -119,6 +119,10 @@ def test_fast_refits_equal_fresh_fits(kind, data, rng):
 
 @each_kind
 def test_an_exposure_is_defended_or_its_interval_is_refused(kind, data, tmp_path):
+    if kind == "bare":
+        with pytest.raises(sr.SelreportError, match="gives no estimate"):
+            sr.defend(data, [KINDS[kind]], exposure="x", **quickly(kind))
+        return
     defense = sr.defend(data, [KINDS[kind]], exposure="x", **quickly(kind))
     has_interval = defense.record.model.errors != "none"
     assert (defense.exposure.low[defense.selected] > 0) == has_interval

@@ -13,7 +13,7 @@ from selreport.api import metrics
 from selreport.data import open_table
 from selreport.errors import SelreportError, printable
 from selreport.models.glm.prediction import predict
-from selreport.record.effects import Contrast, Effects, Estimate, Exposure
+from selreport.record.effects import Effect, Effects, EffectSize, Exposure
 from selreport.record.findings import ExpectedError, Verdict
 from selreport.record.intervals import Intervals
 from selreport.record.selection import EvidenceRow
@@ -180,10 +180,10 @@ class Comparison:
         return comparison_html(self.parts.evidence, self.parts.choice, self.selected, self.parts.response)
 
 
-def _estimates(contrasts: Sequence[Contrast | None]) -> pd.DataFrame:
+def _estimates(contrasts: Sequence[Effect | None]) -> pd.DataFrame:
     changes = (one and one.change for one in contrasts)
     table = pd.DataFrame(
-        [dict(change or {}) for change in changes], columns=list(Estimate.model_fields), dtype=float
+        [dict(change or {}) for change in changes], columns=list(EffectSize.model_fields), dtype=float
     )
     for name in ("estimate", "low", "high"):
         values = [getattr(one.ratio, name) if one and one.ratio else None for one in contrasts]

@@ -65,7 +65,7 @@ class Bounded(ABC):
 
 
 @dataclass(frozen=True)
-class Amount(Bounded):
+class AmountDistribution(Bounded):
     """Zero with some chance, and otherwise gamma."""
 
     zero: Floats
@@ -88,7 +88,7 @@ class Amount(Bounded):
         return scale * scipy.special.gammaincinv(shape, ((level - self.zero) / (1 - self.zero)).clip(0))
 
 
-class Count(Bounded):
+class CountDistribution(Bounded):
     """Negative binomial, and never tighter than the Poisson."""
 
     @cached_property
@@ -115,7 +115,7 @@ class Count(Bounded):
 
 
 @dataclass(frozen=True)
-class Share(Count):
+class ShareDistribution(CountDistribution):
     """Successes over trials: binomial, with as many independent trials as would give the variance."""
 
     trials: Floats
@@ -141,8 +141,8 @@ def predictive(family: Family, mean: Floats, variance: Floats, precisions: Float
     if family.normal_errors:
         return Normal(mean, variance)
     if family.models_probability:
-        return Share(mean, variance, precisions)
+        return ShareDistribution(mean, variance, precisions)
     if family.response_kind == "count":
-        return Count(mean, variance)
+        return CountDistribution(mean, variance)
     zero = family.cdf(np.zeros(len(mean)), mean, family.variance(mean) / variance)
-    return Amount(mean, variance, np.minimum(zero, 1 - _EDGE))
+    return AmountDistribution(mean, variance, np.minimum(zero, 1 - _EDGE))

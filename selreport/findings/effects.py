@@ -15,7 +15,7 @@ from selreport.data import Column, clock, level_name
 from selreport.findings.learning import variance_metric
 from selreport.findings.scenarios import MOST_ROWS, Average, Scenarios
 from selreport.numbers import span
-from selreport.record.effects import Contrast, Curve, Effects, Estimate, TermTest
+from selreport.record.effects import Curve, Effect, Effects, EffectSize, TermTest
 from selreport.record.model import Ratio
 from selreport.validation import Validator
 
@@ -53,7 +53,7 @@ class Contrasts:
             return "ratio of means" if self.model.outcome.scale else "ratio of geometric means", scale.slope
         return (name, 1) if (name := family.ratios.get(family.link.name)) else None
 
-    def of(self, name: str) -> Iterator[Contrast]:
+    def of(self, name: str) -> Iterator[Effect]:
         (_, labels), (start, *ends) = self.values[name], self.averages[name]
         numeric = not _has_levels(self.model, name, self.validator.sample.columns[name])
         for label, end in zip(labels[1:], ends, strict=True):
@@ -62,7 +62,7 @@ class Contrasts:
                 change, ratio = self.estimate(end.mean - start.mean), self._ratio(start, end)
                 if self.scenarios.transformed and np.isfinite(end.original[0] - start.original[0]):
                     original = self.estimate(end.original - start.original)
-            yield Contrast(
+            yield Effect(
                 variable=name,
                 start=labels[0],
                 end=label,
@@ -74,23 +74,23 @@ class Contrasts:
                 varies=name in self.scenarios.interacting,
             )
 
-    def estimate(self, with_gradient: Floats) -> Estimate:
+    def estimate(self, with_gradient: Floats) -> EffectSize:
         value, error, reach = with_gradient[0], np.nan, np.nan
         if self.errors:
             error = self.errors.of(with_gradient[1:][None, self.errors.columns])[0]
             reach = critical(self.errors.df) * error
-        return Estimate(
+        return EffectSize(
             estimate=value, std_error=finite(error), low=finite(value - reach), high=finite(value + reach)
         )
 
-    def _ratio(self, start: Average, end: Average) -> Estimate | None:
+    def _ratio(self, start: Average, end: Average) -> EffectSize | None:
         if self.ratio is None:
             return None
         logs = self.estimate((end.eta - start.eta) / self.ratio[1])
         if not abs(logs.estimate) < 300:
             return None
         low, high = (None if one is None else finite(np.exp(one)) for one in (logs.low, logs.high))
-        return Estimate(estimate=np.exp(logs.estimate), std_error=logs.std_error, low=low, high=high)
+        return EffectSize(estimate=np.exp(logs.estimate), std_error=logs.std_error, low=low, high=high)
 
     @cached_property
     def _aliases(self) -> Floats:

@@ -7,9 +7,9 @@ import numpy as np
 
 from selreport.arrays import finite, sums_by
 from selreport.core import FittedModel, Uncertainty
-from selreport.errors import SelreportError
+from selreport.errors import SelreportError, StudyError
 from selreport.findings.effects import Contrasts
-from selreport.record.effects import Contrast, Exposure
+from selreport.record.effects import Effect, Exposure
 from selreport.validation import CVResults, Validator
 from selreport.validation.choice import path_picks
 
@@ -26,7 +26,7 @@ def needs_robust_errors(model: FittedModel, validator: Validator) -> bool:
     return bool(classical and robust and robust > UNDERSTATED * classical)
 
 
-def _first_effect(variable: str, model: FittedModel, validator: Validator, robust: bool) -> Contrast | None:
+def _first_effect(variable: str, model: FittedModel, validator: Validator, robust: bool) -> Effect | None:
     if model.coefficients is None or variable not in model.predictors:
         return None
     errors = model.uncertainty(validator.sample, robust=robust)
@@ -53,6 +53,10 @@ def describe_exposure(
     candidates = {name: first_effect(results.model(one)) for name, one in shown.items()}
     adjusted = {name: [v for v in results.predictors(one) if v != variable] for name, one in shown.items()}
     model, under_flexible = results.model(index), None
+    if candidates[results.name(index)] is None:
+        raise StudyError(
+            f"{results.name(index)!r} is a kind of model that gives no estimate. Drop 'exposure'."
+        )
     if flexible:
         with suppress(SelreportError):
             under_flexible = first_effect(validator.fit_other(flexible, model))

@@ -24,7 +24,7 @@ class Influence(Part):
     named: list[Row]  # the rows behind the first few points, which have the largest Cook's distances
 
 
-class Effect(Band):
+class LinkCurve(Band):
     """How the linear predictor changes with one variable that enters nonlinearly, the others held typical."""
 
     variable: str
@@ -41,4 +41,4 @@ class Charts(Part):
     calibration: Band | None = None  # only in records of 0.1.0; later ones have the metrics' grades
     roc: Points | None
     influence: Influence | None
-    effects: list[Effect] = Field([])  # only in records of 0.1.0
+    effects: list[LinkCurve] = Field([])  # only in records of 0.1.0

@@ -6,7 +6,7 @@ from selreport.record.base import Part
 from selreport.record.model import Ratio
 
 
-class Estimate(Part):
+class EffectSize(Part):
     """With its 95% interval, which a penalised model lacks."""
 
     estimate: float
@@ -15,16 +15,16 @@ class Estimate(Part):
     high: float | None
 
 
-class Contrast(Part):
+class Effect(Part):
     """The change in the predicted mean, averaged over the rows, as a variable goes from start to end."""
 
     variable: str
     start: str
     end: str
     numeric: bool  # these are two points in a quantity's range, and not two levels or its only two values
-    change: Estimate | None  # None if the rows do not determine it
-    original: Estimate | None  # in the outcome's own units, if every candidate models a log or root of it
-    ratio: Estimate | None  # its standard error is that of its log
+    change: EffectSize | None  # None if the rows do not determine it
+    original: EffectSize | None  # in the outcome's own units, if every candidate models a log or root of it
+    ratio: EffectSize | None  # its standard error is that of its log
     means: tuple[float, float] | None  # at the start and at the end, in the outcome's own units
     varies: bool  # with other variables, through an interaction
 
@@ -50,7 +50,7 @@ class TermTest(Part):
 
 
 class Effects(Part):
-    contrasts: list[Contrast]  # in the order of the formula, and of each variable's levels
+    contrasts: list[Effect]  # in the order of the formula, and of each variable's levels
     ratio: Ratio | Literal["ratio of geometric means"] | None
     outcome: str  # of a transformed response, the column inside it
     of_log: bool
@@ -63,8 +63,8 @@ class Effects(Part):
 
 class Exposure(Part):
     variable: str
-    candidates: dict[str, Contrast | None]  # the first effect under each; None if it lacks the exposure
+    candidates: dict[str, Effect | None]  # the first effect under each; None if it lacks the exposure
     adjusted: dict[str, list[str]]  # each candidate's other variables
-    flexible: Contrast | None  # under the challenger's curves and interactions
+    flexible: Effect | None  # under the challenger's curves and interactions
     shift: float | None  # about how far the estimate moves without the row or group that moves it most
     shifted_by: str | None

@@ -4,7 +4,7 @@ from typing import Any
 
 from selreport.formula.syntax import Node, parse_sides
 from selreport.numbers import decimals
-from selreport.record.effects import Contrast, Effects, Estimate
+from selreport.record.effects import Effect, Effects, EffectSize
 from selreport.record.results import Results
 
 MOST_HEADLINES = 3
@@ -21,10 +21,10 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
     probability = results.response.kind in ("binary", "proportion")
     unit = "percent" if in_percent else "points" if probability else "outcome"
 
-    def case(contrast: Contrast | None) -> dict[str, Any] | None:
+    def case(contrast: Effect | None) -> dict[str, Any] | None:
         return _case(contrast, effects, unit) if contrast else None
 
-    by_variable: dict[str, list[Contrast]] = {name: [] for name in effects.importance}
+    by_variable: dict[str, list[Effect]] = {name: [] for name in effects.importance}
     for contrast in effects.contrasts:
         by_variable[contrast.variable].append(contrast)
     if results.exposure:  # the others are adjusted for, and their own effects may well be confounded
@@ -54,11 +54,20 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
             "estimate": case(own),
             "candidates": {name: case(one) for name, one in exposure.candidates.items()},
             "flexible": case(exposure.flexible),
+            "shift": _shift(exposure.shift, own, case(own)),
             "rivals": len(others),
             "same_conclusion": len({_case(one, effects, unit)["direction"] for one in (own, *others) if one})
             == 1,
         }
     return says
+
+
+def _shift(shift: float | None, effect: Effect | None, case: dict[str, Any] | None) -> float | None:
+    """Its size in the unit of the sentences, which changes about as the interval's width does."""
+    if shift is None or not (effect and effect.change and case and case["bounded"]):
+        return None
+    _, low, high = case["shown"]
+    return float(abs(shift) * (high - low) / ((effect.change.high or 0) - (effect.change.low or 0)))
 
 
 def _has_dot(formula: str) -> bool:
@@ -68,7 +77,7 @@ def _has_dot(formula: str) -> bool:
     return holds(parse_sides(formula)[1])
 
 
-def _case(contrast: Contrast, effects: Effects, unit: str) -> dict[str, Any]:
+def _case(contrast: Effect, effects: Effects, unit: str) -> dict[str, Any]:
     """With `shown`, the estimate and its interval in the unit of the sentences."""
     source = contrast.ratio if unit == "percent" else contrast.original or contrast.change
     values = (source.estimate, source.low, source.high) if source else None
@@ -83,7 +92,7 @@ def _case(contrast: Contrast, effects: Effects, unit: str) -> dict[str, Any]:
     }
 
 
-def _direction(estimate: Estimate | None, origin: float = 0) -> str:
+def _direction(estimate: EffectSize | None, origin: float = 0) -> str:
     if estimate is None:
         return "undetermined"
     if (
@@ -95,6 +104,6 @@ def _direction(estimate: Estimate | None, origin: float = 0) -> str:
     return "higher" if estimate.estimate > origin else "lower"
 
 
-def _clarity(contrast: Contrast) -> float:
+def _clarity(contrast: Effect) -> float:
     """In standard errors, so that a rare level's wild estimate does not lead."""
     return abs(contrast.change.estimate) / (contrast.change.std_error or 1) if contrast.change else -1

@@ -11,6 +11,7 @@ from typing import get_args, get_origin, get_type_hints
 import pytest
 
 import selreport as sr
+from selreport.checks import not_assessed
 from selreport.checks.inputs import CheckInputs
 from selreport.checks.registry import registry
 from selreport.record.findings import FATAL
@@ -70,8 +71,9 @@ def test_the_manual_gives_each_checks_bearing():
 
 @pytest.mark.parametrize("code", registry())
 def test_a_check_gets_the_types_that_it_names(code, line):
-    summary = sr.compare(line(), ["y ~ a + b"], test_size=50).parts
+    summary = sr.compare(line(), ["y ~ a + b"], test_size=50, exposure="a").parts
     inputs, function = CheckInputs(summary, 0, {}), registry()[code].function
+    inputs.findings["challenger"] = not_assessed("residuals")
     hints = get_type_hints(function)
     for name in inspect.signature(function).parameters:
         kinds = (

@@ -29,7 +29,7 @@ from selreport.study import Options
 def test_the_verdict(statuses, options, verdict):
     options = Options(**options)
     findings = {code: finding(status) for code, status in statuses.items()}
-    assert judge(arrange(findings, options), findings, options.goal)[0] == verdict
+    assert judge(arrange(findings, options), findings, options)[0] == verdict
 
 
 def test_an_accepted_finding_keeps_its_status(line, defend):

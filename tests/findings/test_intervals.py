@@ -13,7 +13,7 @@ from scipy import stats
 
 import selreport as sr
 from selreport.audit.diff import differing, result_pairs
-from selreport.core.predictive import LEVELS, Count, Share
+from selreport.core.predictive import LEVELS, CountDistribution, ShareDistribution
 from selreport.record.intervals import Covariance
 from selreport.record.packing import pack, unpack
 
@@ -119,10 +119,10 @@ def test_the_interval_of_a_smeared_mean_allows_for_the_smearing(data):
 @pytest.mark.parametrize("trials", [None, 40])
 def test_no_end_of_a_count_can_move_in(trials):
     mean = np.geomspace(0.01, 39.9, 200)
-    truth, spread = stats.nbinom(3, 3 / (3 + mean)), Count(mean, mean + mean**2 / 3)
+    truth, spread = stats.nbinom(3, 3 / (3 + mean)), CountDistribution(mean, mean + mean**2 / 3)
     if trials:
         truth = stats.binom(trials, mean / trials)
-        spread = Share(mean / trials, truth.var() / trials**2, np.full(200, 40.0))
+        spread = ShareDistribution(mean / trials, truth.var() / trials**2, np.full(200, 40.0))
     low, high = np.round(np.array(spread.interval(stats.norm.ppf(LEVELS))) * (trials or 1))
     held = truth.cdf(high) - truth.cdf(low - 1)
     assert (held >= 0.95).all()

@@ -10,6 +10,7 @@ def test_no_report_contradicts_itself_or_loses_its_reader(first):
     records = {number: prose.study(number).record for number in range(first, first + 50)}
     assert [(number, *fault) for number, record in records.items() for fault in prose.faults(record)] == []
     assert len({record.verdict for record in records.values()}) == 3
+    assert any(record.exposure for record in records.values())
     assert any(record.choice.conflict for record in records.values())
 
 
@@ -20,6 +21,8 @@ def test_no_report_contradicts_itself_or_loses_its_reader(first):
         "It predicts worse (RMSE 12.3 against 12.4).",
         "Its RMSE was $37,244. The model is least reliable where site is North (RMSE 25,801 on 93 rows).",
         "The choice is fragile: it was picked again in all 20 subsamples.",
+        "y is 2.0 percentage points higher (95% interval −0.5 to 4.5).",
+        "y is not clearly different: +$3.00 (1.00 to 5.00).",
         "It has 1 parameters.",
         "RMSE 24,634 $",
         "where built is 1,900 to 1,950",

@@ -21,6 +21,6 @@ def test_word_has_every_word_of_the_html(reports, document):
 
 def test_word_has_headings_described_charts_and_the_run_id(reports, document):
     headings = [paragraph.text for paragraph in document.paragraphs if paragraph.style.name == "Heading 1"]
-    assert "4 Residual analysis" in headings
+    assert "5 Residual analysis" in headings
     assert document.element.xpath("//wp:docPr/@descr") == reports.page("clear").xpath("//img/@alt")
     assert reports.record("clear").run_id in document.sections[0].footer.paragraphs[0].text

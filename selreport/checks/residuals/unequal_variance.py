@@ -29,7 +29,7 @@ _FEWEST_ROWS = 5  # on each side of a comparison
 CAUTION, FAIL = 1.5, 2.0
 
 
-class Spread(NamedTuple):
+class SpreadTest(NamedTuple):
     p: float
     ratio: float  # of the wider end's SD to the narrower's
     along: dict[str, str]
@@ -73,7 +73,7 @@ def unequal_variance(
                 z = squares @ order / np.linalg.norm(squares * order)
             top, bottom = (np.average(errors[third] ** 2, weights=shares[third]) for third in (high, low))
             p, ratio = units.dependent_p(float(two_sided(z)), squares * order), np.sqrt(top / bottom)
-            tests.append(Spread(p, max(ratio, 1 / ratio), along, ratio >= 1))
+            tests.append(SpreadTest(p, max(ratio, 1 / ratio), along, ratio >= 1))
     if not tests:
         return not_assessed("no groups")
     significant = [test for test in tests if test.p * len(tests) < SIGNIFICANT]
