@@ -51,6 +51,7 @@ ROLES = [
 OPTIONS = [
     *(("family", family) for family in get_args(FamilyName)),
     *((role, "z3") for role in ROLES),
+    *(("exposure", "x1"), ("exposure", "x2"), ("threshold", 0.3)),
     *(("folds", folds) for folds in (2, "loo", "holdout")),
     *(("loss", loss) for loss in ("mae", "error_rate")),
     *(("goal", "explanation"), ("rule", "aicc"), ("rule", "one-se"), ("nested", True), ("test_size", 0.3)),
@@ -85,7 +86,7 @@ def assert_whole_report(defense, path):
     assert len(findings) == len(defense.checks)
     for check in defense.record.checks:  # a pass is shown without the words that its result already says
         finding = check.message.partition(": ")[2] if check.status == "pass" else check.message
-        assert any(shown.endswith(finding) for shown in findings), check.code
+        assert any(shown.lower().endswith(finding.lower()) for shown in findings), check.code
     assert page.xpath("//figure//img")
     assert defense.evidence.failure.isna()[defense.selected]
     assert sr.load(defense.save(path.with_suffix(".json"))).evidence.equals(defense.evidence)

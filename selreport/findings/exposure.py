@@ -55,7 +55,8 @@ def describe_exposure(
     model, under_flexible = results.model(index), None
     if candidates[results.name(index)] is None:
         raise StudyError(
-            f"{results.name(index)!r} is a kind of model that gives no estimate. Drop 'exposure'."
+            f"{results.name(index)!r} gives no estimate for {variable!r}. "
+            "An exposure must vary, and the model must have coefficients."
         )
     if flexible:
         with suppress(SelreportError):

@@ -80,11 +80,15 @@ def _has_dot(formula: str) -> bool:
 def _case(contrast: Effect, effects: Effects, unit: str) -> dict[str, Any]:
     """With `shown`, the estimate and its interval in the unit of the sentences."""
     source = contrast.ratio if unit == "percent" else contrast.original or contrast.change
-    values = (source.estimate, source.low, source.high) if source else None
+    values = [source.estimate, source.low, source.high] if source else []
     origin, factor = (1, 100) if unit == "percent" else (0, 100 if unit == "points" else 1)
+    shown = values and [None if value is None else (value - origin) * factor for value in values]
+    width = shown[2] - shown[1] if shown and shown[1] is not None and shown[2] is not None else 0
+    if shown and abs(shown[0] or 0) < 1e-6 * width:  # rounding error
+        shown[0] = 0
     return contrast.model_dump(mode="json") | {
-        "shown": values and [None if value is None else (value - origin) * factor for value in values],
-        "bounded": bool(values and None not in values and values[1] != values[2]),
+        "shown": shown,
+        "bounded": width > 0,
         # Enough to tell a ratio from 1.
         "ratio_digits": contrast.ratio and min(8, max(3, decimals(contrast.ratio.estimate - 1 or 1, 2))),
         "direction": _direction(source, origin),
