@@ -4,21 +4,3 @@ from selreport.checks.grading import GRAVITY, NEVER, SIGNIFICANT, SUSPICIOUS, fi
 from selreport.checks.registry import EXPLANATION, FORM, NEITHER, PREDICTION, check
 from selreport.record.draft import RAISED, Finding
 from selreport.record.selection import Status
-
-__all__ = [
-    "EXPLANATION",
-    "FORM",
-    "GRAVITY",
-    "NEITHER",
-    "NEVER",
-    "PREDICTION",
-    "RAISED",
-    "SIGNIFICANT",
-    "SUSPICIOUS",
-    "Finding",
-    "Status",
-    "check",
-    "finding",
-    "grade",
-    "not_assessed",
-]

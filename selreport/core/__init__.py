@@ -9,25 +9,3 @@ from selreport.core.resamples import LeaveOneOut, Resamples
 from selreport.core.residuals import Residuals
 from selreport.core.response import Response
 from selreport.core.sample import Sample
-
-__all__ = [
-    "Family",
-    "FittedModel",
-    "FreeShape",
-    "Learner",
-    "LeaveOneOut",
-    "Outcome",
-    "PathLearner",
-    "Refits",
-    "Remark",
-    "Resamples",
-    "Residuals",
-    "Response",
-    "Sample",
-    "Step",
-    "Uncertainty",
-    "critical",
-    "fit_size",
-    "one_sided",
-    "two_sided",
-]

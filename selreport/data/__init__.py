@@ -5,14 +5,3 @@ from selreport.data.numbers import level_name
 from selreport.data.table import Columns, Table, open_table
 from selreport.data.text import Column
 from selreport.data.zones import Zoned, clock
-
-__all__ = [
-    "Column",
-    "Columns",
-    "Table",
-    "Times",
-    "Zoned",
-    "clock",
-    "level_name",
-    "open_table",
-]

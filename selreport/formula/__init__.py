@@ -7,17 +7,3 @@ from selreport.formula.response import LeftSide, Scale
 from selreport.formula.syntax import quote
 from selreport.formula.terms import Term
 from selreport.formula.values import kind_of
-
-__all__ = [
-    "Design",
-    "DesignTerm",
-    "Designs",
-    "Formula",
-    "LeftSide",
-    "Scale",
-    "Term",
-    "apply_blueprint",
-    "kind_of",
-    "parse_formula",
-    "quote",
-]

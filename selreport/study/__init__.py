@@ -12,16 +12,3 @@ from selreport.study.candidates import (
 )
 from selreport.study.options import Options
 from selreport.study.reading import ReadingOptions
-
-__all__ = [
-    "Candidate",
-    "ElasticNet",
-    "Lasso",
-    "Model",
-    "Models",
-    "Options",
-    "ReadingOptions",
-    "Ridge",
-    "Search",
-    "name_candidates",
-]

@@ -4,5 +4,3 @@ from selreport.validation.results import CVResults, HeldOut
 from selreport.validation.shortcuts import Shortcuts, affordable
 from selreport.validation.units import UnitLosses, Units
 from selreport.validation.validator import Validator
-
-__all__ = ["CVResults", "HeldOut", "Shortcuts", "UnitLosses", "Units", "Validator", "affordable"]
