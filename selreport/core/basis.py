@@ -1,7 +1,7 @@
 """An orthonormal basis for a design, in which units and collinearity no longer matter."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -71,10 +71,6 @@ class Basis:
         coefficients = np.full((*coordinates.shape[:-1], len(self.design.columns)), np.nan)
         coefficients[..., self.kept] = coordinates @ self.transform.T
         return coefficients
-
-    def whitened(self, root: Floats) -> "Basis":
-        """The basis in which the matrix `root.T @ root` becomes the identity; `root` is upper triangular."""
-        return replace(self, transform=self.transform @ np.linalg.inv(root))
 
 
 def make_basis(design: Design, weights: Floats, among: Ints | slice = slice(None)) -> Basis:

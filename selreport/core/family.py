@@ -157,10 +157,6 @@ class Family(ABC):
         observed = (self.score(y, eta - 1e-4) - self.score(y, eta + 1e-4)) / 2e-4
         return np.maximum(observed, expected / 1000)
 
-    def cumulant(self, eta: Floats) -> Floats:
-        """Under the canonical link, a row's log-likelihood is y eta less this. Penalties need it."""
-        raise NotImplementedError
-
 
 class FreeShape(Family):
     """A family whose variance has a parameter that the solvers estimate along with the coefficients."""

@@ -53,9 +53,6 @@ class Binomial(Family):
         logs = self.link.logs(eta)
         return y * np.exp(logs.slope - logs.event) - (1 - y) * np.exp(logs.slope - logs.other)
 
-    def cumulant(self, eta: Floats) -> Floats:
-        return np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta)))
-
     def constant(self, y: Floats, weights: Floats) -> Floats:
         if _binary(y):
             return np.zeros_like(y)

@@ -46,9 +46,6 @@ class Poisson(Counts):
     def deviance(self, y: Floats, mean: Floats) -> Floats:
         return 2 * (y * np.log(np.where(y > 0, y / mean, 1)) - (y - mean))
 
-    def cumulant(self, eta: Floats) -> Floats:
-        return np.exp(eta)
-
     def cdf(self, y: Floats, mean: Floats, precision: Floats) -> Floats:
         return scipy.special.pdtr(y, mean)
 

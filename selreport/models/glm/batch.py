@@ -16,8 +16,8 @@ from selreport.core.basis import row_blocks
 from selreport.core.resamples import Cells
 from selreport.errors import FitError
 from selreport.models.glm.columns import BatchColumns
-from selreport.models.glm.firth import firth
-from selreport.models.glm.newton import Separation, Solution, maximise
+from selreport.models.glm.firth import firth, maximise_despite_separation
+from selreport.models.glm.newton import Solution
 
 # Hessians are relative to the full fit's, so this is the share of a direction's information that is left.
 _NO_INFORMATION = 1e-11
@@ -192,11 +192,8 @@ def _fit_alone(batch: Batch, problem: _Problem, resample: int, span: Floats, sep
     rows, full = problem.train[resample], problem.full
     own = problem.columns.matrix(resample, rows) @ span, problem.full.outcome.take(rows), problem.offset[rows]
     try:
-        try:
-            alone = (firth if separated else maximise)(*own, full.coordinates @ span)
-        except Separation:
-            alone = firth(*own)
-            batch.remarks["separated"][resample] = True
+        alone = (firth if separated else maximise_despite_separation)(*own, full.coordinates @ span)
+        batch.remarks["separated"][resample] = alone.separated and not separated
         batch.coordinates[resample] = span @ alone.coordinates
         batch.shape[resample] = alone.outcome.family.shape
     except FitError as error:

@@ -18,7 +18,7 @@ def maximise_despite_separation(
     try:
         return maximise(matrix, outcome, offset, start)
     except Separation:
-        return firth(matrix, outcome, offset, start)
+        return firth(matrix, outcome, offset)
 
 
 def firth(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None) -> Solution:
@@ -56,7 +56,8 @@ def firth(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None
         step = inverse @ score
         if (size := np.abs(matrix @ step).max()) < 1e-7:
             eta = matrix @ (coordinates + step) + offset
-            return Solution(coordinates + step, eta, outcome, float(outcome.deviance(eta).sum()))
+            deviance = float(outcome.deviance(eta).sum())
+            return Solution(coordinates + step, eta, outcome, deviance, separated=True)
         for _ in range(40):
             if (trial := at(coordinates + step))[0] <= misfit + 1e-11 * (1 + abs(misfit)):
                 break

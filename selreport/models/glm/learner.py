@@ -53,10 +53,10 @@ class Regression(Learner):
             outcome.y, outcome.weights
         ):
             raise FitError("it reproduces the response exactly. Remove the predictor that contains it")
-        if not family.least_squares:
+        if not family.least_squares:  # make the basis orthonormal under the fit's curvature
             curvature = outcome.weights * family.curvature(outcome.y, solution.eta)
             root = np.linalg.cholesky(gram(matrix, curvature)).T
-            self.basis = self.basis.whitened(root)
+            self.basis = replace(self.basis, transform=self.basis.transform @ np.linalg.inv(root))
             solution = replace(solution, coordinates=root @ solution.coordinates)
         self.solution = solution
         self.size = fit_size(design, outcome, SEPARATED_EFFORT if self.separated else 1)

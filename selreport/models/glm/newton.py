@@ -28,20 +28,14 @@ class Solution:
     eta: Floats
     outcome: Outcome  # with the estimated shape, if its family has one
     deviance: float
+    separated: bool = False  # so this is Firth's estimate
 
 
 def maximise(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None) -> Solution:
     """Fit the outcome on these full-rank columns. Raises Separation, or FitError if it does not converge."""
-    try:
-        return _maximise(matrix, outcome, offset, start)
-    except np.linalg.LinAlgError:
-        raise FitError("its rows do not determine its coefficients") from None
-
-
-def _maximise(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None) -> Solution:
     family, y, weights = outcome.family, outcome.y, outcome.weights
     if family.least_squares:
-        coordinates = np.linalg.solve(gram(matrix, weights), (weights * (y - offset)) @ matrix)
+        coordinates = _least_squares(matrix, y - offset, weights)
         eta = matrix @ coordinates + offset
         return Solution(coordinates, eta, outcome, float(outcome.deviance(eta).sum()))
 
@@ -90,8 +84,14 @@ def common_mean(matrix: Floats, outcome: Outcome, offset: Floats) -> Floats:
     exposure = np.exp(offset) if family.link.multiplicative else np.ones_like(offset)
     mean = (weights @ outcome.y) / (weights @ exposure)
     mean = np.clip(mean, family.mean_range[0] + 1e-12, family.mean_range[1] - 1e-12)
-    eta = family.link.apply(mean * exposure)
-    return np.linalg.solve(gram(matrix, weights), (weights * (eta - offset)) @ matrix)
+    return _least_squares(matrix, family.link.apply(mean * exposure) - offset, weights)
+
+
+def _least_squares(matrix: Floats, target: Floats, weights: Floats) -> Floats:
+    try:
+        return np.linalg.solve(gram(matrix, weights), (weights * target) @ matrix)
+    except np.linalg.LinAlgError:
+        raise FitError("its rows do not determine its coefficients") from None
 
 
 def _separated_rows(movement: Floats, boundary: Floats) -> Mask:

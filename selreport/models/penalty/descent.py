@@ -96,6 +96,6 @@ class Descent:
 
     def _objective(self, eta: Floats, slopes: Floats, l1: float, l2: Floats) -> Floats:
         samples = self.samples
-        losses = samples.weights * (samples.family.cumulant(eta) - samples.y * eta)
+        losses = samples.weights * samples.family.deviance_at(samples.y, eta) / 2
         loss = losses.sum(axis=1, where=samples.train)
         return loss + l1 * np.abs(slopes).sum(axis=1) + l2 * (slopes**2).sum(axis=1) / 2

@@ -8,9 +8,8 @@ import numpy as np
 from selreport.arrays import Floats, Mask
 from selreport.core import Resamples
 from selreport.errors import FitError
-from selreport.models.glm.firth import firth
+from selreport.models.glm.firth import maximise_despite_separation
 from selreport.models.glm.learner import Regression
-from selreport.models.glm.newton import Separation, Solution, maximise
 from selreport.models.paths import PathFit
 from selreport.models.search.likelihood import Likelihood, Scorer
 from selreport.models.search.squares import TrainingRows
@@ -31,7 +30,7 @@ def fit_winners(
         factor = squares.factor(columns)
         sure = int(np.argmin(np.append(np.abs(factor.diagonal()[:-1]) > 1e-6, False)))
         transform: Floats = np.linalg.inv(factor[:sure, :sure])
-        solution = None
+        smaller: Floats | None = None  # the fit on the first few of these columns
         for step in range(first, stop):
             count = counts[step]
             try:
@@ -43,24 +42,16 @@ def fit_winners(
                 coordinates = factor[:count, -1]
                 if isinstance(scorer, Likelihood):
                     matrix = scorer.values[columns[:count]].T @ transform[:count, :count]
-                    solution = _maximise(fit, matrix, scorer, solution)
-                    coordinates, fit.shape[step] = solution.coordinates, solution.outcome.family.shape
+                    start = None if smaller is None else np.append(smaller, np.zeros(count - len(smaller)))
+                    solution = maximise_despite_separation(matrix, scorer.outcome, scorer.offset, start)
+                    coordinates = smaller = solution.coordinates
+                    fit.shape[step] = solution.outcome.family.shape
+                    if solution.separated:
+                        fit.remarks.add("separated")
                 fit.coefficients[step, columns[:count]] = transform[:count, :count] @ coordinates
             except FitError as error:
                 fit.coefficients[step], fit.rank[step], fit.failure = np.nan, np.nan, str(error)
     return fit
-
-
-def _maximise(fit: PathFit, matrix: Floats, scorer: Likelihood, smaller: Solution | None) -> Solution:
-    """`smaller` is the fit on the first few of these columns."""
-    start = None
-    if smaller is not None:
-        start = np.append(smaller.coordinates, np.zeros(matrix.shape[1] - len(smaller.coordinates)))
-    try:
-        return maximise(matrix, scorer.outcome, scorer.offset, start)
-    except Separation:
-        fit.remarks.add("separated")
-        return firth(matrix, scorer.outcome, scorer.offset)
 
 
 def _as_formula(fit: PathFit, step: int, columns: Mask, plain: Regression, training: TrainingRows) -> None:
