@@ -69,15 +69,18 @@ def run_study(
     table: Table, candidates: Mapping[str, Candidate], options: Options
 ) -> "tuple[Record, Summary, Fingerprint]":
     from selreport.audit.fingerprint import take_fingerprint
-    from selreport.audit.provenance import Templates, fixed_clock, make_record
+    from selreport.audit.provenance import fixed_clock, make_record
     from selreport.checks.examination import examine
     from selreport.report.environment import own_templates_digest, templates_digest
     from selreport.report.prose import write_findings, write_paragraphs
 
     # Both may refuse, which is better done before the work.
     fixed_clock()
-    folder = options.templates
-    templates = Templates(templates_digest(folder), templates_digest(None), own_templates_digest(folder))
+    templates = {
+        "templates_sha256": templates_digest(options.templates),
+        "built_in_templates_sha256": templates_digest(None),
+        "own_templates_sha256": own_templates_digest(options.templates),
+    }
     with _workers(options) as workers:
         summary, draft = examine(run_comparison(table, candidates, options, workers, defending=True))
     results, data = write_findings(draft), take_fingerprint(summary)

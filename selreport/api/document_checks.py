@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from selreport.api.output import documents
-from selreport.audit.checksum import checksum_holds, has_checksum
+from selreport.audit.checksum import checksum_holds, find_checksum
 from selreport.audit.document_text import compare_document
 from selreport.audit.outcome import Verification
 from selreport.audit.provenance import versions
@@ -30,7 +30,7 @@ def open_report(path: Path) -> tuple[Stored, dict[Path, str]]:
         found = {stored.path.with_name(name): kind for kind, name in FILES.items() if kind != "json"}
     for page in sorted(stored.path.parent.glob("*.htm*")):
         with suppress(OutputError):
-            if has_checksum(content := read_bytes(page)) and _belongs(content, stored):
+            if find_checksum(content := read_bytes(page)) and _belongs(content, stored):
                 found[page] = "html"
     return stored, {one: kind for one, kind in found.items() if os.path.lexists(one)}
 

@@ -7,7 +7,8 @@ from typing import Any
 from selreport.api.locating import find_files, find_templates
 from selreport.api.output import as_path
 from selreport.api.results import Defense
-from selreport.audit.stored import open_intact
+from selreport.audit.stored import open_record
+from selreport.errors import OutputError
 from selreport.record.results import Record
 from selreport.study import Options
 
@@ -21,7 +22,11 @@ def load(path: Place, *, functions: Functions | None = None, templates: Place | 
     Give `functions` again to predict with a formula that calls your own, and `templates` if that folder
     has moved or changed.
     """
-    stored = open_intact(as_path(path))
+    if not (stored := open_record(as_path(path))).intact:
+        raise OutputError(
+            f"{stored.path} was changed after it was written: it does not match its own hash. "
+            "Use an untouched copy; 'selreport verify' shows what differs."
+        )
     inputs = {key: paths[0] for key, paths in find_files(stored).items() if paths}
     if folder := find_templates(stored) if templates is None else as_path(templates).resolve():
         inputs["templates"] = folder

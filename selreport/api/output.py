@@ -14,7 +14,7 @@ from selreport.audit.atomic import (
     workspace_of,
     writing,
 )
-from selreport.audit.checksum import has_checksum, with_checksum
+from selreport.audit.checksum import find_checksum, with_checksum
 from selreport.audit.stored import FILES, read_bytes, serialise
 from selreport.errors import OutputError
 from selreport.record.results import Record
@@ -129,7 +129,7 @@ def _earlier(folder: Path, kinds: Collection[str], force: bool, extras: Mapping[
 
 def _is_ours(name: str, content: bytes) -> bool:
     if name != FILES["json"]:
-        return has_checksum(content)
+        return find_checksum(content) is not None
     try:
         values = json.loads(content)
     except (ValueError, RecursionError):

@@ -23,19 +23,15 @@ def with_checksum(kind: str, content: bytes, record_sha256: str) -> bytes:
     return head + _LABEL + _checksum(record_sha256, head, tail) + tail
 
 
-def has_checksum(content: bytes) -> bool:
-    return _mark(content) is not None
+def find_checksum(content: bytes) -> re.Match[bytes] | None:
+    return _MARK.match(content, max(content.rfind(_LABEL), 0))
 
 
 def checksum_holds(content: bytes, record_sha256: str) -> bool:
-    if (mark := _mark(content)) is None:
+    if (mark := find_checksum(content)) is None:
         return False
     return mark[1] == _checksum(record_sha256, content[: mark.start()], content[mark.end() :])
 
 
 def _checksum(record_sha256: str, head: bytes, tail: bytes) -> bytes:
     return hashlib.sha256(record_sha256.encode() + head + tail).hexdigest().encode()
-
-
-def _mark(content: bytes) -> re.Match[bytes] | None:
-    return _MARK.match(content, max(content.rfind(_LABEL), 0))

@@ -6,7 +6,7 @@ import platform
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any
 
 from selreport.arrays import Ints
 from selreport.audit.fingerprint import Fingerprint
@@ -22,17 +22,10 @@ COMPUTING = ("numpy", "scipy", "pandas", "pyarrow", "patsy", "statsmodels")
 DRAWING = ("jinja2", "matplotlib", "weasyprint")
 
 
-class Templates(NamedTuple):
-    """The digests of the templates in use, of the built-in ones alone, and of the user's alone."""
-
-    used: str
-    built_in: str
-    own: str | None
-
-
 def make_record(
-    results: Results, paragraphs: list[str], data: Fingerprint, folds: Ints, templates: Templates
+    results: Results, paragraphs: list[str], data: Fingerprint, folds: Ints, templates: dict[str, Any]
 ) -> Record:
+    """`templates` holds the provenance's three digests of the templates."""
     options = results.study.options
     provenance = Provenance(
         created=now(),
@@ -47,10 +40,8 @@ def make_record(
         first_row=data.first_row,
         test_sha256=data.test,
         folds_sha256=folds_digest(folds),
-        templates_sha256=templates.used,
-        built_in_templates_sha256=templates.built_in,
+        **templates,
         own_templates=options.templates is not None,
-        own_templates_sha256=templates.own,
         functions=sorted(options.functions),
         history=None,
         record_sha256="0" * 64,

@@ -57,15 +57,6 @@ def open_record(path: Path) -> Stored:
     return parse_record(path, attachment(path, content) if content.startswith(b"%PDF") else content)
 
 
-def open_intact(path: Path) -> Stored:
-    if not (stored := open_record(path)).intact:
-        raise OutputError(
-            f"{stored.path} was changed after it was written: it does not match its own hash. "
-            "Use an untouched copy; 'selreport verify' shows what differs."
-        )
-    return stored
-
-
 def read_bytes(path: Path, most: int = MOST_BYTES, advice: str = _GIVE_A_RECORD) -> bytes:
     try:
         if not path.is_file():

@@ -114,13 +114,10 @@ class Designs:
             name: kind for name, column in columns.items() if (kind := kind_of(column)) != "numbers"
         }
 
+    @np.errstate(all="ignore")
     def build(self, formula: Formula) -> Design:
         if not len(self._rows):
             raise FitError("No rows are left to build the model on.")
-        with np.errstate(all="ignore"):
-            return self._build(formula)
-
-    def _build(self, formula: Formula) -> Design:
         factors = {factor.key: factor for term in formula.terms for factor in term.factors}
         calls = [part for factor in factors.values() if factor.args for part in factor.walk()]
         self._require_room(len(factors) + sum(part.width - 1 for part in set(calls)))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
@@ -69,13 +69,7 @@ class ElasticNet(_Penalty):
 Candidate = Model | Search | Lasso | Ridge | ElasticNet
 Models = str | Candidate | Sequence[str | Candidate] | Mapping[str, str | Candidate | Mapping[str, Any]]
 
-_KINDS: dict[str, type[Candidate]] = {
-    "model": Model,
-    "search": Search,
-    "lasso": Lasso,
-    "ridge": Ridge,
-    "elastic-net": ElasticNet,
-}
+_KINDS = {kind.model_fields["kind"].default: kind for kind in get_args(Candidate)}
 _WRAPPED = re.compile(r"\s*(search|forward|backward|lasso|ridge|elastic-?net)\s*\(([^~]*~.*)\)\s*", re.S)
 _NAMED = re.compile(r"([^:~`'\"()]+):([^~]*~.*)", re.S)
 
