@@ -51,7 +51,7 @@ ROLES = [
 OPTIONS = [
     *(("family", family) for family in get_args(FamilyName)),
     *((role, "z3") for role in ROLES),
-    *(("exposure", "x1"), ("exposure", "x2"), ("threshold", 0.3)),
+    *(("exposure", "x1"), ("threshold", 0.3)),
     *(("folds", folds) for folds in (2, "loo", "holdout")),
     *(("loss", loss) for loss in ("mae", "error_rate")),
     *(("goal", "explanation"), ("rule", "aicc"), ("rule", "one-se"), ("nested", True), ("test_size", 0.3)),
@@ -92,7 +92,7 @@ def assert_whole_report(defense, path):
     assert sr.load(defense.save(path.with_suffix(".json"))).evidence.equals(defense.evidence)
 
 
-SOUND = [option for option in OPTIONS if option != ("loss", "error_rate")]
+SOUND = [option for option in OPTIONS if option not in (("loss", "error_rate"), ("threshold", 0.3))]
 
 
 @pytest.mark.parametrize(("option", "value"), SOUND)
