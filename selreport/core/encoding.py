@@ -65,6 +65,7 @@ def make_response(
         raise StudyError("cbind(successes, failures) is a binomial response. Set family = 'binomial'.")
     if probability and not event:
         y = _whole_successes(y, weights)
+        _levels(y, name, sample)  # rounding may have left one value
     for _, family in sorted({family.name: family for family in families.values()}.items()):
         if (wrong := family.outside_support(y, weights)).any():
             raise DataError(

@@ -60,7 +60,9 @@ def _least_squares(residuals: Residuals, sample: Sample) -> dict[str, float]:
     if (varying := values > 1e-9 * rows * np.mean(columns[:1000] ** 2)).any():
         axes = vectors[:, varying]
         spread = columns @ (axes @ ((scaled**2 - np.mean(scaled**2)) @ columns @ axes / values[varying]))
-        pagan = het_breuschpagan(scaled, np.column_stack([np.ones(rows), spread]))[0]
+        pagan = 0.0
+        if spread.std() > 1e-9:
+            pagan = het_breuschpagan(scaled, np.column_stack([np.ones(rows), spread]))[0]
         found |= {"breusch_pagan": pagan, "breusch_pagan_p": scipy.special.chdtrc(varying.sum(), pagan)}
 
     fitted = residuals.eta - design.offset_or_zeros

@@ -75,7 +75,7 @@ def _calibration(test: TestScores, overall: Mismatch, segments: list[Mismatch]) 
 def _error(test: TestScores, expected: ExpectedError) -> Finding:
     loss = test.result.loss.estimate
     ratio = loss / expected.estimate if expected.estimate > 0 else 1.0
-    p = one_sided((loss - expected.estimate) / test.spread)
+    p = one_sided((loss - expected.estimate) / test.spread) if test.spread else 1.0
     status: Status = "pass"
     if test.result.versus_expected == "worse" and ratio >= SHORTFALL:
         status = "fail" if grade(_TESTS * p, ratio, SHORTFALL, FAIL) == "fail" else "caution"
