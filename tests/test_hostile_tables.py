@@ -112,7 +112,6 @@ def test_a_sound_study_is_not_refused(option, value, tmp_path):
     ("column", "kind", "options", "cause"),
     [
         ("y0", "constant", {}, "y0 is 1 in every row"),
-        ("y0", "tiny", {"family": "binomial"}, "y0 is -?0 in every row"),
         ("y0", "text", {}, "y0 has 3 categories"),
         ("y0", "normal", {"family": "poisson"}, "y0 is .* the poisson family needs"),
         ("x1", "empty", {}, "x1 is missing"),
@@ -125,6 +124,11 @@ def test_one_fault_in_a_sound_table_is_named(column, kind, options, cause, rng):
     data = sound_table().assign(**{column: COLUMNS[kind](rng, 80)})
     with pytest.raises(sr.SelreportError, match=cause):
         sr.defend(data, "y0 ~ x1 + x2", **QUICK | options)
+
+
+def test_proportions_that_all_round_to_zero_are_refused():
+    with pytest.raises(sr.SelreportError, match="y0 is 0 in every row"):
+        sr.defend(sound_table().assign(y0=lambda d: d.x1 / 1e30), "y0 ~ x2", family="binomial")
 
 
 def test_a_loss_without_scatter_is_compared_with_the_test_set():
