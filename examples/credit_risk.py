@@ -13,12 +13,15 @@ import selreport as sr
 
 CORE = "defaulted ~ score + log(income) + utilisation"
 MODELS = {
-    "score only": sr.Model("defaulted ~ score", rationale="The model in use today."),
+    "score only": sr.Model("defaulted ~ score", rationale="The bureau's view alone."),
     "affordability": sr.Model(CORE, rationale="Adds what the application form already asks."),
     "curved": sr.Model(
         f"{CORE} + I(utilisation^2)", rationale="Risk may rise steeply near the credit limit."
     ),
     "regional": sr.Model(f"{CORE} + I(utilisation^2) + region + term", rationale="Everything on file."),
+    # Benchmarks are scored on the same loans and months, and never chosen.
+    "incumbent": sr.Scores("pd_in_use", rationale="The scorecard in use today."),
+    "boosted": sr.Boosting("defaulted ~ .", depth=2, learning_rate=0.3),
 }
 
 
@@ -36,6 +39,9 @@ def simulate(loans=12_000, seed=1):
     )
     risk = -2.9 - 0.015 * (book.score - 680) - 0.8 * (np.log(book.income) - 10.8)
     risk += 7 * (book.utilisation - 0.3) ** 2
+    # The incumbent knows nothing of income, or of the curve.
+    in_use = -2.2 - 0.013 * (book.score - 680) + 2.2 * (book.utilisation - 0.42)
+    book["pd_in_use"] = (1 / (1 + np.exp(-in_use))).round(4)
     return book.assign(defaulted=np.where(rng.logistic(size=loans) < risk, "yes", "no"))
 
 

@@ -13,19 +13,23 @@ if TYPE_CHECKING:
     from selreport.api.verification import verify
     from selreport.audit.outcome import Verification
     from selreport.study import ElasticNet, Lasso, Model, Ridge, Search
+    from selreport.study.benchmarks import Boosting, Estimator, Scores
     from selreport.study.planning import plan
 
 __all__ = [
+    "Boosting",
     "Comparison",
     "DataError",
     "Defense",
     "ElasticNet",
+    "Estimator",
     "FitError",
     "FormulaError",
     "Lasso",
     "Model",
     "OutputError",
     "Ridge",
+    "Scores",
     "Search",
     "SelreportError",
     "StudyError",
@@ -45,6 +49,7 @@ _HOMES = {
     "api.verification": ("verify",),
     "audit.outcome": ("Verification",),
     "study": ("ElasticNet", "Lasso", "Model", "Ridge", "Search"),
+    "study.benchmarks": ("Boosting", "Estimator", "Scores"),
     "study.planning": ("plan",),
 }
 

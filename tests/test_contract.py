@@ -134,7 +134,7 @@ def test_an_exposure_is_defended_or_its_interval_is_refused(kind, data, tmp_path
 def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_path):
     defense = sr.defend(data, [KINDS[kind]], test_size=30, **quickly(kind))
     assert set(defense.checks.index) == {
-        code for code, one in registry().items() if one.with_exposure != "only"
+        code for code, one in registry().items() if one.with_exposure != "only" and not one.only_with
     }
     assert defense.checks.status["baseline"] == "pass"
 

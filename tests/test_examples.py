@@ -35,6 +35,9 @@ def test_the_credit_risk_validation(tmp_path):
     defense, loans = credit_risk.main(tmp_path)
     assert (defense.selected, defense.verdict) == ("curved", "defensible")
     assert defense.record.performance.test.drawn == "from the latest period"
+    incumbent, boosted = defense.record.benchmarks
+    assert incumbent.held_out.versus_selected == "worse"
+    assert 0.99 < boosted.held_out.ratio.estimate < 1.05
     assert sr.verify(tmp_path / "credit-risk.pdf", loans).differences == []
 
 

@@ -12,7 +12,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from selreport.api.results import Comparison, Defense
 from selreport.data import Table, open_table
 from selreport.errors import StudyError
-from selreport.study import Candidate, Models, Options, name_candidates
+from selreport.study import Entrant, Models, Options, name_candidates
 from selreport.study.candidates import require_same_rows
 from selreport.validation.cluster import open_workers
 from selreport.validation.comparison import run_comparison
@@ -28,8 +28,9 @@ def compare(data: object, models: Models, **options: Any) -> Comparison:
     """Fit the candidates on the same rows, cross-validate them on the same folds, and apply the rule.
 
     `data` is a DataFrame, a table that converts through Arrow, or a path. `models` is a list of formulas, or
-    a dict from name to a formula, `Model`, `Search`, `Lasso`, `Ridge` or `ElasticNet`. For the options, see
-    `selreport compare --help`. Bad input raises `SelreportError`.
+    a dict from name to a formula, `Model`, `Search`, `Lasso`, `Ridge` or `ElasticNet`; or to a benchmark:
+    `Boosting`, `Estimator` or `Scores`. For the options, see `selreport compare --help`.
+    Bad input raises `SelreportError`.
     """
     settings, candidates = _checked(models, options)
     table = open_table(data, settings)
@@ -66,7 +67,7 @@ def defend(data: object, models: Models, **options: Any) -> Defense:
 
 
 def run_study(
-    table: Table, candidates: Mapping[str, Candidate], options: Options
+    table: Table, candidates: Mapping[str, Entrant], options: Options
 ) -> "tuple[Record, Summary, Fingerprint]":
     from selreport.audit.fingerprint import take_fingerprint
     from selreport.audit.provenance import fixed_clock, make_record
@@ -88,7 +89,7 @@ def run_study(
     return record, summary, data
 
 
-def _checked(models: Models, options: dict[str, Any]) -> tuple[Options, dict[str, Candidate]]:
+def _checked(models: Models, options: dict[str, Any]) -> tuple[Options, dict[str, Entrant]]:
     """Refuse now what a record could not hold."""
     settings, candidates = Options(**options), name_candidates(models)
     _require_text(

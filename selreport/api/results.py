@@ -13,6 +13,7 @@ from selreport.api import metrics
 from selreport.data import open_table
 from selreport.errors import SelreportError, printable
 from selreport.models.glm.prediction import predict
+from selreport.record.benchmarks import BenchmarkResult
 from selreport.record.effects import Effect, Effects, EffectSize, Exposure
 from selreport.record.findings import ExpectedError, Verdict
 from selreport.record.intervals import Intervals
@@ -43,15 +44,15 @@ class Comparison:
 
     @cached_property
     def evidence(self) -> pd.DataFrame:
-        """One row for each candidate, unrounded. NaN marks a number that is undefined or withheld."""
-        rows = self.parts.evidence
+        """One row for each candidate, then each benchmark, unrounded. NaN is undefined or withheld."""
+        rows = [*map(dict, self.parts.evidence), *map(_benchmark_row, self.parts.benchmarks)]
         columns = {}
         for name in dict.fromkeys([*_FIRST, *_EVIDENCE]):
-            values = [getattr(row, name) for row in rows]
+            values = [row.get(name) for row in rows]
             kind = object if name in _TEXT else int if all(type(value) is int for value in values) else float
             columns[name] = np.array(values, dtype=kind)
-        columns["notes"] = np.array([" ".join(row.notes) for row in rows], dtype=object)
-        return pd.DataFrame(columns, index=pd.Index([row.name for row in rows], name="name"))
+        columns["notes"] = np.array([" ".join(row["notes"]) for row in rows], dtype=object)
+        return pd.DataFrame(columns, index=pd.Index([row["name"] for row in rows], name="name"))
 
     @property
     def variable_weights(self) -> pd.DataFrame:
@@ -171,13 +172,28 @@ class Comparison:
 
     def __repr__(self) -> str:
         columns = ["k", "aic_rank", "bic_rank", "cv_mean", "cv_sd", "cv_diff", "cv_diff_se"]
-        matrix = self.evidence.loc[self.parts.choice.shortlist[:20], columns].rename(index=printable)
+        names = [*self.parts.choice.shortlist[:20], *(one.name for one in self.parts.benchmarks)]
+        matrix = self.evidence.loc[names, columns].rename(index=printable)
         return f"{type(self).__name__}: {self.selected!r} is selected\n{matrix}"
 
     def _repr_html_(self) -> str:
         from selreport.report.notebook import comparison_html
 
-        return comparison_html(self.parts.evidence, self.parts.choice, self.selected, self.parts.response)
+        parts = self.parts
+        return comparison_html(parts.evidence, parts.choice, self.selected, parts.response, parts.benchmarks)
+
+
+def _benchmark_row(one: BenchmarkResult) -> dict[str, Any]:
+    own = one.held_out
+    return (
+        dict(one)
+        | dict(own)
+        | {
+            "cv_mean": own.loss,
+            "gap": own.loss - own.model_loss,
+            "standing": "benchmark",
+        }
+    )
 
 
 def _estimates(contrasts: Sequence[Effect | None]) -> pd.DataFrame:

@@ -1,8 +1,11 @@
 """`verify`: the record against its hash, a rerun, the documents and the log."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from selreport.api.document_checks import check_documents, open_report
+from selreport.api.estimators import with_estimators
 from selreport.api.loading import Functions, Place, with_options
 from selreport.api.locating import find_files, find_templates
 from selreport.api.output import as_path, require_templates
@@ -23,6 +26,7 @@ def verify(
     *,
     test_data: object = None,
     functions: Functions | None = None,
+    estimators: Mapping[str, Any] | None = None,
     templates: Place | None = None,
     history: Place | None = None,
     jobs: int | None = None,
@@ -53,6 +57,7 @@ def verify(
         )
 
     outcome = Verification(record.run_id, provenance.record_sha256)
+    runnable = with_estimators(outcome, record.study, estimators or {})
     if stored.intact:
         outcome.confirmed.append(f"The record matches its hash, {provenance.record_sha256}.")
     else:
@@ -76,6 +81,7 @@ def verify(
     _note_software(outcome, record)
     if all(table is not None for table in inputs.values()):
         tested = with_options(record, test_data=inputs.get("test_data"))
+        tested = tested.model_copy(update={"study": tested.study.model_copy(update={"benchmarks": runnable})})
         check_rerun(outcome, tested, inputs["data"], same_templates)
     check_documents(outcome, documents, stored, record, same_templates)
     return outcome
@@ -114,7 +120,7 @@ def _check_log(outcome: Verification, record: Record, logs: list[Path]) -> None:
 
 def _note_software(outcome: Verification, record: Record) -> None:
     then = record.provenance.versions | {"platform": record.provenance.platform}
-    now = versions() | {"platform": this_platform()}
+    now = versions(record.study) | {"platform": this_platform()}
     if other := [
         f"{name} {then[name]} (here {now[name]})" for name in now if then.get(name, now[name]) != now[name]
     ]:

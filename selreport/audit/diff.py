@@ -84,7 +84,7 @@ def _data(first: Record, second: Record) -> Iterator[str]:
 
 
 def _candidates(first: Record, second: Record) -> Iterator[str]:
-    ones, others = first.study.candidates, second.study.candidates
+    ones, others = first.study.entrants, second.study.entrants
     for name in ones | others:
         if name not in others:
             yield f"Removed {name}: {spelled(ones[name])}"
@@ -135,6 +135,9 @@ def _results(first: Record, second: Record) -> Iterator[str]:
         for line in _change(f"CV error of {row.name}", sig(row.cv_mean, 4), sig(errors[row.name], 4))
     ]
     yield from moved[:MOST_ROWS]
+    errors = {one.name: one.held_out.loss for one in second.benchmarks}
+    for one in (one for one in first.benchmarks if one.name in errors):
+        yield from _change(f"CV error of {one.name}", sig(one.held_out.loss, 4), sig(errors[one.name], 4))
     parts = list(dict.fromkeys(pair.field.partition(".")[0] for pair in changed))
     yield f"In all, {counted(len(changed), 'value')} changed, under {listing(parts, len(parts))}."
 

@@ -52,7 +52,7 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
         frame=frame,
         first_row=_first_row(table.rows),
         test=table_digest(_digests(sealed.sample, options)) if sealed else None,
-        context=json_digest([whole, _own_columns(summary)]),
+        context=json_digest([whole, _own_columns(summary) + _own_predictions(summary)]),
         data_keys=[str(file or frame), outcomes],
         test_key=test_key,
     )
@@ -83,6 +83,14 @@ def _own_columns(summary: Summary) -> list[str]:
         np.c_[one.matrix(rows), one.offset_or_zeros[rows]] for one in designs if one.blueprint.functions
     )
     return [f"{total:.6g}" for matrix in matrices for total in np.abs(matrix).T @ (1 + rows)]
+
+
+def _own_predictions(summary: Summary) -> list[str]:
+    """A summary of each benchmark's predictions that may rest on the user's code."""
+    runs = (
+        run for run in summary.benchmark_runs if run.spec.kind == "estimator" or summary.options.functions
+    )
+    return [f"{np.nansum(np.abs(run.predicted) * np.arange(run.predicted.shape[1])):.6g}" for run in runs]
 
 
 def _outcomes(table: Table, responses: Sequence[str]) -> str:

@@ -21,7 +21,7 @@ from selreport.record.base import Part
 from selreport.record.provenance import Digest, History
 from selreport.record.results import Record
 from selreport.record.setting import Study
-from selreport.study import Candidate, Model
+from selreport.study import Entrant, Model, Scores
 
 MOST_BYTES = 200_000_000
 MOST_NAMED = 20
@@ -143,8 +143,10 @@ def _run(study: Study, data: Fingerprint, selected: str, verdict: str | None, cr
     )
 
 
-def spelled(candidate: Candidate) -> str:
+def spelled(candidate: Entrant) -> str:
     """`y ~ x`, `lasso(y ~ .)`, `y ~ x [family = poisson]`."""
+    if isinstance(candidate, Scores):
+        return f"scores({candidate.column})"
     formula = candidate.formula if isinstance(candidate, Model) else f"{candidate.kind}({candidate.formula})"
     settings = candidate.model_dump(mode="json", exclude_defaults=True, exclude={"formula", "rationale"})
     listed = ", ".join(f"{key} = {value}" for key, value in settings.items())

@@ -32,7 +32,7 @@ def make_record(
         clock_fixed=fixed_clock() is not None,
         user=user(),
         platform=this_platform(),
-        versions=versions(),
+        versions=versions(results.study),
         method=METHOD,
         table_sha256=data.table,
         column_digests=data.columns,
@@ -54,7 +54,7 @@ def run_id(study: Study, data: Fingerprint) -> str:
     """Defaults are left out, so that a release that adds an option leaves the id of a study as it was."""
     candidates = {
         name: [one.kind, one.model_dump(mode="json", exclude_defaults=True)]
-        for name, one in study.candidates.items()
+        for name, one in study.entrants.items()
     }
     options = study.options.model_dump(mode="json", exclude_defaults=True)
     return json_digest([candidates, options, data.table, data.test, data.context])[:12]
@@ -80,8 +80,14 @@ def fixed_clock() -> datetime | None:
     return datetime.fromtimestamp(int(seconds), UTC)
 
 
+def versions(study: Study | None = None) -> dict[str, str]:
+    """scikit-learn is among them if the study's benchmarks use it."""
+    fitted = study and any(one.kind != "scores" for one in study.benchmarks.values())
+    return _versions() | ({"scikit-learn": version("scikit-learn")} if fitted else {})
+
+
 @cache
-def versions() -> dict[str, str]:
+def _versions() -> dict[str, str]:
     own = {"selreport": __version__, "Python": platform.python_version()}
     return own | {name: version(name) for name in (*COMPUTING, *DRAWING)}
 

@@ -92,6 +92,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
             update={"no_independent_fit" if isinstance(gap, str) else "statsmodels_gap": gap}
         ),
         performance=performance,
+        benchmarks=[gap.result(inputs.response, inputs.held_out, model) for gap in inputs.benchmarks],
         metrics=trade_metrics(summary, inputs.held_out, inputs.agreement, inputs.test),
         checks=checks,
         statistics=classical_statistics(model, inputs.sample),
@@ -111,7 +112,8 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
 def _run(inputs: CheckInputs, subject: Subject) -> Findings:
     found, skipped = {}, "never" if inputs.options.exposure else "only"
     for code, check in registry().items():
-        if check.subject == subject and check.with_exposure != skipped:
+        applies = check.subject == subject and check.with_exposure != skipped
+        if applies and (check.only_with is None or getattr(inputs, check.only_with)):
             found[code] = inputs.findings[code] = check.run(inputs)
     return found
 

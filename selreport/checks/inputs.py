@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 from selreport.core import FittedModel, Resamples, Residuals
 from selreport.findings.agreement import Agreement, out_of_fold
+from selreport.findings.benchmarks import benchmark_gaps
 from selreport.findings.exposure import describe_exposure, needs_robust_errors
 from selreport.findings.features import MainEffects, main_effects
 from selreport.findings.learning import ordinary_folds
@@ -17,6 +18,7 @@ from selreport.record.effects import Exposure
 from selreport.record.findings import ExpectedError
 from selreport.study.options import CheckCode
 from selreport.validation import HeldOut, Shortcuts
+from selreport.validation.benchmark_gaps import BenchmarkGap
 from selreport.validation.expected import expected_error
 from selreport.validation.summary import Summary
 
@@ -40,6 +42,7 @@ class CheckInputs:
         self.response = self.results.response
         self.model, self.held_out = self.results.model(index), self.results.held_out(index)
         self.units, self.coefficients = self.held_out.units, self.model.coefficients
+        self.benchmark_runs = summary.benchmark_runs
         self.findings: dict[CheckCode, Finding] = {}  # of the checks that have run
 
         self.order = bool(self.options.time or self.options.coordinates)
@@ -91,6 +94,10 @@ class CheckInputs:
         if self.sealed is None:
             return None
         return score_sealed(self.results, self.index, self.null, self.validator, self.sealed, self.expected)
+
+    @cached_property
+    def benchmarks(self) -> list[BenchmarkGap]:
+        return benchmark_gaps(self.benchmark_runs, self.validator, self.held_out, self.test)
 
     @property
     def robust(self) -> bool:

@@ -34,6 +34,7 @@ class RegisteredCheck:
     bears_on: tuple[str, ...]
     follows: tuple[CheckCode, ...]
     with_exposure: WithExposure
+    only_with: str | None
 
     def run(self, inputs: object) -> Finding:
         for name in self.requires:
@@ -53,16 +54,18 @@ def check(
     bears_on: tuple[str, ...] = PREDICTION + EXPLANATION,
     follows: tuple[CheckCode, ...] = (),
     with_exposure: WithExposure = "also",
+    only_with: str | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function whose parameters name the `CheckInputs` that it reads.
 
     If one that it `requires` is absent, it is not assessed. A caution is a condition for the goals that it
     `bears_on`. It `follows` from the first of those checks that is at least as grave, as its likely cause.
+    A study that lacks the input named by `only_with` does not list the check at all.
     """
 
     def register(function: Function) -> Function:
         _REGISTERED[code] = RegisteredCheck(
-            code, function, subject, requires, bears_on, follows, with_exposure
+            code, function, subject, requires, bears_on, follows, with_exposure, only_with
         )
         return function
 

@@ -94,6 +94,14 @@ def show_comparison(parts: "Summary | Record") -> None:
         how = f"in place of {choice.rule_pick}, the pick of {_RULES[choice.rule]}. {choice.override.reason}"
     _say(f"Selected {parts.selected} {how}", "bold")
     _say(f"  {by_name[parts.selected].formula}")
+    for one in parts.benchmarks:
+        for where, paired in (("held-out", one.held_out), ("test", one.test)):
+            if paired:
+                its, own, se = (fixed(v, places) for v in (paired.loss, paired.model_loss, paired.gap_se))
+                scored = counted(paired.rows, f"{where} row")
+                _say(f"Benchmark {one.name}: {its} against {own} on {scored} (paired SE {se})")
+    if any(one.kind == "scores" for one in parts.benchmarks):
+        _say("Outside scores may have seen these rows, which would flatter them.")
 
 
 def show_defense(record: "Record", paths: list[Path]) -> None:
@@ -140,7 +148,7 @@ def show_changes(first: "Record", second: "Record", changes: dict[str, list[str]
 
 
 def comparison_json(parts: "Summary | Record") -> str:
-    names = "selected", "evidence", "choice", "response", "validation", "data"
+    names = "selected", "evidence", "choice", "response", "validation", "data", "benchmarks"
     return json.dumps({name: to_jsonable_python(getattr(parts, name)) for name in names}, indent=2)
 
 

@@ -2,7 +2,10 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from selreport.record.base import Part
+from selreport.record.benchmarks import BenchmarkResult
 from selreport.record.charts import Charts
 from selreport.record.description import Description
 from selreport.record.effects import Effects, Exposure
@@ -31,6 +34,7 @@ class Results(Part):
     choice: Choice
     model: ChosenModel
     performance: Performance
+    benchmarks: list[BenchmarkResult] = Field([])
     metrics: Metrics | None = None
     checks: list[Check]  # each code at most once: failures, then cautions, the gravest first; then the rest
     statistics: dict[str, float | dict[str, float]]  # the classical statistics that apply

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from selreport.record.base import Part
 from selreport.record.source import Source
-from selreport.study import Candidate, Options
+from selreport.study import AnyBenchmark, Candidate, Entrant, Options
 from selreport.study.options import LossName
 
 Row = int | str  # a frame's index label, or a file's data row counted from 1
@@ -16,6 +16,11 @@ ResponseKind = Literal["continuous", "binary", "proportion", "count"]
 class Study(Part):
     candidates: dict[str, Annotated[Candidate, Field(discriminator="kind")]]
     options: Options
+    benchmarks: dict[str, Annotated[AnyBenchmark, Field(discriminator="kind")]] = Field({})
+
+    @property
+    def entrants(self) -> dict[str, Entrant]:
+        return {**self.candidates, **self.benchmarks}
 
 
 class Exclusion(Part):

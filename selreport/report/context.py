@@ -9,6 +9,7 @@ from selreport.numbers import between, plain, span
 from selreport.record.findings import fatal_checks
 from selreport.record.results import Results
 from selreport.record.selection import Choice
+from selreport.report.benchmarks import benchmark_case, same_error
 from selreport.report.cases import gap_case, report_cases, responses_differ
 from selreport.report.description import described_cell
 from selreport.report.display import Display, clip, p_cell, ratio
@@ -41,6 +42,7 @@ def comparison_context(display: Display, choice: Choice, selected: str) -> dict[
         "ratio": ratio,
         "p_cell": p_cell,
         "gap_case": gap_case,
+        "same_error": same_error,
         "responses_differ": responses_differ,
     }
 
@@ -60,6 +62,7 @@ def report_context(results: Results) -> dict[str, Any]:
         ],
         "fatal": list(fatal_checks(results.study.options)),
         "case": report_cases(results),
+        "benchmark_case": lambda one: benchmark_case(results, one),
         "says": effect_cases(results),
         "measured": metrics_view(results),
         "largest": _largest,

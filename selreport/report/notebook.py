@@ -1,5 +1,6 @@
 """What a comparison and a defense show in a notebook."""
 
+from selreport.record.benchmarks import BenchmarkResult
 from selreport.record.results import Record
 from selreport.record.selection import Choice, EvidenceRow
 from selreport.record.setting import ResponseSummary
@@ -9,9 +10,14 @@ from selreport.report.environment import render_template
 
 
 def comparison_html(
-    evidence: list[EvidenceRow], choice: Choice, selected: str, response: ResponseSummary
+    evidence: list[EvidenceRow],
+    choice: Choice,
+    selected: str,
+    response: ResponseSummary,
+    benchmarks: list[BenchmarkResult],
 ) -> str:
     context = comparison_context(Display(response, evidence, selected, {}), choice, selected)
+    context["benchmarks"] = [one.model_dump(mode="json") for one in benchmarks]
     return render_template("notebook.html", None, context | {"response": response.model_dump(mode="json")})
 
 

@@ -1,8 +1,10 @@
 """What the analyst asks for: candidates and options."""
 
+from selreport.study.benchmarks import AnyBenchmark, Boosting, Estimator, Scores
 from selreport.study.candidates import (
     Candidate,
     ElasticNet,
+    Entrant,
     Lasso,
     Model,
     Models,

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field
 
 from selreport.errors import StudyError, did_you_mean
+from selreport.study.benchmarks import AnyBenchmark, Boosting, Scores
 from selreport.study.from_statsmodels import is_statsmodels, read_statsmodels, rows_given
 from selreport.study.options import FamilyName, LinkName
 from selreport.study.schema import ColumnNames, Schema
@@ -67,14 +68,16 @@ class ElasticNet(_Penalty):
 
 
 Candidate = Model | Search | Lasso | Ridge | ElasticNet
-Models = str | Candidate | Sequence[str | Candidate] | Mapping[str, str | Candidate | Mapping[str, Any]]
+Entrant = Candidate | AnyBenchmark
+Models = str | Entrant | Sequence[str | Entrant] | Mapping[str, str | Entrant | Mapping[str, Any]]
 
-_KINDS = {kind.model_fields["kind"].default: kind for kind in get_args(Candidate)}
+_KINDS = {kind.model_fields["kind"].default: kind for kind in (*get_args(Candidate), Boosting, Scores)}
 _WRAPPED = re.compile(r"\s*(search|forward|backward|lasso|ridge|elastic-?net)\s*\(([^~]*~.*)\)\s*", re.S)
-_NAMED = re.compile(r"([^:~`'\"()]+):([^~]*~.*)", re.S)
+_BENCHMARK = re.compile(r"\s*(?:boosting\s*\(([^~]*~.*)\)|scores\s*\((`.*`|[^~]*)\))\s*", re.S)
+_NAMED = re.compile(r"([^:~`'\"()]+):([^~]*~.*|\s*scores\s*\(.*)", re.S)
 
 
-def name_candidates(models: Models) -> dict[str, Candidate]:
+def name_candidates(models: Models) -> dict[str, Entrant]:
     """The candidates by name. One in a list is called by its `name:` prefix, or else m1, m2, ..."""
     entries = _entries(models)
     if not entries:
@@ -84,7 +87,7 @@ def name_candidates(models: Models) -> dict[str, Candidate]:
             f"{len(entries):,} candidates are more than the limit of {MOST_CANDIDATES:,}. "
             "To try many subsets of one formula, use a search."
         )
-    named: dict[str, Candidate] = {}
+    named: dict[str, Entrant] = {}
     for name, entry in entries:
         if not name or name in named:
             raise StudyError(f"The candidate name {name!r} is empty or used twice. Give each its own name.")
@@ -117,9 +120,11 @@ def _split_name(entry: Any, default: str) -> tuple[str, Any]:
     return (match[1].strip(), match[2]) if match else (default, entry)
 
 
-def _candidate(entry: Any) -> Candidate:
-    if isinstance(entry, Candidate):
+def _candidate(entry: Any) -> Entrant:
+    if isinstance(entry, Entrant):
         return entry
+    if isinstance(entry, str) and (match := _BENCHMARK.fullmatch(entry)):
+        return Boosting(match[1].strip()) if match[1] else Scores(match[2].strip().strip("`"))
     if isinstance(entry, str):
         if not (match := _WRAPPED.fullmatch(entry)):
             return Model(formula=entry.strip())
@@ -129,9 +134,13 @@ def _candidate(entry: Any) -> Candidate:
         return _KINDS.get(word, ElasticNet)(formula=formula)
     if is_statsmodels(entry):
         return Model(**read_statsmodels(entry))
+    if hasattr(entry, "get_params"):
+        raise StudyError("An estimator needs a formula. Write sr.Estimator(estimator, 'y ~ .').")
     if not isinstance(entry, Mapping):
         raise StudyError(f"{entry!r:.60} is not a formula. Write it as text, such as 'y ~ x'.")
     kind = str(entry.get("kind", "model"))
+    if kind == "estimator":
+        raise StudyError("An estimator is code, which a study file never names. In Python, use sr.Estimator.")
     if kind not in _KINDS:
         hint = did_you_mean(kind, _KINDS) or f" The kinds are {', '.join(_KINDS)}."
         raise StudyError(f"There is no kind {kind!r}.{hint}")

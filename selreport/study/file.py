@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from selreport.errors import StudyError, did_you_mean
-from selreport.study.candidates import Candidate, name_candidates
+from selreport.study.benchmarks import Scores
+from selreport.study.candidates import Entrant, name_candidates
 from selreport.study.options import Options
 from selreport.study.reading import decode
 
@@ -34,7 +35,7 @@ _R_WORDS = {"TRUE", "FALSE", "NA", "NULL", "NaN", "Inf", "T", "F"}
 @dataclass(frozen=True)
 class StudyFile:
     data: Path
-    models: dict[str, Candidate]
+    models: dict[str, Entrant]
     options: dict[str, Any]  # only those that the file sets
     notes: list[str]  # for the user
 
@@ -135,7 +136,7 @@ def _study(values: dict[str, Any], folder: Path) -> StudyFile:
 def _refuse_misplaced(models: dict[str, Any]) -> None:
     """In TOML every line below [models] belongs to it, which surprises those who add an option at the end."""
     for name, entry in models.items():
-        own = isinstance(entry, dict) and "formula" in entry
+        own = isinstance(entry, dict) and ("formula" in entry or "column" in entry)
         keys = [key for key in entry if key not in ("family", "link")] if own else [name]
         is_formula = isinstance(entry, str) and "~" in entry
         if not is_formula and (key := next((key for key in keys if key in _KEYS), None)):
@@ -157,9 +158,8 @@ def _resolve(key: str, value: Any, folder: Path) -> Path:
     return folder / (path.expanduser() if path.parts[:1] == ("~",) else path)
 
 
-def _with_response(name: str, candidate: Candidate, response: str) -> Candidate:
-    formula = candidate.formula.strip()
-    if not formula.startswith("~"):
+def _with_response(name: str, candidate: Entrant, response: str) -> Entrant:
+    if isinstance(candidate, Scores) or not (formula := candidate.formula.strip()).startswith("~"):
         return candidate
     if not response.strip():
         raise StudyError(

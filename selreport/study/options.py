@@ -20,6 +20,7 @@ CheckCode = Literal[
     "baseline",
     "test-set",
     "challenger",
+    "benchmark",
     "estimate-interval",
     "estimate-form",
     "estimate-rows",

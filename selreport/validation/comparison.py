@@ -7,7 +7,8 @@ from dataclasses import replace
 from selreport.core.exclusions import TableRows
 from selreport.data import Table
 from selreport.errors import DataError, SelreportError, StudyError, listing
-from selreport.study import Candidate, Options
+from selreport.study import Entrant, Options
+from selreport.validation.benchmarks import run_benchmarks
 from selreport.validation.candidates import CandidateSet
 from selreport.validation.choice import asked_for
 from selreport.validation.rules import CRITERIA
@@ -18,7 +19,7 @@ from selreport.validation.workers import Workers
 
 
 def run_comparison(
-    table: Table, specs: Mapping[str, Candidate], options: Options, workers: Workers, *, defending: bool
+    table: Table, specs: Mapping[str, Entrant], options: Options, workers: Workers, *, defending: bool
 ) -> Summary:
     candidates = CandidateSet.parse(table, specs, options)
     options = candidates.options
@@ -51,9 +52,10 @@ def run_comparison(
         rest = replace(candidates, withdrawn=results.failures)
         gained = rows.count(rest.remaining.values()) > len(complete) or (sealed and sealed.dropped)
         if len(rest.withdrawn) == len(candidates.withdrawn) or not gained:
-            return Summary(
+            summary = Summary(
                 validator, results, rows, complete, exclusions, sealed, *asked_for(results, options)
             )
+            return replace(summary, benchmark_runs=run_benchmarks(validator, results))
         candidates = rest
 
 

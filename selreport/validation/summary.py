@@ -11,10 +11,13 @@ from selreport.core import Sample
 from selreport.core.exclusions import ExclusionLog, TableRows
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, MOST_LEVERAGE
 from selreport.numbers import counted
+from selreport.record.benchmarks import BenchmarkResult
 from selreport.record.model import ChosenModel
 from selreport.record.selection import Choice, EvidenceRow, Override
 from selreport.record.setting import Data, ResponseSummary, Study, Validation
 from selreport.study import Options
+from selreport.validation.benchmark_gaps import BenchmarkGap
+from selreport.validation.benchmarks import BenchmarkRun
 from selreport.validation.choice import ContenderChecks, describe_choice
 from selreport.validation.evidence import evidence_rows
 from selreport.validation.results import CVResults
@@ -35,6 +38,7 @@ class Summary:
     override: Override | None
     contender_checks: ContenderChecks = field(default_factory=dict)
     tested: tuple[Floats, Floats] | None = None  # the sealed outcomes and their predictions, once scored
+    benchmark_runs: list[BenchmarkRun] = field(default_factory=list)
 
     @property
     def options(self) -> Options:
@@ -46,7 +50,21 @@ class Summary:
 
     @cached_property
     def study(self) -> Study:
-        return Study(candidates=dict(self.validator.candidates.specs), options=self.options)
+        benchmarks = {run.name: run.spec for run in self.benchmark_runs}
+        specs = dict(self.validator.candidates.specs)
+        return Study(candidates=specs, options=self.options, benchmarks=benchmarks)
+
+    @cached_property
+    def benchmarks(self) -> list[BenchmarkResult]:
+        """Without the sealed test, which only a defense scores."""
+        results, index = self.results, self.index
+        with numerics():
+            gaps = (
+                BenchmarkGap.of(run, results.response, results.held_out(index)) for run in self.benchmark_runs
+            )
+            return [
+                gap.result(results.response, results.held_out(index), results.model(index)) for gap in gaps
+            ]
 
     @cached_property
     def evidence(self) -> list[EvidenceRow]:

@@ -1,0 +1,28 @@
+"""The decisions behind the sentences on benchmarks. They take the record's parts as templates see them."""
+
+from typing import Any
+
+from selreport.record.results import Results
+
+SAME = 1e-6  # the relative difference between two solvers of one model
+
+
+def same_error(paired: dict[str, Any]) -> bool:
+    return all(abs(value - 1) < SAME for value in paired["ratio"].values())
+
+
+def benchmark_case(results: Results, benchmark: dict[str, Any]) -> str:
+    """What its gaps, out of fold and on any test set, say of the model."""
+    held_out, scores = benchmark["held_out"], benchmark["kind"] == "scores"
+    standings = {paired["versus_selected"] for paired in (held_out, benchmark["test"]) if paired}
+    if {"better", "worse"} <= standings:
+        return "mixed"
+    if "better" in standings:
+        return "behind" if scores else "price"
+    # To beat what cannot beat the baseline is no credit. As ratios, since scores may cover fewer rows.
+    own = next(row.cv_mean or 0 for row in results.evidence if row.name == results.selected)
+    if held_out["loss"] * own >= results.performance.baseline.cv_mean * held_out["model_loss"]:
+        return "weak"
+    if "worse" in standings:
+        return "gain" if scores else "no price"
+    return "tie"
