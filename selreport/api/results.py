@@ -98,7 +98,7 @@ class Comparison:
         """The exposure's first effect under each candidate; NaN under one that lacks it."""
         if (variable := self.parts.study.options.exposure) is None:
             raise SelreportError("This study has no exposure. Set the option 'exposure', or see .effects.")
-        candidates = self._exposure(variable).candidates
+        candidates = self._exposure(variable).estimates[0].candidates
         return _estimates(list(candidates.values())).set_axis(pd.Index(candidates, name="name"))
 
     def _effects(self) -> Effects:

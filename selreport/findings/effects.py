@@ -15,7 +15,7 @@ from selreport.data import Column, clock, level_name
 from selreport.findings.learning import variance_metric
 from selreport.findings.scenarios import MOST_ROWS, Average, Scenarios
 from selreport.numbers import span
-from selreport.record.effects import Curve, Effect, Effects, EffectSize, TermTest
+from selreport.record.effects import Curve, Effect, Effects, EffectSize, Subgroup, TermTest
 from selreport.record.model import Ratio
 from selreport.validation import Validator
 
@@ -24,16 +24,22 @@ MOST_CURVES = 24
 CURVE_POINTS, CURVE_ROWS = 30, 1_000
 MOST_CELLS = 200_000_000  # of all the matrices that one pass over the scenarios reads
 SHUFFLED_ROWS = 5_000  # fewer rows are shuffled several times
+MOST_INTERACTING, MOST_SUBGROUP_SCENARIOS = 4, 40  # the latter for each of those variables
+
+Compared = tuple[Column, list[str]]  # a variable's values, the reference first, and their names
 
 
 class Contrasts:
     """The effects of a model's variables, with delta-method intervals."""
 
     def __init__(
-        self, model: FittedModel, validator: Validator, errors: Uncertainty | None, variables: list[str]
+        self,
+        model: FittedModel,
+        validator: Validator,
+        errors: Uncertainty | None,
+        values: dict[str, Compared],
     ) -> None:
-        self.model, self.validator, self.errors = model, validator, errors
-        self.values = {name: _values(model, name, validator) for name in variables}
+        self.model, self.validator, self.errors, self.values = model, validator, errors, values
         scenarios = sum(len(values) for values, _ in self.values.values())
         rows = np.clip(MOST_CELLS // max(1, scenarios * len(model.design.columns)), CURVE_ROWS, MOST_ROWS)
         self.scenarios = Scenarios(model, np.asarray(model.coefficients), validator, int(rows))
@@ -53,8 +59,8 @@ class Contrasts:
             return "ratio of means" if self.model.outcome.scale else "ratio of geometric means", scale.slope
         return (name, 1) if (name := family.ratios.get(family.link.name)) else None
 
-    def of(self, name: str) -> Iterator[Effect]:
-        (_, labels), (start, *ends) = self.values[name], self.averages[name]
+    def of(self, name: str, averages: list[Average] | None = None) -> Iterator[Effect]:
+        (_, labels), (start, *ends) = self.values[name], averages or self.averages[name]
         numeric = not _has_levels(self.model, name, self.validator.sample.columns[name])
         for label, end in zip(labels[1:], ends, strict=True):
             change = original = ratio = None
@@ -117,7 +123,8 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
         for name in term.variables:
             strength[name] += sizes[term.columns].sum()
     strongest = set(sorted(model.predictors, key=lambda name: (-strength[name], name))[:MOST_VARIABLES])
-    contrasts = Contrasts(model, validator, errors, [name for name in strength if name in strongest])
+    values = {name: compared_values(model, name, validator) for name in strength if name in strongest}
+    contrasts = Contrasts(model, validator, errors, values)
     importance = _importance(contrasts)
     curves = _curves(contrasts, list(importance))
     return Effects(
@@ -128,6 +135,7 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
         else validator.response.name,
         of_log=contrasts.of_log,
         importance=importance,
+        subgroups=list(_subgroups(contrasts, list(importance))),
         curves=curves[:MOST_CURVES],
         curves_left_out=len(curves[MOST_CURVES:]),
         tests=list(_term_tests(model, model.coefficients, errors)) if errors else [],
@@ -141,7 +149,7 @@ def _has_levels(model: FittedModel, name: str, column: Column) -> bool:
     return column.dtype.kind != "M" and bool(((column == column.min()) | (column == column.max())).all())
 
 
-def _values(model: FittedModel, name: str, validator: Validator) -> tuple[Column, list[str]]:
+def compared_values(model: FittedModel, name: str, validator: Validator) -> Compared:
     """The values to compare, with their names: the reference and the other levels, or two quartiles."""
     column = validator.sample.columns[name]
     if _has_levels(model, name, column):
@@ -193,8 +201,25 @@ def _importance(contrasts: Contrasts) -> dict[str, float]:
     return dict(sorted(rises.items(), key=lambda item: -np.float32(item[1])))
 
 
+def _subgroups(contrasts: Contrasts, variables: list[str]) -> Iterator[Subgroup]:
+    """An average hides an interaction, so each effect is also given at the values of its chief partner."""
+    exposure, terms = contrasts.validator.candidates.options.exposure, contrasts.model.design.terms
+    interacting = [name for name in variables if name in contrasts.scenarios.interacting]
+    for name in [one for one in interacting if exposure in (None, one)][:MOST_INTERACTING]:
+        values = contrasts.values[name][0]
+        partners = {other for term in terms if name in term.variables for other in term.variables} - {name}
+        by = next((other for other in variables if other in partners), None)
+        if by is None or len(values) * len(contrasts.values[by][0]) > MOST_SUBGROUP_SCENARIOS:
+            continue
+        held, labels = contrasts.values[by]
+        for place, at in enumerate(labels):
+            settings = ({name: values[[turn]], by: held[[place]]} for turn in range(len(values)))
+            averages = list(map(contrasts.scenarios.average_with, settings))
+            yield from (Subgroup(by=by, at=at, effect=effect) for effect in contrasts.of(name, averages))
+
+
 def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
-    """For the quantities that do not enter as a straight line."""
+    """For the quantities that do not enter as a straight line, and the leading one of a probability."""
     model, validator = contrasts.model, contrasts.validator
     columns = validator.sample.columns
     transformed = {
@@ -206,9 +231,10 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
         for name in term.variables
         if sum(name in one.variables for one in term.factors) > 1
     }
+    leading = set(variables[:1]) if validator.response.is_probability else set()
     grids: dict[str, Column] = {}
     for name in variables:
-        if name in transformed and not _has_levels(model, name, columns[name]):
+        if name in transformed | leading and not _has_levels(model, name, columns[name]):
             grid = _quantiles(columns[name], np.linspace(0.01, 0.99, CURVE_POINTS), None)
             if len(pd.unique(np.asarray(grid))) > 2:
                 grids[name] = grid if grid.dtype.kind == "M" else np.linspace(grid[0], grid[-1], CURVE_POINTS)
@@ -219,8 +245,8 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
         x = np.asarray(grids[name])
         x = 1970 + x.astype("datetime64[s]").astype(float) / 31_556_952 if x.dtype.kind == "M" else x
         eta, means = np.array([(one.eta[0], one.original[0]) for one in averages]).T
-        straight = np.interp(x, x[[0, -1]], eta[[0, -1]])
-        if np.isfinite(means).all() and np.abs(eta - straight).max() > 1e-6 * np.ptp(eta) > 0:
+        bend = np.abs(eta - np.interp(x, x[[0, -1]], eta[[0, -1]])).max()
+        if np.isfinite(means).all() and np.ptp(eta) > 0 and (name in leading or bend > 1e-6 * np.ptp(eta)):
             points = [contrasts.estimate(one.original) for one in averages]
             ends = np.array([(one.low, one.high) for one in points if one.low is not None]).reshape(-1, 2)
             low, high = ends.clip(*model.family.mean_range).T.tolist()

@@ -1,36 +1,33 @@
 """The effect that a study is about: under each candidate, under a flexible model, and without one unit."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
-from selreport.arrays import finite, sums_by
-from selreport.core import FittedModel, Uncertainty
+from selreport.arrays import Floats, finite, sums_by
+from selreport.core import FittedModel
 from selreport.errors import SelreportError, StudyError
-from selreport.findings.effects import Contrasts
-from selreport.record.effects import Effect, Exposure
+from selreport.findings.effects import Contrasts, compared_values
+from selreport.record.effects import Effect, Exposure, ExposureEstimate
 from selreport.validation import CVResults, Validator
 from selreport.validation.choice import path_picks
 
 UNDERSTATED = 1.1  # a robust standard error over the classical one
+MOST_LEVELS = 20
 
 
 def needs_robust_errors(model: FittedModel, validator: Validator) -> bool:
     """Whether classical errors understate the exposure's. A small arm's spread can, and pass every test."""
     variable = validator.candidates.options.exposure
-    if variable is None or validator.response.is_binary:
+    if variable is None or model.family.fixed_dispersion:  # that is for the dispersion check to say
         return False
-    effects = (_first_effect(variable, model, validator, robust) for robust in (False, True))
-    classical, robust = (one and one.change and one.change.std_error for one in effects)
-    return bool(classical and robust and robust > UNDERSTATED * classical)
-
-
-def _first_effect(variable: str, model: FittedModel, validator: Validator, robust: bool) -> Effect | None:
-    if model.coefficients is None or variable not in model.predictors:
-        return None
-    errors = model.uncertainty(validator.sample, robust=robust)
-    return next(Contrasts(model, validator, errors, [variable]).of(variable), None)
+    both = (_own_contrasts(variable, model, validator, robust).of(variable) for robust in (False, True))
+    return any(
+        (robust.change.std_error or 0) > UNDERSTATED * (classical.change.std_error or 0)
+        for classical, robust in zip(*both, strict=True)
+        if classical.change and robust.change
+    )
 
 
 def describe_exposure(
@@ -41,51 +38,65 @@ def describe_exposure(
     robust: bool,
     flexible: str | None = None,
 ) -> Exposure:
-    """`robust` asks for the defended model's kind of standard error under every candidate."""
-    first_effect = partial(_first_effect, variable, validator=validator, robust=robust)
+    """Every candidate compares the defended model's values, with its kind of standard error."""
+    own = _own_contrasts(variable, results.model(index), validator, robust)
+    count = len(own.values[variable][1]) - 1
+
+    def under(model: FittedModel) -> list[Effect | None]:
+        if model.coefficients is not None and variable in model.predictors:
+            errors = model.uncertainty(validator.sample, robust=robust)
+            with suppress(SelreportError):  # as a factor, it has no level at a quartile between two values
+                return list(Contrasts(model, validator, errors, own.values).of(variable))
+        return [None] * count
+
     # One strength stands for a whole penalty.
     penalties = [rows for rows in results.paths.values() if not results.learner(rows[0]).steps_are_rivals]
-    hidden = {row for rows in penalties for row in rows} - {
-        index,
-        *(path_picks(results, rows)[1] for rows in penalties),
-    }
+    kept = {index, *(path_picks(results, rows)[1] for rows in penalties)}
+    hidden = {row for rows in penalties for row in rows} - kept
     shown = {results.name(one): one for one in results.fitted if one not in hidden}
-    candidates = {name: first_effect(results.model(one)) for name, one in shown.items()}
-    adjusted = {name: [v for v in results.predictors(one) if v != variable] for name, one in shown.items()}
-    model, under_flexible = results.model(index), None
-    if candidates[results.name(index)] is None:
-        raise StudyError(
-            f"{results.name(index)!r} gives no estimate for {variable!r}. "
-            "An exposure must vary, and the model must have coefficients."
-        )
+    effects = {name: under(results.model(one)) for name, one in shown.items()}
+    if_flexible: list[Effect | None] = [None] * count
     if flexible:
         with suppress(SelreportError):
-            under_flexible = first_effect(validator.fit_other(flexible, model))
-    errors, shift, unit = model.uncertainty(validator.sample, robust=robust), None, None
-    if errors and (own := candidates[results.name(index)]) and own.change:
-        shift, unit = _largest_shift(variable, model, validator, errors)
+            if_flexible = under(validator.fit_other(flexible, own.model))
     return Exposure(
         variable=variable,
-        candidates=candidates,
-        adjusted=adjusted,
-        flexible=under_flexible,
-        shift=shift,
-        shifted_by=unit,
+        adjusted={name: [v for v in results.predictors(one) if v != variable] for name, one in shown.items()},
+        estimates=[
+            ExposureEstimate(
+                candidates={name: each[place] for name, each in effects.items()},
+                flexible=if_flexible[place],
+                shift=shift,
+                shifted_by=unit,
+            )
+            for place, (shift, unit) in enumerate(_largest_shifts(own, variable))
+        ],
     )
 
 
-def _largest_shift(
-    variable: str, model: FittedModel, validator: Validator, errors: Uncertainty
-) -> tuple[float | None, str | None]:
-    """The largest change from leaving out a row or group, by one Newton step for each row."""
-    if (residuals := model.residuals) is None:
-        return None, None
-    start, end, *_ = Contrasts(model, validator, None, [variable]).averages[variable]
-    loadings = (end.mean - start.mean)[1:][errors.columns] @ errors.transform
-    shifts = -(residuals.matrix @ loadings) * residuals.working / residuals.one_minus_leverage
-    if (groups := validator.sample.groups) is None:
-        row = int(np.abs(shifts).astype(np.float32).argmax())
-        return finite(shifts[row]), str(validator.sample.names(np.array([row]))[0])
-    totals = sums_by(groups.codes.astype(np.intp), shifts)
-    group = int(np.abs(totals).astype(np.float32).argmax())
-    return finite(totals[group]), str(groups.categories[group])
+def _own_contrasts(variable: str, model: FittedModel, validator: Validator, robust: bool) -> Contrasts:
+    values, labels = compared_values(model, variable, validator)
+    if model.coefficients is None or not 2 <= len(labels) <= MOST_LEVELS:
+        raise StudyError(
+            f"The defended model gives no estimate for {variable!r}. An exposure must be a quantity that "
+            f"varies or have 2 to {MOST_LEVELS} levels, and the model must have coefficients."
+        )
+    errors = model.uncertainty(validator.sample, robust=robust)
+    return Contrasts(model, validator, errors, {variable: (values, labels)})
+
+
+def _largest_shifts(own: Contrasts, variable: str) -> Iterator[tuple[float | None, str | None]]:
+    """Each comparison's largest change from leaving out a row or group, by one Newton step for each row."""
+    residuals, errors, sample = own.model.residuals, own.errors, own.validator.sample
+    start, *ends = own.averages[variable]
+    for end in ends:
+        if residuals is None or errors is None:
+            yield None, None
+            continue
+        loadings = (end.mean - start.mean)[1:][errors.columns] @ errors.transform
+        shifts: Floats = -(residuals.matrix @ loadings) * residuals.working / residuals.one_minus_leverage
+        if sample.groups is not None:
+            shifts = sums_by(sample.groups.codes.astype(np.intp), shifts)
+        unit = int(np.abs(shifts).astype(np.float32).argmax())
+        name = sample.names(np.array([unit]))[0] if sample.groups is None else sample.groups.categories[unit]
+        yield finite(shifts[unit]), str(name)

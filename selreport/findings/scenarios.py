@@ -81,6 +81,12 @@ class Scenarios:
                 found.setdefault(name, []).append(self._average(rest + offset, places, matrix[:, places]))
         return found
 
+    def average_with(self, held: Columns) -> Average:
+        """With each of these variables set to its one value in every row."""
+        first = np.zeros(len(self.rows), dtype=np.intp)
+        matrix, offset = self._build(self.rows, {name: value[first] for name, value in held.items()})
+        return self._average(offset, list(range(matrix.shape[1])), matrix)
+
     def shuffled(self, name: str, order: Ints) -> Floats:
         """Each row's predicted mean, with this variable's value taken from another row."""
         if name not in self.interacting:

@@ -29,6 +29,14 @@ class Effect(Part):
     varies: bool  # with other variables, through an interaction
 
 
+class Subgroup(Part):
+    """An effect with a variable that it interacts with held at one value."""
+
+    by: str
+    at: str
+    effect: Effect
+
+
 class Curve(Part):
     """The outcome's predicted mean, averaged over the rows, along one variable. Dates are given in years."""
 
@@ -55,16 +63,23 @@ class Effects(Part):
     outcome: str  # of a transformed response, the column inside it
     of_log: bool
     importance: dict[str, float]  # the share by which shuffling a variable raises the loss; the largest first
+    subgroups: list[Subgroup]
     curves: list[Curve]
     curves_left_out: int
     tests: list[TermTest]
     rows: int  # averaged over
 
 
-class Exposure(Part):
-    variable: str
-    candidates: dict[str, Effect | None]  # the first effect under each; None if it lacks the exposure
-    adjusted: dict[str, list[str]]  # each candidate's other variables
+class ExposureEstimate(Part):
+    """One comparison of the exposure's values."""
+
+    candidates: dict[str, Effect | None]  # None under one that lacks the exposure, or these values of it
     flexible: Effect | None  # under the challenger's curves and interactions
     shift: float | None  # about how far the estimate moves without the row or group that moves it most
     shifted_by: str | None
+
+
+class Exposure(Part):
+    variable: str
+    adjusted: dict[str, list[str]]  # each candidate's other variables
+    estimates: list[ExposureEstimate]  # one for each level but the reference, or one for a quantity

@@ -146,4 +146,6 @@ class Choice(Part):
     band: float  # how far above the lowest CV error the classic one-SE band reaches
     conflict: Conflict | None
     sparsity: Sparsity | None
+    # For a shortlisted formula with a dot: the first of the predictors that it uses, and their number.
+    dots: dict[str, tuple[list[str], int]] = Field({})
     variable_weights: list[VariableWeight] = Field([])  # none with a penalty, or without criteria

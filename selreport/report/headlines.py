@@ -1,10 +1,11 @@
 """Which effects page one states, and what each may be said to show. Templates see them as `says`."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from selreport.formula.syntax import Node, parse_sides
 from selreport.numbers import decimals
-from selreport.record.effects import Effect, Effects, EffectSize
+from selreport.record.effects import Effect, Effects, EffectSize, ExposureEstimate
 from selreport.record.results import Results
 
 MOST_HEADLINES = 3
@@ -16,50 +17,62 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
         return None
     # A rate over an offset has no natural unit per row, and a log response is meant in percent.
     in_percent = effects.of_log or (effects.ratio == "rate ratio" and bool(results.model.blueprint.offsets))
-    if results.exposure:  # every candidate's estimate must be in one unit
-        in_percent &= all(one.ratio for one in results.exposure.candidates.values() if one and one.change)
-    probability = results.response.kind in ("binary", "proportion")
-    unit = "percent" if in_percent else "points" if probability else "outcome"
-
-    def case(contrast: Effect | None) -> dict[str, Any] | None:
-        return _case(contrast, effects, unit) if contrast else None
-
     by_variable: dict[str, list[Effect]] = {name: [] for name in effects.importance}
     for contrast in effects.contrasts:
         by_variable[contrast.variable].append(contrast)
-    if results.exposure:  # the others are adjusted for, and their own effects may well be confounded
-        by_variable = {results.exposure.variable: by_variable.get(results.exposure.variable, [])}
+    if exposure := results.exposure:
+        # Every candidate's estimate must be in one unit.
+        compared = (one for estimate in exposure.estimates for one in estimate.candidates.values())
+        in_percent &= all(one.ratio for one in compared if one and one.change)
+        # The other variables are adjusted for, and their own effects may well be confounded.
+        by_variable = {exposure.variable: by_variable.get(exposure.variable, [])}
+    probability = results.response.kind in ("binary", "proportion")
+    unit = "percent" if in_percent else "points" if probability else "outcome"
+    case = partial(_case, effects=effects, unit=unit)
+
     clearest = {name: sorted(own, key=lambda one: -_clarity(one)) for name, own in by_variable.items() if own}
-    table = [one for name, own in clearest.items() for one in by_variable[name] if one in own[:MOST_LEVELS]]
+    levels = len(effects.contrasts) if exposure else MOST_LEVELS
+    table = [one for name, own in clearest.items() for one in by_variable[name] if one in own[:levels]]
     headlines = [own[0] for own in clearest.values() if own[0].change][:MOST_HEADLINES]
     says: dict[str, Any] = {
         "unit": unit,
         "with_ratio": bool(effects.ratio) and not (effects.of_log and in_percent),
-        "dot": list(effects.importance) if _has_dot(results.model.formula) else [],
         "headlines": list(map(case, headlines)),
         "table": list(map(case, table[:MOST_TABLE_ROWS])),
         "contrasts": sum(map(len, by_variable.values())),
         "tests": [dict(test) for test in effects.tests if by_variable.keys() & test.variables],
         "curves": [curve.variable for curve in effects.curves if curve.variable in by_variable],
     }
-    if exposure := results.exposure:
-        own = exposure.candidates[results.selected]
-        others = [
-            one
-            for name, one in exposure.candidates.items()
-            if one and one.change and name != results.selected
-        ]
-        says |= {
-            "headlines": list(map(case, by_variable[exposure.variable][:MOST_HEADLINES])),
-            "estimate": case(own),
-            "candidates": {name: case(one) for name, one in exposure.candidates.items()},
-            "flexible": case(exposure.flexible),
-            "shift": _shift(exposure.shift, own, case(own)),
-            "rivals": len(others),
-            "same_conclusion": len({_case(one, effects, unit)["direction"] for one in (own, *others) if one})
-            == 1,
-        }
-    return says
+    if exposure is None:
+        return says
+    estimates = [_estimate(one, results.selected, case) for one in exposure.estimates]
+    ranked = sorted(
+        range(len(estimates)), key=lambda n: -_clarity(exposure.estimates[n].candidates[results.selected])
+    )
+    return says | {
+        "headlines": [estimates[place]["own"] for place in sorted(ranked[:MOST_HEADLINES])],
+        "estimates": estimates,
+        "lead": estimates[ranked[0]],
+        "same_conclusion": all(one["same_conclusion"] for one in estimates),
+        "joint": next(
+            (test.p_value for test in effects.tests if test.variables == [exposure.variable]), None
+        ),
+    }
+
+
+def _estimate(
+    estimate: ExposureEstimate, selected: str, case: Callable[[Effect], dict[str, Any]]
+) -> dict[str, Any]:
+    candidates = {name: case(one) if one else None for name, one in estimate.candidates.items()}
+    given = [one for one in candidates.values() if one and one["shown"]]
+    return {
+        "own": candidates[selected],
+        "candidates": candidates,
+        "flexible": estimate.flexible and case(estimate.flexible),
+        "shift": _shift(estimate.shift, estimate.candidates[selected], candidates[selected]),
+        "sizes": [one["shown"][0] for one in given],
+        "same_conclusion": len({one["direction"] for one in given}) <= 1,
+    }
 
 
 def _shift(shift: float | None, effect: Effect | None, case: dict[str, Any] | None) -> float | None:
@@ -70,14 +83,19 @@ def _shift(shift: float | None, effect: Effect | None, case: dict[str, Any] | No
     return float(abs(shift) * (high - low) / ((effect.change.high or 0) - (effect.change.low or 0)))
 
 
-def _has_dot(formula: str) -> bool:
-    def holds(node: Node) -> bool:
-        return node.kind == "dot" or any(map(holds, node.args))
-
-    return holds(parse_sides(formula)[1])
-
-
 def _case(contrast: Effect, effects: Effects, unit: str) -> dict[str, Any]:
+    within = (one for one in effects.subgroups if _alike(one.effect, contrast))
+    return _shown(contrast, unit) | {
+        "levels": 1 + sum(one.variable == contrast.variable for one in effects.contrasts),
+        "subgroups": [_shown(one.effect, unit) | {"by": one.by, "at": one.at} for one in within],
+    }
+
+
+def _alike(one: Effect, other: Effect) -> bool:
+    return (one.variable, one.end) == (other.variable, other.end)
+
+
+def _shown(contrast: Effect, unit: str) -> dict[str, Any]:
     """With `shown`, the estimate and its interval in the unit of the sentences."""
     source = contrast.ratio if unit == "percent" else contrast.original or contrast.change
     values = [source.estimate, source.low, source.high] if source else []
@@ -92,7 +110,6 @@ def _case(contrast: Effect, effects: Effects, unit: str) -> dict[str, Any]:
         # Enough to tell a ratio from 1.
         "ratio_digits": contrast.ratio and min(8, max(3, decimals(contrast.ratio.estimate - 1 or 1, 2))),
         "direction": _direction(source, origin),
-        "levels": 1 + sum(one.variable == contrast.variable for one in effects.contrasts),
     }
 
 
@@ -108,6 +125,10 @@ def _direction(estimate: EffectSize | None, origin: float = 0) -> str:
     return "higher" if estimate.estimate > origin else "lower"
 
 
-def _clarity(contrast: Effect) -> float:
+def _clarity(contrast: Effect | None) -> float:
     """In standard errors, so that a rare level's wild estimate does not lead."""
-    return abs(contrast.change.estimate) / (contrast.change.std_error or 1) if contrast.change else -1
+    return (
+        abs(contrast.change.estimate) / (contrast.change.std_error or 1)
+        if contrast and contrast.change
+        else -1
+    )

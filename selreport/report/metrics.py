@@ -38,10 +38,11 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
         "grades": [_grade(cell) for cell in leading.grades] if metrics.kind == "probability" else [],
         "level_factors": list(level),
         "level_range": " to ".join(dict.fromkeys(fixed(end(ratios), 2) for end in (min, max) if ratios)),
-        "segments": {
-            column: _segments(segments, _BY_SEGMENT[metrics.kind])
-            for column, segments in metrics.held_out.segments.items()
-        },
+        "segments": [
+            (column, _segments(segments, _BY_SEGMENT[metrics.kind]) | {"on_test": scores is metrics.test})
+            for scores in sets
+            for column, segments in scores.segments.items()
+        ],
     }
 
 

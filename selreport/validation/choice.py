@@ -7,6 +7,7 @@ import numpy as np
 
 from selreport.arrays import Floats, finite
 from selreport.errors import StudyError, did_you_mean, listing
+from selreport.formula.syntax import Node, parse_sides
 from selreport.record.selection import Choice, Conflict, Contender, EvidenceRow, Override, Sparsity, Status
 from selreport.study import Options
 from selreport.study.options import CheckCode
@@ -14,6 +15,8 @@ from selreport.validation.results import CVResults
 from selreport.validation.rules import CRITERIA, CV_RULES, lowest, pick_by_error
 from selreport.validation.units import UnitLosses
 from selreport.validation.weights import variable_weights
+
+MOST_BEHIND_DOT = 60
 
 ContenderChecks = Mapping[int, dict[CheckCode, Status]]
 
@@ -132,8 +135,21 @@ def describe_choice(
         band=results.losses.errors()[results.pick("min-cv")],
         conflict=_conflict(results, override, checks),
         sparsity=_sparsity(results),
+        dots={
+            name(index): (names[:MOST_BEHIND_DOT], len(names))
+            for index in listed
+            if index in results.fitted and _has_dot(results.step(index).formula)
+            if (names := results.predictors(index))
+        },
         variable_weights=variable_weights(results),
     )
+
+
+def _has_dot(formula: str) -> bool:
+    def holds(node: Node) -> bool:
+        return node.kind == "dot" or any(map(holds, node.args))
+
+    return "." in formula and holds(parse_sides(formula)[1])  # most need no parsing
 
 
 _CRITERION_NAMES = {"aic": "AIC", "aicc": "AICc", "bic": "BIC"}

@@ -7,6 +7,8 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import selreport as sr
+from selreport.checks import finding
+from selreport.checks.estimate.form import estimate_form
 
 MODELS = {"crude": "y ~ t", "partly": "y ~ t + a", "full": "y ~ t + a + z"}
 
@@ -74,7 +76,7 @@ def test_confounding_that_the_form_misses_decides_the_verdict(observed, rng):
     data = observed(1000).assign(t=lambda d: 1 * (rng.logistic(size=1000) < d.z**2 - 1))
     defense = defend(data.assign(y=data.z**2 + rng.normal(size=1000)))
     assert (defense.verdict, defense.record.grounds) == ("not defensible", ["estimate-form"])
-    flexible = defense.record.exposure.flexible.change
+    flexible = defense.record.exposure.estimates[0].flexible.change
     assert flexible.low < 0 < flexible.high < defense.exposure.low["full"]
 
 
@@ -85,9 +87,9 @@ def test_the_unit_that_moves_the_estimate_most_is_found(observed, group):
     defense = defend(data if group else data.drop(columns="site"), group=group)
     without = data[data.site != 12] if group else data.drop(index=50)
     change = smf.ols(MODELS["full"], without).fit().params["t"] - defense.exposure.estimate["full"]
-    assert defense.record.exposure.shifted_by == ("12" if group else "50")
+    assert defense.record.exposure.estimates[0].shifted_by == ("12" if group else "50")
     # Exact for a row; a group's rows are left out one at a time.
-    assert defense.record.exposure.shift == pytest.approx(change, rel=0.1 if group else 1e-8)
+    assert defense.record.exposure.estimates[0].shift == pytest.approx(change, rel=0.1 if group else 1e-8)
     assert defense.checks.status["estimate-rows"] == "caution"
 
 
@@ -108,6 +110,35 @@ def test_the_unit_that_moves_the_estimate_most_is_found(observed, group):
 def test_an_interval_that_cannot_be_trusted_is_named(observed, change, models, options, status, words):
     check = defend(observed().assign(**change), models, **options).checks.loc["estimate-interval"]
     assert (check.status, words in check.message) == (status, True), check.message
+
+
+def test_every_level_is_compared_alike_and_checked(observed, rng):
+    data = observed(240).assign(t=np.resize(["a", "b", "c"], 240))
+    data["y"] = data.a + 3 * (data.t == "c") + rng.normal(size=240)
+    data.loc[2, "y"] += 100
+    defense = defend(data, {"other reference": "y ~ relevel(t, 'c')", "full": "y ~ t + a"})
+    means = data.groupby("t").y.mean()
+    crude = [one.candidates["other reference"].change.estimate for one in defense.record.exposure.estimates]
+    assert_allclose(crude, means[["b", "c"]] - means["a"])
+    assert "where t is c rather than a" in defense.paragraphs[0]
+    assert "row 2 alone moves the estimate for c" in defense.checks.message["estimate-rows"]
+
+
+@pytest.mark.parametrize(("wider", "status"), [(1.2, "caution"), (3, "pass")])
+def test_a_large_change_without_a_better_fit_counts_unless_it_is_noise(observed, wider, status):
+    defense = defend(observed(), ["y ~ t + a"])
+    exposure = defense.record.exposure
+    own = exposure.estimates[0].candidates["m1"]
+    moved = {
+        "estimate": own.change.estimate + 2.5 * own.change.std_error,
+        "std_error": wider * own.change.std_error,
+    }
+    flexible = own.model_copy(update={"change": own.change.model_copy(update=moved)})
+    planted = exposure.model_copy(
+        update={"estimates": [exposure.estimates[0].model_copy(update={"flexible": flexible})]}
+    )
+    findings = {"challenger": finding("pass"), "nonlinearity": finding("pass")}
+    assert estimate_form(planted, defense._summary.results, 0, findings).status == status
 
 
 def test_a_fuller_candidate_that_could_not_be_fitted_is_a_condition(observed):

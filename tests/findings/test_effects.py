@@ -143,6 +143,16 @@ def test_a_root_response_is_told_in_the_outcomes_own_units():
     assert f"y is {-expected[0]:.2f} lower" in write_headlines(defense.record)
 
 
+def test_an_interaction_is_shown_at_each_value_of_its_partner():
+    data = table()
+    defense = defend(data, "event ~ on * g + z")
+    found = {one.at: one.effect for one in defense.record.effects.subgroups if one.effect.variable == "on"}
+    assert list(found) == ["a", "b", "c"]
+    for level, effect in found.items():
+        assert_allclose(effect.change.estimate, by_brute_force(defense.predict, data.assign(g=level), "on"))
+    assert "depending on on" in write_headlines(defense.record)
+
+
 def test_importance_is_what_shuffling_a_variable_costs(line):
     importance = defend(line(4000), "y ~ c + b + a").record.effects.importance
     # Shuffling adds twice the variance of a term to a squared error of 1.

@@ -248,5 +248,5 @@ def test_a_threshold_needs_a_probability():
 
 
 def test_a_record_without_metrics_says_nothing_of_them(binary, tmp_path):
-    assert headline(binary.record, tmp_path).startswith("There, flagging probabilities above 40%")
+    assert headline(binary.record, tmp_path).startswith("On the test set, flagging probabilities above 40%")
     assert headline(binary.record.model_copy(update={"metrics": None}), tmp_path) == ""

@@ -1,28 +1,39 @@
-"""Does the exposure's estimate hold when the adjustment is made more flexible?"""
+"""Does the exposure's estimate hold when the model is made more flexible?"""
 
-from selreport.checks import Finding, check, finding, not_assessed
+from selreport.checks import GRAVITY, Finding, Status, check, finding, not_assessed
+from selreport.core import two_sided
 from selreport.record.effects import Exposure
 from selreport.study.options import CheckCode
 from selreport.validation import CVResults
 
 CAUTION, FAIL = 1, 2  # standard errors
+BY_CHANCE = 0.05
 
 
 @check("estimate-form", with_exposure="only")
 def estimate_form(
     exposure: Exposure, results: CVResults, index: int, findings: dict[CheckCode, Finding]
 ) -> Finding:
-    """A flexible model that fits no better moves the estimate by its own noise, which is no finding."""
-    own, flexible = exposure.candidates[results.name(index)], exposure.flexible
-    if not (own and own.change and own.change.std_error):
+    """A flexible model that fits no better also moves the estimate by its own noise, which is no finding."""
+    benchmark = findings["challenger"].facts.get("benchmark")
+    better = benchmark is not None and benchmark.versus_selected == "better"
+    misfit, found, compared = better or findings["nonlinearity"].is_open, [], False
+    for place, estimate in enumerate(exposure.estimates):
+        own, flexible = estimate.candidates[results.name(index)], estimate.flexible
+        if not (own and own.change and (error := own.change.std_error)):
+            continue
+        compared = True
+        if not (flexible and flexible.change):
+            continue
+        moved = abs(flexible.change.estimate - own.change.estimate) / error
+        # Hausman's test: if the model is right, the change has the variance that flexibility adds.
+        added = max(((flexible.change.std_error or 0) / error) ** 2 - 1, 1e-6)
+        real = moved >= FAIL and two_sided(moved / added**0.5) * len(exposure.estimates) < BY_CHANCE
+        status: Status = "caution" if real or (misfit and moved >= CAUTION) else "pass"
+        status = "fail" if better and moved >= FAIL else status
+        found.append(finding(status, effect=moved, place=place, misfit=misfit, large=moved >= CAUTION))
+    if not compared:
         return not_assessed("no interval")
-    if not (flexible and flexible.change):
-        return not_assessed("no flexible model", needed=findings["nonlinearity"].is_open)
-    moved = abs(flexible.change.estimate - own.change.estimate) / own.change.std_error
-    better = findings["challenger"].facts["benchmark"].versus_selected == "better"
-    misfit = better or findings["nonlinearity"].is_open
-    return finding(
-        "pass" if moved < CAUTION or not misfit else "fail" if moved >= FAIL and better else "caution",
-        effect=moved,
-        misfit=misfit,
-    )
+    if not found:
+        return not_assessed("no flexible model", needed=misfit)
+    return min(found, key=lambda one: (GRAVITY.index(one.status), -(one.effect or 0)))

@@ -5,13 +5,12 @@ import pandas as pd
 
 from selreport.checks import Finding, check, finding
 from selreport.core import FittedModel, Response, Sample
-from selreport.data import level_name
 from selreport.findings.classical import gvifs
 from selreport.record.effects import Exposure
 from selreport.study import Options
 from selreport.validation import CVResults, Units
 
-FEWEST = 5  # on either side of the contrast: units, or outcomes of each kind
+FEWEST = 5  # in each level: units, or outcomes of each kind
 FEWEST_GROUPS = 20
 INFLATION = 10  # of the variance, by the other variables
 
@@ -27,19 +26,16 @@ def estimate_interval(
     units: Units,
     options: Options,
 ) -> Finding:
-    own, name = exposure.candidates[results.name(index)], exposure.variable
-    if own is None or own.change is None:
+    name, effects = exposure.variable, [one.candidates[results.name(index)] for one in exposure.estimates]
+    if not (determined := [one for one in effects if one and one.change]):
         return finding("fail", found="undetermined")
-    if own.change.low is None or model.residuals is None:
+    if model.penalised or model.residuals is None:
         return finding("fail", found="no interval")
     # In a smaller sample the variance that the interval rests on is itself little more than a guess.
-    column, fewest, counted = sample.columns[name], np.inf, str(units.kind)
-    if not own.numeric:
-        codes, levels = pd.factorize(column)
-        labels = np.array(
-            [level_name(one) if isinstance(one, float) else str(one) for one in levels.tolist()]
-        )
-        sides = [(labels == label)[codes] for label in (own.start, own.end)]
+    fewest, counted = np.inf, str(units.kind)
+    if not determined[0].numeric:
+        codes, levels = pd.factorize(sample.columns[name])
+        sides = [codes == code for code in range(len(levels))]
         fewest = min(len(np.unique(units.of[side])) for side in sides)
         if (events := min(map(response.events, sides))) < fewest:
             fewest, counted = events, "event"
@@ -51,8 +47,9 @@ def estimate_interval(
     lacking = [one for one in offered if one not in exposure.adjusted[results.name(index)]]
     doubts = {
         "searched": model.terms_chosen,
-        "incomplete": bool(lacking)
-        and not options.choose,  # the analyst may have a reason, such as a mediator
+        # The analyst may have a reason, such as a mediator.
+        "incomplete": bool(lacking) and not options.choose,
+        "partly undetermined": len(determined) < len(effects),
         "few": fewest < FEWEST,
         "few groups": units.kind == "group" and units.count < FEWEST_GROUPS,
         "no overlap": gvif ** (1 / df) >= INFLATION,

@@ -10,8 +10,13 @@ CAUTION = 0.75
 
 @check("estimate-rows", follows=("influence",), with_exposure="only")
 def estimate_rows(exposure: Exposure, results: CVResults, index: int) -> Finding:
-    own = exposure.candidates[results.name(index)]
-    if not (own and own.change and own.change.std_error) or exposure.shift is None:
+    moves = {
+        place: abs(one.shift) / own.change.std_error
+        for place, one in enumerate(exposure.estimates)
+        if (own := one.candidates[results.name(index)]) and own.change and own.change.std_error
+        if one.shift is not None
+    }
+    if not moves:
         return not_assessed("no interval")
-    moved = abs(exposure.shift) / own.change.std_error
-    return finding("caution" if moved >= CAUTION else "pass", effect=moved)
+    place = max(moves, key=moves.__getitem__)
+    return finding("caution" if moves[place] >= CAUTION else "pass", effect=moves[place], place=place)

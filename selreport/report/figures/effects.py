@@ -30,7 +30,7 @@ def draw(record: Record, display: Display) -> Charts:
             style.share_ticks(axes.yaxis)
         yield f"effect:{curve.variable}", axes
     if record.exposure:
-        named = says["candidates"] | {FLEXIBLE: says["flexible"]}
+        named = says["lead"]["candidates"] | {FLEXIBLE: says["lead"]["flexible"]}
         if len(shown := {name: one["shown"] for name, one in named.items() if one and one["shown"]}) > 1:
             unit = {"points": "percentage points", "percent": "percent", "outcome": outcome}[says["unit"]]
             title = f"The estimate for {display.label(record.exposure.variable)}"
