@@ -57,7 +57,7 @@ ORDERS = [
     rf"{LOW}{UNIT} \([^()]*\), [^ ]+ below the {HIGH}",
 ]
 EFFECT = (
-    rf"(?:is|different:) \+?(?P<size>{NUMBER})(?: kg|%| percentage points)?"
+    rf"(?:is|(?P<unclear>different:)) \+?(?P<size>{NUMBER})(?: kg|%| percentage points)?"
     rf"(?P<clear> higher| lower)?(?: on average)? \((?:95% interval )?{LOW}%? to {HIGH}"
 )
 CLASHES = [
@@ -88,7 +88,8 @@ def contradictions(text):
                 yield "numbers that deny their words", found[0]
     for found in re.finditer(EFFECT, text):
         low, size, high = (value(found[part]) for part in ("low", "size", "high"))
-        if not low <= size <= high or not (low > 0 if found["clear"] else low <= 0 <= high):
+        claimed = low > 0 if found["clear"] else low <= 0 <= high or not found["unclear"]
+        if not (low <= size <= high and claimed):
             yield "an effect that denies its interval", found[0]
     for one, other in CLASHES:
         if re.search(one, text) and re.search(other, text):

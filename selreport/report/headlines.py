@@ -84,10 +84,15 @@ def _shift(shift: float | None, effect: Effect | None, case: dict[str, Any] | No
 
 
 def _case(contrast: Effect, effects: Effects, unit: str) -> dict[str, Any]:
-    within = (one for one in effects.subgroups if _alike(one.effect, contrast))
-    return _shown(contrast, unit) | {
+    """`range` spans the subgroups' effects, if any lies outside the interval of their average."""
+    case, within = _shown(contrast, unit), (one for one in effects.subgroups if _alike(one.effect, contrast))
+    subgroups = [_shown(one.effect, unit) | {"by": one.by, "at": one.at} for one in within]
+    sizes = [one["shown"][0] for one in subgroups if one["shown"]]
+    apart = case["bounded"] and any(not case["shown"][1] <= size <= case["shown"][2] for size in sizes)
+    return case | {
         "levels": 1 + sum(one.variable == contrast.variable for one in effects.contrasts),
-        "subgroups": [_shown(one.effect, unit) | {"by": one.by, "at": one.at} for one in within],
+        "subgroups": subgroups,
+        "range": (min(sizes), max(sizes)) if apart and len(sizes) > 1 else None,
     }
 
 

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from numpy.testing import assert_allclose
 
 import selreport as sr
+from selreport.numbers import sig
 from selreport.report.prose import write_headlines
 
 QUICK = {"folds": 3, "repeats": 1, "subsamples": 20}
@@ -144,13 +145,14 @@ def test_a_root_response_is_told_in_the_outcomes_own_units():
 
 
 def test_an_interaction_is_shown_at_each_value_of_its_partner():
-    data = table()
-    defense = defend(data, "event ~ on * g + z")
+    data = table().assign(y=lambda d: d.y + 20 * d.on * (d.g == "b"))
+    defense = defend(data, "y ~ on * g + z")
     found = {one.at: one.effect for one in defense.record.effects.subgroups if one.effect.variable == "on"}
     assert list(found) == ["a", "b", "c"]
     for level, effect in found.items():
         assert_allclose(effect.change.estimate, by_brute_force(defense.predict, data.assign(g=level), "on"))
-    assert "depending on on" in write_headlines(defense.record)
+    most = max(one.change.estimate for one in found.values())
+    assert f"{sig(most)} depending on g" in write_headlines(defense.record)
 
 
 def test_importance_is_what_shuffling_a_variable_costs(line):
