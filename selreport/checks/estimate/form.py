@@ -31,7 +31,7 @@ def estimate_form(
         real = moved >= FAIL and two_sided(moved / added**0.5) * len(exposure.estimates) < BY_CHANCE
         status: Status = "caution" if real or (misfit and moved >= CAUTION) else "pass"
         status = "fail" if better and moved >= FAIL else status
-        found.append(finding(status, effect=moved, place=place, misfit=misfit, large=moved >= CAUTION))
+        found.append(finding(status, effect=moved, place=place, large=moved >= CAUTION))
     if not compared:
         return not_assessed("no interval")
     if not found:

@@ -17,17 +17,20 @@ def draw(record: Record, display: Display) -> Charts:
     if not (record.effects and (says := effect_cases(record))):
         return
     probability, name = says["unit"] == "points", record.effects.outcome
-    outcome = "Probability" if probability else style.with_unit(display.label(name), display.unit_of(name))
+    outcome = (
+        "Probability (%)" if probability else style.with_unit(display.label(name), display.unit_of(name))
+    )
     for curve in (one for one in record.effects.curves if one.variable in says["curves"]):
         label = display.label(curve.variable)
         axes = style.chart(
             f"Prediction along {label}", style.with_unit(label, display.unit_of(curve.variable)), outcome
         )
+        y, band = (
+            np.multiply(one, 100 if probability else 1) for one in (curve.y, curve.low + curve.high[::-1])
+        )
         if curve.low:
-            axes.fill([*curve.x, *curve.x[::-1]], [*curve.low, *curve.high[::-1]], color=PALE, linewidth=0)
-        axes.plot(curve.x, curve.y, color=BLUE)
-        if probability:
-            style.share_ticks(axes.yaxis)
+            axes.fill(curve.x + curve.x[::-1], band, color=PALE, linewidth=0)
+        axes.plot(curve.x, y, color=BLUE)
         yield f"effect:{curve.variable}", axes
     if record.exposure:
         named = says["lead"]["candidates"] | {FLEXIBLE: says["lead"]["flexible"]}
