@@ -31,6 +31,7 @@ class Setting:
     spread: float = 1  # of the exposed rows' errors, relative to the others'
     overdispersed: bool = False
     grouped: bool = False  # whole groups of five are exposed, and share a part of their error
+    dose: bool = False  # the exposure is a skewed quantity
     bend: float = 0  # a square of z in both the exposure and the outcome, which no candidate has
 
 
@@ -45,6 +46,7 @@ SETTINGS = {
     "rare exposure": Setting(exposed=-2.8),
     "rare exposure, 1.4 times the spread": Setting(exposed=-2.2, spread=1.4),
     "rare exposure, twice the spread": Setting(exposed=-2.2, spread=2),
+    "skewed dose": Setting(dose=True),
     "exposed by group": Setting(grouped=True),
     "curved confounding": Setting(bend=0.4),
 }
@@ -57,6 +59,10 @@ def simulate(setting, rows, rng):
     a, idle, noise = rng.normal(size=(3, rows))
     curve = setting.bend * (z**2 - 1)
     t = 1 * (rng.logistic(size=rows)[unit] < setting.exposed + 1.5 * z + 2 * curve)
+    start, end = 0, 1
+    if setting.dose:
+        t = np.exp(0.4 * z + rng.normal(0, 0.5, rows))
+        start, end = np.quantile(t, [0.25, 0.75])
     eta, mean = setting.level + 0.5 * a + 0.2 * z + curve, MEANS[setting.family]
     expected = mean(eta + setting.effect * t)
     if setting.family == "gaussian":
@@ -66,7 +72,7 @@ def simulate(setting, rows, rng):
     else:
         y = rng.poisson(expected * (rng.gamma(2, 0.5, rows) if setting.overdispersed else 1))
     table = pd.DataFrame({"y": y, "t": t, "a": a, "z": z, "idle": idle, "site": unit})
-    return table, np.mean(mean(eta + setting.effect) - mean(eta))
+    return table, np.mean(mean(eta + setting.effect * end) - mean(eta + setting.effect * start))
 
 
 def study(name, rows, number):
