@@ -127,7 +127,10 @@ def _study(values: dict[str, Any]) -> Study:
                 key for key, field in Options.model_fields.items() if field.exclude and key in options
             ]:
                 raise StudyError(f"a record cannot set {local[0]!r}")
-            return Study(candidates=name_candidates(candidates), options=Options(**options))
+            benchmarks = values["study"].get("benchmarks", {})
+            return Study(
+                candidates=name_candidates(candidates), options=Options(**options), benchmarks=benchmarks
+            )
     raise StudyError("it has no study")
 
 

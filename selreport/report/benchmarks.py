@@ -24,5 +24,10 @@ def benchmark_case(results: Results, benchmark: dict[str, Any]) -> str:
     if held_out["loss"] * own >= results.performance.baseline.cv_mean * held_out["model_loss"]:
         return "weak"
     if "worse" in standings:
-        return "gain" if scores else "no price"
+        # One that sees less than the model, or is not the strongest, cannot show that there is no price.
+        fitted = [one for one in results.benchmarks if one.kind != "scores"]
+        strongest = min(fitted, key=lambda one: one.held_out.ratio.estimate, default=None)
+        priced = any(one.test and one.test.versus_selected == "better" for one in fitted)
+        speaks = strongest and strongest.name == benchmark["name"] and not (strongest.lacks or priced)
+        return "no price" if speaks else "gain"
     return "tie"

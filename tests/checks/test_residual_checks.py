@@ -35,7 +35,9 @@ def test_a_correct_model_is_defensible_and_every_check_reports(family, line, rng
     )
     assert (defense.selected, defense.verdict) == ("m2", "defensible")
     checks = defense.checks
-    assert set(checks.index) == {code for code in get_args(CheckCode) if not code.startswith(("estimate-", "benchmark"))}
+    assert set(checks.index) == {
+        code for code in get_args(CheckCode) if not code.startswith(("estimate-", "benchmark"))
+    }
     assert set(checks.status) == {"pass", "not assessed"}
     assert checks.message[checks.status == "pass"].str.startswith("No problem detected").all()
     assert checks.remedy.isna().all()

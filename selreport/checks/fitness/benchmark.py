@@ -49,4 +49,6 @@ def benchmark(
                 follows=() if scores else FORM,
             )
         )
-    return min(findings, key=lambda one: (GRAVITY.index(one.status), -(one.effect or 0)))
+    return min(
+        findings, key=lambda one: (GRAVITY.index(one.status), one.facts["on_test"], -(one.effect or 0))
+    )

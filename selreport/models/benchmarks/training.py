@@ -46,17 +46,18 @@ class Target:
         return round(float(np.log2(two / one)), 9)
 
     def cases(self, rows: Mask, *, classes: bool) -> tuple[Ints, Floats, Floats | None]:
-        """The rows to fit, their outcomes, and their weights unless those are all equal.
+        """The rows to fit, their outcomes, and their weights unless those are all 1.
 
         For `classes`, a proportion becomes two rows: its successes and its failures.
         """
         places, y, weights = np.flatnonzero(rows), self.y[rows], self.weights[rows]
-        weights = weights / weights.mean()
+        if not self.family.models_probability:  # trials are counts, and other weights have no scale
+            weights = weights / weights.mean()
         if classes:
             shares = np.column_stack([1 - y, y])
             row, outcome = np.nonzero(shares)
             places, y, weights = places[row], outcome.astype(float), weights[row] * shares[row, outcome]
-        return places, y, weights if np.ptp(weights) else None
+        return places, y, None if np.allclose(weights, 1, rtol=1e-12, atol=0) else weights
 
     def mean(self, learned: Floats, rows: Mask) -> Floats:
         return self.shift[rows] + self.multiple[rows] * learned
