@@ -29,5 +29,7 @@ def benchmark_case(results: Results, benchmark: dict[str, Any]) -> str:
         strongest = min(fitted, key=lambda one: one.held_out.ratio.estimate, default=None)
         priced = any(one.test and one.test.versus_selected == "better" for one in fitted)
         speaks = strongest and strongest.name == benchmark["name"] and not (strongest.lacks or priced)
-        return "no price" if speaks else "gain"
+        # Nor can trees where the model follows a trend in time, which they cannot extend.
+        trend = results.study.options.time in results.model.blueprint.variables
+        return "no price" if speaks and not (trend and benchmark["kind"] == "boosting") else "gain"
     return "tie"

@@ -172,6 +172,8 @@ def _cross_validate(
         splits.release()
         gaps = list(fitter.columns.gaps)
         notes = [f"It was given the gaps in {listing(gaps)} as they are, and lost no rows."] if gaps else []
+        if isinstance(spec, Boosting) and (time := validator.candidates.options.time) in formula.variables:
+            notes.append(f"Trees cannot extend a trend in {time} to a later period, which weakens them here.")
     _require_possible(predicted, known, response.y, response, sample)
     return predicted, notes
 

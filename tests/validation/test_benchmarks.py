@@ -219,6 +219,17 @@ def test_outside_scores_on_page_one(data, scores, status, words):
     assert "may have seen these rows" in summary
 
 
+def test_a_separate_test_table(data):
+    rows, test = data[["y", "a", "event"]][:160], data[["y", "a", "event"]][160:]
+    test = test.assign(event=test.event.replace("no", "never"), y=test.y + 100)
+    models = ["y ~ a", sr.Estimator(LinearRegression(), "y ~ a + event")]
+    tested = sr.defend(rows, models, test_data=test, subsamples=20, **QUICK).record.benchmarks[0].test
+    fit = LinearRegression().fit(np.c_[rows.a, rows.event == "yes"], rows.y)
+    assert_allclose(tested.predicted, fit.predict(np.c_[test.a, test.event == "yes"]).mean())
+    with pytest.raises(sr.DataError, match=r"on the test set.*'event'"):
+        sr.defend(rows, models, test_data=test.drop(columns="event"), subsamples=20, **QUICK)
+
+
 def test_a_study_file_and_the_command_line(data, tmp_path, command):
     data.to_csv(tmp_path / "rows.csv", index=False)
     head = 'data = "rows.csv"\nresponse = "y"\nfolds = 2\nrepeats = 1\n[models]\nline = "~ a"\n'

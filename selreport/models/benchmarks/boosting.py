@@ -12,6 +12,7 @@ from selreport.study import Boosting
 DEPTHS = (1, 2, 4)
 DEEP, DEEP_FROM = 8, 1_000  # one more depth, and the training rows from which it is tried
 MOST_STEPS, PATIENCE = 100, 2  # in trees times the learning rate
+FURTHER = 1.5  # times the trial's number of trees: more rows bear more, and so does an average
 NEAR = 1.5  # paired standard errors
 
 
@@ -58,7 +59,7 @@ class _Trees:
         return count, self._means(next(islice(stages, count - 1, None)))
 
     def predict(self, depth: int, count: int, train: Mask, test: Mask) -> Floats:
-        model = self._model(depth, count, stopping=False).fit(*self._cases(train))
+        model = self._model(depth, int(FURTHER * count), stopping=False).fit(*self._cases(train))
         return self._means((model.predict_proba if self.classes else model.predict)(self.x[test]))
 
     def _cases(self, rows: Mask) -> tuple[Floats, Floats, Floats | None]:
