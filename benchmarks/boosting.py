@@ -1,6 +1,6 @@
 """How often the `benchmark` check errs on simulated data, and how `Boosting` compares with tuned trees.
 
-Usage: python benchmarks/boosting.py [--sets 200]
+Usage: python benchmarks/boosting.py [--sets 100]
        python benchmarks/boosting.py FILE.csv:RESPONSE ...
 """
 
@@ -89,7 +89,7 @@ def against_tuned(path, response):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("files", nargs="*")
-    parser.add_argument("--sets", type=int, default=200)
+    parser.add_argument("--sets", type=int, default=100)
     arguments = parser.parse_args()
     for file in arguments.files:
         against_tuned(*file.rsplit(":", 1))

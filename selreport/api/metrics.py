@@ -3,7 +3,7 @@
 import pandas as pd
 
 from selreport.errors import SelreportError
-from selreport.record.metrics import Measure, Metrics, Scores
+from selreport.record.metrics import Measure, Metrics, MetricScores
 from selreport.record.results import Record
 from selreport.validation.summary import Summary
 
@@ -11,14 +11,14 @@ _NO_TEST = "No test set was sealed. Run the study with 'test_size' or 'test_data
 _NUMBERS = ["estimate", "low", "high"]
 
 
-def scores(record: Record, *, test: bool) -> Scores:
+def scores(record: Record, *, test: bool) -> MetricScores:
     metrics = _metrics(record)
     if (found := metrics.test if test else metrics.held_out) is None:
         raise SelreportError(_NO_TEST)
     return found
 
 
-def overall(found: Scores) -> pd.DataFrame:
+def overall(found: MetricScores) -> pd.DataFrame:
     rows = [_numbers(measure) for measure in found.measures.values()]
     return pd.DataFrame(rows, pd.Index(list(found.measures), name="metric"), _NUMBERS, dtype=float)
 

@@ -42,7 +42,7 @@ class Confusion(Part):
     true_negative: float
 
 
-class Scores(Part):
+class MetricScores(Part):
     """Of one set of rows that the model was not fitted to."""
 
     rows: int
@@ -68,5 +68,5 @@ class Metrics(Part):
     original: str | None  # the column inside a transformed response, in whose units errors are also given
     logged: bool  # that transform is a log, and not a square root
     per_exposure: bool  # rows are ranked, and cells averaged, per unit of the offset's exposure
-    held_out: Scores
-    test: Scores | None
+    held_out: MetricScores
+    test: MetricScores | None

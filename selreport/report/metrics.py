@@ -3,7 +3,7 @@
 from typing import Any
 
 from selreport.numbers import UNDEFINED, decimals, fixed, sig
-from selreport.record.metrics import Cell, Measure, Metrics, Scores, SegmentMetrics
+from selreport.record.metrics import Cell, Measure, Metrics, MetricScores, SegmentMetrics
 from selreport.record.results import Results
 
 _SHARES = ("sensitivity", "specificity", "ppv", "npv", "accuracy")
@@ -46,7 +46,7 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
     }
 
 
-def leading_scores(metrics: Metrics) -> Scores:
+def leading_scores(metrics: Metrics) -> MetricScores:
     """The test set outranks cross-validation, so tables and charts that show one set show that one."""
     return metrics.test or metrics.held_out
 

@@ -16,7 +16,7 @@ from selreport.findings.metrics.estimates import Estimate, Scored
 from selreport.findings.sealed_test import TestScores
 from selreport.findings.segments import by_columns
 from selreport.formula import Scale
-from selreport.record.metrics import Metrics, MetricsKind, Scores, Threshold
+from selreport.record.metrics import Metrics, MetricScores, MetricsKind, Threshold
 from selreport.study import Options
 from selreport.validation import HeldOut, Units
 from selreport.validation.expected import FEWEST_UNITS
@@ -138,7 +138,9 @@ class _Scorer:
             found |= errors.in_percent(rows, self.shared_scale)
         return found
 
-    def scores(self, rows: Scored, factors: list[str], table: Table, sample: Sample, places: Ints) -> Scores:
+    def scores(
+        self, rows: Scored, factors: list[str], table: Table, sample: Sample, places: Ints
+    ) -> MetricScores:
         """`places` says where the rows are in `sample`."""
         y, _, weights = rows.columns
         events, trials = np.inf, weights / rows.sampling
@@ -149,7 +151,7 @@ class _Scorer:
         cells = partial(breakdown.cells, rows, ratios=self.kind != "continuous")
         parts = dict(self._parts([*self.options.segments, *factors], table, sample, places))
         cut = self.threshold.value if self.threshold else None
-        return Scores(
+        return MetricScores(
             rows=len(rows),
             units=rows.units.count,
             rough=bool(rows.units.count < FEWEST_UNITS or events < FEWEST_EVENTS),
