@@ -35,7 +35,13 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
     candidates, complete, sealed = summary.validator.candidates, summary.complete, summary.sealed
     table, options = candidates.table, candidates.options
     columns = _digests(complete, options)
-    asides = [name for name in (*options.segments, *options.coordinates) if name not in complete.columns]
+    compared = [name for run in summary.benchmark_runs for name in run.variables]
+    asides = [
+        *options.segments,
+        *options.coordinates,
+        *(table.require(name, "A benchmark") for name in compared),
+    ]
+    asides = [name for name in asides if name not in complete.columns]
     columns |= {name: column_digest(one[complete.origins]) for name, one in _read(table, asides).items()}
 
     file, whole = table.source.sha256, whole_digest(table)
@@ -52,7 +58,7 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
         frame=frame,
         first_row=_first_row(table.rows),
         test=table_digest(_digests(sealed.sample, options)) if sealed else None,
-        context=json_digest([whole, _own_columns(summary) + _own_predictions(summary)]),
+        context=json_digest([whole, _own_columns(summary) + _benchmark_inputs(summary)]),
         data_keys=[str(file or frame), outcomes],
         test_key=test_key,
     )
@@ -85,12 +91,14 @@ def _own_columns(summary: Summary) -> list[str]:
     return [f"{total:.6g}" for matrix in matrices for total in np.abs(matrix).T @ (1 + rows)]
 
 
-def _own_predictions(summary: Summary) -> list[str]:
-    """A summary of each benchmark's predictions that may rest on the user's code."""
+def _benchmark_inputs(summary: Summary) -> list[str]:
+    """The test table that benchmarks read, and a sum of any predictions that may rest on the user's code."""
     runs = (
         run for run in summary.benchmark_runs if run.spec.kind == "estimator" or summary.options.functions
     )
-    return [f"{np.nansum(np.abs(run.predicted) * np.arange(run.predicted.shape[1])):.6g}" for run in runs]
+    sums = [f"{np.nansum(np.abs(run.predicted) * np.arange(run.predicted.shape[1])):.6g}" for run in runs]
+    tested = summary.benchmark_runs and summary.sealed and summary.sealed.table
+    return [*sums, whole_digest(tested)] if tested else sums
 
 
 def _outcomes(table: Table, responses: Sequence[str]) -> str:

@@ -42,6 +42,12 @@ class BenchmarkRun:
     predicted: Floats  # repeats x rows; NaN where a row is never held out, or has no score
     notes: list[str]
 
+    @property
+    def variables(self) -> tuple[str, ...]:
+        if isinstance(self.spec, Scores):
+            return (self.spec.column,)
+        return self.formula.variables if self.formula else ()
+
 
 def run_benchmarks(validator: Validator, results: CVResults) -> list[BenchmarkRun]:
     runs = []

@@ -223,7 +223,13 @@ def test_a_separate_test_table(data):
     rows, test = data[["y", "a", "event"]][:160], data[["y", "a", "event"]][160:]
     test = test.assign(event=test.event.replace("no", "never"), y=test.y + 100)
     models = ["y ~ a", sr.Estimator(LinearRegression(), "y ~ a + event")]
-    tested = sr.defend(rows, models, test_data=test, subsamples=20, **QUICK).record.benchmarks[0].test
+    one, other = (
+        sr.defend(rows, models, test_data=table, subsamples=20, **QUICK).record
+        for table in (test, test.assign(event="yes"))
+    )
+    assert one.run_id != other.run_id
+    assert "event" in one.provenance.column_digests
+    tested = one.benchmarks[0].test
     fit = LinearRegression().fit(np.c_[rows.a, rows.event == "yes"], rows.y)
     assert_allclose(tested.predicted, fit.predict(np.c_[test.a, test.event == "yes"]).mean())
     with pytest.raises(sr.DataError, match=r"on the test set.*'event'"):
