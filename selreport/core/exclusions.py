@@ -82,8 +82,19 @@ class TableRows:
         self._undefined = {formula.text: self._undefined_in(formula) for formula in formulas}
 
     def gaps_of(self, formulas: Iterable[Formula]) -> dict[str, Mask]:
-        """The missing rows of each column that these formulas, or the options, need."""
-        needed = {*self._roles.values(), *(name for formula in formulas for name in _variables(formula))}
+        """By column, the rows that its gaps cost these formulas or the options.
+
+        A gap in a column that is not `required` costs its row only if it leaves a term without a value.
+        """
+        lost = self._required_gaps(formulas := list(formulas))
+        for formula in formulas:
+            for name in self.gaps.keys() & set(formula.variables) - formula.required:
+                if (rows := self.gaps[name] & self._undefined[formula.text]).any():
+                    lost[name] = rows | lost.get(name, False)
+        return {name: lost[name] for name in self.gaps if name in lost}
+
+    def _required_gaps(self, formulas: Iterable[Formula]) -> dict[str, Mask]:
+        needed = set(self._roles.values()).union(*(formula.required for formula in formulas))
         return {name: rows for name, rows in self.gaps.items() if name in needed}
 
     def usable(self, formulas: Collection[Formula]) -> Mask:
@@ -97,11 +108,14 @@ class TableRows:
     def shared(self, formulas: Collection[Formula]) -> tuple[Sample, ExclusionLog]:
         """The rows that are complete for every formula, so that no candidate gains by its gaps."""
         gaps = self.gaps_of(formulas)
-        exclusions = ExclusionLog(missing={name: int(rows.sum()) for name, rows in gaps.items()})
+        used = {*gaps, *(name for formula in formulas for name in formula.variables)}
+        exclusions = ExclusionLog(
+            missing={name: int(rows.sum()) for name, rows in self.gaps.items() if name in used}
+        )
         reasons = {f"{name} is missing": rows for name, rows in gaps.items()} | self._empty
         reasons[_UNDEFINED] = self._any(self._undefined[formula.text] for formula in formulas)
         sample = exclusions.drop(self.all, reasons)
-        holed = {name for name, rows in self.gaps.items() if rows[sample.origins].any()}
+        holed = {name for name, rows in self.gaps.items() if rows[sample.origins].any()} - used
         sample = replace(
             sample, columns={name: one for name, one in sample.columns.items() if name not in holed}
         )
@@ -110,10 +124,10 @@ class TableRows:
         return sample, exclusions
 
     def _undefined_in(self, formula: Formula) -> Mask:
-        """The rows that have every value, but in which a transform has none."""
+        """The rows that have every required value, but in which a transform has none."""
         undefined = np.zeros(len(self.all), dtype=bool)
         if formula.offsets or any(factor.args for term in formula.terms for factor in term.factors):
-            complete = (self.counts > 0) & ~self._any(self.gaps_of([formula]).values())
+            complete = (self.counts > 0) & ~self._any(self._required_gaps([formula]).values())
             rows: Mask | slice = slice(None) if complete.all() else complete
             undefined[rows] = formula.undefined(
                 {name: self.all.columns[name][rows] for name in _variables(formula)}

@@ -54,6 +54,11 @@ class Expression:
     def width(self) -> int:
         return self.operation.width if self.operation else 1
 
+    @property
+    def takes_gaps(self) -> bool:
+        """Whether it may have a value in a row where one of its columns has none."""
+        return any(part.operation and part.operation.takes_gaps for part in self.walk())
+
     def walk(self) -> Iterator["Expression"]:
         yield self
         for arg in self.args:
@@ -160,15 +165,29 @@ class Evaluator:
         return operation.apply(state, self.orders[source.key])
 
 
+def required(expressions: Iterable[Expression]) -> set[str]:
+    """The columns in which a gap costs the row. Where only is.na() and the like meet one, see `undefined`."""
+    return {name for one in expressions if not (one.args and one.takes_gaps) for name in one.variables}
+
+
 def undefined(expressions: Iterable[Expression], evaluator: Evaluator) -> Mask:
     """The rows in which a transform has no value. Learning transforms are judged by their inputs."""
     transforms = (expression for expression in expressions if expression.kind != "column")
     result = np.zeros(len(evaluator.rows), dtype=bool)
     with np.errstate(all="ignore"):
-        for part in dict.fromkeys(part for transform in transforms for part in transform.fixed_parts()):
-            if part.variables and part.kind != "column":
+        for part in dict.fromkeys(part for transform in transforms for part in _deciding_parts(transform)):
+            if part.variables:
                 result |= missing(evaluator.value(part))
     return result
+
+
+def _deciding_parts(expression: Expression) -> Iterator[Expression]:
+    """The fixed parts without whose value it has none."""
+    if not expression.learns:
+        yield expression
+    elif not (expression.operation and expression.operation.takes_gaps):
+        for arg in expression.args:
+            yield from _deciding_parts(arg)
 
 
 def require_finite(value: Value, name: str, rows: pd.Index) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selreport.formula import factors, from_patsy, rowwise, scaling, splines
+from selreport.formula import factors, from_patsy, gaps, rowwise, scaling, splines
 from selreport.formula.rowwise import on_numbers
 from selreport.formula.values import Operation
 
@@ -49,6 +49,8 @@ FUNCTIONS = {
     "C": Function(factors.coded),
     "relevel": Function(factors.relevel),
     "cut": Function(factors.cut),
+    "is.na": _plain(gaps.IS_NA),
+    "addNA": _plain(gaps.ADD_NA),
     "scale": Function(scaling.scale),
     "center": _plain(scaling.scale(scale=False)),
     "standardize": Function(scaling.standardize),
@@ -96,9 +98,8 @@ _ADVICE = {
     **dict.fromkeys(
         ["Error", "strata", "cluster"], "is not supported. For grouped rows use the group option."
     ),
-    **dict.fromkeys(
-        ["na", "isna", "isnan"], "would always be false: rows with a missing value are left out."
-    ),
+    **dict.fromkeys(["isna", "isnan", "isnull"], "is written is.na(x)."),
+    "fillna": "is written ifelse(is.na(x), 0, x) for a number, and addNA(g) for a factor.",
     "Surv": "is not supported: survival models are out of scope.",
     "interaction": "is not supported. Write a:b.",
     "offset": "must be added to the right side as a term by itself, as in y ~ x + offset(log(n)).",

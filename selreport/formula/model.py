@@ -17,6 +17,7 @@ from selreport.formula.syntax import PlacedError, parse_sides, quote
 from selreport.formula.terms import RightSide, Term
 
 NO_FUNCTIONS: Mapping[str, Callable[..., Any]] = MappingProxyType({})
+_TAKE_LEVELS = ("factor", "ordered", "C", "relevel", "addNA", "lump")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class Formula:
     def variables(self) -> tuple[str, ...]:
         """The columns on the right side."""
         return tuple(dict.fromkeys([name for one in self.expressions for name in one.variables]))
+
+    @cached_property
+    def required(self) -> set[str]:
+        """The columns, of either side, in which a gap always costs the row."""
+        return {*self.response.variables, *evaluation.required(self.expressions)}
 
     def with_terms(self, terms: Sequence[Term]) -> "Formula":
         """The same response, intercept and offsets with other terms, in a text that parses to them."""
@@ -58,11 +64,11 @@ class Formula:
         """The columns that factor() and its relatives take as they are."""
         used = [*self.response.parts, *(factor for term in self.terms for factor in term.factors)]
         calls = (part for one in used if one.args for part in one.walk() if part.kind == "call")
-        inputs = (call.args[0] for call in calls if call.value in ("factor", "ordered", "C", "relevel"))
+        inputs = (call.args[0] for call in calls if call.value in _TAKE_LEVELS)
         return {one.value for one in inputs if one.kind == "column"}
 
     def undefined(self, columns: Columns) -> Mask:
-        """The complete rows in which a transform on the right has no value, like the log of a negative."""
+        """Of rows that have all that is `required`, those in which a transform on the right has no value."""
         return evaluation.undefined(self.expressions, evaluation.unlabelled(columns))
 
 

@@ -1,13 +1,14 @@
 """A fitted model's design matrix for new rows, from its blueprint alone."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Mask
-from selreport.data import Columns
+from selreport.data import Column, Columns
 from selreport.errors import DataError, FitError, StudyError, did_you_mean, listing
 from selreport.formula.blocks import Blocks, code_terms, groups_of
 from selreport.formula.evaluation import (
@@ -15,6 +16,7 @@ from selreport.formula.evaluation import (
     Expression,
     name_rows,
     require_finite,
+    required,
     total_offset,
     undefined,
 )
@@ -23,7 +25,14 @@ from selreport.formula.model import NO_FUNCTIONS
 from selreport.formula.syntax import PlacedError, parse_expression
 from selreport.formula.terms import Term, term
 from selreport.formula.values import Categories, Value, categories, from_column, kind_of, missing
-from selreport.record.blueprint import Blueprint
+from selreport.record.blueprint import Blueprint, Kind
+
+_EMPTY: dict[Kind, Column] = {
+    "numbers": np.array([np.nan]),
+    "dates": np.array(["NaT"], dtype="datetime64[us]"),
+    "categories": pd.Categorical([None], categories=pd.Index([], dtype=object)),
+    "true/false values": pd.Categorical([None], categories=[False, True]),
+}
 
 
 def apply_blueprint(
@@ -32,7 +41,7 @@ def apply_blueprint(
     rows: pd.Index,
     functions: Mapping[str, Callable[..., Any]] = NO_FUNCTIONS,
 ) -> tuple[Floats, Floats | None]:
-    """The matrix and the offset. Both are NaN in a row with a missing input or an undefined transform."""
+    """The matrix and the offset. Both are NaN in a row with an unhandled gap or an undefined transform."""
     if absent := [name for name in blueprint.functions if name not in functions]:
         raise StudyError(f"The model calls {listing(absent)}. Pass the same with the functions option.")
     known = {name: name for name in blueprint.variables}
@@ -41,7 +50,7 @@ def apply_blueprint(
     expressions = {key: scope.expression(parse_expression(key)) for key in keys}
     terms = [term(tuple(expressions[key] for key in keys)) for keys in blueprint.terms]
 
-    usable = _complete(blueprint, columns, rows)
+    columns, usable = _checked(blueprint, columns, rows, required(expressions.values()))
     try:
         if usable.any():
             complete = Evaluator(_select(known, columns, usable), rows[usable])
@@ -55,13 +64,17 @@ def apply_blueprint(
             with np.errstate(all="ignore"):
                 matrix[:, usable] = _matrix(blueprint, terms, evaluator)
                 offset[usable] = total_offset([expressions[key] for key in blueprint.offsets], evaluator)
+            offset[np.isnan(matrix).any(axis=0)] = np.nan
     except (FitError, PlacedError) as error:
         raise DataError(f"The new rows do not suit the model. {error}") from error
     return matrix.T, offset if blueprint.offsets else None
 
 
-def _complete(blueprint: Blueprint, columns: Columns, rows: pd.Index) -> Mask:
-    complete = np.ones(len(rows), dtype=bool)
+def _checked(
+    blueprint: Blueprint, columns: Columns, rows: pd.Index, needed: set[str]
+) -> tuple[Columns, Mask]:
+    """The columns, each of the kind that it was, and the rows that have all those `needed`."""
+    checked, complete = dict(columns), np.ones(len(rows), dtype=bool)
     for name in blueprint.variables:
         if name not in columns:
             raise DataError(f"The new rows have no column {name!r}.{did_you_mean(name, columns)}")
@@ -73,8 +86,11 @@ def _complete(blueprint: Blueprint, columns: Columns, rows: pd.Index) -> Mask:
                 f"Column {name!r} held {was} when the model was fitted, but now holds {now}, such as "
                 f"{str(columns[name][first])!r} in row {rows[first]}. Give it the same type."
             )
-        complete &= present
-    return complete
+        if name in needed:
+            complete &= present
+        elif was != now:
+            checked[name] = _EMPTY[was][np.zeros(len(rows), dtype=np.intp)]
+    return checked, complete
 
 
 def _select(names: Mapping[str, str], columns: Columns, rows: Mask) -> Columns:
@@ -83,10 +99,17 @@ def _select(names: Mapping[str, str], columns: Columns, rows: Mask) -> Columns:
 
 def _matrix(blueprint: Blueprint, terms: list[Term], evaluator: Evaluator) -> Floats:
     values: dict[str, Value] = {}
+    unmet = np.zeros(len(evaluator.rows), dtype=bool)
     for factor in dict.fromkeys(factor for one in terms for factor in one.factors):
         value = evaluator.value(factor)
         if factor.key in blueprint.levels:
-            value = _as_fitted(categories(value), blueprint.levels[factor.key], factor, evaluator.rows)
+            value, levels = categories(value), blueprint.levels[factor.key]
+            if factor.takes_gaps:  # the fitted rows may have had none, and then a gap is only a gap
+                gaps = np.any([pd.isna(evaluator.columns[name]) for name in factor.variables], axis=0)
+                unmet |= (new := gaps & (value.recoded(levels).codes < 0))
+                codes = np.where(new, np.intp(len(value.levels)), value.codes)
+                value = replace(value, codes=codes, levels=(*value.levels, levels[0]))
+            value = _as_fitted(value, levels, factor, evaluator.rows)
         require_finite(value, factor.name, evaluator.rows)
         values[factor.key] = value
     blocks = Blocks(values, evaluator.rows)
@@ -95,7 +118,9 @@ def _matrix(blueprint: Blueprint, terms: list[Term], evaluator: Evaluator) -> Fl
         made += [blocks.group(group, one) for group in groups_of(one, groups)]
     if sum(map(len, made)) != blueprint.width:
         raise FitError("They give other columns than it was fitted with. Pass the same functions as then.")
-    return np.concatenate(made)
+    matrix = np.concatenate(made)
+    matrix[:, unmet] = np.nan
+    return matrix
 
 
 def _as_fitted(value: Categories, levels: list[str], factor: Expression, rows: pd.Index) -> Categories:

@@ -65,6 +65,7 @@ class Operation(NamedTuple):
     affine: bool = False  # the state only mixes the columns with each other and with a constant
     sorts: bool = False  # `apply` takes its one input as `Sorted`
     bases: bool = False  # it learns from inputs that may have several columns
+    takes_gaps: bool = False  # it has a value where its input is missing
     # Takes the input and many training masks; gives the distinct states, and which of them each mask learns.
     learn_many: Callable[[Sorted, Mask], tuple[list[State], list[int]]] | None = None
 
