@@ -62,6 +62,11 @@ def predict_interval(
         raise SelreportError(
             f"{why} model has no standard errors and no confidence interval. Fit a formula without a penalty."
         )
+    if kind == "confidence" and model.weighed:
+        raise SelreportError(
+            "Weights of evidence are fitted to the outcome before the model is, and its covariance leaves "
+            "out their errors, so there is no confidence interval. For one, use bin() or lump() for woe()."
+        )
     rows = new_rows(model, table, options.functions)
     predicted = on_response_scale(model, rows.eta)
     if kind == "prediction" and isinstance(intervals.spread, Spread):

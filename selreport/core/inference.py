@@ -44,6 +44,19 @@ def critical(df: float = np.inf, level: float = 0.975) -> float:
     return float(scipy.special.ndtri(level) if np.isinf(df) else scipy.special.stdtrit(max(df, 1), level))
 
 
+def wald_p(wald: float, df: int, errors: Uncertainty) -> float:
+    """The p-value of a Wald statistic on `df` degrees of freedom; NaN if the units are too few for them."""
+    if df > errors.df:
+        return np.nan
+    if np.isinf(errors.df):
+        return float(scipy.special.chdtrc(df, wald))
+    if errors.kind in ("cluster-robust", "HAC"):
+        # Hotelling's, since the covariance itself is estimated from few units.
+        spare = errors.df - df + 1
+        return float(scipy.special.fdtrc(df, spare, wald * spare / (df * errors.df)))
+    return float(scipy.special.fdtrc(df, errors.df, wald / df))
+
+
 def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -> Uncertainty:
     """Cluster-robust with groups, HAC with time, HC1 with sampling weights; else HC3 if `robust`.
 

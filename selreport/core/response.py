@@ -52,6 +52,10 @@ class Response:
         """How often the rarer outcome occurred; without limit where there is no such thing."""
         return np.inf
 
+    def tallied(self) -> Floats | None:
+        """Each row's trials and events, then its weight with an event and without; None if it has none."""
+        return None
+
     def information(self) -> tuple[Literal["rows", "events"], Floats]:
         """What limits a fit, and how much of it each row holds."""
         return "rows", np.ones(len(self.y))
@@ -115,6 +119,10 @@ class Proportion(Response):
 
     def events(self, rows: Mask | bool = True) -> float:
         return min(float(np.sum(self._trials * share * rows)) for share in (self.y, 1 - self.y))
+
+    def tallied(self) -> Floats:
+        trials = np.broadcast_to(self._trials, len(self.y)).round(9)  # dividing by sampling weights rounds
+        return np.array([trials, trials * self.y, self.weights * self.y, self.weights * (1 - self.y)])
 
     def information(self) -> tuple[Literal["rows", "events"], Floats]:
         return "events", min(self._trials * self.y, self._trials * (1 - self.y), key=np.sum)

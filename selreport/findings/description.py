@@ -7,6 +7,8 @@ from selreport.arrays import Floats, Ints, Mask, thinned
 from selreport.core import FittedModel, Response, Sample
 from selreport.core.response import spell
 from selreport.data import Column, clock
+from selreport.findings.prepared import present, with_gap_level
+from selreport.formula.gaps import GAP
 from selreport.numbers import decimals
 from selreport.record.description import DescribedVariable, Description, Line, Stratum
 
@@ -60,21 +62,24 @@ def _outcome_levels(model: FittedModel, response: Response, sample: Sample) -> p
 def _factors(model: FittedModel) -> set[str]:
     """The columns whose own values the model takes as levels."""
     calls = (one for one in model.formula.expressions if one.kind == "call")
-    inputs = (call.args[0] for call in calls if call.value in ("factor", "ordered", "C", "relevel"))
+    inputs = (
+        call.args[0] for call in calls if call.value in ("factor", "ordered", "C", "relevel", "addNA", "lump")
+    )
     return {one.value for one in inputs if one.kind == "column"}
 
 
 def _as_described(column: Column, is_factor: bool) -> Column:
     """Levels for a factor, and for a number that takes two values."""
     if isinstance(column, pd.Categorical):
-        return column.rename_categories(str).remove_unused_categories()
+        return with_gap_level(column.rename_categories(str).remove_unused_categories())
     if column.dtype.kind == "M":
         return clock(np.asanyarray(column)).astype("datetime64[D]")
-    if is_factor or (len(set(column[thinned(len(column), 100)])) <= 2 and len(pd.unique(column)) <= 2):
+    known = present(column)
+    if is_factor or (len(set(known[thinned(len(known), 100)])) <= 2 and len(pd.unique(known)) <= 2):
         codes, values = pd.factorize(column, sort=True)
-        return pd.Categorical(
-            np.array([spell(value) for value in values.tolist()])[codes]
-        ).reorder_categories(list(dict.fromkeys(map(spell, values.tolist()))))
+        names = [spell(value) for value in values.tolist()]
+        levels = pd.Categorical(np.array([*names, None])[codes], categories=list(dict.fromkeys(names)))
+        return with_gap_level(levels)
     return column
 
 
@@ -85,6 +90,13 @@ def _commonest(column: pd.Categorical, most: int) -> Ints:
 
 
 def _split(column: Column) -> Strata:
+    if (gaps := pd.isna(column)).any():
+        strata = [(Stratum(kind="level", rows=int(gaps.sum()), level=GAP), gaps)]
+        for one, among in reversed(_split(column[~gaps])):
+            rows = ~gaps
+            rows[~gaps] = among
+            strata.insert(0, (one, rows))
+        return strata
     if isinstance(column, np.ndarray) and (column.dtype.kind == "M" or len(pd.unique(column)) <= MOST_STRATA):
         column = _date_thirds(column) if column.dtype.kind == "M" else _as_described(column, True)
     if isinstance(column, pd.Categorical):
@@ -145,6 +157,9 @@ def _levels(name: str, column: pd.Categorical, strata: Strata, shares: Floats) -
 
 
 def _numbers(name: str, column: np.ndarray, strata: Strata, sampling: Floats | None) -> DescribedVariable:
+    if not (known := ~pd.isna(column)).all():
+        column, sampling = column[known], None if sampling is None else sampling[known]
+        strata = [(one, rows[known]) for one, rows in strata]
     values, is_date = column.astype(float, copy=False), column.dtype.kind == "M"
     sd = float(values.std())
     standard = (values - values.mean()) / (sd or 1)
@@ -164,7 +179,7 @@ def _numbers(name: str, column: np.ndarray, strata: Strata, sampling: Floats | N
             [mean, np.sqrt(np.average((part - mean) ** 2, weights=weights) / (1 - 1 / len(part)))]
         )
 
-    cells = [summarise(rows) if one.rows >= FEWEST_ROWS else np.empty(0) for one, rows in strata]
+    cells = [summarise(rows) if rows.sum() >= FEWEST_ROWS else np.empty(0) for _, rows in strata]
     spread = (float(np.ptp(cells[0])) if skewed and len(cells[0]) else 0) or sd
     places = decimals(spread, 3 if spread >= 10 else 2) if spread else 0
     if is_date or (skewed and not (np.concatenate(cells) % 1).any()):

@@ -6,14 +6,18 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from selreport.arrays import Floats, finite, stream
 from selreport.core import FittedModel, Uncertainty, critical
 from selreport.core.basis import column_sds
+from selreport.core.inference import wald_p
 from selreport.data import Column, clock, level_name
 from selreport.findings.learning import variance_metric
+from selreport.findings.prepared import factors_of, present, sole_call
 from selreport.findings.scenarios import MOST_ROWS, Average, Scenarios
+from selreport.formula.binning import OTHER
+from selreport.formula.gaps import GAP
+from selreport.formula.values import State
 from selreport.numbers import span
 from selreport.record.effects import Curve, Effect, Effects, EffectSize, TermTest
 from selreport.record.model import Ratio
@@ -59,14 +63,14 @@ class Contrasts:
         for label, end in zip(labels[1:], ends, strict=True):
             change = original = ratio = None
             if np.isfinite(end.mean[0] - start.mean[0]) and self._is_determined((end.eta - start.eta)[1:]):
-                change, ratio = self.estimate(end.mean - start.mean), self._ratio(start, end)
+                change, ratio = self.estimate(name, end.mean - start.mean), self._ratio(name, start, end)
                 if self.scenarios.transformed and np.isfinite(end.original[0] - start.original[0]):
-                    original = self.estimate(end.original - start.original)
+                    original = self.estimate(name, end.original - start.original)
             yield Effect(
                 variable=name,
                 start=labels[0],
                 end=label,
-                numeric=numeric,
+                numeric=numeric and label != GAP,
                 change=change,
                 original=original,
                 ratio=ratio,
@@ -74,19 +78,20 @@ class Contrasts:
                 varies=name in self.scenarios.interacting,
             )
 
-    def estimate(self, with_gradient: Floats) -> EffectSize:
+    def estimate(self, name: str, with_gradient: Floats) -> EffectSize:
+        """Without an interval for weights of evidence, whose own errors the covariance leaves out."""
         value, error, reach = with_gradient[0], np.nan, np.nan
-        if self.errors:
+        if self.errors and name not in self.model.formula.weighed:
             error = self.errors.of(with_gradient[1:][None, self.errors.columns])[0]
             reach = critical(self.errors.df) * error
         return EffectSize(
             estimate=value, std_error=finite(error), low=finite(value - reach), high=finite(value + reach)
         )
 
-    def _ratio(self, start: Average, end: Average) -> EffectSize | None:
+    def _ratio(self, name: str, start: Average, end: Average) -> EffectSize | None:
         if self.ratio is None:
             return None
-        logs = self.estimate((end.eta - start.eta) / self.ratio[1])
+        logs = self.estimate(name, (end.eta - start.eta) / self.ratio[1])
         if not abs(logs.estimate) < 300:
             return None
         low, high = (None if one is None else finite(np.exp(one)) for one in (logs.low, logs.high))
@@ -138,27 +143,65 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
 def _has_levels(model: FittedModel, name: str, column: Column) -> bool:
     if isinstance(column, pd.Categorical) or name in model.formula.factored:
         return True
+    column = present(column)
     return column.dtype.kind != "M" and bool(((column == column.min()) | (column == column.max())).all())
 
 
 def _values(model: FittedModel, name: str, validator: Validator) -> tuple[Column, list[str]]:
-    """The values to compare, with their names: the reference and the other levels, or two quartiles."""
-    column = validator.sample.columns[name]
+    """The values to compare, with their names: the reference and the other levels, or two quartiles.
+
+    A gap comes last, and the levels that the model merges are compared as one.
+    """
+    column, sampling = validator.sample.columns[name], validator.response.sampling
+    gaps, learned = pd.isna(column), _learned(model, name)
+    if gaps.all():
+        return column[:1], [GAP]
+    sampling = None if sampling is None else sampling[~gaps]
+    values, labels = _present_values(model, name, present(column), sampling, learned)
+    if not factors_of(model.design, name):  # the model asks only whether it is there
+        values, labels = values[:1], ["present"]
+    elif "levels" in learned and set(learned["levels"]) <= {*labels, GAP}:
+        factors = (model.design.reference_levels.get(one.name) for one in factors_of(model.design, name))
+        kept, reference = set(learned["levels"]), next(factors)
+        named = {label if label in kept else OTHER: place for place, label in enumerate(labels)}
+        labels = sorted(named, key=lambda label: (label != reference, label == OTHER))
+        values = values[np.array([named[label] for label in labels])]
+    if not gaps.any():
+        return values, labels
+    with_gap = column[np.full(len(values) + 1, gaps.argmax())]
+    with_gap[:-1] = values
+    return with_gap, [*labels, GAP]
+
+
+def _learned(model: FittedModel, name: str) -> State:
+    """The cuts or the kept levels, if nothing else of the variable enters the model."""
+    call = sole_call(model.design, name)
+    if call is None:
+        return {}
+    state: State = model.design.blueprint.learned[call.key]
+    return {} if "cuts" in state and call.args[0].kind != "column" else state
+
+
+def _present_values(
+    model: FittedModel, name: str, column: Column, sampling: Floats | None, learned: State
+) -> tuple[Column, list[str]]:
     if _has_levels(model, name, column):
         rows = np.unique(getattr(column, "codes", column), return_index=True)[1]
         labels = [level_name(one) if isinstance(one, float) else str(one) for one in column[rows].tolist()]
         factors = (one for term in model.formula.terms for one in term.factors if one.variables == (name,))
         design = model.design
         for factor in factors:  # the formula may have chosen another order or reference
-            if set(levels := design.blueprint.levels.get(factor.key, [])) == set(labels):
+            if set(
+                levels := [one for one in design.blueprint.levels.get(factor.key, []) if one != GAP]
+            ) == set(labels):
                 reference = design.reference_levels.get(factor.name, levels[0])
                 ordered = sorted(levels, key=lambda level: level != reference)
                 places = dict(zip(labels, rows, strict=True))
                 return column[np.array([places[level] for level in ordered])], ordered
         return column[rows], labels
-    for tail in (0.25, 0.05, 0):  # further out if most rows share one value
-        values = _quantiles(column, np.array([tail, 1 - tail]), validator.response.sampling)
-        if values[0] != values[1]:
+    for tail in (0.25, 0.05, 0):  # further out if most rows share one value, or one bin
+        values = _quantiles(column, np.array([tail, 1 - tail]), sampling)
+        if len(set(np.searchsorted(learned["cuts"], values) if learned.get("cuts") else values)) > 1:
             break
     if values.dtype.kind == "M":
         return values, list(np.datetime_as_string(clock(np.asanyarray(values)), "D"))
@@ -196,7 +239,7 @@ def _importance(contrasts: Contrasts) -> dict[str, float]:
 def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
     """For the quantities that do not enter as a straight line."""
     model, validator = contrasts.model, contrasts.validator
-    columns = validator.sample.columns
+    columns = {name: present(validator.sample.columns[name]) for name in variables}
     transformed = {
         name for term in model.formula.terms for one in term.factors if one.args for name in one.variables
     }
@@ -212,6 +255,10 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
             grid = _quantiles(columns[name], np.linspace(0.01, 0.99, CURVE_POINTS), None)
             if len(pd.unique(np.asarray(grid))) > 2:
                 grids[name] = grid if grid.dtype.kind == "M" else np.linspace(grid[0], grid[-1], CURVE_POINTS)
+                if cuts := [
+                    cut for cut in _learned(model, name).get("cuts", []) if grid[0] <= cut < grid[-1]
+                ]:
+                    grids[name] = np.unique([grid[0], *cuts, *np.nextafter(cuts, np.inf), grid[-1]])  # steps
     if not grids:
         return []
     curves, scenarios = [], Scenarios(model, contrasts.scenarios.coefficients, validator, CURVE_ROWS)
@@ -221,7 +268,7 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
         eta, means = np.array([(one.eta[0], one.original[0]) for one in averages]).T
         straight = np.interp(x, x[[0, -1]], eta[[0, -1]])
         if np.isfinite(means).all() and np.abs(eta - straight).max() > 1e-6 * np.ptp(eta) > 0:
-            points = [contrasts.estimate(one.original) for one in averages]
+            points = [contrasts.estimate(name, one.original) for one in averages]
             ends = np.array([(one.low, one.high) for one in points if one.low is not None]).reshape(-1, 2)
             low, high = ends.clip(*model.family.mean_range).T.tolist()
             curves.append(Curve(variable=name, x=x.tolist(), y=means.tolist(), low=low, high=high))
@@ -244,16 +291,9 @@ def _term_tests(model: FittedModel, coefficients: Floats, errors: Uncertainty) -
         axes, factor = np.linalg.qr(errors.transform[tested].T)
         values = np.linalg.solve(factor.T, coefficients[errors.columns[tested]])
         variances, directions = np.linalg.eigh(axes.T @ errors.covariance @ axes)
-        p, wald = None, np.sum((values @ directions) ** 2 / variances)
-        if df <= errors.df and variances[0] > 1e-10 * variances[-1]:
-            if np.isinf(errors.df):
-                p = scipy.special.chdtrc(df, wald)
-            elif errors.kind in ("cluster-robust", "HAC"):
-                # Hotelling's, since the covariance itself is estimated from few units.
-                spare = errors.df - df + 1
-                p = scipy.special.fdtrc(df, spare, wald * spare / (df * errors.df))
-            else:
-                p = scipy.special.fdtrc(df, errors.df, wald / df)
+        wald = np.sum((values @ directions) ** 2 / variances)
+        df += int(model.design.prefitted[errors.columns[tested]].sum())
+        p = wald_p(wald, df, errors) if variances[0] > 1e-10 * variances[-1] else None
         yield TermTest(
             term=term.name,
             variables=list(term.variables),

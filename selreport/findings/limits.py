@@ -8,7 +8,9 @@ import pandas as pd
 from selreport.arrays import Floats, stream
 from selreport.core import FittedModel, Response
 from selreport.data import Column, clock
+from selreport.findings.prepared import present
 from selreport.formula import Term
+from selreport.formula.gaps import GAP
 from selreport.record.findings import Limits, Monitoring, Performance, Segment, Variable
 from selreport.study import Options
 from selreport.validation import HeldOut, Validator
@@ -68,11 +70,14 @@ def operational_limits(
 
 def _variable(model: FittedModel, name: str, column: Column, cost: float | None) -> Variable:
     term = next((term for term in model.formula.terms if name in term.variables), None)
+    gaps, column = int(pd.isna(column).sum()), present(column)
     if column.dtype.kind == "f" and term and _is_factor(term):
         column = pd.Categorical(column).rename_categories("{:.15g}".format)
     low = high = usual = None
     levels = []
-    if isinstance(column, pd.Categorical):
+    if not len(column):
+        levels = [GAP]
+    elif isinstance(column, pd.Categorical):
         sizes = np.bincount(column.codes)
         levels = [str(column.categories[code]) for code in np.argsort(-sizes, kind="stable") if sizes[code]]
     elif column.dtype.kind == "M":
@@ -88,13 +93,14 @@ def _variable(model: FittedModel, name: str, column: Column, cost: float | None)
         levels=levels[:MOST_LEVELS],
         level_count=len(levels),
         cost=cost,
+        gaps=gaps,
     )
 
 
 def _is_factor(term: Term) -> bool:
     """Whether the term takes a variable's own values as levels, as factor(x) does."""
     factor, *others = term.factors
-    called = not others and factor.kind == "call" and factor.value in ("factor", "C")
+    called = not others and factor.kind == "call" and factor.value in ("factor", "C", "addNA", "lump")
     return called and factor.args[0].kind == "column"
 
 

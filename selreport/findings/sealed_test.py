@@ -59,6 +59,8 @@ def score_sealed(
         raise DataError(
             f"The test set holds values of {response.name} of another kind than the data. Check both tables."
         )
+    if model.formula.weighed:  # not even the fit that the refit starts from may read the test's outcomes
+        designs = Designs(joined.sample.columns, joined.sample.rows, np.asarray(response.tallied()) * ~test)
     try:
         new_levels, new_rows = _new_levels(model, designs, test)
         predicted = _predict(
@@ -106,7 +108,12 @@ def _new_levels(model: FittedModel, designs: Designs, test: Mask) -> tuple[dict[
     design, found, rows = model.design, {}, np.zeros(len(test), dtype=bool)
     factors = {factor.key: factor for term in design.formula.terms for factor in term.factors}
     for key, factor in factors.items():
-        if key in design.blueprint.levels and set(factor.variables) <= set(model.step.variables):
+        # Learned levels have a place for any new value.
+        if (
+            key in design.blueprint.levels
+            and not factor.learns
+            and set(factor.variables) <= set(model.step.variables)
+        ):
             levels = levels_of(designs, design.formula, factor)
             if (new := ~levels.isin(design.blueprint.levels[key])).any():
                 found[factor.name] = levels[new].unique().tolist()[:MOST_NAMED]

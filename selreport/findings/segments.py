@@ -28,7 +28,8 @@ def divisions(
     """Of the held-out rows: by prediction, by each declared column and by the model's variables."""
     if model.step.variables:
         # Held-out predictions move against their own row's outcome, and a penalised fit's move with it.
-        fitted = held_out.mean if model.penalised else model.step.fitted
+        # So do those from weights of evidence.
+        fitted = held_out.mean if model.penalised or model.formula.weighed else model.step.fitted
         rounded = fitted[held_out.scored].astype(np.float32).astype(float)  # so that equal values tie
         yield None, *_cut(rounded)
     yield from by_columns(model, options, table, sample, held_out.scored)

@@ -18,7 +18,19 @@ from selreport.formula.terms import term
 from selreport.formula.values import Categories, Contrast, Sorted, State, Value
 from selreport.record.blueprint import Blueprint
 
-Kind = Literal["contrast", "rescaled", "orthogonal", "powers", "continued", "straight", "cyclic", "tensor"]
+Kind = Literal[
+    "contrast",
+    "rescaled",
+    "orthogonal",
+    "powers",
+    "continued",
+    "straight",
+    "cyclic",
+    "tensor",
+    "bins",
+    "lumped",
+    "evidence",
+]
 
 
 @dataclass(frozen=True)
@@ -77,9 +89,7 @@ def define_columns(blueprint: Blueprint, columns: list[str]) -> list[Definition]
         if coding := codings.get(key):
             weights = np.array([*coding.values()])
             definitions.append(Definition(name, "contrast", blueprint.levels[key], {}, 0, weights, [*coding]))
-        elif part.kind == "call" and (
-            one_more := _define(part, name, inputs, blueprint.learned.get(key, {}))
-        ):
+        if part.kind == "call" and (one_more := _define(part, name, inputs, blueprint.learned.get(key, {}))):
             definitions.append(one_more)
     return definitions
 
@@ -89,7 +99,7 @@ def _no_rows(levels: tuple[str, ...], contrast: Contrast) -> Categories:
 
 
 def _contrast(factor: Expression) -> Contrast:
-    if factor.kind != "call" or factor.value not in ("factor", "ordered", "C", "relevel"):
+    if factor.kind != "call" or factor.value not in ("factor", "ordered", "C", "relevel", "addNA"):
         return Contrast()
     assert factor.operation
     coded = factor.operation.apply(_no_rows((), _contrast(factor.args[0])))
@@ -98,6 +108,10 @@ def _contrast(factor: Expression) -> Contrast:
 
 def _define(call: Expression, name: str, inputs: list[str], state: State) -> Definition | None:
     assert call.operation
+    if call.operation.tallies:
+        return Definition(
+            name, "evidence" if "weights" in state else "bins" if "cuts" in state else "lumped", inputs, state
+        )
     if "center" in state:
         return Definition(name, "rescaled", inputs, state)
     if "knots" in state:

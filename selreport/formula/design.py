@@ -1,5 +1,6 @@
 """Design matrices for many formulas over one set of rows."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -43,6 +44,9 @@ class Design:
     notes: tuple[str, ...]
     reference_levels: dict[str, str]
     relearned: Ints  # the columns whose learned state changes the fit
+    # For each column, the parameters that went into it before its coefficient: a woe() has one for each bin.
+    prefitted: Ints = field(repr=False)
+    reads_outcome: Mask = field(repr=False)  # the columns that were learned from the outcome
     _vectors: list[Floats] = field(repr=False)  # one per column, shared with the data and with other designs
     _relearner: Relearner = field(repr=False)
     _kinds: dict[str, Kind] = field(repr=False)
@@ -102,11 +106,12 @@ class Design:
 
 
 class Designs:
-    """Builds designs over one set of complete rows. What two of them have in common is computed once."""
+    """Builds designs over one set of usable rows. What two of them have in common is computed once."""
 
-    def __init__(self, columns: Columns, rows: pd.Index) -> None:
+    def __init__(self, columns: Columns, rows: pd.Index, outcomes: Floats | None = None) -> None:
+        """`outcomes` are for weights of evidence: see `Tally`."""
         self._columns, self._rows = columns, rows
-        self._evaluator = Evaluator(columns, rows, fitting=True)
+        self._evaluator = Evaluator(columns, rows, fitting=True, outcomes=outcomes)
         self._values: dict[str, Value] = {}
         self._blocks = Blocks(self._values, rows)
         self._ones = np.broadcast_to(1.0, len(rows))
@@ -159,6 +164,11 @@ class Designs:
         offset = total_offset(formula.offsets, self._evaluator)
         states = self._evaluator.states
         stateful = [*calls, *(part for offset in formula.offsets for part in offset.walk())]
+        prefitted, reads_outcome = np.zeros(len(names), dtype=np.intp), np.zeros(len(names), dtype=bool)
+        for term, built in zip(formula.terms, terms, strict=True) if changing else ():
+            if bins := [states[call.key]["tried"][0] for call in term.evidence]:
+                prefitted[built.columns] = math.prod(max(1, count - 1) for count in bins) - 1
+                reads_outcome[built.columns] = True
         return Design(
             formula,
             len(self._rows),
@@ -172,6 +182,8 @@ class Designs:
             ),
             _reference_levels(coded, grouping),
             np.array(relearned, dtype=np.intp),
+            prefitted,
+            reads_outcome,
             vectors,
             Relearner(redone, changing, self._evaluator, self._blocks),
             {name: self._kinds[name] for name in formula.variables if name in self._kinds},
@@ -196,9 +208,10 @@ class Designs:
         return value
 
     def _categorical(self, factor: Expression, value: Categories) -> Categories:
-        if factor.learns:
+        if factor.learns and (value.origin == "listed" or not _learns_levels(factor)):
             raise factor.node.error(
-                "Categories cannot depend on what is learned from the rows. Use fixed numbers."
+                "Categories cannot depend on what is learned from the rows. Use fixed numbers, or make bin() "
+                "or lump() the outermost function."
             )
         used = value.used()
         if len(used) > max(10, len(self._rows) / 2):
@@ -224,6 +237,13 @@ class Designs:
                 f"{limits.COLUMNS:,} columns and {limits.CELLS:,} cells. "
                 "Use fewer interactions, levels or knots."
             )
+
+
+def _learns_levels(factor: Expression) -> bool:
+    """Whether it is bin() or lump(), perhaps with another contrast or reference."""
+    if factor.kind == "call" and factor.value in ("C", "relevel"):
+        return _learns_levels(factor.args[0])
+    return bool(factor.operation and factor.operation.tallies and not factor.operation.reads_outcome)
 
 
 def _margins(term: Term, positions: dict[frozenset[str], int]) -> tuple[int, ...]:

@@ -17,6 +17,7 @@ from selreport.formula.syntax import Node
 from selreport.formula.values import (
     BadInput,
     Categories,
+    Distinct,
     Operation,
     Sorted,
     State,
@@ -59,6 +60,11 @@ class Expression:
         """Whether it may have a value in a row where one of its columns has none."""
         return any(part.operation and part.operation.takes_gaps for part in self.walk())
 
+    @property
+    def tallying(self) -> list["Expression"]:
+        """Its calls of bin(), lump() and woe()."""
+        return [part for part in self.walk() if part.operation and part.operation.tallies]
+
     def walk(self) -> Iterator["Expression"]:
         yield self
         for arg in self.args:
@@ -94,6 +100,8 @@ class Evaluator:
     kept: dict[str, Value] = field(default_factory=dict)  # the inputs of transforms that learn, by key
     states: dict[str, State] = field(default_factory=dict)
     orders: dict[str, Sorted] = field(default_factory=dict)
+    distinct: dict[str, Distinct] = field(default_factory=dict)
+    outcomes: Floats | None = None  # of each row, as in a `Tally`; None unless they are events
 
     def value(self, expression: Expression) -> Value:
         if expression.key in self.kept:
@@ -120,6 +128,8 @@ class Evaluator:
             return result
         if expression.operation.learn is None:
             return self._apply(expression.operation, *inputs)
+        if expression.operation.tallies:
+            return self._tally_and_apply(expression, expression.operation, next(inputs))
         return self._learn_and_apply(expression, expression.operation, inputs)
 
     def _input(self, arg: Expression, parent: Expression) -> Value:
@@ -133,6 +143,23 @@ class Evaluator:
         if self.fitting and operation.check:
             operation.check(*inputs)
         return result
+
+    def _tally_and_apply(self, expression: Expression, operation: Operation, value: Value) -> Value:
+        assert operation.learn
+        if (source := expression.args[0].key) not in self.distinct:
+            self.distinct[source] = Distinct.of(value)
+        x = self.distinct[source]
+        if expression.key not in self.states:
+            if operation.reads_outcome and self.outcomes is None:
+                raise BadInput(
+                    "Weights of evidence need a binomial model of a yes-or-no outcome, or of successes in "
+                    "trials. For this response use bin() on a number and lump() on a factor."
+                )
+            if self.fitting and operation.check:
+                operation.check(x)
+            tally = x.tally(self.train, self.outcomes if operation.reads_outcome else None)
+            self.states[expression.key] = operation.learn(x, tally)
+        return operation.apply(self.states[expression.key], x)
 
     def _learn_and_apply(
         self, expression: Expression, operation: Operation, values: Iterable[Value]

@@ -134,6 +134,8 @@ class Scope:
         key = f"{typed if name in self.functions else name}({', '.join(shown)})"
         if operation.learn and not all(arg.variables for arg in args):
             raise BadInput(f"{typed}() needs a column, not a constant.")
+        if operation.tallies and args[0].learns:
+            raise BadInput(f"{typed}() cannot take what is itself learned from the rows. Give it the column.")
         return _combined(key, "call", name, node, args, operation)
 
     def _own_call(self, node: Node) -> Expression:

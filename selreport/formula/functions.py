@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selreport.formula import factors, from_patsy, gaps, rowwise, scaling, splines
+from selreport.formula import binning, evidence_weights, factors, from_patsy, gaps, rowwise, scaling, splines
 from selreport.formula.rowwise import on_numbers
 from selreport.formula.values import Operation
 
@@ -51,6 +51,9 @@ FUNCTIONS = {
     "cut": Function(factors.cut),
     "is.na": _plain(gaps.IS_NA),
     "addNA": _plain(gaps.ADD_NA),
+    "lump": Function(binning.lump),
+    "bin": Function(binning.binned),
+    "woe": Function(evidence_weights.woe),
     "scale": Function(scaling.scale),
     "center": _plain(scaling.scale(scale=False)),
     "standardize": Function(scaling.standardize),
@@ -92,7 +95,9 @@ _OTHER_ROWS = (
 )
 _ADVICE = {
     **dict.fromkeys(["mean", "median", "sd", "std", "var", "quantile", "percentile", "sum"], _OTHER_ROWS),
-    **dict.fromkeys(["rank", "cumsum", "lag", "shift", "diff", "sort", "rev", "length", "qcut"], _OTHER_ROWS),
+    **dict.fromkeys(["rank", "cumsum", "lag", "shift", "diff", "sort", "rev", "length"], _OTHER_ROWS),
+    **dict.fromkeys(["qcut", "ntile"], "is written bin(x, bins = 5), which learns from the training rows."),
+    "fct_lump": "is written lump(g, n = 5), which learns from the training rows.",
     **dict.fromkeys(["min", "max"], _OTHER_ROWS + " pmin() and pmax() compare within a row."),
     **dict.fromkeys(["s", "lo", "rcs"], "is not supported. For a smooth curve use ns(x, df = 4)."),
     **dict.fromkeys(

@@ -43,6 +43,12 @@ class Formula:
         """The columns, of either side, in which a gap always costs the row."""
         return {*self.response.variables, *evaluation.required(self.expressions)}
 
+    @cached_property
+    def weighed(self) -> set[str]:
+        """The columns that enter through weights of evidence."""
+        terms = (term for term in self.terms if any(factor.learns for factor in term.factors))
+        return {name for term in terms for call in term.evidence for name in call.variables}
+
     def with_terms(self, terms: Sequence[Term]) -> "Formula":
         """The same response, intercept and offsets with other terms, in a text that parses to them."""
         ordered = tuple(sorted(dict.fromkeys(terms), key=lambda term: len(term.factors)))

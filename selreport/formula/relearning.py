@@ -9,11 +9,13 @@ import numpy as np
 
 from selreport.arrays import Floats, Mask, true_counts
 from selreport.errors import FitError
+from selreport.formula.binning import in_places_of
 from selreport.formula.blocks import Blocks, Group, multiply, term_positions
 from selreport.formula.evaluation import Evaluator, Expression, require_finite
+from selreport.formula.from_patsy import contrast_matrix
 from selreport.formula.model import Formula
 from selreport.formula.terms import Term
-from selreport.formula.values import basis
+from selreport.formula.values import Categories, Value, basis
 
 
 def factors_to_relearn(formula: Formula) -> set[str]:
@@ -44,14 +46,27 @@ class Relearner:
         """Each group comes with its term and its place among the relearned columns."""
         self.rows = evaluator.rows
         self.factors = {one.key: one for _, group, _ in groups for one, _ in group if one.key in keys}
-        # A part is the key of a factor that is relearned, or else its columns.
-        self.groups: list[tuple[str, list[str | Floats], slice]] = [
-            (term.name, [part[0].key if part[0].key in keys else blocks.part(part)[0] for part in group], at)
+        # A part is the key of a factor that is relearned, with its coding, or else its columns.
+        self.groups: list[tuple[str, list[tuple[str, bool] | Floats], slice]] = [
+            (
+                term.name,
+                [(f.key, full) if f.key in keys else blocks.part((f, full))[0] for f, full in group],
+                at,
+            )
             for term, group, at in groups
         ]
+        self.levels = {key: one for key in self.factors if isinstance(one := blocks.values[key], Categories)}
+        self.contrasts = {
+            (factor.key, full): contrast_matrix(self.levels[factor.key], full)[0]
+            for _, group, _ in groups
+            for factor, full in group
+            if factor.key in self.levels
+        }
         fixed = [part.key for factor in self.factors.values() for part in factor.fixed_parts()]
         self.kept = {key: evaluator.kept[key] for key in fixed}
         self.orders = {key: evaluator.orders[key] for key in fixed if key in evaluator.orders}
+        self.distinct = {key: evaluator.distinct[key] for key in fixed if key in evaluator.distinct}
+        self.outcomes = evaluator.outcomes if self.distinct else None
 
     @np.errstate(all="ignore")
     def fill(self, columns: Floats, train: Mask) -> dict[int, str]:
@@ -63,25 +78,37 @@ class Relearner:
         makers = {key: self._makers(factor, train) for key, factor in self.factors.items()}
         for name, parts, place in self.groups:
             alike = defaultdict(list)
-            learned = (makers[part] for part in parts if isinstance(part, str))
+            learned = (makers[part[0]] for part in parts if isinstance(part, tuple))
             for number, shared in enumerate(zip(*learned, strict=True)):
                 alike[shared].append(number)
             for numbers in alike.values():
                 try:
-                    block = multiply([makers[p][numbers[0]]() if isinstance(p, str) else p for p in parts])
+                    block = multiply(
+                        [
+                            self._columns(p, makers[p[0]][numbers[0]]()) if isinstance(p, tuple) else p
+                            for p in parts
+                        ]
+                    )
                     require_finite(block, f"{name}, learned from one set of training rows,", self.rows)
                     columns[numbers, place] = block
                 except FitError as error:
                     failures = dict.fromkeys(numbers, str(error)) | failures
         return failures
 
-    def _makers(self, factor: Expression, train: Mask) -> list[Callable[[], Floats]]:
-        """For each training set, a function that gives the factor's columns. Equal knots share one."""
+    def _columns(self, part: tuple[str, bool], value: Value) -> Floats:
+        if part not in self.contrasts:
+            return basis(value)
+        assert isinstance(value, Categories)
+        return self.contrasts[part].take(in_places_of(self.levels[part[0]], value).codes, axis=1)
 
-        def maker(**known: Any) -> Callable[[], Floats]:
+    def _makers(self, factor: Expression, train: Mask) -> list[Callable[[], Value]]:
+        """For each training set, a function that gives the factor's value. Equal knots share one."""
+
+        def maker(**known: Any) -> Callable[[], Value]:
             # Its own states and orders leave nothing for threads to share but what they only read.
             evaluator = Evaluator({}, self.rows, kept=self.kept, orders=dict(self.orders), **known)
-            return cache(lambda: basis(evaluator.value(factor)))
+            evaluator.distinct, evaluator.outcomes = self.distinct, self.outcomes
+            return cache(lambda: evaluator.value(factor))
 
         if factor.operation and factor.operation.learn_many and not factor.args[0].learns:
             states, which = factor.operation.learn_many(self.orders[factor.args[0].key], train)

@@ -17,6 +17,12 @@ class Term(NamedTuple):
     variables: tuple[str, ...]  # source columns
     factors: tuple[Expression, ...]
 
+    @property
+    def evidence(self) -> list[Expression]:
+        """Its calls that learn from the outcome."""
+        calls = (call for factor in self.factors for call in factor.tallying)
+        return [call for call in calls if call.operation and call.operation.reads_outcome]
+
 
 def term(factors: tuple[Expression, ...]) -> Term:
     if len(factors) == 1:

@@ -48,12 +48,56 @@ class Categories:
 
 # An array holds float64 or datetime64 values, one per row, or is a basis of shape (columns, rows).
 Value = NDArray[Any] | Categories
-State = dict[str, list[float]]
+State = dict[str, list[Any]]  # numbers, or the names of levels
 
 
 class Sorted(NamedTuple):
     values: Floats  # ascending
     ranks: Ints  # values[ranks] is the original order
+
+
+class Tally(NamedTuple):
+    """Sums over the training rows for each distinct value, and last for the gaps."""
+
+    rows: Floats
+    # Four rows: the trials and the events as counted, then the weight with an event and that without one.
+    outcomes: Floats | None
+
+
+class Distinct(NamedTuple):
+    """A column as its different values, so that each training set needs only a count of them."""
+
+    values: Floats  # ascending; empty for a factor
+    levels: tuple[str, ...] | None
+    codes: Ints  # a gap is one past the last
+
+    @classmethod
+    def of(cls, value: Value) -> "Distinct":
+        if isinstance(value, Categories):
+            codes = np.where(value.codes < 0, np.intp(len(value.levels)), value.codes)
+            return cls(np.empty(0), value.levels, codes)
+        values, codes = np.unique(numbers(value), return_inverse=True)  # gaps come last, as one
+        return cls(values[~np.isnan(values)], None, codes)
+
+    @property
+    def names(self) -> Sequence[str]:
+        return [label(value) for value in self.values.tolist()] if self.levels is None else self.levels
+
+    def seen(self, sizes: Floats) -> tuple[Floats, Floats]:
+        """The numbers that these rows hold, and how often."""
+        held = np.flatnonzero(sizes[:-1])
+        return self.values[held], sizes[held]
+
+    def tally(self, train: Mask | None, outcomes: Floats | None) -> Tally:
+        count = len(self.values if self.levels is None else self.levels) + 1
+        rows = slice(None) if train is None else np.flatnonzero(train)
+        codes = self.codes[rows]
+        sums = (
+            None
+            if outcomes is None
+            else np.array([np.bincount(codes, one[rows], count) for one in outcomes], float)
+        )
+        return Tally(np.bincount(codes, minlength=count).astype(float), sums)
 
 
 class Operation(NamedTuple):
@@ -66,6 +110,8 @@ class Operation(NamedTuple):
     sorts: bool = False  # `apply` takes its one input as `Sorted`
     bases: bool = False  # it learns from inputs that may have several columns
     takes_gaps: bool = False  # it has a value where its input is missing
+    tallies: bool = False  # it takes its one input as `Distinct`, and learns from that and a `Tally`
+    reads_outcome: bool = False
     # Takes the input and many training masks; gives the distinct states, and which of them each mask learns.
     learn_many: Callable[[Sorted, Mask], tuple[list[State], list[int]]] | None = None
 

@@ -42,6 +42,12 @@ class GLMPath(PathLearner):
     def path_fits(self, resamples: Resamples | LeaveOneOut, likelihood: bool) -> Iterator[list[PathFit]]:
         """The path on each training set, in order, a few at a time."""
 
+    def prefitted(self, coefficients: Floats, to_original: Callable[[Floats], Floats]) -> Floats:
+        """For each step, the parameters that went into its columns before they got a coefficient."""
+        if not self.design.prefitted.any():
+            return np.zeros(len(coefficients))
+        return (np.vstack([to_original(step) for step in coefficients]) != 0) @ self.design.prefitted * 1.0
+
     def failed(self, error: FitError) -> PathFit:
         undefined, unknown = np.full(len(self.steps), np.nan), np.full(len(self.design.columns), np.nan)
         values = np.zeros((1, self.design.n_rows))
@@ -79,7 +85,8 @@ class GLMPath(PathLearner):
                 owners=owners + first,
                 rows=rows,
                 predicted=np.hstack(predicted),
-                k=np.array([fit.rank for fit in fits]).T + outcome.family.extra_parameters,
+                k=np.array([fit.rank + self.prefitted(fit.coefficients, fit.to_original) for fit in fits]).T
+                + outcome.family.extra_parameters,
                 loglik=np.array(logliks).T if likelihood else None,
                 coefficients=np.vstack(coefficients) if coefficients else None,
                 remarks=dict(Counter(remark for fit in fits for remark in sorted(fit.remarks))),

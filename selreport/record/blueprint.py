@@ -19,4 +19,5 @@ class Blueprint(Part):
     terms: list[list[str]]  # each term's expressions, in the order of the matrix
     offsets: list[str]
     levels: dict[str, list[str]]  # by categorical expression, in the order in which they were coded
-    learned: dict[str, dict[str, list[float]]]  # {"ns(x, df = 2)": {"knots": [4.5], "boundary": [1, 9]}}
+    # {"ns(x, df = 2)": {"knots": [4.5], "boundary": [1, 9]}}; only the names of levels are text
+    learned: dict[str, dict[str, list[float] | list[str]]]

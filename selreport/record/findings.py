@@ -148,6 +148,7 @@ class Variable(Part):
     levels: list[str]  # of a categorical variable, the commonest first; at most 12
     level_count: int
     cost: float | None
+    gaps: int = 0  # rows that lack it, and that the model handles
 
 
 class Segment(Part):

@@ -14,7 +14,7 @@ NoIndependentFit = Literal["no such model", "too large", "no convergence"]
 class Coefficient(Part):
     term: str  # a design column: "Student[T.Yes]"
     estimate: float | None  # None for an aliased column
-    std_error: float | None  # None after a penalty
+    std_error: float | None  # None after a penalty, and for a weight of evidence
     low: float | None  # of the 95% interval
     high: float | None
     p_value: float | None
@@ -57,6 +57,7 @@ class ChosenModel(Part):
         None  # why statsmodels gave none; earlier records do not say
     )
     separated: int = 0  # rows whose outcome is predicted perfectly; if any, the estimates are Firth's
+    weighed: tuple[str, ...] = ()  # the variables that enter through weights of evidence
     aliases: list[Alias]
     blueprint: Blueprint
     built_columns: list[str] | None  # those that the blueprint makes, if a penalty left it fewer than all

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from selreport.formula.definitions import Definition, define_columns
+from selreport.formula.gaps import GAP
 from selreport.record.model import BackTransform
 from selreport.record.results import Results
+from selreport.report.preparation import KINDS, preparation
 from selreport.study.options import LinkName
 
 DIGITS = 6  # to which the linear predictor can be rebuilt, relative to its own scale
@@ -30,7 +32,8 @@ def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
     model, digits = results.model, _digits(results)
     blueprint, room = model.blueprint, MOST_NUMBERS
     defined = define_columns(blueprint, model.built_columns or [one.term for one in model.coefficients])
-    definitions = []
+    prepared = preparation([one for one in defined if one.kind in KINDS])
+    defined, definitions = [one for one in defined if one.kind not in KINDS], []
     for one in defined:
         lines = _lines(one, digits)
         if (room := room - sum(line.count(" ") // 2 for line in lines)) >= 0:
@@ -47,7 +50,9 @@ def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
         "has_levels": bool(blueprint.levels),
         "has_products": any(keys[1:] for keys in blueprint.terms),
         "definitions": definitions,
-        "undefined": len(defined) - len(definitions),
+        "undefined": len(defined) - len(definitions) + prepared["no_room"],
+        "prepared": prepared,
+        "has_gaps": any(GAP in levels for levels in blueprint.levels.values()),
     }
 
 

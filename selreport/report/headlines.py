@@ -31,7 +31,17 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
         by_variable = {results.exposure.variable: by_variable.get(results.exposure.variable, [])}
     clearest = {name: sorted(own, key=lambda one: -_clarity(one)) for name, own in by_variable.items() if own}
     table = [one for name, own in clearest.items() for one in by_variable[name] if one in own[:MOST_LEVELS]]
-    headlines = [own[0] for own in clearest.values() if own[0].change][:MOST_HEADLINES]
+    # A weight of evidence has no interval to say that it may be chance, so its test must speak for it.
+    shown = {
+        name
+        for test in effects.tests
+        if (1 if test.p_value is None else test.p_value) < 0.05
+        for name in test.variables
+    }
+    unproven = set(results.model.weighed) - shown if effects.tests else set()
+    headlines = [own[0] for name, own in clearest.items() if own[0].change and name not in unproven][
+        :MOST_HEADLINES
+    ]
     says: dict[str, Any] = {
         "unit": unit,
         "with_ratio": bool(effects.ratio) and not (effects.of_log and in_percent),

@@ -22,6 +22,11 @@ def run_comparison(
 ) -> Summary:
     candidates = CandidateSet.parse(table, specs, options)
     options = candidates.options
+    if any(options.exposure in formula.weighed for formula in candidates.formulas.values()):
+        raise StudyError(
+            f"The exposure {options.exposure!r} is inside woe(), whose weights are fitted to the outcome, so "
+            "its effect would have no valid interval. Enter it as it is, or with bin() or lump()."
+        )
     rows = TableRows(table, candidates.formulas.values(), options)
     if _refusal_for_rows(candidates, rows):
         reasons = {name: _why_unfit(candidates, name, rows, workers) for name in candidates.formulas}

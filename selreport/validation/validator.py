@@ -31,7 +31,9 @@ class Validator:
     @classmethod
     def on(cls, candidates: CandidateSet, sample: Sample, workers: Workers) -> "Validator":
         response, families = make_response(candidates.specs, candidates.formulas, sample, candidates.options)
-        return cls(candidates, sample, Designs(sample.columns, sample.rows), response, families, workers)
+        weighs = any(formula.weighed for formula in candidates.formulas.values())
+        designs = Designs(sample.columns, sample.rows, response.tallied() if weighs else None)
+        return cls(candidates, sample, designs, response, families, workers)
 
     def fit_all(self) -> tuple[dict[str, Learner], dict[str, str]]:
         """Each candidate's learner or, where it cannot be fitted, the reason."""

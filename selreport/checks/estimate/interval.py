@@ -7,6 +7,7 @@ from selreport.checks import Finding, check, finding
 from selreport.core import FittedModel, Response, Sample
 from selreport.data import level_name
 from selreport.findings.classical import gvifs
+from selreport.formula.gaps import GAP
 from selreport.record.effects import Exposure
 from selreport.study import Options
 from selreport.validation import CVResults, Units
@@ -37,9 +38,10 @@ def estimate_interval(
     if not own.numeric:
         codes, levels = pd.factorize(column)
         labels = np.array(
-            [level_name(one) if isinstance(one, float) else str(one) for one in levels.tolist()]
+            [*(level_name(one) if isinstance(one, float) else str(one) for one in levels.tolist()), GAP]
         )
         sides = [(labels == label)[codes] for label in (own.start, own.end)]
+        sides = [side if side.any() else codes >= 0 for side in sides]  # such as "present", against a gap
         fewest = min(len(np.unique(units.of[side])) for side in sides)
         if (events := min(map(response.events, sides))) < fewest:
             fewest, counted = events, "event"

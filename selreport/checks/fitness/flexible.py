@@ -140,8 +140,10 @@ def _extend(
             if {a.text, b.text} in present:
                 continue
             more[f"{a.text}:{b.text}"] = len(a.columns) * len(b.columns)
-        elif a.distinct > 2 and frozenset([a.curve]) not in present:
-            more[a.curve] = 1 if a.curve_kind == "square" else 2 + bool(outside)
+        elif a.bends and frozenset([a.curve]) not in present:
+            more[a.curve] = (
+                a.finer - a.bins if a.bins else 1 if a.curve_kind == "square" else 2 + bool(outside)
+            )
             if a.curve_kind != "square":  # it holds the straight line, and stands in for a stiffer curve
                 more.pop(a.text, None)
                 gone = {a.text, *(term.name for term in a.written if len(a.written) == 1)}

@@ -82,10 +82,16 @@ def _strongest_predictor(model: FittedModel, response: Response, sample: Sample)
 
 
 def _scores(column: Column, y: Floats) -> Floats:
-    """The column as numbers; a level is scored by its mean response."""
+    """The column as numbers; a level is scored by its mean response, and so is a gap."""
     if isinstance(column, pd.Categorical):
-        return (np.bincount(column.codes, y) / np.bincount(column.codes).clip(1))[column.codes]
-    return column.astype(float)
+        codes = column.codes.astype(np.intp) + 1
+        return (np.bincount(codes, y) / np.bincount(codes).clip(1))[codes]
+    values = np.array(column, dtype=float)
+    if (gaps := pd.isna(column)).any():  # whether a value was recorded can give the outcome away
+        values[gaps] = values[gaps.argmin()] if not gaps.all() else 0
+        columns = np.column_stack([gaps, ~gaps, (values - values.mean()) / (values.std() or 1)])
+        return columns @ np.linalg.lstsq(columns, y)[0]
+    return values
 
 
 def _explained(column: Column, unit_y: Floats) -> float:

@@ -14,7 +14,14 @@ from selreport.checks.remedies import skewed_scale
 from selreport.checks.residuals.added_terms import AddedTerms, Gain
 from selreport.core import FittedModel, Residuals
 from selreport.core.links import LINKS
-from selreport.findings.features import Feature, MainEffects, Standardised, levels_of, promising_products
+from selreport.findings.features import (
+    Feature,
+    MainEffects,
+    Standardised,
+    finer_bins,
+    levels_of,
+    promising_products,
+)
 from selreport.findings.yardstick import yardstick
 from selreport.formula import Design, Designs
 from selreport.validation import Units
@@ -22,6 +29,9 @@ from selreport.validation import Units
 MOST_PRODUCTS = 30  # tested in full; beyond that, a quick score of all picks which
 CAUTION, FAIL = 0.01, 0.05  # of the yardstick
 BINS = 20
+COARSE = (
+    0.15  # of what can be explained; five bins lose 0.1 of a straight line, and whoever bins accepts that
+)
 _REFITTED = 3
 
 
@@ -29,7 +39,9 @@ _REFITTED = 3
 class Addition:
     """A term to try."""
 
-    kind: Literal["intercept", "fitted square", "fitted cube", "square", "rank", "steps", "interaction"]
+    kind: Literal[
+        "intercept", "fitted square", "fitted cube", "square", "rank", "steps", "bins", "interaction"
+    ]
     features: tuple[Feature, ...]
     column: Callable[[], Floats] | None  # made when needed: all at once would be a second design matrix
     gain: Gain | None = None
@@ -54,7 +66,14 @@ def nonlinearity(
 ) -> Finding:
     tester = AddedTerms(model, residuals, units, binary=not several_trials)
     additions, untested = _additions(tester, *main_effects(model.step.variables), designs)
-    tested = {addition: addition.gain for addition in additions if addition.gain}
+    left = residuals.deviances.sum()
+    explained = max(0, residuals.outcome.deviance(null.eta).sum() - left)
+    tested = {
+        one: gain
+        for one in additions
+        if (gain := one.gain)
+        and (one.kind != "bins" or gain.deviance >= COARSE * (explained + gain.deviance))
+    }
     if not tested:
         return not_assessed("nothing to add")
     if residuals.df < 3:
@@ -83,8 +102,7 @@ def nonlinearity(
     strongest = next((one for one in significant() if one in leaders), leaders[0])
     p, drop = min(1, tested[strongest].p * tests), tested[strongest].deviance
 
-    left = residuals.deviances.sum()
-    explainable = max(0, residuals.outcome.deviance(null.eta).sum() - left) + drop
+    explainable = explained + drop
     size, share = drop / yardstick(left, explainable), min(1, drop / left)
     status = grade(p, size, CAUTION, FAIL)
     unsure = status == "not assessed" and p < SUSPICIOUS
@@ -133,6 +151,10 @@ def _additions(
     @cache
     def levels(place: int) -> Ints:
         return levels_of(designs, design.formula, features[place].factor).codes.astype(np.intp)
+
+    for feature in (one for one in features if one.bins):
+        finer = finer_bins(feature, designs, design.formula)
+        whole.append(Addition("bins", (feature,), None, tester.within(finer, None, len(feature.columns) + 1)))
 
     pairs = np.transpose(np.triu_indices(len(features), 1))
     if len(pairs) > MOST_PRODUCTS:

@@ -81,6 +81,12 @@ def refit_batch(
             rank[resample] = known.sum()
 
     remarks: dict[Remark, Mask] = {"undetermined": rank < width, "separated": np.zeros(count, dtype=bool)}
+    for resample, null in nulls.items() if columns.own.size else ():
+        # A level that this training set merged into another leaves a direction that no row needs.
+        needed = columns.matrix(resample, ~train[resample]) @ null
+        remarks["undetermined"][resample] = (
+            np.abs(needed).max(initial=0) > 1e-6 * np.abs(columns.own[resample]).max()
+        )
     batch = Batch(np.empty((count, width)), np.empty(count), rank, remarks)
     exhausted = rank >= true_counts(train)
     stalled = problem.places if separated else _iterate(batch, problem, inverses)

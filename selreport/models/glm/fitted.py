@@ -9,7 +9,7 @@ import numpy as np
 from selreport.arrays import Floats, Ints, Mask, finite
 from selreport.core import Family, FittedModel, Outcome, Residuals, Sample, Uncertainty, critical, two_sided
 from selreport.core.basis import column_sds, gram, make_basis, readable_columns
-from selreport.core.inference import uncertainty
+from selreport.core.inference import uncertainty, wald_p
 from selreport.errors import FitError
 from selreport.formula import Design, Designs
 from selreport.models.glm import independent
@@ -68,7 +68,7 @@ class GLMFit(FittedModel):
             fit = maximise_despite_separation(basis.matrix(), self.outcome.in_family(family), self.offset)
         except FitError:
             return None
-        k = basis.rank + family.extra_parameters
+        k = basis.rank + int(self.design.prefitted[basis.kept].sum()) + family.extra_parameters
         step = replace(self.step, k=k, loglik=None, deviance=fit.deviance, fitted=fit.outcome.fitted(fit.eta))
         return GLMFit(self.design, fit.outcome, step, fit.eta, basis.coefficients(fit.coordinates))
 
@@ -114,6 +114,14 @@ class GLMFit(FittedModel):
         if errors:
             std_errors[errors.columns] = errors.of(np.eye(len(errors.columns)))
             reach, p_values = std_errors * critical(errors.df), two_sided(estimates / std_errors, errors.df)
+            if (own := design.reads_outcome).any():
+                # The weights are the best of all contrasts among the bins, so this is Scheffé's test.
+                bins = design.prefitted[own] + 1
+                p_values[own] = [
+                    wald_p(z**2, df, errors)
+                    for z, df in zip((estimates / std_errors)[own], bins, strict=True)
+                ]
+                std_errors[own] = reach[own] = np.nan
         sds, readable = column_sds(design), readable_columns(design)
         coefficients = [
             Coefficient(
@@ -144,6 +152,7 @@ class GLMFit(FittedModel):
             and BackTransform(**scale._asdict(), correction=self.outcome.correction(self.eta)),
             statsmodels_gap=None,
             separated=self.separated,
+            weighed=tuple(name for name in self.step.variables if name in design.formula.weighed),
             aliases=self.aliases,
             blueprint=needed.blueprint,
             built_columns=None if needed is design else list(needed.columns),

@@ -63,6 +63,11 @@ class Regression(Learner):
         closed_form = family.least_squares or design.n_rows > MOST_EXACT_ROWS
         self.leaves_out_in_one_step = closed_form and not len(design.relearned) and outcome.scale is None
         notes += design.notes
+        self.prefitted = int(design.prefitted[self.basis.kept].sum())
+        if self.prefitted:
+            notes.append(
+                f"Its k counts {counted(self.prefitted, 'weight')} of evidence beside the coefficients."
+            )
         if aliased := self.basis.aliased:
             notes.append(f"Dropped because earlier columns already determine them: {listing(aliased, 8)}.")
         self.steps = (
@@ -71,7 +76,7 @@ class Regression(Learner):
                 formula=design.formula.text,
                 variables=design.formula.variables,
                 terms=len(design.terms),
-                k=self.basis.rank + family.extra_parameters,
+                k=self.basis.rank + self.prefitted + family.extra_parameters,
                 loglik=loglik + self._forgone,
                 deviance=solution.deviance,
                 fitted=outcome.fitted(solution.eta),
@@ -129,7 +134,7 @@ class Regression(Learner):
                     owners=numbers[part][some.tested[0]],
                     rows=some.tested[1],
                     predicted=predicted[None],
-                    k=batch.rank[None, part] + float(self.outcome.family.extra_parameters),
+                    k=batch.rank[None, part] + float(self.prefitted + self.outcome.family.extra_parameters),
                     loglik=None if loglik is None else loglik + self._forgone,
                     coefficients=self.basis.coefficients(batch.coordinates[part]) if coefficients else None,
                     remarks={remark: int(where[part].sum()) for remark, where in batch.remarks.items()},

@@ -108,7 +108,8 @@ class PenaltyPath(GLMPath):
             rows = (np.abs(values[lacking] - mean[lacking, None]) > 1e-9).any(axis=0)
             members = owners[columns] == term
             used[np.ix_(members, rows)] = mean[columns[members], None]
-        if len(absent):
+        # A level that this training set merged into another leaves a column that no row needs.
+        if len(absent) and np.ptp(values[absent], axis=1).any():
             path_fit.remarks.add("undetermined")
         if samples.eventless[number]:
             path_fit.remarks.add("separated")
@@ -120,6 +121,9 @@ class PenaltyPath(GLMPath):
         solved, outcome, design = self._solved, self.outcome, self.design
         etas = solved.coefficients @ (values[solved.columns] if self.selects else values) + self.offset
         offsets = [name for offset in design.formula.offsets for name in offset.variables]
+        freedom = solved.freedom + self.prefitted(
+            solved.coefficients, partial(self.coding.to_original, solved.columns)
+        )
         owners, before = self.coding.terms[solved.columns[1:]], None
         for number, penalty in enumerate(self.grid.penalties[self.grid.wanted].tolist()):
             active = np.abs(solved.coefficients[number, 1:]) > 0
@@ -133,7 +137,7 @@ class PenaltyPath(GLMPath):
                 formula=design.formula.text,
                 variables=variables,
                 terms=len(terms),
-                k=float(solved.freedom[number]) + outcome.family.extra_parameters,
+                k=float(freedom[number]) + outcome.family.extra_parameters,
                 loglik=None if self.criteria_withheld else outcome.loglik(deviance),
                 deviance=deviance,
                 fitted=outcome.fitted(etas[number]),

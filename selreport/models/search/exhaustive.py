@@ -70,7 +70,7 @@ class SquaresBounds:
             spread = np.subtract(spread[:, 1:], explained, out=explained)
         return kept, (rss, beta, spread), self.rows[owners] * np.log(rss)
 
-    def floors(self, fits: Nodes, owners: Ints, widths: Ints) -> Floats:
+    def floors(self, fits: Nodes, owners: Ints, widths: Ints, parameters: Ints) -> Floats:
         """Nodes x terms: the least misfit, less the charge saved, after dropping 1, 2, ... open terms."""
         rss, beta, spread = fits
         sizes = np.abs(spread @ spread.mT if self.rooted else spread)
@@ -86,12 +86,12 @@ class SquaresBounds:
             alone = np.maximum(np.maximum.reduceat(alone, starts, axis=1), shares)
         costs = np.maximum(np.sort(alone), np.sort(shares).cumsum(axis=1))
         rows, rss = self.rows[owners, None], rss[:, None]
-        floors = rows * np.log(rss + costs) - _refunds(widths)
-        if widths.min() == widths.max():
+        floors = rows * np.log(rss + costs) - _refunds(parameters)
+        if parameters.min() == parameters.max():
             return floors
         # The cheapest terms are seldom also the widest. The chord under the logarithm nets each on its own.
         total = shares.sum(axis=1, keepdims=True) + 1e-300
-        net = shares * (rows * np.log1p(total / rss) / total) - 2 * widths
+        net = shares * (rows * np.log1p(total / rss) / total) - 2 * parameters
         return np.maximum(floors, rows * np.log(rss) + np.sort(net).cumsum(axis=1))
 
 
@@ -109,16 +109,16 @@ class LikelihoodBounds:
         misfit = self.scorer.misfit(dropped)
         return fits, (np.where(np.isfinite(misfit), misfit, fits[0]),), misfit
 
-    def floors(self, fits: Nodes, owners: Ints, widths: Ints) -> Floats:
-        return fits[0][:, None] - _refunds(widths)
+    def floors(self, fits: Nodes, owners: Ints, widths: Ints, parameters: Ints) -> Floats:
+        return fits[0][:, None] - _refunds(parameters)
 
 
 Bounds = SquaresBounds | LikelihoodBounds
 
 
-def _refunds(widths: Ints) -> Ints:
+def _refunds(parameters: Ints) -> Ints:
     """The most that dropping 1, 2, ... of these terms can take off the charge."""
-    return 2 * np.sort(widths)[::-1].cumsum()
+    return 2 * np.sort(parameters)[::-1].cumsum()
 
 
 def by_enumeration(scorer: Scorer, most: int) -> Mask:
@@ -152,7 +152,7 @@ def by_squares(problems: Sequence[SumsOfSquares], most: int, hints: Mask) -> Mas
         covariance = root @ root.T
         rooted = bool(np.linalg.eigvalsh(covariance)[0] < 1e-6)
         node = owner, max(full.rss, 1e-300), root @ full.along, root if rooted else covariance
-        roots[rooted, *pool.widths[order]].append(node)
+        roots[rooted, *pool.widths[order], *pool.parameters[order]].append(node)
     rows = np.array([squares.rows for squares in problems], dtype=float)
     for (rooted, *_), group in roots.items():
         owners, *fits = map(np.array, zip(*group, strict=True))
@@ -187,7 +187,7 @@ def _order(pool: TermPool, nested: Mask) -> Ints:
 def _descend(best: BestSubsets, bounds: Bounds, orders: Ints, owners: Ints, fits: Nodes) -> None:
     """Search below the full models. In every resample of `owners`, the ordered terms have the same widths."""
     pool = best.pool
-    widths = pool.widths[orders[owners[0]]]
+    widths, parameters = pool.widths[orders[owners[0]]], pool.parameters[orders[owners[0]]]
     needs = np.zeros((len(pool), len(pool)), dtype=bool)
     needs[pool.dependents, pool.margins] = True
     stack = [(0, (owners, np.ones((len(owners), len(pool)), dtype=bool), *fits))]
@@ -212,7 +212,7 @@ def _descend(best: BestSubsets, bounds: Bounds, orders: Ints, owners: Ints, fits
         may_keep = ~(needs[terms] & ~subsets).any(axis=1) if len(pool.margins) else True
         children = []
         for has, fit, allowed in ((dropped, dropping, True), (subsets, keeping, may_keep)):
-            floors = bounds.floors(fit, owners, rest) + pool.charge(has)[:, None]
+            floors = bounds.floors(fit, owners, rest, parameters[depth + 1 :]) + pool.charge(has)[:, None]
             to_beat = best.scores.take((owners * (len(pool) + 1) + has.sum(axis=1))[:, None] - fewer)
             alive = np.flatnonzero((floors < to_beat).any(axis=1) & allowed)
             children.append([array[alive] for array in (owners, has, *fit)])

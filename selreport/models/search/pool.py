@@ -20,6 +20,7 @@ class TermPool:
     owner: Ints  # for each design column, its place in `terms`; -1 if it is in every subset
     dependents: Ints  # places in `terms`: dependents[i] may be chosen only with margins[i]
     margins: Ints
+    prefitted: Ints | int = 0  # for each of `terms`, the weights of evidence behind its columns
 
     def __len__(self) -> int:
         return len(self.terms)
@@ -31,6 +32,10 @@ class TermPool:
     @cached_property
     def widths(self) -> Ints:
         return np.bincount(self.owner[self.owner >= 0], minlength=len(self))
+
+    @cached_property
+    def parameters(self) -> Ints:
+        return self.widths + self.prefitted
 
     @cached_property
     def starts(self) -> Ints:
@@ -51,7 +56,7 @@ class TermPool:
 
     def charge(self, subsets: Mask) -> Floats:
         """AIC's price for the columns: without it a factor would win by its number of levels alone."""
-        return (subsets @ self.widths) * 2.0
+        return (subsets @ self.parameters) * 2.0
 
     def complete(self, subsets: Mask) -> Mask:
         """Whether every term has its margins."""
@@ -85,7 +90,15 @@ def make_pool(designs: Designs, design: Design, force: Iterable[str]) -> TermPoo
     pairs = [(place, margin) for place, term in enumerate(terms) for margin in term.margins if free[margin]]
     needs = places[np.array([pair for pair in pairs if free[pair[0]]], dtype=np.intp).reshape(-1, 2)]
     owner = np.concatenate([np.full(int(design.formula.intercept), -1), places.repeat(widths)])
-    return TermPool(np.array(sorted(forced), dtype=np.intp), np.flatnonzero(free), owner, *needs.T)
+    prefitted = np.array([design.prefitted[term.columns].sum() for term in terms])
+    return TermPool(
+        np.array(sorted(forced), dtype=np.intp),
+        np.flatnonzero(free),
+        owner,
+        needs[:, 0],
+        needs[:, 1],
+        prefitted[free],
+    )
 
 
 def _with_terms(design: Design, places: Iterable[int]) -> Formula:

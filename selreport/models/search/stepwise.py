@@ -100,7 +100,7 @@ def forward(scorer: Scorer, most: int) -> Mask:
     for size in range(1, most + 1):
         terms = pool.addable(subsets[size])
         rss = additions.residual @ additions.residual - additions.gains(terms)
-        term = terms[np.argmin(scorer.misfit_of(rss) + 2 * pool.widths[terms])]
+        term = terms[np.argmin(scorer.misfit_of(rss) + 2 * pool.parameters[terms])]
         subsets[size:, term] = True
         additions.add(pool.starts[term] + np.arange(pool.widths[term]))
     return subsets
@@ -119,7 +119,7 @@ def backward(scorer: Scorer) -> Mask:
     for size in range(len(pool), 0, -1):
         terms = pool.removable(subsets[size])
         rss = removals.rss + removals.costs(terms)
-        term = terms[np.argmin(scorer.misfit_of(rss) - 2 * pool.widths[terms])]
+        term = terms[np.argmin(scorer.misfit_of(rss) - 2 * pool.parameters[terms])]
         subsets[:size, term] = False
         removals.remove(term)
     return subsets
@@ -129,7 +129,7 @@ def _glm_step(scorer: Likelihood, subset: Mask, terms: Ints) -> Mask:
     """Add or remove the best of these terms. Score or Wald tests shortlist the moves to be fitted."""
     pool, size = scorer.pool, shortlist_size(len(scorer.offset))
     if len(terms) > size:
-        charge = 2 * pool.widths[terms]
+        charge = 2 * pool.parameters[terms]
         if subset[terms[0]]:
             change = Removals(scorer.squares, subset).costs(terms) * scorer.per_square - charge
         else:

@@ -62,7 +62,7 @@ def _as_formula(fit: PathFit, step: int, columns: Mask, plain: Regression, train
     original = np.zeros(len(columns))
     original[columns] = np.nan_to_num(refits.coefficients[0])
     fit.coefficients[step] = training.scaled.from_original(original)
-    fit.rank[step] = refits.k[0, 0] - family.extra_parameters
+    fit.rank[step] = refits.k[0, 0] - family.extra_parameters - plain.prefitted
     fit.remarks.update(remark for remark, count in refits.remarks.items() if count)
     if plain.separated:
         fit.remarks.add("separated")
