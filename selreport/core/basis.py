@@ -141,9 +141,12 @@ def column_sds(design: Design) -> Floats:
 
 
 def readable_columns(design: Design) -> list[bool]:
-    """Whether each column can be read by itself, which one of a spline or polynomial cannot."""
+    """Whether each column can be read by itself, which one of a spline or polynomial cannot.
+
+    Nor can a weight of evidence, whose coefficient is near 1 even if the variable is noise.
+    """
     readable = [False] * len(design.columns)
     for term, parsed in zip(design.terms, design.formula.terms, strict=True):
         plain = all(part.width == 1 for factor in parsed.factors for part in factor.walk())
         readable[term.columns] = [plain] * (term.columns.stop - term.columns.start)
-    return readable
+    return [bool(one) for one in readable & ~design.reads_outcome]
