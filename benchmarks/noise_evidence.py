@@ -31,9 +31,7 @@ def simulate(rows, rate, levels, seed):
 
 
 def main(runs):
-    print(
-        "| Ten noise columns | Rows | Not defensible: prediction | explanation | Mean AUC | Terms with p < 0.05 |"
-    )
+    print("| Columns | Rows | Prediction | Explanation | AUC | p < 0.05 |")
     for name, (rows, rate, levels, settings) in DESIGNS.items():
         formula = "y ~ " + " + ".join(f"woe(x{number}{settings})" for number in range(10))
         rejected, areas, p_values = {"prediction": 0, "explanation": 0}, [], []

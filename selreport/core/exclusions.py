@@ -108,7 +108,7 @@ class TableRows:
     def shared(self, formulas: Collection[Formula]) -> tuple[Sample, ExclusionLog]:
         """The rows that are complete for every formula, so that no candidate gains by its gaps."""
         gaps = self.gaps_of(formulas)
-        used = {*gaps, *(name for formula in formulas for name in formula.variables)}
+        used = {*gaps, *(name for formula in formulas for name in _variables(formula))}
         exclusions = ExclusionLog(
             missing={name: int(rows.sum()) for name, rows in self.gaps.items() if name in used}
         )

@@ -168,9 +168,10 @@ def _values(model: FittedModel, name: str, validator: Validator) -> tuple[Column
         values = values[np.array([named[label] for label in labels])]
     if not gaps.any():
         return values, labels
-    with_gap = column[np.full(len(values) + 1, gaps.argmax())]
-    with_gap[:-1] = values
-    return with_gap, [*labels, GAP]
+    if column.dtype.kind == "f":
+        return np.append(values, np.nan), [*labels, GAP]
+    rows = [np.asarray(column == values[place]).argmax() for place in range(len(values))]
+    return column[np.array([*rows, gaps.argmax()])], [*labels, GAP]  # from rows, which keeps time zones
 
 
 def _learned(model: FittedModel, name: str) -> State:

@@ -79,21 +79,14 @@ def main_effects(
         if len(parsed.factors) == 1:
             for variable in term.variables:
                 written[variable].append(term)
-    indicators = {
-        term.name
-        for term in design.formula.terms
-        if term.factors[0].key.startswith("is.na(") and term.factors[0].kind == "call"
-    }
+    indicators = {term.name for term in design.formula.terms if term.factors[0].calls("is.na")}
     in_terms = {variable for term in design.terms for variable in term.variables}
     coded = {  # a number that a rival treats as a factor is one
         term.variables: term.name
         for rival in rivals
         for term, parsed in zip(rival.terms, rival.formula.terms, strict=True)
-        if term.categorical
-        and len(parsed.factors) == 1
-        and not parsed.factors[0].learns
-        and not parsed.factors[0].key.startswith("is.na(")
-        and in_terms.isdisjoint(term.variables)
+        if term.categorical and len(parsed.factors) == 1 and in_terms.isdisjoint(term.variables)
+        if not parsed.factors[0].calls("is.na", "bin")
     }
     offsets, texts = set(design.formula.variables) - in_terms, []
     for variable in [name for name in variables if name not in offsets]:

@@ -36,7 +36,7 @@ def without_gaps(name: str, column: Column) -> str:
 def factors_of(design: Design, name: str) -> list[Expression]:
     """The factors through which a variable enters, apart from is.na()."""
     factors = (one for term in design.formula.terms for one in term.factors if name in one.variables)
-    return [one for one in dict.fromkeys(factors) if not (one.kind == "call" and one.value == "is.na")]
+    return [one for one in dict.fromkeys(factors) if not one.calls("is.na")]
 
 
 def sole_call(design: Design, name: str) -> Expression | None:
@@ -45,3 +45,16 @@ def sole_call(design: Design, name: str) -> Expression | None:
     calls = {call for one in factors for call in one.tallying if call.variables == (name,)}
     alone = all(one.tallying and one.variables == (name,) for one in factors)
     return calls.pop() if len(calls) == 1 and alone else None
+
+
+def as_merged(design: Design, name: str, column: Column) -> Column:
+    """A factor with the levels that the model merges as one; any other column as it is."""
+    if not (isinstance(column, pd.Categorical) and (call := sole_call(design, name))):
+        return column
+    source = call.args[0].args[0] if call.args[0].calls("addNA", "factor") else call.args[0]
+    if source.kind != "column" or (kept := design.blueprint.learned[call.key].get("levels")) is None:
+        return column
+    codes = np.append(
+        np.where(column.categories.map(spell).isin(kept), np.arange(len(column.categories)) + 1, 0), -1
+    )
+    return pd.Categorical.from_codes(codes[column.codes], pd.RangeIndex(len(codes)))

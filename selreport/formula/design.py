@@ -241,7 +241,7 @@ class Designs:
 
 def _learns_levels(factor: Expression) -> bool:
     """Whether it is bin() or lump(), perhaps with another contrast or reference."""
-    if factor.kind == "call" and factor.value in ("C", "relevel"):
+    if factor.calls("C", "relevel"):
         return _learns_levels(factor.args[0])
     return bool(factor.operation and factor.operation.tallies and not factor.operation.reads_outcome)
 

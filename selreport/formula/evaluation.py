@@ -65,6 +65,9 @@ class Expression:
         """Its calls of bin(), lump() and woe()."""
         return [part for part in self.walk() if part.operation and part.operation.tallies]
 
+    def calls(self, *functions: str) -> bool:
+        return self.kind == "call" and self.value in functions
+
     def walk(self) -> Iterator["Expression"]:
         yield self
         for arg in self.args:

@@ -41,7 +41,7 @@ class Formula:
     @cached_property
     def required(self) -> set[str]:
         """The columns, of either side, in which a gap always costs the row."""
-        return {*self.response.variables, *evaluation.required(self.expressions)}
+        return evaluation.required([*self.response.parts, *self.expressions])
 
     @cached_property
     def weighed(self) -> set[str]:

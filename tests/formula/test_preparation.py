@@ -73,6 +73,11 @@ def test_a_gap_that_leaves_a_term_without_a_value_costs_its_row(data, terms):
     assert fit.predict(data).isna().equals(data.x.isna())
 
 
+def test_whether_a_value_is_missing_can_be_the_response(data):
+    fit = sr.compare(data, ["is.na(x) ~ 1"], **BRIEF)
+    assert_allclose(fit.predict(data), data.x.isna().mean())
+
+
 def test_a_rival_that_needs_the_column_costs_every_candidate_those_rows(data):
     assert set(sr.compare(data, ["y ~ bin(x)", "y ~ x"], **BRIEF).evidence.n) == {data.x.notna().sum()}
 
@@ -237,6 +242,14 @@ def test_the_findings_describe_gaps(scorecard):
         scorecard.predict(sample, interval="confidence")
 
 
+def test_a_gap_in_dates_with_a_zone_has_its_effect(data):
+    days = pd.Series(pd.date_range("2015-01-01", periods=len(data), freq="7D", tz="UTC")).mask(data.x.isna())
+    formula = "amount ~ ifelse(is.na(day), 2000, year(day))"
+    defense = sr.defend(data.assign(day=days), [formula], **QUICK)
+    years = 2000 - int(defense.effects.contrast[1].removeprefix("(missing) vs ")[:4])
+    assert defense.effects.estimate[1] == pytest.approx(years * defense.coefficients.estimate.iloc[1])
+
+
 def test_the_record_predicts_as_the_sealed_test_did_and_verifies(scorecard, data, tmp_path):
     path = scorecard.save(tmp_path / "results.json")
     predicted = sr.load(path).predict(data.loc[scorecard._summary.sealed.sample.rows])
@@ -296,6 +309,8 @@ def test_the_challenger_curves_a_filled_variable_and_a_telling_gap_is_a_leak(dat
     bent = data.assign(amount=data.amount + data.x.fillna(0) ** 2)
     defense = sr.defend(bent, ["amount ~ ifelse(is.na(x), 0, x) + is.na(x)"], **QUICK)
     assert "ns(ifelse(is.na(x), 0, x), 3)" in defense.checks.remedy["challenger"]
+    named = sr.defend(data.assign(id=data.index.map("u{}".format)), ["y ~ woe(x) + woe(id)"], **QUICK)
+    assert named.checks.status["leakage"] == "pass"  # levels of one row each are merged, and foretell nothing
     leaky = data.assign(z=data.z.mask(data.y == 1))
     assert sr.defend(leaky, ["y ~ bin(z)"], **QUICK).checks.status["leakage"] == "fail"
 

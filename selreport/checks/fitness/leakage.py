@@ -10,6 +10,7 @@ from selreport.checks.fitness.hidden_structure import copied_rows, counted_copie
 from selreport.core import FittedModel, Response, Sample
 from selreport.core.metrics import auc
 from selreport.data import Column
+from selreport.findings.prepared import as_merged
 from selreport.validation import CVResults, HeldOut, Shortcuts, Validator
 
 CAUTION, FAIL = 0.975, 0.995  # one predictor's R², or its AUC for a binary response
@@ -67,7 +68,8 @@ def leakage(
 
 def _strongest_predictor(model: FittedModel, response: Response, sample: Sample) -> tuple[str, float]:
     """By R², on the scale scored or the scale fitted; for a binary response, by AUC."""
-    columns, outcome = sample.columns, model.outcome
+    columns = {name: as_merged(model.design, name, sample.columns[name]) for name in model.predictors}
+    outcome = model.outcome
     scales = [response.y] if outcome.scale is None else [response.y, outcome.y]
     centred = [(y - y.mean()) / np.linalg.norm(y - y.mean()) for y in scales]
     names = sorted(model.predictors)

@@ -75,7 +75,7 @@ def nonlinearity(
         and (one.kind != "bins" or gain.deviance >= COARSE * (explained + gain.deviance))
     }
     if not tested:
-        return not_assessed("nothing to add")
+        return not_assessed("fine bins" if any(one.kind == "bins" for one in additions) else "nothing to add")
     if residuals.df < 3:
         return not_assessed("no rows left", needed=True)
     tests = len(tested) + untested
