@@ -1,5 +1,6 @@
 """What `compare` and `defend` return."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -98,7 +99,7 @@ class Comparison:
         """The exposure's first effect under each candidate; NaN under one that lacks it."""
         if (variable := self.parts.study.options.exposure) is None:
             raise SelreportError("This study has no exposure. Set the option 'exposure', or see .effects.")
-        candidates = self._exposure(variable).candidates
+        candidates = self._exposure(variable).estimates[0].candidates
         return _estimates(list(candidates.values())).set_axis(pd.Index(candidates, name="name"))
 
     def _effects(self) -> Effects:
@@ -129,6 +130,12 @@ class Comparison:
         with numerics():
             model = summary.results.model(summary.index)
             robust = self.parts.model.errors == "robust"
+            if model.formula.weighed:
+                warnings.warn(
+                    "statsmodels takes weights of evidence as given, so its errors and p-values for them are "
+                    "too small, and so are its AIC and BIC. Use those of .coefficients and .evidence.",
+                    stacklevel=2,
+                )
             return model.to_statsmodels(model.uncertainty(summary.validator.sample, robust=robust))
 
     def _with_rows(self, wanted: str) -> Summary:

@@ -240,6 +240,8 @@ def test_the_findings_describe_gaps(scorecard):
     assert (record.data.excluded, scorecard.checks.status["excluded-rows"]) == ([], "pass")
     with pytest.raises(sr.SelreportError, match="no confidence interval"):
         scorecard.predict(sample, interval="confidence")
+    with pytest.warns(UserWarning, match="as given"):
+        scorecard.to_statsmodels()
 
 
 def test_a_gap_in_dates_with_a_zone_has_its_effect(data):
