@@ -27,8 +27,8 @@ def divisions(
 ) -> Iterator[Division]:
     """Of the held-out rows: by prediction, by each declared column and by the model's variables."""
     if model.step.variables:
-        # Held-out predictions move against their own row's outcome, and a penalised fit's move with it.
-        # So do those from weights of evidence.
+        # Held-out predictions move against their own row's outcome. The fitted values of a penalty, or of
+        # weights of evidence, move with it.
         fitted = held_out.mean if model.penalised or model.formula.weighed else model.step.fitted
         rounded = fitted[held_out.scored].astype(np.float32).astype(float)  # so that equal values tie
         yield None, *_cut(rounded)
