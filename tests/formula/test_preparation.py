@@ -234,6 +234,7 @@ def test_the_findings_describe_gaps(scorecard):
     assert effects.contrast["h"].tolist() == ["q vs p", "(missing) vs p"]
     assert effects.contrast["g"].iloc[-1] == "(other) vs a"
     assert set(effects.index[effects.low.isna()]) == {"x", "g"}
+    assert {one.term.split("(")[0] for one in record.stability.coefficients} == {"bin", "addNA"}
     limits, described = record.limits.variables[0], record.description.variables[0]
     assert (limits.low, limits.gaps) == (sample.x.min(), sample.x.isna().sum())
     assert described.lines[0].cells[0][0] == pytest.approx(sample.x.mean(), abs=0.006)

@@ -37,7 +37,11 @@ def coefficient_stability(
 ) -> Finding:
     design, (learner, step) = model.design, results.fixed_form(index)
     sds = column_sds(design)
-    columns = np.flatnonzero(np.array(readable_columns(design), dtype=bool) & model.used_columns)
+    readable = np.array(readable_columns(design), dtype=bool)
+    for term, parsed in zip(design.terms, design.formula.terms, strict=True):
+        if any(call.calls("lump") for factor in parsed.factors if factor.learns for call in factor.tallying):
+            readable[term.columns] = False  # another fold may merge the level that a column stands for
+    columns = np.flatnonzero(readable & model.used_columns)
     if not len(columns):
         return not_assessed("none readable")
     columns = np.sort(columns[np.argsort(-np.abs(coefficients * sds)[columns])[:_MOST_SHOWN]])
