@@ -1,5 +1,6 @@
 """What `compare` and `defend` return."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -130,6 +131,12 @@ class Comparison:
         with numerics():
             model = summary.results.model(summary.index)
             robust = self.parts.model.errors == "robust"
+            if model.formula.weighed:
+                warnings.warn(
+                    "statsmodels takes weights of evidence as given, so its errors and p-values for them are "
+                    "too small, and so are its AIC and BIC. Use those of .coefficients and .evidence.",
+                    stacklevel=2,
+                )
             return model.to_statsmodels(model.uncertainty(summary.validator.sample, robust=robust))
 
     def _with_rows(self, wanted: str) -> Summary:

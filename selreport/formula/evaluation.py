@@ -17,6 +17,7 @@ from selreport.formula.syntax import Node
 from selreport.formula.values import (
     BadInput,
     Categories,
+    Distinct,
     Operation,
     Sorted,
     State,
@@ -54,6 +55,19 @@ class Expression:
     def width(self) -> int:
         return self.operation.width if self.operation else 1
 
+    @property
+    def takes_gaps(self) -> bool:
+        """Whether it may have a value in a row where one of its columns has none."""
+        return any(part.operation and part.operation.takes_gaps for part in self.walk())
+
+    @property
+    def tallying(self) -> list["Expression"]:
+        """Its calls of bin(), lump() and woe()."""
+        return [part for part in self.walk() if part.operation and part.operation.tallies]
+
+    def calls(self, *functions: str) -> bool:
+        return self.kind == "call" and self.value in functions
+
     def walk(self) -> Iterator["Expression"]:
         yield self
         for arg in self.args:
@@ -89,6 +103,8 @@ class Evaluator:
     kept: dict[str, Value] = field(default_factory=dict)  # the inputs of transforms that learn, by key
     states: dict[str, State] = field(default_factory=dict)
     orders: dict[str, Sorted] = field(default_factory=dict)
+    distinct: dict[str, Distinct] = field(default_factory=dict)
+    outcomes: Floats | None = None  # of each row, as in a `Tally`; None unless they are events
 
     def value(self, expression: Expression) -> Value:
         if expression.key in self.kept:
@@ -115,6 +131,8 @@ class Evaluator:
             return result
         if expression.operation.learn is None:
             return self._apply(expression.operation, *inputs)
+        if expression.operation.tallies:
+            return self._tally_and_apply(expression, expression.operation, next(inputs))
         return self._learn_and_apply(expression, expression.operation, inputs)
 
     def _input(self, arg: Expression, parent: Expression) -> Value:
@@ -128,6 +146,23 @@ class Evaluator:
         if self.fitting and operation.check:
             operation.check(*inputs)
         return result
+
+    def _tally_and_apply(self, expression: Expression, operation: Operation, value: Value) -> Value:
+        assert operation.learn
+        if (source := expression.args[0].key) not in self.distinct:
+            self.distinct[source] = Distinct.of(value)
+        x = self.distinct[source]
+        if expression.key not in self.states:
+            if operation.reads_outcome and self.outcomes is None:
+                raise BadInput(
+                    "Weights of evidence need a binomial model of a yes-or-no outcome, or of successes in "
+                    "trials. For this response use bin() on a number and lump() on a factor."
+                )
+            if self.fitting and operation.check:
+                operation.check(x)
+            tally = x.tally(self.train, self.outcomes if operation.reads_outcome else None)
+            self.states[expression.key] = operation.learn(x, tally)
+        return operation.apply(self.states[expression.key], x)
 
     def _learn_and_apply(
         self, expression: Expression, operation: Operation, values: Iterable[Value]
@@ -160,15 +195,29 @@ class Evaluator:
         return operation.apply(state, self.orders[source.key])
 
 
+def required(expressions: Iterable[Expression]) -> set[str]:
+    """The columns in which a gap costs the row. Where only is.na() and the like meet one, see `undefined`."""
+    return {name for one in expressions if not (one.args and one.takes_gaps) for name in one.variables}
+
+
 def undefined(expressions: Iterable[Expression], evaluator: Evaluator) -> Mask:
     """The rows in which a transform has no value. Learning transforms are judged by their inputs."""
     transforms = (expression for expression in expressions if expression.kind != "column")
     result = np.zeros(len(evaluator.rows), dtype=bool)
     with np.errstate(all="ignore"):
-        for part in dict.fromkeys(part for transform in transforms for part in transform.fixed_parts()):
-            if part.variables and part.kind != "column":
+        for part in dict.fromkeys(part for transform in transforms for part in _deciding_parts(transform)):
+            if part.variables:
                 result |= missing(evaluator.value(part))
     return result
+
+
+def _deciding_parts(expression: Expression) -> Iterator[Expression]:
+    """The fixed parts without whose value it has none."""
+    if not expression.learns:
+        yield expression
+    elif not (expression.operation and expression.operation.takes_gaps):
+        for arg in expression.args:
+            yield from _deciding_parts(arg)
 
 
 def require_finite(value: Value, name: str, rows: pd.Index) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selreport.formula import factors, from_patsy, rowwise, scaling, splines
+from selreport.formula import binning, evidence_weights, factors, from_patsy, gaps, rowwise, scaling, splines
 from selreport.formula.rowwise import on_numbers
 from selreport.formula.values import Operation
 
@@ -49,6 +49,11 @@ FUNCTIONS = {
     "C": Function(factors.coded),
     "relevel": Function(factors.relevel),
     "cut": Function(factors.cut),
+    "is.na": _plain(gaps.IS_NA),
+    "addNA": _plain(gaps.ADD_NA),
+    "lump": Function(binning.lump),
+    "bin": Function(binning.binned),
+    "woe": Function(evidence_weights.woe),
     "scale": Function(scaling.scale),
     "center": _plain(scaling.scale(scale=False)),
     "standardize": Function(scaling.standardize),
@@ -90,15 +95,16 @@ _OTHER_ROWS = (
 )
 _ADVICE = {
     **dict.fromkeys(["mean", "median", "sd", "std", "var", "quantile", "percentile", "sum"], _OTHER_ROWS),
-    **dict.fromkeys(["rank", "cumsum", "lag", "shift", "diff", "sort", "rev", "length", "qcut"], _OTHER_ROWS),
+    **dict.fromkeys(["rank", "cumsum", "lag", "shift", "diff", "sort", "rev", "length"], _OTHER_ROWS),
+    **dict.fromkeys(["qcut", "ntile"], "is written bin(x, bins = 5), which learns from the training rows."),
+    "fct_lump": "is written lump(g, n = 5), which learns from the training rows.",
     **dict.fromkeys(["min", "max"], _OTHER_ROWS + " pmin() and pmax() compare within a row."),
     **dict.fromkeys(["s", "lo", "rcs"], "is not supported. For a smooth curve use ns(x, df = 4)."),
     **dict.fromkeys(
         ["Error", "strata", "cluster"], "is not supported. For grouped rows use the group option."
     ),
-    **dict.fromkeys(
-        ["na", "isna", "isnan"], "would always be false: rows with a missing value are left out."
-    ),
+    **dict.fromkeys(["isna", "isnan", "isnull"], "is written is.na(x)."),
+    "fillna": "is written ifelse(is.na(x), 0, x) for a number, and addNA(g) for a factor.",
     "Surv": "is not supported: survival models are out of scope.",
     "interaction": "is not supported. Write a:b.",
     "offset": "must be added to the right side as a term by itself, as in y ~ x + offset(log(n)).",

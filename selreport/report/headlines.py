@@ -33,7 +33,9 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
     clearest = {name: sorted(own, key=lambda one: -_clarity(one)) for name, own in by_variable.items() if own}
     levels = len(effects.contrasts) if exposure else MOST_LEVELS
     table = [one for name, own in clearest.items() for one in by_variable[name] if one in own[:levels]]
-    headlines = [own[0] for own in clearest.values() if own[0].change][:MOST_HEADLINES]
+    unproven = _unproven(results.model.weighed, effects)
+    leading = (own[0] for name, own in clearest.items() if name not in unproven)
+    headlines = [one for one in leading if one.change][:MOST_HEADLINES]
     says: dict[str, Any] = {
         "unit": unit,
         "with_ratio": bool(effects.ratio) and not (effects.of_log and in_percent),
@@ -128,6 +130,12 @@ def _direction(estimate: EffectSize | None, origin: float = 0) -> str:
     ):
         return "unclear"
     return "higher" if estimate.estimate > origin else "lower"
+
+
+def _unproven(weighed: tuple[str, ...], effects: Effects) -> set[str]:
+    """A weight of evidence has no interval to say that it may be chance, so its test must speak for it."""
+    clear = (test for test in effects.tests if test.p_value is not None and test.p_value < 0.05)
+    return set(weighed).difference(*(test.variables for test in clear)) if effects.tests else set()
 
 
 def _clarity(contrast: Effect | None) -> float:

@@ -10,6 +10,7 @@ from selreport.checks.fitness.hidden_structure import copied_rows, counted_copie
 from selreport.core import FittedModel, Response, Sample
 from selreport.core.metrics import auc
 from selreport.data import Column
+from selreport.findings.prepared import as_merged
 from selreport.validation import CVResults, HeldOut, Shortcuts, Validator
 
 CAUTION, FAIL = 0.975, 0.995  # one predictor's R², or its AUC for a binary response
@@ -67,7 +68,8 @@ def leakage(
 
 def _strongest_predictor(model: FittedModel, response: Response, sample: Sample) -> tuple[str, float]:
     """By R², on the scale scored or the scale fitted; for a binary response, by AUC."""
-    columns, outcome = sample.columns, model.outcome
+    columns = {name: as_merged(model.design, name, sample.columns[name]) for name in model.predictors}
+    outcome = model.outcome
     scales = [response.y] if outcome.scale is None else [response.y, outcome.y]
     centred = [(y - y.mean()) / np.linalg.norm(y - y.mean()) for y in scales]
     names = sorted(model.predictors)
@@ -82,10 +84,16 @@ def _strongest_predictor(model: FittedModel, response: Response, sample: Sample)
 
 
 def _scores(column: Column, y: Floats) -> Floats:
-    """The column as numbers; a level is scored by its mean response."""
+    """The column as numbers; a level is scored by its mean response, and so is a gap."""
     if isinstance(column, pd.Categorical):
-        return (np.bincount(column.codes, y) / np.bincount(column.codes).clip(1))[column.codes]
-    return column.astype(float)
+        codes = column.codes.astype(np.intp) + 1
+        return (np.bincount(codes, y) / np.bincount(codes).clip(1))[codes]
+    values = np.array(column, dtype=float)
+    if (gaps := pd.isna(column)).any():  # whether a value was recorded can give the outcome away
+        values[gaps] = values[gaps.argmin()] if not gaps.all() else 0
+        columns = np.column_stack([gaps, ~gaps, (values - values.mean()) / (values.std() or 1)])
+        return columns @ np.linalg.lstsq(columns, y)[0]
+    return values
 
 
 def _explained(column: Column, unit_y: Floats) -> float:
