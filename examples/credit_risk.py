@@ -19,6 +19,10 @@ MODELS = {
         f"{CORE} + I(utilisation^2)", rationale="Risk may rise steeply near the credit limit."
     ),
     "regional": sr.Model(f"{CORE} + I(utilisation^2) + region + term", rationale="Everything on file."),
+    "scorecard": sr.Model(
+        "defaulted ~ woe(score, monotone = TRUE) + woe(income, monotone = TRUE) + woe(utilisation)",
+        rationale="Binned, so that a branch can score a loan from a printed table.",
+    ),
     # Benchmarks are scored on the same loans and months, and never chosen.
     "incumbent": sr.Scores("pd_in_use", rationale="The scorecard in use today."),
     "boosted": sr.Boosting("defaulted ~ .", depth=2, learning_rate=0.3),
@@ -52,6 +56,8 @@ def main(folder):
         MODELS,
         time="opened",
         test_size=0.2,
+        choose="scorecard",
+        reason="Credit policy asks for a binned scorecard.",
         segments=["region", "term"],
         labels={"score": "bureau score", "utilisation": "credit utilisation", "income": "annual income"},
         title="Probability of default: out-of-time validation",

@@ -33,11 +33,12 @@ def test_the_trial_portfolio(tmp_path):
 
 def test_the_credit_risk_validation(tmp_path):
     defense, loans = credit_risk.main(tmp_path)
-    assert (defense.selected, defense.verdict) == ("curved", "defensible")
+    assert (defense.selected, defense.verdict) == ("scorecard", "defensible")
+    assert defense.record.choice.rule_pick == "curved"
     assert defense.record.performance.test.drawn == "from the latest period"
     incumbent, boosted = defense.record.benchmarks
     assert incumbent.held_out.versus_selected == "worse"
-    assert 0.99 < boosted.held_out.ratio.estimate < 1.05
+    assert boosted.held_out.versus_selected == "indistinguishable"
     assert sr.verify(tmp_path / "credit-risk.pdf", loans).differences == []
 
 

@@ -278,3 +278,13 @@ def test_a_study_file_and_the_command_line(data, tmp_path, command):
 def test_refusals(data, models, options, words):
     with pytest.raises(sr.SelreportError, match=words):
         sr.compare(data, models, **QUICK | options)
+
+
+def test_prepared_columns_are_those_of_a_candidate(data):
+    data = data.assign(b=data.b.mask(data.index % 7 == 0))
+    formula = "y ~ bin(a) + ifelse(is.na(b), 0, b) + is.na(b)"
+    evidence = sr.compare(data, [formula, sr.Estimator(LinearRegression(), formula)], **QUICK).evidence
+    assert list(evidence.n) == [240, 240]
+    assert evidence.cv_mean.iloc[1] == pytest.approx(evidence.cv_mean.iloc[0])
+    with pytest.raises(sr.SelreportError, match="cannot learn woe"):
+        sr.compare(data, ["event ~ a", trees("event ~ woe(a)")], **QUICK)

@@ -22,6 +22,10 @@ class BenchmarkColumns:
 
     @classmethod
     def of(cls, formula: Formula, sample: Sample) -> "BenchmarkColumns":
+        if formula.weighed:
+            raise FitError(
+                "it cannot learn woe(). Enter the variable as it is, or the scorecard as a candidate"
+            )
         bare, gaps = replace(formula, intercept=True, offsets=()), {}
         groups: dict[tuple[bytes, str], list[Term]] = defaultdict(list)
         for term in formula.terms:
@@ -64,7 +68,7 @@ class BenchmarkColumns:
 
 def _defined(formula: Formula, sample: Sample) -> Mask:
     known = np.ones(len(sample), dtype=bool)
-    for name in formula.variables:
+    for name in formula.required.intersection(formula.variables):
         known &= ~pd.isna(sample.columns[name])
     if known.any() and any(one.args for one in formula.expressions):
         known[known] = ~formula.undefined({name: sample.columns[name][known] for name in formula.variables})
