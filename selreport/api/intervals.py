@@ -66,6 +66,8 @@ def predict_interval(
     predicted = on_response_scale(model, rows.eta)
     if kind == "prediction" and isinstance(intervals.spread, Spread):
         ends = _prediction(model, intervals.spread, intervals.covariance, rows, table, options)
+    elif intervals.covariance and model.filling:
+        ends = _pooled_confidence(model, intervals.covariance, rows, predicted)
     elif intervals.covariance:
         ends = _confidence(model, intervals.covariance, rows, predicted)
     return pd.DataFrame({"predicted": predicted, "low": ends[0], "high": ends[1]}, index=table.rows)
@@ -94,6 +96,20 @@ def _confidence(model: ChosenModel, covariance: Covariance, rows: NewRows, predi
     )
 
 
+def _pooled_confidence(
+    model: ChosenModel, covariance: Covariance, rows: NewRows, predicted: Floats
+) -> Floats:
+    """About the pooled estimates, whose covariance this is, and stretched to hold the prediction."""
+    eta = rows.matrix @ np.array([one.estimate or 0.0 for one in model.coefficients]) + rows.offset
+    low, high = _confidence(model, covariance, rows._replace(eta=eta), on_response_scale(model, eta))
+    if rows.filled.any():
+        _warn(
+            f"There is no confidence interval for {counted(rows.filled.sum(), 'row')} with a gap: the mean "
+            "depends on the value that is missing."
+        )
+    return np.where(rows.filled, np.nan, [np.minimum(low, predicted), np.maximum(high, predicted)])
+
+
 def _prediction(
     model: ChosenModel,
     spread: Spread,
@@ -104,7 +120,7 @@ def _prediction(
 ) -> Floats:
     family = make_family(model.family, model.link, options).with_shape(spread.shape)
     precisions, mean = _precisions(model, table, options), family.link.mean(rows.eta)
-    sources = spread_sources(rows.eta, rows.offset, precisions, rows.matrix)
+    sources = spread_sources(rows.eta, rows.offset, precisions, rows.matrix, rows.filled)
     variance = family.variance(mean) / precisions
     if covariance:
         variance *= 1 + leverage(
@@ -116,6 +132,11 @@ def _prediction(
         _warn(
             f"These prediction intervals rest on about {worth} independent errors. They hold about 95% on "
             "average, but may be too narrow for the rows that vary most."
+        )
+    if rows.filled.any():
+        _warn(
+            f"A gap was filled in {counted(rows.filled.sum(), 'row')}. The intervals allow only for such "
+            "gaps as the study had, on average, and may be too narrow where an important variable is missing."
         )
     least, most = spread.seen
     margin = FAR * (most - least) + 1e-9 * (abs(least) + np.abs(rows.offset))

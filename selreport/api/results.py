@@ -72,9 +72,14 @@ class Comparison:
 
     @cached_property
     def coefficients(self) -> pd.DataFrame:
-        """The chosen model's coefficients with 95% intervals; NaN for an aliased column."""
+        """The chosen model's coefficients with 95% intervals; NaN for an aliased column.
+
+        Where they are pooled over imputations, `predicts_with` holds those that `predict` uses.
+        """
         coefficients = self.parts.model.coefficients
         numbers = ["estimate", "std_error", "low", "high", "p_value"]
+        if any(one.predicts_with is not None for one in coefficients):
+            numbers.append("predicts_with")
         values = np.array([[getattr(one, name) for name in numbers] for one in coefficients], dtype=float)
         terms = pd.Index([one.term for one in coefficients], name="term")
         return pd.DataFrame(values.reshape(-1, len(numbers)), index=terms, columns=numbers)
@@ -109,7 +114,7 @@ class Comparison:
         with numerics():
             model = summary.results.model(summary.index)
             robust = needs_robust_errors(model, summary.validator)
-            errors = model.uncertainty(summary.validator.sample, robust=robust)
+            errors = summary.validator.uncertainty(model, robust=robust)
             effects = describe_effects(model, summary.validator, errors)
         if effects is None:
             raise SelreportError("This kind of model has no effects to give.")
@@ -144,7 +149,7 @@ class Comparison:
 
         results, sample = summary.results, summary.validator.sample
         model, held_out = results.model(summary.index), results.held_out(summary.index)
-        errors = model.uncertainty(sample)
+        errors = summary.validator.uncertainty(model)
         return describe_intervals(model, summary.model, errors, results.response, held_out, sample)
 
     @overload
@@ -156,6 +161,7 @@ class Comparison:
     def predict(self, new: object, interval: str | None = None) -> pd.Series | pd.DataFrame:
         """The chosen model's mean for each new row, on the response's scale; NaN if an input is missing.
 
+        With `impute`, a missing input is filled as it was in cross-validation.
         With `interval`, a DataFrame of `predicted`, `low` and `high`, at 95%: "prediction" is for the row's
         outcome, and "confidence" for its mean.
         """

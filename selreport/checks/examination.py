@@ -12,6 +12,7 @@ from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
 from selreport.findings.description import describe_data
 from selreport.findings.effects import describe_effects
+from selreport.findings.gaps import describe_gaps
 from selreport.findings.intervals import describe_intervals
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
 from selreport.findings.limits import absolute_errors, operational_limits
@@ -69,7 +70,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
     checks, model = arrange(judged, options), inputs.model
     verdict, grounds = judge(checks, judged, options)
     performance = _performance(inputs, findings)
-    errors = model.uncertainty(inputs.sample, robust=inputs.robust)
+    errors = validator.uncertainty(model, robust=inputs.robust)
     gap = model.independent_gap()
     listed = [index for index in shortlist(results, summary.index) if index in results.fitted]
     if model.penalised and model.residuals:
@@ -77,6 +78,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
     spreads = _fact(findings, "coefficient-stability", "spreads") or []
     segments = _fact(findings, "weak-segments", "segments") or []
     chosen = model.record(inputs.designs, errors)
+    effects = describe_effects(model, validator, errors)
     drafted = Results(
         selected=summary.selected,
         verdict=verdict,
@@ -94,14 +96,15 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         performance=performance,
         metrics=trade_metrics(summary, inputs.held_out, inputs.agreement, inputs.test),
         checks=checks,
-        statistics=classical_statistics(model, inputs.sample),
+        statistics=classical_statistics(inputs.completed.model, inputs.sample),
         stability=stability.model_copy(update={"coefficients": spreads}),
         limits=operational_limits(model, inputs.held_out, validator, segments, performance),
-        charts=chart_points(model, results, listed, inputs.sample),
-        effects=describe_effects(model, validator, errors),
+        charts=chart_points(inputs.completed.model, results, listed, inputs.sample),
+        effects=effects,
         exposure=inputs.exposure,
         intervals=describe_intervals(model, chosen, errors, inputs.response, inputs.held_out, inputs.sample),
         description=describe_data(model, inputs.response, inputs.sample, by=options.exposure),
+        gaps=describe_gaps(model, validator, errors, effects, inputs.held_out, summary.sealed),
     )
     if inputs.test:
         summary = replace(summary, tested=(inputs.test.agreement.y, inputs.test.agreement.predicted))
@@ -112,7 +115,9 @@ def _run(inputs: CheckInputs, subject: Subject) -> Findings:
     found, skipped = {}, "never" if inputs.options.exposure else "only"
     for code, check in registry().items():
         if check.subject == subject and check.with_exposure != skipped:
-            found[code] = inputs.findings[code] = check.run(inputs)
+            found[code] = inputs.findings[code] = check.run(
+                inputs.completed if check.reads_residuals else inputs
+            )
     return found
 
 

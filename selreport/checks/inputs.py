@@ -1,6 +1,7 @@
 """All that a check can ask for, by naming it as a parameter. Each is worked out once, when first needed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 
 from selreport.core import FittedModel, Resamples, Residuals
@@ -12,6 +13,7 @@ from selreport.findings.perturbation import Picks
 from selreport.findings.sealed_test import TestScores, score_sealed
 from selreport.findings.segments import Division, divisions
 from selreport.findings.yardstick import Likeness
+from selreport.formula import Designs
 from selreport.record.draft import Finding
 from selreport.record.effects import Exposure
 from selreport.record.findings import ExpectedError
@@ -32,6 +34,7 @@ class CheckInputs:
         subsamples: Picks | None = None,
         one_percent: Picks | None = None,
     ) -> None:
+        self.summary = summary
         self.index, self.results, self.validator = index, summary.results, summary.validator
         self.shortcuts, self.subsamples, self.one_percent = shortcuts, subsamples, one_percent
         self.options, self.rows, self.sealed = summary.options, summary.rows, summary.sealed
@@ -49,6 +52,22 @@ class CheckInputs:
     @property
     def residuals(self) -> Residuals | None:
         return self.model.residuals
+
+    @cached_property
+    def _completed(self) -> "CheckInputs | None":
+        if self.residuals is None or not (imputations := self.validator.imputations(self.model)):
+            return None
+        model, columns = next(imputations.completions())
+        sample = replace(self.sample, columns=columns, gaps={})
+        validator = replace(self.validator, sample=sample, designs=Designs(columns, sample.rows))
+        completed = CheckInputs(replace(self.summary, validator=validator), self.index, self.shortcuts)
+        completed.model, completed.coefficients, completed.findings = model, model.coefficients, self.findings
+        return completed
+
+    @property
+    def completed(self) -> "CheckInputs":
+        """With the gaps drawn at random. A best guess would add its own error to the residual."""
+        return self._completed or self
 
     @property
     def divisions(self) -> Iterator[Division]:

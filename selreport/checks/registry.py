@@ -35,6 +35,11 @@ class RegisteredCheck:
     follows: tuple[CheckCode, ...]
     with_exposure: WithExposure
 
+    @property
+    def reads_residuals(self) -> bool:
+        """Whether it is one of the checks in `residuals/`, which judge the fit in its own rows."""
+        return self.function.__module__.startswith(f"{__package__}.residuals.")
+
     def run(self, inputs: object) -> Finding:
         for name in self.requires:
             if (value := getattr(inputs, name)) is None or value is False:

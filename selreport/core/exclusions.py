@@ -71,6 +71,10 @@ class TableRows:
             **counts,
         }
         self.gaps = _gaps(sample, {roles[key]: one for key, one in steering.items() if one is not None})
+        # The gaps that `impute` would fill. With it they cost no row.
+        dates = {name for name, column in sample.columns.items() if column.dtype.kind == "M"}
+        self.fillable = self.gaps.keys() - never_filled(formulas, options) - dates
+        self.imputed = {name: self.gaps.pop(name) for name in sorted(self.fillable) if options.impute}
 
         self._empty = {f"{roles[key]} is zero": values == 0 for key, values in counts.items()}
         if len((response := formulas[0].response).parts) == 2:
@@ -97,11 +101,14 @@ class TableRows:
     def shared(self, formulas: Collection[Formula]) -> tuple[Sample, ExclusionLog]:
         """The rows that are complete for every formula, so that no candidate gains by its gaps."""
         gaps = self.gaps_of(formulas)
-        exclusions = ExclusionLog(missing={name: int(rows.sum()) for name, rows in gaps.items()})
+        used = {name for formula in formulas for name in formula.variables}
+        imputed = {name: rows for name, rows in self.imputed.items() if name in used}
+        exclusions = ExclusionLog(missing={name: int(rows.sum()) for name, rows in (gaps | imputed).items()})
         reasons = {f"{name} is missing": rows for name, rows in gaps.items()} | self._empty
         reasons[_UNDEFINED] = self._any(self._undefined[formula.text] for formula in formulas)
         sample = exclusions.drop(self.all, reasons)
         holed = {name for name, rows in self.gaps.items() if rows[sample.origins].any()}
+        holed |= self.imputed.keys() - used
         sample = replace(
             sample, columns={name: one for name, one in sample.columns.items() if name not in holed}
         )
@@ -114,14 +121,28 @@ class TableRows:
         undefined = np.zeros(len(self.all), dtype=bool)
         if formula.offsets or any(factor.args for term in formula.terms for factor in term.factors):
             complete = (self.counts > 0) & ~self._any(self.gaps_of([formula]).values())
-            rows: Mask | slice = slice(None) if complete.all() else complete
-            undefined[rows] = formula.undefined(
-                {name: self.all.columns[name][rows] for name in _variables(formula)}
-            )
+            # A row that is kept despite a gap is still judged by each transform of the values that it has.
+            pieces = [replace(formula, terms=(), offsets=(one,)) for one in formula.expressions if one.args]
+            for piece in pieces if self.imputed else [formula]:
+                known = complete & ~self._any(
+                    self.imputed[name] for name in piece.variables if name in self.imputed
+                )
+                rows: Mask | slice = slice(None) if known.all() else known
+                undefined[rows] |= piece.undefined(
+                    {name: self.all.columns[name][rows] for name in _variables(piece)}
+                )
         return undefined
 
     def _any(self, masks: Iterable[Mask]) -> Mask:
         return reduce(np.logical_or, masks, np.zeros(len(self.all), dtype=bool))
+
+
+def never_filled(formulas: Iterable[Formula], options: Options) -> set[str]:
+    """The outcome, the columns that steer the study, and those of an offset."""
+    names = set(options.roles.values())
+    for formula in formulas:
+        names.update(formula.response.variables, *(offset.variables for offset in formula.offsets))
+    return names
 
 
 def _variables(formula: Formula) -> tuple[str, ...]:

@@ -27,6 +27,21 @@ class Uncertainty:
         loadings = combinations @ self.transform
         return np.sqrt(np.einsum("ij,ij->i", loadings @ self.covariance, loadings).clip(0))
 
+    def centre(self, coefficients: Floats) -> Floats:
+        """The estimates that it is the uncertainty of, given the model's own."""
+        return coefficients
+
+    def df_of(self, combinations: Floats) -> list[float]:
+        return [self.df] * len(combinations)
+
+    def of_estimate(self, gradient: Floats, draws: Floats) -> tuple[float, float]:
+        """A function's standard error and df, from its gradient and its value in each imputation, if any."""
+        return self.of(gradient[None, self.columns])[0], self.df
+
+    def jointly(self, axes: Floats) -> tuple[Floats, float]:
+        """The covariance along these axes of the basis, and the df with which to test them together."""
+        return axes.T @ self.covariance @ axes, self.df
+
 
 def two_sided(statistic: Floats | float, df: float = np.inf) -> Floats:
     """The p-value of a t or z statistic."""

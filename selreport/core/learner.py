@@ -102,4 +102,6 @@ def fit_size(design: Design, outcome: Outcome, effort: float = 1) -> float:
     effort *= 1 if outcome.family.least_squares else 3
     if len(design.relearned):
         effort += 10
+    if design.has_fills:
+        effort += 50
     return max(1, rows / 250) * max(1, columns * min(columns, rows) / 30**2) * effort

@@ -101,6 +101,10 @@ class FittedModel(ABC):
         """The same terms, fitted with another family or link."""
         return None
 
+    def refitted(self, design: Design, outcome: Outcome) -> "FittedModel | None":
+        """The same columns with other values or in other rows; None if those do not determine them."""
+        return None
+
     def with_column(self, column: Floats) -> Floats | None:
         """The linear predictor after adding this column."""
         return None

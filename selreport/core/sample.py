@@ -1,7 +1,7 @@
 """The one set of rows that every candidate shares."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -25,6 +25,7 @@ class Sample:
     folds: pd.Categorical | None = None
     times: Times | None = None
     sampling: Floats | None = None  # how many units of the population each row stands for
+    gaps: dict[str, Mask] = field(default_factory=dict)  # the rows in which a column holds a filled value
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -39,7 +40,26 @@ class Sample:
             None if self.folds is None else self.folds[rows],
             None if self.times is None else replace(self.times, values=self.times.values[rows]),
             None if self.sampling is None else self.sampling[rows],
+            {name: filled[rows] for name, filled in self.gaps.items()},
         )
+
+    @property
+    def observed(self) -> Columns:
+        """The columns with their gaps open."""
+        columns = dict(self.columns)
+        for name, rows in self.gaps.items():
+            columns[name] = columns[name].copy()
+            columns[name][rows] = np.nan
+        return columns
+
+    def values(self, name: str) -> Column:
+        """A column without its filled values."""
+        return self.columns[name][~self.gaps[name]] if name in self.gaps else self.columns[name]
+
+    def filled(self, names: Iterable[str]) -> Mask:
+        """The rows in which any of these columns holds a filled value."""
+        masks = [self.gaps[name] for name in names if name in self.gaps]
+        return np.any([np.zeros(len(self), dtype=bool), *masks], axis=0)
 
     def names(self, rows: Ints | Mask) -> list[Row]:
         """The labels of these rows, as the record holds them."""

@@ -32,18 +32,28 @@ def describe_data(model: FittedModel, response: Response, sample: Sample, by: st
     factors = _factors(model)
     strata: Strata = [(Stratum(kind="all", rows=len(sample)), np.ones(len(sample), dtype=bool))]
     if by is not None:
-        strata += _split(
-            _as_described(columns.pop(by) if by in columns else sample.columns[by], by in factors)
+        known = ~sample.filled([by])
+        split = _as_described(
+            (columns.pop(by) if by in columns else sample.columns[by])[known], by in factors
         )
+        for stratum, part in _split(split):
+            strata.append((stratum, rows := known.copy()))
+            rows[known] = part
+        if not known.all():
+            strata.append((Stratum(kind="missing", rows=int((~known).sum())), ~known))
 
     variables: list[DescribedVariable] = []
     for name, column in columns.items():
+        seen: Mask | slice = ~sample.gaps[name] if name in sample.gaps else slice(None)  # no filled value
+        column, own = column[seen], [(one, rows[seen]) for one, rows in strata]
         if name != shown or response.event is not None:
             column = _as_described(column, name in factors)
         if isinstance(column, pd.Categorical):
-            described = _levels(name, column, strata, model.outcome.shares)
+            described = _levels(name, column, own, model.outcome.shares[seen])
         else:
-            described = _numbers(name, column, strata, response.sampling)
+            described = _numbers(
+                name, column, own, None if response.sampling is None else response.sampling[seen]
+            )
         if sum(len(one.lines) for one in [*variables, described]) > MOST_LINES:
             break
         variables.append(described)
@@ -164,7 +174,7 @@ def _numbers(name: str, column: np.ndarray, strata: Strata, sampling: Floats | N
             [mean, np.sqrt(np.average((part - mean) ** 2, weights=weights) / (1 - 1 / len(part)))]
         )
 
-    cells = [summarise(rows) if one.rows >= FEWEST_ROWS else np.empty(0) for one, rows in strata]
+    cells = [summarise(rows) if rows.sum() >= FEWEST_ROWS else np.empty(0) for _, rows in strata]
     spread = (float(np.ptp(cells[0])) if skewed and len(cells[0]) else 0) or sd
     places = decimals(spread, 3 if spread >= 10 else 2) if spread else 0
     if is_date or (skewed and not (np.concatenate(cells) % 1).any()):

@@ -13,7 +13,7 @@ from selreport.core import FittedModel, Uncertainty, critical
 from selreport.core.basis import column_sds
 from selreport.data import Column, clock, level_name
 from selreport.findings.learning import variance_metric
-from selreport.findings.scenarios import MOST_ROWS, Average, Scenarios
+from selreport.findings.scenarios import MOST_ROWS, Average, Scenarios, pooled_averages
 from selreport.numbers import span
 from selreport.record.effects import Curve, Effect, Effects, EffectSize, TermTest
 from selreport.record.model import Ratio
@@ -37,7 +37,8 @@ class Contrasts:
         scenarios = sum(len(values) for values, _ in self.values.values())
         rows = np.clip(MOST_CELLS // max(1, scenarios * len(model.design.columns)), CURVE_ROWS, MOST_ROWS)
         self.scenarios = Scenarios(model, np.asarray(model.coefficients), validator, int(rows))
-        self.averages = self.scenarios.averages({name: values for name, (values, _) in self.values.items()})
+        settings = {name: values for name, (values, _) in self.values.items()}
+        self.averages = pooled_averages(self.scenarios, validator, errors, settings)
 
     @property
     def of_log(self) -> bool:
@@ -55,7 +56,7 @@ class Contrasts:
 
     def of(self, name: str) -> Iterator[Effect]:
         (_, labels), (start, *ends) = self.values[name], self.averages[name]
-        numeric = not _has_levels(self.model, name, self.validator.sample.columns[name])
+        numeric = not _has_levels(self.model, name, self.validator.sample.values(name))
         for label, end in zip(labels[1:], ends, strict=True):
             change = original = ratio = None
             if np.isfinite(end.mean[0] - start.mean[0]) and self._is_determined((end.eta - start.eta)[1:]):
@@ -77,8 +78,10 @@ class Contrasts:
     def estimate(self, with_gradient: Floats) -> EffectSize:
         value, error, reach = with_gradient[0], np.nan, np.nan
         if self.errors:
-            error = self.errors.of(with_gradient[1:][None, self.errors.columns])[0]
-            reach = critical(self.errors.df) * error
+            error, df = self.errors.of_estimate(
+                *np.split(with_gradient[1:], [len(self.model.design.columns)])
+            )
+            reach = critical(df) * error
         return EffectSize(
             estimate=value, std_error=finite(error), low=finite(value - reach), high=finite(value + reach)
         )
@@ -105,7 +108,7 @@ class Contrasts:
 
     def _is_determined(self, change: Floats) -> bool:
         """Whether a change of the columns keeps them as they were related in the rows fitted."""
-        return bool((np.abs(self._aliases @ change) < 1e-7).all())
+        return bool((np.abs(self._aliases @ change[: len(self.model.design.columns)]) < 1e-7).all())
 
 
 def describe_effects(model: FittedModel, validator: Validator, errors: Uncertainty | None) -> Effects | None:
@@ -130,7 +133,7 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
         importance=importance,
         curves=curves[:MOST_CURVES],
         curves_left_out=len(curves[MOST_CURVES:]),
-        tests=list(_term_tests(model, model.coefficients, errors)) if errors else [],
+        tests=list(_term_tests(model, errors.centre(model.coefficients), errors)) if errors else [],
         rows=len(contrasts.scenarios.rows),
     )
 
@@ -143,7 +146,9 @@ def _has_levels(model: FittedModel, name: str, column: Column) -> bool:
 
 def _values(model: FittedModel, name: str, validator: Validator) -> tuple[Column, list[str]]:
     """The values to compare, with their names: the reference and the other levels, or two quartiles."""
-    column = validator.sample.columns[name]
+    column, sampling = validator.sample.values(name), validator.response.sampling
+    if sampling is not None:
+        sampling = sampling[~validator.sample.filled([name])]
     if _has_levels(model, name, column):
         rows = np.unique(getattr(column, "codes", column), return_index=True)[1]
         labels = [level_name(one) if isinstance(one, float) else str(one) for one in column[rows].tolist()]
@@ -157,7 +162,7 @@ def _values(model: FittedModel, name: str, validator: Validator) -> tuple[Column
                 return column[np.array([places[level] for level in ordered])], ordered
         return column[rows], labels
     for tail in (0.25, 0.05, 0):  # further out if most rows share one value
-        values = _quantiles(column, np.array([tail, 1 - tail]), validator.response.sampling)
+        values = _quantiles(column, np.array([tail, 1 - tail]), sampling)
         if values[0] != values[1]:
             break
     if values.dtype.kind == "M":
@@ -196,7 +201,7 @@ def _importance(contrasts: Contrasts) -> dict[str, float]:
 def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
     """For the quantities that do not enter as a straight line."""
     model, validator = contrasts.model, contrasts.validator
-    columns = validator.sample.columns
+    columns = {name: validator.sample.values(name) for name in variables}
     transformed = {
         name for term in model.formula.terms for one in term.factors if one.args for name in one.variables
     }
@@ -215,7 +220,7 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
     if not grids:
         return []
     curves, scenarios = [], Scenarios(model, contrasts.scenarios.coefficients, validator, CURVE_ROWS)
-    for name, averages in scenarios.averages(grids).items():
+    for name, averages in pooled_averages(scenarios, validator, contrasts.errors, grids).items():
         x = np.asarray(grids[name])
         x = 1970 + x.astype("datetime64[s]").astype(float) / 31_556_952 if x.dtype.kind == "M" else x
         eta, means = np.array([(one.eta[0], one.original[0]) for one in averages]).T
@@ -243,17 +248,18 @@ def _term_tests(model: FittedModel, coefficients: Floats, errors: Uncertainty) -
         # In orthonormal axes, neither units nor collinearity can make the covariance look singular.
         axes, factor = np.linalg.qr(errors.transform[tested].T)
         values = np.linalg.solve(factor.T, coefficients[errors.columns[tested]])
-        variances, directions = np.linalg.eigh(axes.T @ errors.covariance @ axes)
+        covariance, freedom = errors.jointly(axes)
+        variances, directions = np.linalg.eigh(covariance)
         p, wald = None, np.sum((values @ directions) ** 2 / variances)
         if df <= errors.df and variances[0] > 1e-10 * variances[-1]:
-            if np.isinf(errors.df):
+            if np.isinf(freedom):
                 p = scipy.special.chdtrc(df, wald)
             elif errors.kind in ("cluster-robust", "HAC"):
                 # Hotelling's, since the covariance itself is estimated from few units.
                 spare = errors.df - df + 1
-                p = scipy.special.fdtrc(df, spare, wald * spare / (df * errors.df))
+                p = scipy.special.fdtrc(df, min(spare, freedom), wald * spare / (df * errors.df))
             else:
-                p = scipy.special.fdtrc(df, errors.df, wald / df)
+                p = scipy.special.fdtrc(df, freedom, wald / df)
         yield TermTest(
             term=term.name,
             variables=list(term.variables),

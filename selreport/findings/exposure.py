@@ -29,7 +29,7 @@ def needs_robust_errors(model: FittedModel, validator: Validator) -> bool:
 def _first_effect(variable: str, model: FittedModel, validator: Validator, robust: bool) -> Effect | None:
     if model.coefficients is None or variable not in model.predictors:
         return None
-    errors = model.uncertainty(validator.sample, robust=robust)
+    errors = validator.uncertainty(model, robust=robust)
     return next(Contrasts(model, validator, errors, [variable]).of(variable), None)
 
 

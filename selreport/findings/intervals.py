@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import scipy
 
-from selreport.arrays import Floats, Ints, stream, thinned
+from selreport.arrays import Floats, Ints, Mask, stream, thinned
 from selreport.core import Family, FittedModel, Response, Sample, Uncertainty, critical
 from selreport.core.predictive import LEVELS, predictive
 from selreport.findings.spread import fit_ramps, log_variance
@@ -30,16 +30,18 @@ def describe_intervals(
     held_out: HeldOut,
     sample: Sample,
 ) -> Intervals:
-    spread = _spread(model, chosen, errors, response, held_out)
+    spread = _spread(model, chosen, errors, response, held_out, sample.filled(model.predictors))
     uneven = isinstance(spread, Spread) and any(ramp.chi_square > CLEARLY for ramp in spread.ramps)
     return Intervals(
-        covariance=errors and _covariance(model, errors, sample, held_out.units, uneven), spread=spread
+        covariance=errors
+        and _covariance(model, errors, sample, held_out.units, uneven or model.design.has_fills),
+        spread=spread,
     )
 
 
-def spread_sources(eta: Floats, offset: Floats, precisions: Floats, matrix: Floats) -> Floats:
+def spread_sources(eta: Floats, offset: Floats, precisions: Floats, matrix: Floats, filled: Mask) -> Floats:
     """All that the spread of errors may depend on, in the order in which a `Ramp` counts it."""
-    return np.vstack([eta - offset, offset, np.log(precisions), matrix.T]).T
+    return np.vstack([eta - offset, offset, np.log(precisions), matrix.T, filled]).T
 
 
 def leverage(family: Family, eta: Floats, std_errors: Floats, variance: Floats) -> Floats:
@@ -75,7 +77,7 @@ def _covariance(
         columns=errors.columns.tolist(),
         steps=steps.tolist(),
         packed=pack((root / steps[:, None])[np.triu_indices(width)]),
-        critical=critical(errors.df),
+        critical=critical(min(errors.df_of(matrix))),
         correction_error=_correction_error(model, units),
         caveats=caveats,
     )
@@ -99,7 +101,12 @@ def _correction_error(model: FittedModel, units: Units) -> float:
 
 
 def _spread(
-    model: FittedModel, chosen: ChosenModel, errors: Uncertainty | None, response: Response, held_out: HeldOut
+    model: FittedModel,
+    chosen: ChosenModel,
+    errors: Uncertainty | None,
+    response: Response,
+    held_out: HeldOut,
+    filled: Mask,
 ) -> Spread | Literal["binary", "too few rows", "too few groups"]:
     if response.event is not None:
         return "binary"
@@ -122,7 +129,9 @@ def _spread(
         # Left out of the fit, a row of leverage h has an error of 1 / (1 - h) times its variance.
         std_errors = errors.of(matrix[:, errors.columns])
         variance /= 1 - leverage(family, eta, std_errors, dispersion * variance).clip(max=0.5)
-    sources = spread_sources(eta, model.offset[rows], outcome.precisions, matrix[:, _built(model, chosen)])
+    sources = spread_sources(
+        eta, model.offset[rows], outcome.precisions, matrix[:, _built(model, chosen)], filled[rows]
+    )
     # Roots of errors bear heavy tails better, but where zeros are common only squares follow the variance.
     ramps = fit_ramps(
         misses / np.sqrt(variance), sources, shares, units, 2 if family.has_point_masses else 0.5

@@ -51,7 +51,7 @@ def operational_limits(
         collect = "segment"
     return Limits(
         variables=[
-            _variable(model, name, validator.sample.columns[name], options.costs.get(name))
+            _variable(model, name, validator.sample.values(name), options.costs.get(name))
             for name in step.variables[:MOST_VARIABLES]
         ],
         variable_count=len(step.variables),

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, stream
-from selreport.core import FittedModel, Outcome
+from selreport.core import FittedModel, Outcome, Uncertainty
 from selreport.core.outcome import back_transform
+from selreport.core.pooling import Pooled
 from selreport.data import Column, Columns
 from selreport.formula import apply_blueprint
 from selreport.validation import Validator
@@ -21,7 +22,10 @@ Mean = Callable[[Floats], Floats]
 
 
 class Average(NamedTuple):
-    """Over the rows, in one scenario. Each is the value, followed by its gradient in the coefficients."""
+    """Over the rows, in one scenario. Each is the value, followed by its gradient in the coefficients.
+
+    If it is pooled, the value in each imputation follows.
+    """
 
     eta: Floats
     mean: Floats  # as `predict` gives it
@@ -115,6 +119,26 @@ class Scenarios:
         mean = through(self.mean, self.model.outcome.scale is not None)
         original = through(self.original, True) if self.transformed else mean
         return Average(average(eta, self.weights, self.centre.copy()), mean, original)
+
+
+def pooled_averages(
+    scenarios: Scenarios, validator: Validator, errors: Uncertainty | None, settings: Mapping[str, Column]
+) -> dict[str, list[Average]]:
+    """The scenarios' averages or, if the errors are pooled, their means over the imputations."""
+    if not isinstance(errors, Pooled):
+        return scenarios.averages(settings)
+    each = []
+    for fit, columns in errors.completions():
+        completed = replace(validator, sample=replace(validator.sample, columns=columns))
+        each.append(
+            Scenarios(fit, np.asarray(fit.coefficients), completed, len(scenarios.rows)).averages(settings)
+        )
+    pooled = {}
+    for name in settings:
+        stack = np.array([one[name] for one in each])  # imputations x values x kinds of average x numbers
+        joined = np.concatenate([stack.mean(axis=0), np.moveaxis(stack[..., 0], 0, -1)], axis=-1)
+        pooled[name] = [Average(*one) for one in joined]
+    return pooled
 
 
 def _mean_of(outcome: Outcome, fitted: Floats) -> Mean:

@@ -41,8 +41,9 @@ def by_columns(
     sample: Sample,
     rows: Ints | Mask | slice = slice(None),
 ) -> Iterator[Division]:
+    observed = sample.observed
     for name in dict.fromkeys([*options.segments, *sorted(model.step.variables)]):
-        column = sample.columns.get(name)
+        column = observed.get(name)
         if column is None and (found := table.find(name)):  # a test table need not have a declared one
             try:
                 column = table.columns([found])[found][sample.origins]

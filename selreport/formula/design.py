@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
@@ -16,8 +16,10 @@ from selreport.errors import FitError, FormulaError
 from selreport.formula import limits
 from selreport.formula.blocks import Blocks, Group, code_terms, group_width, groups_of, term_positions
 from selreport.formula.evaluation import Evaluator, Expression, errors_at, require_finite, total_offset
+from selreport.formula.filling import Filler
 from selreport.formula.from_patsy import chosen_level
 from selreport.formula.model import Formula
+from selreport.formula.refilling import Refiller
 from selreport.formula.relearning import Relearner, factors_to_relearn
 from selreport.formula.syntax import quote
 from selreport.formula.terms import Term
@@ -48,6 +50,12 @@ class Design:
     _kinds: dict[str, Kind] = field(repr=False)
     _levels: dict[str, tuple[str, ...]] = field(repr=False)
     _states: dict[str, State] = field(repr=False)
+    _refiller: Refiller | None = field(default=None, repr=False)
+
+    @property
+    def has_fills(self) -> bool:
+        """Whether some column rests on filled values."""
+        return self._refiller is not None
 
     def matrix(self, rows: slice | Ints = slice(None)) -> Floats:
         """A fresh Fortran-ordered array of rows by columns."""
@@ -72,7 +80,8 @@ class Design:
         that fails gets the columns that all rows give.
         """
         columns = np.empty((len(train), len(self.relearned), self.n_rows))
-        if failures := self._relearner.fill(columns, train):
+        failures = self._refiller.fill(columns, train) if self._refiller else {}
+        if failures := failures | self._relearner.fill(columns, train):
             columns[list(failures)] = [self._vectors[place] for place in self.relearned]
         return columns, failures
 
@@ -82,6 +91,24 @@ class Design:
         if failures:
             raise FitError(failures[0])
         return columns[0]
+
+    def columns_at(self, table: Columns, variable: str | None = None) -> tuple[Ints, Floats]:
+        """Which columns rest on filled values, or on this variable; and their values for `table`."""
+        assert self._refiller
+        parts = list(self._refiller.at(table, self._states, variable))
+        if not parts:  # a factor with one level
+            return np.empty(0, dtype=np.intp), np.empty((0, len(next(iter(table.values())))))
+        return np.concatenate([self.relearned[at] for at, _ in parts]), np.vstack([one for _, one in parts])
+
+    def at(self, table: Columns) -> "Design":
+        """With other values in the gaps, and the same knots. It is for one fit, and not for resampling."""
+        fresh = dict(zip(*self.columns_at(table), strict=True))
+        return replace(self, _vectors=[fresh.get(place, one) for place, one in enumerate(self._vectors)])
+
+    def take(self, rows: Ints) -> "Design":
+        """These rows, with the same knots. It is for one fit, and not for resampling."""
+        offset = None if self.offset is None else self.offset[rows]
+        return replace(self, n_rows=len(rows), offset=offset, _vectors=[one[rows] for one in self._vectors])
 
     @cached_property
     def blueprint(self) -> Blueprint:
@@ -104,8 +131,9 @@ class Design:
 class Designs:
     """Builds designs over one set of complete rows. What two of them have in common is computed once."""
 
-    def __init__(self, columns: Columns, rows: pd.Index) -> None:
-        self._columns, self._rows = columns, rows
+    def __init__(self, columns: Columns, rows: pd.Index, filler: Filler | None = None) -> None:
+        """`filler` made any filled values in the columns, and makes them again for each training set."""
+        self._columns, self._rows, self.filler = columns, rows, filler
         self._evaluator = Evaluator(columns, rows, fitting=True)
         self._values: dict[str, Value] = {}
         self._blocks = Blocks(self._values, rows)
@@ -129,12 +157,15 @@ class Designs:
         self._require_room(formula.intercept + sum(widths))
 
         changing = factors_to_relearn(formula) if any(part.learns for part in calls) else set()
+        gaps = set(self.filler.gaps if self.filler else ())
+        changing |= {key for key, factor in factors.items() if not gaps.isdisjoint(factor.variables)}
         interacts = bool(formula.terms) and len(formula.terms[-1].factors) > 1
         positions = term_positions(formula.terms) if interacts else {}
         names, vectors = (["Intercept"], [self._ones]) if formula.intercept else ([], [])
         terms: list[DesignTerm] = []
         relearned: list[int] = []
         redone: list[tuple[Term, Group, slice]] = []
+        refilled: list[tuple[Term, Group, slice]] = []
         for term, groups in zip(formula.terms, coded, strict=True):
             start = len(names)
             if groups is None and (key := term.factors[0].key) not in changing:
@@ -147,7 +178,8 @@ class Designs:
                 if len(vectors) > len(names) and any(factor.key in changing for factor, _ in group):
                     first = len(relearned)
                     relearned += range(len(names), len(vectors))
-                    redone.append((term, group, slice(first, len(relearned))))
+                    place = slice(first, len(relearned))
+                    (redone if gaps.isdisjoint(term.variables) else refilled).append((term, group, place))
                 names += self._blocks.names(group)
             categorical = all(isinstance(values[factor.key], Categories) for factor in term.factors)
             columns = slice(start, len(names))
@@ -177,6 +209,9 @@ class Designs:
             {name: self._kinds[name] for name in formula.variables if name in self._kinds},
             {factor.key: value.levels for factor, value in grouping.items()},
             {part.key: states[part.key] for part in stateful if part.key in states},
+            Refiller(refilled, self.filler, self._evaluator, self._blocks)
+            if self.filler and refilled
+            else None,
         )
 
     def _factor(self, factor: Expression) -> Value:

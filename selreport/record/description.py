@@ -8,7 +8,7 @@ from selreport.record.base import Part
 class Stratum(Part):
     """One column of the table: all rows, one level, the levels too rare for a column, or a range."""
 
-    kind: Literal["all", "level", "others", "range"]
+    kind: Literal["all", "level", "others", "missing", "range"]
     rows: int
     level: str | None = None
     above: float | None = None

@@ -49,7 +49,8 @@ class Covariance(Part):
 class Ramp(Part):
     """Between `low` and `high`, the log of the errors' variance rises with one source at this slope."""
 
-    source: int  # 0: the linear predictor less its offset; 1: the offset; 2: the log weight; then the columns
+    # 0: the linear predictor less its offset; 1: the offset; 2: the log weight; the columns; 1 for a gap.
+    source: int
     low: float
     high: float
     slope: float

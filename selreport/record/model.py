@@ -4,6 +4,7 @@ from typing import Literal
 
 from selreport.record.base import Part
 from selreport.record.blueprint import Blueprint
+from selreport.record.filling import Filling
 from selreport.study.options import FamilyName, LinkName
 
 Errors = Literal["classical", "robust", "cluster-robust", "HAC", "none"]
@@ -20,6 +21,11 @@ class Coefficient(Part):
     p_value: float | None
     column_sd: float  # 0 for the intercept; puts effects on one scale
     readable: bool  # False for the intercept and for spline or polynomial columns, which mean little alone
+    predicts_with: float | None = None  # in place of an estimate that is pooled over imputations
+
+    @property
+    def in_equation(self) -> float:
+        return (self.estimate or 0.0) if self.predicts_with is None else self.predicts_with
 
 
 class BackTransform(Part):
@@ -60,3 +66,4 @@ class ChosenModel(Part):
     aliases: list[Alias]
     blueprint: Blueprint
     built_columns: list[str] | None  # those that the blueprint makes, if a penalty left it fewer than all
+    filling: Filling | None = None  # with `impute`

@@ -7,6 +7,7 @@ from selreport.record.charts import Charts
 from selreport.record.description import Description
 from selreport.record.effects import Effects, Exposure
 from selreport.record.findings import Check, Limits, Performance, Stability, Verdict
+from selreport.record.gaps import Gaps
 from selreport.record.intervals import Intervals
 from selreport.record.metrics import Metrics
 from selreport.record.model import ChosenModel
@@ -41,6 +42,7 @@ class Results(Part):
     exposure: Exposure | None = None
     intervals: Intervals | None = None  # earlier records have none
     description: Description | None = None
+    gaps: Gaps | None = None  # those that `impute` filled
 
 
 class Record(Results):

@@ -46,7 +46,7 @@ def comparison_context(display: Display, choice: Choice, selected: str) -> dict[
 
 
 def report_context(results: Results) -> dict[str, Any]:
-    record = results.model_dump(mode="json", exclude={"evidence": True, "model": {"blueprint"}})
+    record = results.model_dump(mode="json", exclude={"evidence": True, "model": {"blueprint", "filling"}})
     context = record | comparison_context(Display.of(results), results.choice, results.selected)
     return context | {
         "evidence": list(context["rows"].values()),

@@ -58,7 +58,7 @@ def _digits(results: Results) -> int:
         scale = math.sqrt(model.dispersion or 0) if model.back_transform else response.sd
     elif model.link == "inverse":
         scale = 1 / response.mean
-    largest = max((abs(one.estimate or 0) * (one.column_sd or 1) for one in model.coefficients), default=0)
+    largest = max((abs(one.in_equation) * (one.column_sd or 1) for one in model.coefficients), default=0)
     return _enough(DIGITS, largest, scale or 1)
 
 

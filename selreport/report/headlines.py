@@ -9,6 +9,7 @@ from selreport.record.results import Results
 
 MOST_HEADLINES = 3
 MOST_TABLE_ROWS, MOST_LEVELS = 30, 6
+MOST_COMPARED = 12  # with their complete-case results
 
 
 def effect_cases(results: Results) -> dict[str, Any] | None:
@@ -42,6 +43,9 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
         "tests": [dict(test) for test in effects.tests if by_variable.keys() & test.variables],
         "curves": [curve.variable for curve in effects.curves if curve.variable in by_variable],
     }
+    if results.gaps and (complete := results.gaps.complete_case):
+        beside = dict(zip(map(id, effects.contrasts), complete, strict=True))
+        says["complete_case"] = [(case(one), case(beside[id(one)])) for one in table[:MOST_COMPARED]]
     if exposure := results.exposure:
         own = exposure.candidates[results.selected]
         others = [

@@ -83,6 +83,7 @@ class Options(ReadingOptions):
         None, description="A column that says how many units of the population each row stands for."
     )
     frequency: str | None = Field(None, description="A column that counts how often each row occurred.")
+    impute: bool = Field(False, description="Keep the rows whose predictors have gaps, and fill those.")
 
     loss: LossName | None = Field(
         None, description="What cross-validation scores: mse, log_loss or deviance, by family."

@@ -10,6 +10,7 @@ from selreport.errors import DataError, SelreportError, StudyError, listing
 from selreport.study import Candidate, Options
 from selreport.validation.candidates import CandidateSet
 from selreport.validation.choice import asked_for
+from selreport.validation.imputing import require_imputable
 from selreport.validation.rules import CRITERIA
 from selreport.validation.sealed import seal, seal_table
 from selreport.validation.summary import Summary
@@ -33,12 +34,16 @@ def run_comparison(
         formulas = candidates.remaining.values()
         complete, exclusions = rows.shared(formulas)
         sample, sealed = complete, None
+        if options.impute:
+            require_imputable(candidates, complete)
         if options.test_size is not None:
             sample, sealed = seal(
                 complete, exclusions, Validator.on(candidates, complete, workers).response, options
             )
         elif options.test_data is not None:
             sealed = seal_table(table.open_new_rows(options.test_data), complete, formulas, options)
+        if options.impute and sample is not complete:
+            require_imputable(candidates, sample)
         likelihood = defending and options.deciding_rule in CRITERIA
         validator = Validator.on(candidates, sample, workers)
         if options.threshold is not None and not validator.response.is_probability:
@@ -78,9 +83,10 @@ def _refusal_for_rows(candidates: CandidateSet, rows: TableRows) -> str | None:
             f"one of its transforms ({listing([part.name for part in parts if part.args])}) has no value in "
             "the rest"
         )
+    way_out = "Set 'impute'" if any(lost.get(name) for name in rows.fillable) else "Fill those gaps"
     return (
         f"Candidate {fullest!r} could use {counts[fullest]:,} rows, but only {shared:,} are also complete "
-        f"for {listing(rivals or ['its rivals'])}, and all must share their rows: {cause}. Fill those gaps "
+        f"for {listing(rivals or ['its rivals'])}, and all must share their rows: {cause}. {way_out} "
         "or drop those terms. To study the complete rows alone, remove the others from the table."
     )
 

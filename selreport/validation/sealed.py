@@ -123,8 +123,9 @@ def _refuse_copies(sample: Sample, test: Sample) -> None:
 def join(sample: Sample, test: Sample) -> Sample:
     """The fitting rows, then the test rows, with only what a fit needs."""
     columns: dict[str, Column] = {}
+    observed = sample.observed
     for name, column in test.columns.items():
-        pair = [sample.columns[name], column]
+        pair = [observed[name], column]
         categorical = isinstance(column, pd.Categorical)
         columns[name] = union_categoricals(pair, ignore_order=True) if categorical else np.concatenate(pair)
     weights, sampling = (

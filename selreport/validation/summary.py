@@ -64,7 +64,7 @@ class Summary:
     def model(self) -> ChosenModel:
         with numerics():
             model, validator = self.results.model(self.index), self.validator
-            return model.record(validator.designs, model.uncertainty(validator.sample))
+            return model.record(validator.designs, validator.uncertainty(model))
 
     @cached_property
     def response(self) -> ResponseSummary:

@@ -1,12 +1,12 @@
 """Fitting and cross-validating candidates on one sample."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from selreport.arrays import Mask
-from selreport.core import Family, FittedModel, Learner, Outcome, Response, Sample
+from selreport.core import Family, FittedModel, Learner, Outcome, Response, Sample, Uncertainty
 from selreport.core.encoding import make_response
 from selreport.errors import FitError, StudyError
 from selreport.formula import Design, Designs, parse_formula
@@ -14,6 +14,7 @@ from selreport.models import make_learner
 from selreport.study import Candidate, Model
 from selreport.validation.candidates import CandidateSet, naming
 from selreport.validation.crossvalidation import LARGEST_LOSS, FoldResults, RefitInputs, cross_validate
+from selreport.validation.imputing import Imputations, make_filler
 from selreport.validation.results import CVResults, Entry
 from selreport.validation.splits import Splits, make_splits
 from selreport.validation.workers import Task, Workers
@@ -27,11 +28,32 @@ class Validator:
     response: Response
     families: Mapping[str, Family]  # by candidate
     workers: Workers
+    _imputations: dict[tuple[str, Family, float | None], Imputations] = field(default_factory=dict)
 
     @classmethod
     def on(cls, candidates: CandidateSet, sample: Sample, workers: Workers) -> "Validator":
+        if filler := make_filler(candidates, sample) if candidates.options.impute else None:
+            sample = replace(sample, columns=sample.columns | filler.filled, gaps=filler.gaps)
         response, families = make_response(candidates.specs, candidates.formulas, sample, candidates.options)
-        return cls(candidates, sample, Designs(sample.columns, sample.rows), response, families, workers)
+        return cls(
+            candidates, sample, Designs(sample.columns, sample.rows, filler), response, families, workers
+        )
+
+    def imputations(self, model: FittedModel) -> Imputations | None:
+        """None unless the model rests on filled values."""
+        if not (model.design.has_fills and self.sample.filled(model.predictors).any()):
+            return None
+        if (key := (model.formula.text, model.family, model.step.penalty)) not in self._imputations:
+            self._imputations[key] = Imputations(
+                model, self.candidates, self.sample, self.designs, self.response
+            )
+        return self._imputations[key]
+
+    def uncertainty(self, model: FittedModel, *, robust: bool = False) -> Uncertainty | None:
+        """The model's own or, if it rests on filled values, that pooled over imputations."""
+        own = model.uncertainty(self.sample, robust=robust)
+        imputations = own and self.imputations(model)
+        return imputations.pooled(own, robust) if own and imputations else own
 
     def fit_all(self) -> tuple[dict[str, Learner], dict[str, str]]:
         """Each candidate's learner or, where it cannot be fitted, the reason."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Mask
 from selreport.checks import GRAVITY, SIGNIFICANT, Finding, Status, check, finding
-from selreport.core import Response, two_sided
+from selreport.core import Response, Sample, two_sided
 from selreport.core.exclusions import TableRows
 from selreport.formula import Formula
 from selreport.validation import CVResults
@@ -18,10 +18,29 @@ from selreport.validation.sealed import SealedRows
 CAUTION, FAIL = 0.2, 0.5  # of the rows
 UNKNOWN = 0.1  # of the rows, lost without an outcome to compare
 SHIFT = 0.05  # in the mean outcome: relative for a rate, else in standard deviations
+MOSTLY_FILLED = 0.5  # of one variable's values
 
 
 @check("excluded-rows")
 def excluded_rows(
+    results: CVResults,
+    index: int,
+    candidates: CandidateSet,
+    rows: TableRows,
+    sealed: SealedRows | None,
+    sample: Sample,
+) -> Finding:
+    found = _lost_anywhere(results, index, candidates, rows, sealed)
+    shares = {name: sample.gaps[name].mean() for name in results.predictors(index) if name in sample.gaps}
+    emptiest = max(shares.items(), key=lambda pair: pair[1], default=None)
+    mostly = emptiest if emptiest and emptiest[1] >= MOSTLY_FILLED else None
+    facts = {"kept": sample.filled(sample.gaps).sum(), "mostly_filled": mostly, "loses": found.is_open}
+    return replace(
+        found, status="caution" if mostly and not found.is_open else found.status, facts=found.facts | facts
+    )
+
+
+def _lost_anywhere(
     results: CVResults, index: int, candidates: CandidateSet, rows: TableRows, sealed: SealedRows | None
 ) -> Finding:
     lost_from = partial(_lost, candidates.remaining, results.entries[index].candidate, results.response)
@@ -52,6 +71,8 @@ def _lost(formulas: Mapping[str, Formula], own: str, response: Response, rows: T
         status = "fail" if share >= FAIL else "caution"
     sizes = {name: int(rows.counts @ gaps) for name, gaps in rows.gaps_of(formulas.values()).items()}
     spare = rows.usable([formulas[own]]) & lost
+    others = [gaps for name, gaps in rows.gaps_of(formulas.values()).items() if name not in rows.fillable]
+    fillable = [gaps for name, gaps in rows.gaps_of(formulas.values()).items() if name in rows.fillable]
     return finding(
         status,
         p=p,
@@ -60,6 +81,7 @@ def _lost(formulas: Mapping[str, Formula], own: str, response: Response, rows: T
         gaps=sorted(((name, size) for name, size in sizes.items() if size), key=lambda gap: -gap[1]),
         rivals=[name for name, formula in formulas.items() if (spare & ~rows.usable([formula])).any()],
         spare=rows.counts @ spare,
+        fillable=rows.counts @ (lost & np.any(fillable, axis=0) & ~np.any(others, axis=0)),
         means=means,
         compared=rows.counts @ (lost & known),
         unknown=unknown,

@@ -10,6 +10,7 @@ from selreport.checks.fitness.hidden_structure import copied_rows, counted_copie
 from selreport.core import FittedModel, Response, Sample
 from selreport.core.metrics import auc
 from selreport.data import Column
+from selreport.formula import Designs
 from selreport.validation import CVResults, HeldOut, Shortcuts, Validator
 
 CAUTION, FAIL = 0.975, 0.995  # one predictor's R², or its AUC for a binary response
@@ -29,7 +30,7 @@ def leakage(
     shortcuts: Shortcuts,
 ) -> Finding:
     response, sample, options = validator.response, validator.sample, validator.candidates.options
-    name, strength = _strongest_predictor(model, response, sample)
+    name, strength = _strongest_predictor(model, response, sample, validator.designs)
     leaks = []
     if strength >= CAUTION:
         leaks.append(finding("fail" if strength >= FAIL else "caution", effect=strength, kind="predictor"))
@@ -65,12 +66,17 @@ def leakage(
     )
 
 
-def _strongest_predictor(model: FittedModel, response: Response, sample: Sample) -> tuple[str, float]:
+def _strongest_predictor(
+    model: FittedModel, response: Response, sample: Sample, designs: Designs
+) -> tuple[str, float]:
     """By R², on the scale scored or the scale fitted; for a binary response, by AUC."""
     columns, outcome = sample.columns, model.outcome
     scales = [response.y] if outcome.scale is None else [response.y, outcome.y]
     centred = [(y - y.mean()) / np.linalg.norm(y - y.mean()) for y in scales]
-    names = sorted(model.predictors)
+    # What fills a gap can leak into the model through it.
+    names = sorted(
+        {*model.predictors, *(designs.filler.observed if designs.filler and model.design.has_fills else ())}
+    )
     strengths = {name: max(_explained(columns[name], y) for y in centred) for name in names}
     if response.is_binary:
         leaders = sorted(names, key=lambda name: -strengths[name])[:3]

@@ -10,10 +10,10 @@ from selreport.arrays import Floats, Ints, Mask, finite
 from selreport.core import Family, FittedModel, Outcome, Residuals, Sample, Uncertainty, critical, two_sided
 from selreport.core.basis import column_sds, gram, make_basis, readable_columns
 from selreport.core.inference import uncertainty
-from selreport.errors import FitError
+from selreport.errors import FitError, SelreportError
 from selreport.formula import Design, Designs
 from selreport.models.glm import independent
-from selreport.models.glm.firth import maximise_despite_separation
+from selreport.models.glm.firth import firth, maximise_despite_separation
 from selreport.models.glm.newton import maximise
 from selreport.record.model import Alias, BackTransform, ChosenModel, Coefficient, NoIndependentFit
 
@@ -72,6 +72,27 @@ class GLMFit(FittedModel):
         step = replace(self.step, k=k, loglik=None, deviance=fit.deviance, fitted=fit.outcome.fitted(fit.eta))
         return GLMFit(self.design, fit.outcome, step, fit.eta, basis.coefficients(fit.coordinates))
 
+    def refitted(self, design: Design, outcome: Outcome) -> FittedModel | None:
+        if self.penalised:  # its residuals are those of a refit
+            eta = design.matrix() @ self.coefficients + design.offset_or_zeros
+            return replace(self, design=design, outcome=outcome, eta=eta)
+        if design.n_rows <= len(self.estimated):
+            return None
+        basis = make_basis(design, outcome.weights, self.estimated)
+        if basis.rank < len(self.estimated):
+            return None
+        try:
+            fit = (firth if self.separated else maximise_despite_separation)(
+                basis.matrix(), outcome, design.offset_or_zeros
+            )
+        except FitError:
+            return None
+        step = replace(self.step, loglik=None, deviance=fit.deviance, fitted=fit.outcome.fitted(fit.eta))
+        coefficients = basis.coefficients(fit.coordinates)
+        return replace(
+            self, design=design, outcome=fit.outcome, step=step, eta=fit.eta, coefficients=coefficients
+        )
+
     def with_column(self, column: Floats) -> Floats | None:
         if (residuals := self.residuals) is None:
             return None
@@ -102,6 +123,11 @@ class GLMFit(FittedModel):
         return independent.gap(self)
 
     def to_statsmodels(self, errors: Uncertainty | None) -> Any:
+        if errors and self.design.has_fills:
+            raise SelreportError(
+                "These coefficients are pooled over imputations, and a statsmodels result is one fit to one "
+                "table. Use .coefficients and .predict(), or drop 'impute'."
+            )
         return independent.result(self, errors)
 
     def needed_design(self, designs: Designs) -> Design:
@@ -112,8 +138,11 @@ class GLMFit(FittedModel):
         design, family, scale, estimates = self.design, self.family, self.outcome.scale, self.coefficients
         std_errors, reach, p_values = np.full((3, len(estimates)), np.nan)
         if errors:
-            std_errors[errors.columns] = errors.of(np.eye(len(errors.columns)))
-            reach, p_values = std_errors * critical(errors.df), two_sided(estimates / std_errors, errors.df)
+            estimates, each = errors.centre(estimates), np.eye(len(errors.columns))
+            std_errors[errors.columns] = errors.of(each)
+            for column, df in zip(errors.columns, errors.df_of(each), strict=True):
+                reach[column] = std_errors[column] * critical(df)
+                p_values[column] = two_sided(estimates[column] / std_errors[column], df)
         sds, readable = column_sds(design), readable_columns(design)
         coefficients = [
             Coefficient(
@@ -125,6 +154,7 @@ class GLMFit(FittedModel):
                 p_value=finite(p_values[column]),
                 column_sd=sds[column],
                 readable=readable[column],
+                predicts_with=None if estimates is self.coefficients else finite(self.coefficients[column]),
             )
             for column, term in enumerate(design.columns)
         ]
@@ -147,4 +177,5 @@ class GLMFit(FittedModel):
             aliases=self.aliases,
             blueprint=needed.blueprint,
             built_columns=None if needed is design else list(needed.columns),
+            filling=designs.filler and designs.filler.filling,
         )

@@ -4,14 +4,17 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Mask
 from selreport.core.links import LINKS
 from selreport.core.outcome import back_transform
 from selreport.core.sample import read_variables
-from selreport.data import Table
-from selreport.errors import DataError
-from selreport.formula import Scale, apply_blueprint
+from selreport.data import Columns, Table
+from selreport.errors import DataError, listing
+from selreport.formula import Scale, apply_blueprint, kind_of
+from selreport.formula.filling import fills, with_fills
+from selreport.record.filling import Filling
 from selreport.record.model import ChosenModel
 
 
@@ -19,18 +22,22 @@ class NewRows(NamedTuple):
     matrix: Floats  # the columns that the blueprint builds
     offset: Floats
     eta: Floats  # the offset included
+    filled: Mask  # the rows in which a gap was filled
 
 
 def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
-    """Means on the response's scale; NaN for a row with a missing input."""
+    """Means on the response's scale; NaN for a row with a missing input that is not filled."""
     return on_response_scale(model, new_rows(model, table, functions).eta)
 
 
 def new_rows(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> NewRows:
     texts = [name for name, kind in model.blueprint.kinds.items() if kind == "categories"]
     columns = read_variables(table, model.blueprint.variables, texts)
+    filled = np.zeros(len(table.rows), dtype=bool)
+    if model.filling:
+        columns, filled = _fill(model.filling, columns, table)
     matrix, offset = apply_blueprint(model.blueprint, columns, table.rows, functions)
-    estimates = {coefficient.term: coefficient.estimate or 0.0 for coefficient in model.coefficients}
+    estimates = {coefficient.term: coefficient.in_equation for coefficient in model.coefficients}
     built = dict(zip(model.built_columns or estimates, matrix.T, strict=True))
     for alias in model.aliases:
         parts = [weight * built[term] for term, weight in alias.equals.items()]
@@ -41,7 +48,36 @@ def new_rows(model: ChosenModel, table: Table, functions: Mapping[str, Callable[
                 "effect the fitted rows did not determine. Leave such rows out, or fit without that term."
             )
     offset = np.zeros(len(matrix)) if offset is None else offset
-    return NewRows(matrix, offset, matrix @ np.array([estimates[term] for term in built]) + offset)
+    return NewRows(matrix, offset, matrix @ np.array([estimates[term] for term in built]) + offset, filled)
+
+
+def _fill(filling: Filling, columns: Columns, table: Table) -> tuple[Columns, Mask]:
+    """The model's columns with their gaps filled, and the rows that had one."""
+    fillable = [one.name for one in filling.columns if one.filled and one.name in columns]
+    gaps = {name: rows for name in fillable if (rows := pd.isna(columns[name])).any()}
+    filled = np.any([np.zeros(len(table.rows), dtype=bool), *gaps.values()], axis=0)
+    if not gaps:
+        return columns, filled
+    kinds = {one.name: one.kind for one in filling.columns}
+    if absent := [name for name in kinds if table.find(name) is None]:
+        raise DataError(
+            f"Row {table.rows[filled.argmax()]} has a gap, and filling it also reads {listing(absent)}, "
+            "which the new rows lack. Add each as a column, empty where it is unknown."
+        )
+    known = read_variables(table, kinds, [name for name, kind in kinds.items() if kind == "categories"])
+    for name, kind in kinds.items():
+        if pd.isna(known[name]).all():  # an empty column has no type to speak of
+            empty = np.full(len(filled), np.nan)
+            known[name] = empty if kind == "numbers" else pd.Categorical(empty)
+        elif (now := kind_of(known[name])) != kind:
+            raise DataError(
+                f"Column {name!r} held {kind} when the model was fitted, but now holds {now}. "
+                "Give it the same type."
+            )
+    values = fills(filling, known)
+    return columns | with_fills(
+        {name: known[name] for name in gaps}, gaps, {name: values[name] for name in gaps}
+    ), filled
 
 
 def on_response_scale(model: ChosenModel, eta: Floats) -> Floats:

@@ -1,0 +1,1 @@
+"""Multiple imputation: values for the gaps, drawn with the outcome in view."""
