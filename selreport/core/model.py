@@ -102,7 +102,7 @@ class FittedModel(ABC):
         return None
 
     def refitted(self, design: Design, outcome: Outcome) -> "FittedModel | None":
-        """The same columns with other values or in other rows; None if those do not determine them."""
+        """The same columns with other values or in other rows; NaN for any that those leave aliased."""
         return None
 
     def with_column(self, column: Floats) -> Floats | None:

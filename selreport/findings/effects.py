@@ -33,6 +33,7 @@ class Contrasts:
         self, model: FittedModel, validator: Validator, errors: Uncertainty | None, variables: list[str]
     ) -> None:
         self.model, self.validator, self.errors = model, validator, errors
+        self.fitted = model  # whose rows say which effects are determined
         self.values = {name: _values(model, name, validator) for name in variables}
         scenarios = sum(len(values) for values, _ in self.values.values())
         rows = np.clip(MOST_CELLS // max(1, scenarios * len(model.design.columns)), CURVE_ROWS, MOST_ROWS)
@@ -99,7 +100,7 @@ class Contrasts:
     def _aliases(self) -> Floats:
         """For each aliased column, the combination of columns that is zero in every row."""
         places = {name: place for place, name in enumerate(self.model.design.columns)}
-        aliases = self.model.aliases
+        aliases = self.fitted.aliases
         combinations = np.zeros((len(aliases), len(places)))
         for row, alias in zip(combinations, aliases, strict=True):
             row[[places[name] for name in (alias.term, *alias.equals)]] = -1, *alias.equals.values()

@@ -86,6 +86,8 @@ def _complete_case(
         return None
     if not (fit := model.refitted(model.design.take(rows), model.outcome.take(rows))):
         return None
+    if fit.step.deviance <= 0:
+        return None
     errors = fit.uncertainty(sample, robust=pooled.kind == "robust")
     drawn, columns = next(pooled.completions())
     eta = drawn.design.matrix() @ np.nan_to_num(np.asarray(fit.coefficients)) + drawn.offset
@@ -95,4 +97,5 @@ def _complete_case(
         errors,
         list(dict.fromkeys(one.variable for one in effects.contrasts)),
     )
+    contrasts.fitted = fit
     return [effect for name in contrasts.values for effect in contrasts.of(name)]

@@ -39,6 +39,7 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
         "dot": list(effects.importance) if _has_dot(results.model.formula) else [],
         "headlines": list(map(case, headlines)),
         "table": list(map(case, table[:MOST_TABLE_ROWS])),
+        "complete_case": [],
         "contrasts": sum(map(len, by_variable.values())),
         "tests": [dict(test) for test in effects.tests if by_variable.keys() & test.variables],
         "curves": [curve.variable for curve in effects.curves if curve.variable in by_variable],

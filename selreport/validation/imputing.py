@@ -83,7 +83,8 @@ class Imputations:
         for number in range(3 * IMPUTATIONS):
             self._draws += islice(self._source, max(0, number + 1 - len(self._draws)))
             columns = with_fills(self.sample.columns, self.sample.gaps, self._draws[number])
-            if fit := self.model.refitted(self.model.design.at(columns), self.model.outcome):
+            fit = self.model.refitted(self.model.design.at(columns), self.model.outcome)
+            if fit and (fit.used_columns == self.model.used_columns).all():
                 yield fit, columns
                 if (found := found + 1) == IMPUTATIONS:
                     return

@@ -76,11 +76,9 @@ class GLMFit(FittedModel):
         if self.penalised:  # its residuals are those of a refit
             eta = design.matrix() @ self.coefficients + design.offset_or_zeros
             return replace(self, design=design, outcome=outcome, eta=eta)
-        if design.n_rows <= len(self.estimated):
+        if design.n_rows <= len(self.estimated) + 1:
             return None
         basis = make_basis(design, outcome.weights, self.estimated)
-        if basis.rank < len(self.estimated):
-            return None
         try:
             fit = (firth if self.separated else maximise_despite_separation)(
                 basis.matrix(), outcome, design.offset_or_zeros
