@@ -54,6 +54,7 @@ class Pooled(Uncertainty):
         return [self._df(share) for share in self.shares(combinations).tolist()]
 
     def of_estimate(self, gradient: Floats, draws: Floats) -> tuple[float, float]:
+        assert len(draws) == self.count
         added = (1 + 1 / self.count) * draws.var(ddof=1)
         total = self.within_variances(gradient[None, self.columns])[0] + added
         return float(np.sqrt(total)), self._df(added / total if total else 0)

@@ -8,7 +8,7 @@ import pandas as pd
 from selreport.arrays import Floats, Mask
 from selreport.core import FittedModel, Sample, Uncertainty
 from selreport.core.pooling import Pooled
-from selreport.findings.effects import Contrasts
+from selreport.findings.effects import Contrasts, compared_values
 from selreport.record.effects import Effect, Effects
 from selreport.record.gaps import GapPattern, Gaps
 from selreport.validation import HeldOut, Validator
@@ -95,7 +95,10 @@ def _complete_case(
         replace(drawn, coefficients=fit.coefficients, eta=eta),
         replace(validator, sample=replace(validator.sample, columns=columns)),
         errors,
-        list(dict.fromkeys(one.variable for one in effects.contrasts)),
+        {
+            name: compared_values(model, name, validator)
+            for name in dict.fromkeys(one.variable for one in effects.contrasts)
+        },
     )
     contrasts.fitted = fit
     return [effect for name in contrasts.values for effect in contrasts.of(name)]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from selreport.validation import Validator
 MOST_ROWS = 20_000  # to average over
 
 Mean = Callable[[Floats], Floats]
+Key = TypeVar("Key")
 
 
 class Average(NamedTuple):
@@ -85,6 +86,12 @@ class Scenarios:
                 found.setdefault(name, []).append(self._average(rest + offset, places, matrix[:, places]))
         return found
 
+    def average_with(self, held: Columns) -> Average:
+        """With each of these variables set to its one value in every row."""
+        first = np.zeros(len(self.rows), dtype=np.intp)
+        matrix, offset = self._build(self.rows, {name: value[first] for name, value in held.items()})
+        return self._average(offset, list(range(matrix.shape[1])), matrix)
+
     def shuffled(self, name: str, order: Ints) -> Floats:
         """Each row's predicted mean, with this variable's value taken from another row."""
         if name not in self.interacting:
@@ -122,19 +129,21 @@ class Scenarios:
 
 
 def pooled_averages(
-    scenarios: Scenarios, validator: Validator, errors: Uncertainty | None, settings: Mapping[str, Column]
-) -> dict[str, list[Average]]:
-    """The scenarios' averages or, if the errors are pooled, their means over the imputations."""
-    if not isinstance(errors, Pooled):
-        return scenarios.averages(settings)
+    scenarios: Scenarios,
+    validator: Validator,
+    errors: Uncertainty | None,
+    work: Callable[[Scenarios], dict[Key, list[Average]]],
+) -> dict[Key, list[Average]]:
+    """The averages that `work` asks of the scenarios or, if the errors are pooled, their means over the imputations."""
+    own = work(scenarios)
+    if not (own and isinstance(errors, Pooled)):
+        return own
     each = []
     for fit, columns in errors.completions():
         completed = replace(validator, sample=replace(validator.sample, columns=columns))
-        each.append(
-            Scenarios(fit, np.asarray(fit.coefficients), completed, len(scenarios.rows)).averages(settings)
-        )
+        each.append(work(Scenarios(fit, np.asarray(fit.coefficients), completed, len(scenarios.rows))))
     pooled = {}
-    for name in settings:
+    for name in own:
         stack = np.array([one[name] for one in each])  # imputations x values x kinds of average x numbers
         joined = np.concatenate([stack.mean(axis=0), np.moveaxis(stack[..., 0], 0, -1)], axis=-1)
         pooled[name] = [Average(*one) for one in joined]
