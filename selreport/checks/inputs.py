@@ -18,7 +18,7 @@ from selreport.record.draft import Finding
 from selreport.record.effects import Exposure
 from selreport.record.findings import ExpectedError
 from selreport.study.options import CheckCode
-from selreport.validation import HeldOut, Shortcuts
+from selreport.validation import HeldOut, Shortcuts, Validator
 from selreport.validation.expected import expected_error
 from selreport.validation.summary import Summary
 
@@ -68,6 +68,11 @@ class CheckInputs:
     def completed(self) -> "CheckInputs":
         """With the gaps drawn at random. A best guess would add its own error to the residual."""
         return self._completed or self
+
+    @property
+    def as_if_complete(self) -> Validator | None:
+        """The validator of those rows; None unless the model rests on filled values."""
+        return self._completed.validator if self._completed else None
 
     @property
     def divisions(self) -> Iterator[Division]:

@@ -134,7 +134,7 @@ def pooled_averages(
     errors: Uncertainty | None,
     work: Callable[[Scenarios], dict[Key, list[Average]]],
 ) -> dict[Key, list[Average]]:
-    """The averages that `work` asks of the scenarios or, if the errors are pooled, their means over the imputations."""
+    """The averages that `work` asks of the scenarios; with pooled errors, their means over imputations."""
     own = work(scenarios)
     if not (own and isinstance(errors, Pooled)):
         return own

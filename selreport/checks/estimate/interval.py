@@ -35,7 +35,7 @@ def estimate_interval(
     fewest, counted = np.inf, str(units.kind)
     if not determined[0].numeric:
         codes, levels = pd.factorize(sample.columns[name])
-        sides = [codes == code for code in range(len(levels))]
+        sides = [(codes == code) & ~sample.filled([name]) for code in range(len(levels))]
         fewest = min(len(np.unique(units.of[side])) for side in sides)
         if (events := min(map(response.events, sides))) < fewest:
             fewest, counted = events, "event"

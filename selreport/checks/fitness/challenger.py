@@ -45,6 +45,7 @@ def challenger(
     validator: Validator,
     main_effects: MainEffects,
     shortcuts: Shortcuts,
+    as_if_complete: Validator | None,
 ) -> Finding:
     if (challengers := challengers_of(model, residuals, held_out, validator, main_effects)) is None:
         return not_assessed("nothing to add")
@@ -69,12 +70,17 @@ def challenger(
         status, found = "caution", "likely gain"
     else:
         status, found = "not assessed" if size >= FAIL else "pass", "chance"
+    # A curve can also gain by telling filled values from observed ones, which shows no fault in the form.
+    from_gaps = (
+        status == "fail" and as_if_complete and not _gains(pair.formula, model, held_out, as_if_complete)
+    )
     return finding(
-        status,
+        "caution" if from_gaps else status,
         p=pair.p,
         effect=validator.response.metric.reduction(error, own),
         evidence=None,
         found=found,
+        from_gaps=bool(from_gaps),
         of_explainable=(own - error) / explainable
         if size >= CAUTION and size > (1 - pair.ratio) * 1.001
         else None,
@@ -82,6 +88,16 @@ def challenger(
             formula=pair.formula, cv_mean=error, gap=error - own, gap_se=gap_se, versus_selected=standing
         ),
     )
+
+
+def _gains(formula: str, model: FittedModel, held_out: HeldOut, validator: Validator) -> bool:
+    """Whether the formula also beats the model's terms on another version of the rows."""
+    formulas = [model.formula.with_terms(used_terms(model)).text, formula]
+    try:
+        losses = validator.run_others(formulas, model.family, held_out.splits).losses
+    except SelreportError:
+        return True
+    return not PairedLosses(formula, losses).p >= SUSPICIOUS
 
 
 def _cross_validate(

@@ -34,7 +34,9 @@ class Chain:
     ) -> None:
         self.design, self.outcome, self.eta = design, outcome, eta.copy()
         self.columns = {name: columns[name].copy() for name in design.formula.variables}
-        self.predictors = {name: Predictor(filler, name) for name in self.columns if name in filler.observed}
+        self.predictors = {
+            name: Predictor(filler, name, design.formula) for name in self.columns if name in filler.observed
+        }
         self.incomplete = {name: one for name, one in self.predictors.items() if len(one.gaps)}
         self.matrix, self.basis = design.matrix(), make_basis(design, np.ones(design.n_rows))
         self.coefficients: Floats = np.zeros(len(design.columns))
