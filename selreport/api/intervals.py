@@ -67,7 +67,12 @@ def predict_interval(
     if kind == "prediction" and isinstance(intervals.spread, Spread):
         ends = _prediction(model, intervals.spread, intervals.covariance, rows, table, options)
     elif intervals.covariance and model.filling:
-        ends = _pooled_confidence(model, intervals.covariance, rows, predicted)
+        # About the pooled estimates, whose covariance this is, and stretched to hold the prediction.
+        eta = rows.matrix @ np.array([one.estimate or 0.0 for one in model.coefficients]) + rows.offset
+        low, high = _confidence(
+            model, intervals.covariance, rows._replace(eta=eta), on_response_scale(model, eta)
+        )
+        ends = np.where(rows.filled, np.nan, [np.minimum(low, predicted), np.maximum(high, predicted)])
     elif intervals.covariance:
         ends = _confidence(model, intervals.covariance, rows, predicted)
     return pd.DataFrame({"predicted": predicted, "low": ends[0], "high": ends[1]}, index=table.rows)
@@ -80,6 +85,11 @@ def _std_errors(covariance: Covariance, rows: NewRows) -> Floats:
 def _confidence(model: ChosenModel, covariance: Covariance, rows: NewRows, predicted: Floats) -> Floats:
     for caveat in covariance.caveats:
         _warn(f"These confidence intervals may be too narrow: {_CAVEATS[caveat]}")
+    if rows.filled.any():
+        _warn(
+            f"There is no confidence interval for {counted(rows.filled.sum(), 'row')} with a gap: the mean "
+            "depends on the value that is missing."
+        )
     etas = rows.eta + np.outer([-1, 1], covariance.critical * _std_errors(covariance, rows))
     if LINKS[model.link].direction < 0:  # the mean grows without limit as eta falls to zero
         etas = np.where(rows.eta > 0, np.maximum(etas, 0), np.nan)
@@ -94,20 +104,6 @@ def _confidence(model: ChosenModel, covariance: Covariance, rows: NewRows, predi
     return np.array(
         [predicted - np.hypot(predicted - low, extra), predicted + np.hypot(high - predicted, extra)]
     )
-
-
-def _pooled_confidence(
-    model: ChosenModel, covariance: Covariance, rows: NewRows, predicted: Floats
-) -> Floats:
-    """About the pooled estimates, whose covariance this is, and stretched to hold the prediction."""
-    eta = rows.matrix @ np.array([one.estimate or 0.0 for one in model.coefficients]) + rows.offset
-    low, high = _confidence(model, covariance, rows._replace(eta=eta), on_response_scale(model, eta))
-    if rows.filled.any():
-        _warn(
-            f"There is no confidence interval for {counted(rows.filled.sum(), 'row')} with a gap: the mean "
-            "depends on the value that is missing."
-        )
-    return np.where(rows.filled, np.nan, [np.minimum(low, predicted), np.maximum(high, predicted)])
 
 
 def _prediction(

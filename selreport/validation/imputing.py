@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -72,8 +71,8 @@ class Imputations:
         assert designs.filler
         self.model, self.sample = replace(model), sample  # without its cached residuals
         design = _with_other_predictors(model, candidates, designs, designs.filler, response)
-        chain = Chain(design, model.outcome, model.eta, designs.filler, sample.columns)
-        self._source = chain.imputations(make_units(sample).of, stream(candidates.options.seed, "imputation"))
+        self._chain = Chain(design, model.outcome, model.eta, designs.filler, sample.columns)
+        self._units, self._rng = make_units(sample).of, stream(candidates.options.seed, "imputation")
         self._draws: list[Columns] = []
         self._pooled: dict[bool, Pooled] = {}
 
@@ -81,7 +80,8 @@ class Imputations:
         """Each fit, with its rows. A draw that leaves a coefficient undetermined is passed over."""
         found = 0
         for number in range(3 * IMPUTATIONS):
-            self._draws += islice(self._source, max(0, number + 1 - len(self._draws)))
+            if number == len(self._draws):
+                self._draws.append(self._chain.advance(self._units, self._rng))
             columns = with_fills(self.sample.columns, self.sample.gaps, self._draws[number])
             fit = self.model.refitted(self.model.design.at(columns), self.model.outcome)
             if fit and (fit.used_columns == self.model.used_columns).all():

@@ -5,10 +5,8 @@ under the model itself. So a spline, a logarithm or an interaction is as strong 
 the rest, where a regression on the outcome would flatten it.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
@@ -23,7 +21,7 @@ from selreport.models.glm.firth import maximise_despite_separation
 from selreport.models.imputation.proposals import Predictor
 
 PROPOSALS = 15  # for each gap in each sweep
-SETTLING = 6  # spacings, before the first imputation
+SETTLING = 5  # spacings, before the first imputation
 
 
 class Chain:
@@ -40,6 +38,7 @@ class Chain:
         self.incomplete = {name: one for name, one in self.predictors.items() if len(one.gaps)}
         self.matrix, self.basis = design.matrix(), make_basis(design, np.ones(design.n_rows))
         self.coefficients: Floats = np.zeros(len(design.columns))
+        self.settled = False
 
         offset = design.offset_or_zeros
         parts = [one.scores[one.places] for one in self.predictors.values()]
@@ -47,19 +46,19 @@ class Chain:
         widths = [*(part.shape[1] for part in parts), 1]
         self.owners = np.repeat(np.array([*self.predictors, None], dtype=object), widths)
 
-    def imputations(self, units: Ints, rng: np.random.Generator) -> Iterator[Columns]:
-        """Without end, the values for each column's gaps."""
+    def advance(self, units: Ints, rng: np.random.Generator) -> Columns:
+        """The next imputation: the values for each column's gaps."""
         share = max(len(one.gaps) for one in self.incomplete.values()) / len(units)
-        spacing = min(10, max(2, round(1.5 / (1 - share))))  # the more is missing, the slower it forgets
-        for sweep in count(1):
+        spacing = min(12, max(3, round(2 / (1 - share))))  # the more is missing, the slower it forgets
+        for _ in range(spacing if self.settled else SETTLING * spacing):
             # A Bayesian bootstrap of the independent units gives every parameter its uncertainty.
             weights = rng.exponential(size=units.max() + 1)[units]
             weights /= weights.mean()
             dispersion = self._refit(weights)
             for name in self.incomplete:
                 self._draw(name, weights * self.outcome.shares, dispersion, rng)
-            if sweep >= SETTLING * spacing and sweep % spacing == 0:
-                yield {name: self.columns[name][one.gaps] for name, one in self.incomplete.items()}
+        self.settled = True
+        return {name: self.columns[name][one.gaps] for name, one in self.incomplete.items()}
 
     def _refit(self, weights: Floats) -> float:
         """Fits the model to the weighted rows as they now stand, and returns its dispersion."""
