@@ -92,17 +92,17 @@ class Design:
             raise FitError(failures[0])
         return columns[0]
 
-    def columns_at(self, table: Columns, variable: str | None = None) -> tuple[Ints, Floats]:
-        """Which columns rest on filled values, or on this variable; and their values for `table`."""
+    def columns_at(self, table: Columns, rows: Ints, variable: str | None = None) -> tuple[Ints, Floats]:
+        """Which columns rest on filled values, or on this variable; and their values in these rows."""
         assert self._refiller
-        parts = list(self._refiller.at(table, self._states, variable))
+        parts = list(self._refiller.at(table, rows, self._states, variable))
         if not parts:  # a factor with one level
-            return np.empty(0, dtype=np.intp), np.empty((0, len(next(iter(table.values())))))
+            return np.empty(0, dtype=np.intp), np.empty((0, len(rows)))
         return np.concatenate([self.relearned[at] for at, _ in parts]), np.vstack([one for _, one in parts])
 
     def at(self, table: Columns) -> "Design":
         """With other values in the gaps, and the same knots. It is for one fit, and not for resampling."""
-        fresh = dict(zip(*self.columns_at(table), strict=True))
+        fresh = dict(zip(*self.columns_at(table, np.arange(self.n_rows)), strict=True))
         return replace(self, _vectors=[fresh.get(place, one) for place, one in enumerate(self._vectors)])
 
     def take(self, rows: Ints) -> "Design":
@@ -134,7 +134,8 @@ class Designs:
     def __init__(self, columns: Columns, rows: pd.Index, filler: Filler | None = None) -> None:
         """`filler` made any filled values in the columns, and makes them again for each training set."""
         self._columns, self._rows, self.filler = columns, rows, filler
-        self._evaluator = Evaluator(columns, rows, fitting=True)
+        self._evaluator = Evaluator(columns | (filler.observed if filler else {}), rows, fitting=True)
+        self._on_fills = replace(self._evaluator, columns=columns, kept={}, orders={})  # they share states
         self._values: dict[str, Value] = {}
         self._blocks = Blocks(self._values, rows)
         self._ones = np.broadcast_to(1.0, len(rows))
@@ -157,8 +158,8 @@ class Designs:
         self._require_room(formula.intercept + sum(widths))
 
         changing = factors_to_relearn(formula) if any(part.learns for part in calls) else set()
-        gaps = set(self.filler.gaps if self.filler else ())
-        changing |= {key for key, factor in factors.items() if not gaps.isdisjoint(factor.variables)}
+        filled = {key for key, factor in factors.items() if self._reads_fills(factor)}
+        changing |= filled
         interacts = bool(formula.terms) and len(formula.terms[-1].factors) > 1
         positions = term_positions(formula.terms) if interacts else {}
         names, vectors = (["Intercept"], [self._ones]) if formula.intercept else ([], [])
@@ -179,7 +180,9 @@ class Designs:
                     first = len(relearned)
                     relearned += range(len(names), len(vectors))
                     place = slice(first, len(relearned))
-                    (redone if gaps.isdisjoint(term.variables) else refilled).append((term, group, place))
+                    (refilled if any(one.key in filled for one, _ in group) else redone).append(
+                        (term, group, place)
+                    )
                 names += self._blocks.names(group)
             categorical = all(isinstance(values[factor.key], Categories) for factor in term.factors)
             columns = slice(start, len(names))
@@ -209,15 +212,19 @@ class Designs:
             {name: self._kinds[name] for name in formula.variables if name in self._kinds},
             {factor.key: value.levels for factor, value in grouping.items()},
             {part.key: states[part.key] for part in stateful if part.key in states},
-            Refiller(refilled, self.filler, self._evaluator, self._blocks)
+            Refiller(refilled, filled, self.filler, self._evaluator, self._blocks)
             if self.filler and refilled
             else None,
         )
 
+    def _reads_fills(self, factor: Expression) -> bool:
+        """Any other factor sees its columns as they were observed."""
+        return self.filler is not None and any(name in self.filler.gaps for name in factor.variables)
+
     def _factor(self, factor: Expression) -> Value:
         value = self._values.get(factor.key)
         if value is None:
-            value = self._evaluator.value(factor)
+            value = (self._on_fills if self._reads_fills(factor) else self._evaluator).value(factor)
             if isinstance(value, Categories):
                 value = self._categorical(factor, value)
             elif value.dtype.kind == "M":

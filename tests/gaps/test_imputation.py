@@ -242,3 +242,14 @@ def test_what_cannot_be_filled_is_refused(data):
         found.predict(data.assign(z="high"))
     blank = found.predict(pd.DataFrame({name: [None] for name in ("x", "z", "g", "skewed")}))
     assert blank[0] == pytest.approx(data.y.mean(), abs=0.05)
+
+
+@pytest.mark.parametrize(("bend", "status"), [(0, "caution"), (1, "fail")])
+def test_the_challenger_fails_a_wrong_form_but_not_gaps_that_betray_the_outcome(bend, status, rng):
+    x = rng.normal(size=500)
+    y = x + bend * x**2 + rng.normal(size=500)
+    table = pd.DataFrame(
+        {"y": y, "x": np.where(rng.random(500) < 0.8 * (y > np.quantile(y, 0.6)), np.nan, x)}
+    )
+    found = sr.defend(table, ["y ~ x"], **QUICK).checks.loc["challenger"]
+    assert (found.status, "imputed values alone" in found.message) == (status, not bend)

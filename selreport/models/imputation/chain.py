@@ -96,8 +96,11 @@ class Chain:
         for start in range(0, len(one.gaps), size := 1 + 100_000 // (1 + width)):
             run = slice(start, start + size)
             rows, offered = one.gaps[run], proposed[run]
-            table = {other: self.columns[other][rows.repeat(offered.shape[1])] for other in partners}
-            places, block = self.design.columns_at(table | {name: one.values[offered.ravel()]}, name)
+            repeated = rows.repeat(offered.shape[1])
+            table = {other: self.columns[other][repeated] for other in partners}
+            places, block = self.design.columns_at(
+                table | {name: one.values[offered.ravel()]}, repeated, name
+            )
             slopes, block = self.coefficients[places], block.T.reshape(*offered.shape, len(places))
             eta = block @ slopes + (self.eta[rows] - self.matrix[rows[:, None], places] @ slopes)[:, None]
             misfit = outcome.family.deviance_at(outcome.y[rows, None], eta) * outcome.precisions[rows, None]
