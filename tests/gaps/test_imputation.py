@@ -229,6 +229,12 @@ def test_the_check_of_lost_rows_points_to_the_option_and_doubts_a_mostly_filled_
     assert (thin.status, thin.message[:38]) == ("caution", "60% of the values of z are imputed, so")
 
 
+def test_gaps_that_foretell_the_outcome_get_their_own_remedy(data, rng):
+    table = data.assign(z=data.z.mask(rng.random(len(data)) < 0.05 + 0.5 * data.event))
+    found = sr.defend(table, ["event ~ z + x"], **QUICK).checks.loc["calibration"]
+    assert "where z is missing" in found.message and "marks its gaps" in found.remedy
+
+
 def test_what_cannot_be_filled_is_refused(data):
     with pytest.raises(sr.SelreportError, match="'z' has a value in 4 of 300 rows"):
         sr.compare(data.assign(z=data.z[:4]), [f"y ~ {TERMS}"], **QUICK)
@@ -248,8 +254,7 @@ def test_what_cannot_be_filled_is_refused(data):
 def test_the_challenger_fails_a_wrong_form_but_not_gaps_that_betray_the_outcome(bend, status, rng):
     x = rng.normal(size=500)
     y = x + bend * x**2 + rng.normal(size=500)
-    table = pd.DataFrame(
-        {"y": y, "x": np.where(rng.random(500) < 0.8 * (y > np.quantile(y, 0.6)), np.nan, x)}
-    )
+    chance = 0.3 if bend else 0.8 * (y > np.quantile(y, 0.6))
+    table = pd.DataFrame({"y": y, "x": np.where(rng.random(500) < chance, np.nan, x)})
     found = sr.defend(table, ["y ~ x"], **QUICK).checks.loc["challenger"]
     assert (found.status, "imputed values alone" in found.message) == (status, not bend)
