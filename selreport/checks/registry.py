@@ -36,6 +36,11 @@ class RegisteredCheck:
     with_exposure: WithExposure
     only_with: str | None
 
+    @property
+    def reads_residuals(self) -> bool:
+        """Whether it is one of the checks in `residuals/`, which judge the fit in its own rows."""
+        return self.function.__module__.startswith(f"{__package__}.residuals.")
+
     def run(self, inputs: object) -> Finding:
         for name in self.requires:
             if (value := getattr(inputs, name)) is None or value is False:

@@ -27,6 +27,21 @@ class Uncertainty:
         loadings = combinations @ self.transform
         return np.sqrt(np.einsum("ij,ij->i", loadings @ self.covariance, loadings).clip(0))
 
+    def centre(self, coefficients: Floats) -> Floats:
+        """The estimates that it is the uncertainty of, given the model's own."""
+        return coefficients
+
+    def df_of(self, combinations: Floats) -> list[float]:
+        return [self.df] * len(combinations)
+
+    def of_estimate(self, gradient: Floats, draws: Floats) -> tuple[float, float]:
+        """A function's standard error and df, from its gradient and its value in each imputation, if any."""
+        return self.of(gradient[None, self.columns])[0], self.df
+
+    def jointly(self, axes: Floats) -> tuple[Floats, float]:
+        """The covariance along these axes of the basis, and the df with which to test them together."""
+        return axes.T @ self.covariance @ axes, self.df
+
 
 def two_sided(statistic: Floats | float, df: float = np.inf) -> Floats:
     """The p-value of a t or z statistic."""
@@ -44,17 +59,20 @@ def critical(df: float = np.inf, level: float = 0.975) -> float:
     return float(scipy.special.ndtri(level) if np.isinf(df) else scipy.special.stdtrit(max(df, 1), level))
 
 
-def wald_p(wald: float, df: int, errors: Uncertainty) -> float:
-    """The p-value of a Wald statistic on `df` degrees of freedom; NaN if the units are too few for them."""
+def wald_p(wald: float, df: int, errors: Uncertainty, freedom: float) -> float:
+    """The p-value of a Wald statistic on `df` degrees of freedom; NaN if the units are too few for them.
+
+    `freedom` is the covariance's own, which pooling over imputations lowers.
+    """
     if df > errors.df:
         return np.nan
-    if np.isinf(errors.df):
+    if np.isinf(freedom):
         return float(scipy.special.chdtrc(df, wald))
     if errors.kind in ("cluster-robust", "HAC"):
         # Hotelling's, since the covariance itself is estimated from few units.
         spare = errors.df - df + 1
-        return float(scipy.special.fdtrc(df, spare, wald * spare / (df * errors.df)))
-    return float(scipy.special.fdtrc(df, errors.df, wald / df))
+        return float(scipy.special.fdtrc(df, min(spare, freedom), wald * spare / (df * errors.df)))
+    return float(scipy.special.fdtrc(df, freedom, wald / df))
 
 
 def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -> Uncertainty:

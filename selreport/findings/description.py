@@ -34,18 +34,28 @@ def describe_data(model: FittedModel, response: Response, sample: Sample, by: st
     factors = _factors(model)
     strata: Strata = [(Stratum(kind="all", rows=len(sample)), np.ones(len(sample), dtype=bool))]
     if by is not None:
-        strata += _split(
-            _as_described(columns.pop(by) if by in columns else sample.columns[by], by in factors)
+        known = ~sample.filled([by])
+        split = _as_described(
+            (columns.pop(by) if by in columns else sample.columns[by])[known], by in factors
         )
+        for stratum, part in _split(split):
+            strata.append((stratum, rows := known.copy()))
+            rows[known] = part
+        if not known.all():
+            strata.append((Stratum(kind="missing", rows=int((~known).sum())), ~known))
 
     variables: list[DescribedVariable] = []
     for name, column in columns.items():
+        seen: Mask | slice = ~sample.gaps[name] if name in sample.gaps else slice(None)  # no filled value
+        column, own = column[seen], [(one, rows[seen]) for one, rows in strata]
         if name != shown or response.event is not None:
             column = _as_described(column, name in factors)
         if isinstance(column, pd.Categorical):
-            described = _levels(name, column, strata, model.outcome.shares)
+            described = _levels(name, column, own, model.outcome.shares[seen])
         else:
-            described = _numbers(name, column, strata, response.sampling)
+            described = _numbers(
+                name, column, own, None if response.sampling is None else response.sampling[seen]
+            )
         if sum(len(one.lines) for one in [*variables, described]) > MOST_LINES:
             break
         variables.append(described)

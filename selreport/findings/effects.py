@@ -11,10 +11,10 @@ from selreport.arrays import Floats, finite, stream
 from selreport.core import FittedModel, Uncertainty, critical
 from selreport.core.basis import column_sds
 from selreport.core.inference import wald_p
-from selreport.data import Column, clock, level_name
+from selreport.data import Column, Columns, clock, level_name
 from selreport.findings.learning import variance_metric
 from selreport.findings.prepared import factors_of, present, sole_call
-from selreport.findings.scenarios import MOST_ROWS, Average, Scenarios
+from selreport.findings.scenarios import MOST_ROWS, Average, Scenarios, pooled_averages
 from selreport.formula.binning import OTHER
 from selreport.formula.gaps import GAP
 from selreport.formula.values import State
@@ -44,10 +44,12 @@ class Contrasts:
         values: dict[str, Compared],
     ) -> None:
         self.model, self.validator, self.errors, self.values = model, validator, errors, values
+        self.fitted = model  # whose rows say which effects are determined
         scenarios = sum(len(values) for values, _ in self.values.values())
         rows = np.clip(MOST_CELLS // max(1, scenarios * len(model.design.columns)), CURVE_ROWS, MOST_ROWS)
         self.scenarios = Scenarios(model, np.asarray(model.coefficients), validator, int(rows))
-        self.averages = self.scenarios.averages({name: values for name, (values, _) in self.values.items()})
+        settings = {name: values for name, (values, _) in self.values.items()}
+        self.averages = pooled_averages(self.scenarios, validator, errors, lambda one: one.averages(settings))
 
     @property
     def of_log(self) -> bool:
@@ -65,7 +67,7 @@ class Contrasts:
 
     def of(self, name: str, averages: list[Average] | None = None) -> Iterator[Effect]:
         (_, labels), (start, *ends) = self.values[name], averages or self.averages[name]
-        numeric = not _has_levels(self.model, name, self.validator.sample.columns[name])
+        numeric = not _has_levels(self.model, name, self.validator.sample.values(name))
         for label, end in zip(labels[1:], ends, strict=True):
             change = original = ratio = None
             if np.isfinite(end.mean[0] - start.mean[0]) and self._is_determined((end.eta - start.eta)[1:]):
@@ -88,8 +90,10 @@ class Contrasts:
         """Without an interval for weights of evidence, whose own errors the covariance leaves out."""
         value, error, reach = with_gradient[0], np.nan, np.nan
         if self.errors and name not in self.model.formula.weighed:
-            error = self.errors.of(with_gradient[1:][None, self.errors.columns])[0]
-            reach = critical(self.errors.df) * error
+            error, df = self.errors.of_estimate(
+                *np.split(with_gradient[1:], [len(self.model.design.columns)])
+            )
+            reach = critical(df) * error
         return EffectSize(
             estimate=value, std_error=finite(error), low=finite(value - reach), high=finite(value + reach)
         )
@@ -107,7 +111,7 @@ class Contrasts:
     def _aliases(self) -> Floats:
         """For each aliased column, the combination of columns that is zero in every row."""
         places = {name: place for place, name in enumerate(self.model.design.columns)}
-        aliases = self.model.aliases
+        aliases = self.fitted.aliases
         combinations = np.zeros((len(aliases), len(places)))
         for row, alias in zip(combinations, aliases, strict=True):
             row[[places[name] for name in (alias.term, *alias.equals)]] = -1, *alias.equals.values()
@@ -116,7 +120,7 @@ class Contrasts:
 
     def _is_determined(self, change: Floats) -> bool:
         """Whether a change of the columns keeps them as they were related in the rows fitted."""
-        return bool((np.abs(self._aliases @ change) < 1e-7).all())
+        return bool((np.abs(self._aliases @ change[: len(self.model.design.columns)]) < 1e-7).all())
 
 
 def describe_effects(model: FittedModel, validator: Validator, errors: Uncertainty | None) -> Effects | None:
@@ -143,7 +147,7 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
         subgroups=list(_subgroups(contrasts, list(importance))),
         curves=curves[:MOST_CURVES],
         curves_left_out=len(curves[MOST_CURVES:]),
-        tests=list(_term_tests(model, model.coefficients, errors)) if errors else [],
+        tests=list(_term_tests(model, errors.centre(model.coefficients), errors)) if errors else [],
         rows=len(contrasts.scenarios.rows),
     )
 
@@ -160,11 +164,11 @@ def compared_values(model: FittedModel, name: str, validator: Validator) -> Comp
 
     A gap comes last, and the levels that the model merges are compared as one.
     """
-    column, sampling = validator.sample.columns[name], validator.response.sampling
+    column, sampling = validator.sample.values(name), validator.response.sampling
     gaps, learned = pd.isna(column), _learned(model, name)
     if gaps.all():
         return column[:1], [GAP]
-    sampling = None if sampling is None else sampling[~gaps]
+    sampling = None if sampling is None else sampling[~validator.sample.filled([name])][~gaps]
     values, labels = _present_values(model, name, present(column), sampling, learned)
     if not factors_of(model.design, name):  # the model asks only whether it is there
         values, labels = values[:1], ["present"]
@@ -249,6 +253,7 @@ def _subgroups(contrasts: Contrasts, variables: list[str]) -> Iterator[Subgroup]
     """An average hides an interaction, so each effect is also given at the values of its chief partner."""
     exposure, terms = contrasts.validator.candidates.options.exposure, contrasts.model.design.terms
     interacting = [name for name in variables if name in contrasts.scenarios.interacting]
+    settings: dict[tuple[str, str, str], list[Columns]] = {}
     for name in [one for one in interacting if exposure in (None, one)][:MOST_INTERACTING]:
         values = contrasts.values[name][0]
         partners = {other for term in terms if name in term.variables for other in term.variables} - {name}
@@ -257,15 +262,23 @@ def _subgroups(contrasts: Contrasts, variables: list[str]) -> Iterator[Subgroup]
             continue
         held, labels = contrasts.values[by]
         for place, at in enumerate(labels):
-            settings = ({name: values[[turn]], by: held[[place]]} for turn in range(len(values)))
-            averages = list(map(contrasts.scenarios.average_with, settings))
-            yield from (Subgroup(by=by, at=at, effect=effect) for effect in contrasts.of(name, averages))
+            settings[name, by, at] = [
+                {name: values[[turn]], by: held[[place]]} for turn in range(len(values))
+            ]
+
+    def work(scenarios: Scenarios) -> dict[tuple[str, str, str], list[Average]]:
+        return {key: list(map(scenarios.average_with, held)) for key, held in settings.items()}
+
+    for (name, by, at), averages in pooled_averages(
+        contrasts.scenarios, contrasts.validator, contrasts.errors, work
+    ).items():
+        yield from (Subgroup(by=by, at=at, effect=effect) for effect in contrasts.of(name, averages))
 
 
 def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
     """For the quantities that do not enter as a straight line, and the leading one of a probability."""
     model, validator = contrasts.model, contrasts.validator
-    columns = {name: present(validator.sample.columns[name]) for name in variables}
+    columns = {name: present(validator.sample.values(name)) for name in variables}
     transformed = {
         name for term in model.formula.terms for one in term.factors if one.args for name in one.variables
     }
@@ -289,7 +302,8 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
     if not grids:
         return []
     curves, scenarios = [], Scenarios(model, contrasts.scenarios.coefficients, validator, CURVE_ROWS)
-    for name, averages in scenarios.averages(grids).items():
+    found = pooled_averages(scenarios, validator, contrasts.errors, lambda one: one.averages(grids))
+    for name, averages in found.items():
         x = np.asarray(grids[name])
         x = 1970 + x.astype("datetime64[s]").astype(float) / 31_556_952 if x.dtype.kind == "M" else x
         eta, means = np.array([(one.eta[0], one.original[0]) for one in averages]).T
@@ -317,10 +331,11 @@ def _term_tests(model: FittedModel, coefficients: Floats, errors: Uncertainty) -
         # In orthonormal axes, neither units nor collinearity can make the covariance look singular.
         axes, factor = np.linalg.qr(errors.transform[tested].T)
         values = np.linalg.solve(factor.T, coefficients[errors.columns[tested]])
-        variances, directions = np.linalg.eigh(axes.T @ errors.covariance @ axes)
+        covariance, freedom = errors.jointly(axes)
+        variances, directions = np.linalg.eigh(covariance)
         wald = np.sum((values @ directions) ** 2 / variances)
         df += int(model.design.prefitted[errors.columns[tested]].sum())
-        p = wald_p(wald, df, errors) if variances[0] > 1e-10 * variances[-1] else None
+        p = wald_p(wald, df, errors, freedom) if variances[0] > 1e-10 * variances[-1] else None
         yield TermTest(
             term=term.name,
             variables=list(term.variables),

@@ -44,8 +44,8 @@ def describe_exposure(
 
     def under(model: FittedModel) -> list[Effect | None]:
         if model.coefficients is not None and variable in model.predictors:
-            errors = model.uncertainty(validator.sample, robust=robust)
             with suppress(SelreportError):  # as a factor, it has no level at a quartile between two values
+                errors = validator.uncertainty(model, robust=robust)
                 return list(Contrasts(model, validator, errors, own.values).of(variable))
         return [None] * count
 
@@ -81,7 +81,7 @@ def _own_contrasts(variable: str, model: FittedModel, validator: Validator, robu
             f"The defended model gives no estimate for {variable!r}. An exposure must be a quantity that "
             f"varies or have 2 to {MOST_LEVELS} levels, and the model must have coefficients."
         )
-    errors = model.uncertainty(validator.sample, robust=robust)
+    errors = validator.uncertainty(model, robust=robust)
     return Contrasts(model, validator, errors, {variable: (values, labels)})
 
 

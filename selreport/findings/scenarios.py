@@ -3,14 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, stream
-from selreport.core import FittedModel, Outcome
+from selreport.core import FittedModel, Outcome, Uncertainty
 from selreport.core.outcome import back_transform
+from selreport.core.pooling import Pooled
 from selreport.data import Column, Columns
 from selreport.formula import apply_blueprint
 from selreport.validation import Validator
@@ -18,10 +19,14 @@ from selreport.validation import Validator
 MOST_ROWS = 20_000  # to average over
 
 Mean = Callable[[Floats], Floats]
+Key = TypeVar("Key")
 
 
 class Average(NamedTuple):
-    """Over the rows, in one scenario. Each is the value, followed by its gradient in the coefficients."""
+    """Over the rows, in one scenario. Each is the value, followed by its gradient in the coefficients.
+
+    If it is pooled, the value in each imputation follows.
+    """
 
     eta: Floats
     mean: Floats  # as `predict` gives it
@@ -121,6 +126,28 @@ class Scenarios:
         mean = through(self.mean, self.model.outcome.scale is not None)
         original = through(self.original, True) if self.transformed else mean
         return Average(average(eta, self.weights, self.centre.copy()), mean, original)
+
+
+def pooled_averages(
+    scenarios: Scenarios,
+    validator: Validator,
+    errors: Uncertainty | None,
+    work: Callable[[Scenarios], dict[Key, list[Average]]],
+) -> dict[Key, list[Average]]:
+    """The averages that `work` asks of the scenarios; with pooled errors, their means over imputations."""
+    own = work(scenarios)
+    if not (own and isinstance(errors, Pooled)):
+        return own
+    each = []
+    for fit, columns in errors.completions():
+        completed = replace(validator, sample=replace(validator.sample, columns=columns))
+        each.append(work(Scenarios(fit, np.asarray(fit.coefficients), completed, len(scenarios.rows))))
+    pooled = {}
+    for name in own:
+        stack = np.array([one[name] for one in each])  # imputations x values x kinds of average x numbers
+        joined = np.concatenate([stack.mean(axis=0), np.moveaxis(stack[..., 0], 0, -1)], axis=-1)
+        pooled[name] = [Average(*one) for one in joined]
+    return pooled
 
 
 def _mean_of(outcome: Outcome, fitted: Floats) -> Mean:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
@@ -17,8 +17,10 @@ from selreport.errors import FitError, FormulaError
 from selreport.formula import limits
 from selreport.formula.blocks import Blocks, Group, code_terms, group_width, groups_of, term_positions
 from selreport.formula.evaluation import Evaluator, Expression, errors_at, require_finite, total_offset
+from selreport.formula.filling import Filler
 from selreport.formula.from_patsy import chosen_level
 from selreport.formula.model import Formula
+from selreport.formula.refilling import Refiller
 from selreport.formula.relearning import Relearner, factors_to_relearn
 from selreport.formula.syntax import quote
 from selreport.formula.terms import Term
@@ -52,6 +54,12 @@ class Design:
     _kinds: dict[str, Kind] = field(repr=False)
     _levels: dict[str, tuple[str, ...]] = field(repr=False)
     _states: dict[str, State] = field(repr=False)
+    _refiller: Refiller | None = field(default=None, repr=False)
+
+    @property
+    def has_fills(self) -> bool:
+        """Whether some column rests on filled values."""
+        return self._refiller is not None
 
     def matrix(self, rows: slice | Ints = slice(None)) -> Floats:
         """A fresh Fortran-ordered array of rows by columns."""
@@ -76,7 +84,8 @@ class Design:
         that fails gets the columns that all rows give.
         """
         columns = np.empty((len(train), len(self.relearned), self.n_rows))
-        if failures := self._relearner.fill(columns, train):
+        failures = self._refiller.fill(columns, train) if self._refiller else {}
+        if failures := failures | self._relearner.fill(columns, train):
             columns[list(failures)] = [self._vectors[place] for place in self.relearned]
         return columns, failures
 
@@ -86,6 +95,24 @@ class Design:
         if failures:
             raise FitError(failures[0])
         return columns[0]
+
+    def columns_at(self, table: Columns, rows: Ints, variable: str | None = None) -> tuple[Ints, Floats]:
+        """Which columns rest on filled values, or on this variable; and their values in these rows."""
+        assert self._refiller
+        parts = list(self._refiller.at(table, rows, self._states, variable))
+        if not parts:  # a factor with one level
+            return np.empty(0, dtype=np.intp), np.empty((0, len(rows)))
+        return np.concatenate([self.relearned[at] for at, _ in parts]), np.vstack([one for _, one in parts])
+
+    def at(self, table: Columns) -> "Design":
+        """With other values in the gaps, and the same knots. It is for one fit, and not for resampling."""
+        fresh = dict(zip(*self.columns_at(table, np.arange(self.n_rows)), strict=True))
+        return replace(self, _vectors=[fresh.get(place, one) for place, one in enumerate(self._vectors)])
+
+    def take(self, rows: Ints) -> "Design":
+        """These rows, with the same knots. It is for one fit, and not for resampling."""
+        offset = None if self.offset is None else self.offset[rows]
+        return replace(self, n_rows=len(rows), offset=offset, _vectors=[one[rows] for one in self._vectors])
 
     @cached_property
     def blueprint(self) -> Blueprint:
@@ -108,10 +135,17 @@ class Design:
 class Designs:
     """Builds designs over one set of usable rows. What two of them have in common is computed once."""
 
-    def __init__(self, columns: Columns, rows: pd.Index, outcomes: Floats | None = None) -> None:
-        """`outcomes` are for weights of evidence: see `Tally`."""
-        self._columns, self._rows = columns, rows
-        self._evaluator = Evaluator(columns, rows, fitting=True, outcomes=outcomes)
+    def __init__(
+        self, columns: Columns, rows: pd.Index, outcomes: Floats | None = None, filler: Filler | None = None
+    ) -> None:
+        """`outcomes` are for weights of evidence: see `Tally`.
+
+        `filler` made any filled values in the columns, and makes them again for each training set.
+        """
+        self._columns, self._rows, self.filler = columns, rows, filler
+        observed = columns | (filler.observed if filler else {})
+        self._evaluator = Evaluator(observed, rows, fitting=True, outcomes=outcomes)
+        self._on_fills = replace(self._evaluator, columns=columns, kept={}, orders={})  # they share states
         self._values: dict[str, Value] = {}
         self._blocks = Blocks(self._values, rows)
         self._ones = np.broadcast_to(1.0, len(rows))
@@ -134,12 +168,15 @@ class Designs:
         self._require_room(formula.intercept + sum(widths))
 
         changing = factors_to_relearn(formula) if any(part.learns for part in calls) else set()
+        filled = {key for key, factor in factors.items() if self._reads_fills(factor)}
+        changing |= filled
         interacts = bool(formula.terms) and len(formula.terms[-1].factors) > 1
         positions = term_positions(formula.terms) if interacts else {}
         names, vectors = (["Intercept"], [self._ones]) if formula.intercept else ([], [])
         terms: list[DesignTerm] = []
         relearned: list[int] = []
         redone: list[tuple[Term, Group, slice]] = []
+        refilled: list[tuple[Term, Group, slice]] = []
         for term, groups in zip(formula.terms, coded, strict=True):
             start = len(names)
             if groups is None and (key := term.factors[0].key) not in changing:
@@ -152,7 +189,10 @@ class Designs:
                 if len(vectors) > len(names) and any(factor.key in changing for factor, _ in group):
                     first = len(relearned)
                     relearned += range(len(names), len(vectors))
-                    redone.append((term, group, slice(first, len(relearned))))
+                    place = slice(first, len(relearned))
+                    (refilled if any(one.key in filled for one, _ in group) else redone).append(
+                        (term, group, place)
+                    )
                 names += self._blocks.names(group)
             categorical = all(isinstance(values[factor.key], Categories) for factor in term.factors)
             columns = slice(start, len(names))
@@ -189,12 +229,19 @@ class Designs:
             {name: self._kinds[name] for name in formula.variables if name in self._kinds},
             {factor.key: value.levels for factor, value in grouping.items()},
             {part.key: states[part.key] for part in stateful if part.key in states},
+            Refiller(refilled, filled, self.filler, self._evaluator, self._blocks)
+            if self.filler and refilled
+            else None,
         )
+
+    def _reads_fills(self, factor: Expression) -> bool:
+        """Any other factor sees its columns as they were observed."""
+        return self.filler is not None and any(name in self.filler.gaps for name in factor.variables)
 
     def _factor(self, factor: Expression) -> Value:
         value = self._values.get(factor.key)
         if value is None:
-            value = self._evaluator.value(factor)
+            value = (self._on_fills if self._reads_fills(factor) else self._evaluator).value(factor)
             if isinstance(value, Categories):
                 value = self._categorical(factor, value)
             elif value.dtype.kind == "M":

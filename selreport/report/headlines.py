@@ -10,6 +10,7 @@ from selreport.record.results import Results
 
 MOST_HEADLINES = 3
 MOST_TABLE_ROWS, MOST_LEVELS = 30, 6
+MOST_COMPARED = 12  # with their complete-case results
 
 
 def effect_cases(results: Results) -> dict[str, Any] | None:
@@ -36,11 +37,14 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
     unproven = _unproven(results.model.weighed, effects)
     leading = (own[0] for name, own in clearest.items() if name not in unproven)
     headlines = [one for one in leading if one.change][:MOST_HEADLINES]
+    complete = results.gaps.complete_case if results.gaps else None
+    alone = dict(zip(map(id, effects.contrasts), complete or [], strict=False))
     says: dict[str, Any] = {
         "unit": unit,
         "with_ratio": bool(effects.ratio) and not (effects.of_log and in_percent),
         "headlines": list(map(case, headlines)),
         "table": list(map(case, table[:MOST_TABLE_ROWS])),
+        "complete_case": [(case(one), case(alone[id(one)])) for one in table[:MOST_COMPARED] if alone],
         "contrasts": sum(map(len, by_variable.values())),
         "tests": [dict(test) for test in effects.tests if by_variable.keys() & test.variables],
         "curves": [curve.variable for curve in effects.curves if curve.variable in by_variable],

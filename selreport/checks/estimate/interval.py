@@ -38,7 +38,7 @@ def estimate_interval(
         column = as_merged(model.design, name, sample.columns[name])
         arms = column if factors_of(model.design, name) else pd.isna(column)
         codes, levels = pd.factorize(arms, use_na_sentinel=False)
-        sides = [codes == code for code in range(len(levels))]
+        sides = [(codes == code) & ~sample.filled([name]) for code in range(len(levels))]
         fewest = min(len(np.unique(units.of[side])) for side in sides)
         if (events := min(map(response.events, sides))) < fewest:
             fewest, counted = events, "event"

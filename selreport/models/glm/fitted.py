@@ -10,10 +10,10 @@ from selreport.arrays import Floats, Ints, Mask, finite
 from selreport.core import Family, FittedModel, Outcome, Residuals, Sample, Uncertainty, critical, two_sided
 from selreport.core.basis import column_sds, gram, make_basis, readable_columns
 from selreport.core.inference import uncertainty, wald_p
-from selreport.errors import FitError
+from selreport.errors import FitError, SelreportError
 from selreport.formula import Design, Designs
 from selreport.models.glm import independent
-from selreport.models.glm.firth import maximise_despite_separation
+from selreport.models.glm.firth import firth, maximise_despite_separation
 from selreport.models.glm.newton import maximise
 from selreport.record.model import Alias, BackTransform, ChosenModel, Coefficient, NoIndependentFit
 
@@ -72,6 +72,25 @@ class GLMFit(FittedModel):
         step = replace(self.step, k=k, loglik=None, deviance=fit.deviance, fitted=fit.outcome.fitted(fit.eta))
         return GLMFit(self.design, fit.outcome, step, fit.eta, basis.coefficients(fit.coordinates))
 
+    def refitted(self, design: Design, outcome: Outcome) -> FittedModel | None:
+        if self.penalised:  # its residuals are those of a refit
+            eta = design.matrix() @ self.coefficients + design.offset_or_zeros
+            return replace(self, design=design, outcome=outcome, eta=eta)
+        if design.n_rows <= len(self.estimated) + 1:
+            return None
+        basis = make_basis(design, outcome.weights, self.estimated)
+        try:
+            fit = (firth if self.separated else maximise_despite_separation)(
+                basis.matrix(), outcome, design.offset_or_zeros
+            )
+        except FitError:
+            return None
+        step = replace(self.step, loglik=None, deviance=fit.deviance, fitted=fit.outcome.fitted(fit.eta))
+        coefficients = basis.coefficients(fit.coordinates)
+        return replace(
+            self, design=design, outcome=fit.outcome, step=step, eta=fit.eta, coefficients=coefficients
+        )
+
     def with_column(self, column: Floats) -> Floats | None:
         if (residuals := self.residuals) is None:
             return None
@@ -102,6 +121,11 @@ class GLMFit(FittedModel):
         return independent.gap(self)
 
     def to_statsmodels(self, errors: Uncertainty | None) -> Any:
+        if errors and self.design.has_fills:
+            raise SelreportError(
+                "These coefficients are pooled over imputations, and a statsmodels result is one fit to one "
+                "table. Use .coefficients and .predict(), or drop 'impute'."
+            )
         return independent.result(self, errors)
 
     def needed_design(self, designs: Designs) -> Design:
@@ -112,13 +136,16 @@ class GLMFit(FittedModel):
         design, family, scale, estimates = self.design, self.family, self.outcome.scale, self.coefficients
         std_errors, reach, p_values = np.full((3, len(estimates)), np.nan)
         if errors:
-            std_errors[errors.columns] = errors.of(np.eye(len(errors.columns)))
-            reach, p_values = std_errors * critical(errors.df), two_sided(estimates / std_errors, errors.df)
+            estimates, each = errors.centre(estimates), np.eye(len(errors.columns))
+            std_errors[errors.columns] = errors.of(each)
+            for column, df in zip(errors.columns, errors.df_of(each), strict=True):
+                reach[column] = std_errors[column] * critical(df)
+                p_values[column] = two_sided(estimates[column] / std_errors[column], df)
             if (own := design.reads_outcome).any():
                 # The weights are the best of all contrasts among the bins, so this is Scheffé's test.
                 bins = design.prefitted[own] + 1
                 p_values[own] = [
-                    wald_p(z**2, df, errors)
+                    wald_p(z**2, df, errors, errors.df)
                     for z, df in zip((estimates / std_errors)[own], bins, strict=True)
                 ]
                 std_errors[own] = reach[own] = np.nan
@@ -133,6 +160,7 @@ class GLMFit(FittedModel):
                 p_value=finite(p_values[column]),
                 column_sd=sds[column],
                 readable=readable[column],
+                predicts_with=None if estimates is self.coefficients else finite(self.coefficients[column]),
             )
             for column, term in enumerate(design.columns)
         ]
@@ -156,4 +184,5 @@ class GLMFit(FittedModel):
             aliases=self.aliases,
             blueprint=needed.blueprint,
             built_columns=None if needed is design else list(needed.columns),
+            filling=designs.filler and designs.filler.filling,
         )
