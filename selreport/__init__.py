@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from selreport.api.results import Comparison, Defense
     from selreport.api.verification import verify
     from selreport.audit.outcome import Verification
-    from selreport.study import ElasticNet, Lasso, Model, Ridge, Search
+    from selreport.study import ElasticNet, Lasso, Model, Refine, Ridge, Search
     from selreport.study.planning import plan
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "Lasso",
     "Model",
     "OutputError",
+    "Refine",
     "Ridge",
     "Search",
     "SelreportError",
@@ -44,7 +45,7 @@ _HOMES = {
     "api.results": ("Comparison", "Defense"),
     "api.verification": ("verify",),
     "audit.outcome": ("Verification",),
-    "study": ("ElasticNet", "Lasso", "Model", "Ridge", "Search"),
+    "study": ("ElasticNet", "Lasso", "Model", "Refine", "Ridge", "Search"),
     "study.planning": ("plan",),
 }
 

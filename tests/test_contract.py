@@ -28,6 +28,7 @@ KINDS = {
     "exhaustive": sr.Search(f"gaussian ~ {TERMS}"),
     "forward": sr.Search(f"negbin ~ {TERMS}", method="forward", family="negbin"),
     "backward": sr.Search(f"binomial ~ {TERMS}", method="backward"),
+    "refine": sr.Refine("bent ~ x + z", max_changes=1),
     "lasso": sr.Lasso(f"binomial ~ {TERMS}", penalties=[0.05, 0.01]),
     "ridge": sr.Ridge(f"gaussian ~ {TERMS}", penalties=[1, 0.1]),
     "elastic net": sr.ElasticNet(f"poisson ~ {TERMS}", family="poisson", penalties=[0.2, 0.02]),
@@ -88,6 +89,7 @@ def data():
         negbin=rng.negative_binomial(2, 2 / (2 + mean)),
         gamma=rng.gamma(3, mean / 3),
         tweedie=rng.gamma(rng.poisson(2 * np.sqrt(mean)), np.sqrt(mean) / 2),
+        bent=x + z + x * z + rng.normal(size=rows) / 2,
     )
 
 

@@ -28,8 +28,8 @@ def compare(data: object, models: Models, **options: Any) -> Comparison:
     """Fit the candidates on the same rows, cross-validate them on the same folds, and apply the rule.
 
     `data` is a DataFrame, a table that converts through Arrow, or a path. `models` is a list of formulas, or
-    a dict from name to a formula, `Model`, `Search`, `Lasso`, `Ridge` or `ElasticNet`. For the options, see
-    `selreport compare --help`. Bad input raises `SelreportError`.
+    a dict from name to a formula, `Model`, `Search`, `Refine`, `Lasso`, `Ridge` or `ElasticNet`. For the
+    options, see `selreport compare --help`. Bad input raises `SelreportError`.
     """
     settings, candidates = _checked(models, options)
     table = open_table(data, settings)

@@ -17,6 +17,7 @@ from selreport.record.effects import Effect, Effects, EffectSize, Exposure
 from selreport.record.findings import ExpectedError, Verdict
 from selreport.record.intervals import Intervals
 from selreport.record.selection import EvidenceRow
+from selreport.study import Model
 from selreport.validation.summary import Summary
 from selreport.validation.workers import numerics
 
@@ -212,6 +213,20 @@ class Defense(Comparison):
     @property
     def verdict(self) -> Verdict:
         return self.record.verdict
+
+    @property
+    def suggestion(self) -> str | Model | None:
+        """The smallest repair of the model's form, as a formula; None if none is called for or was found.
+
+        One that needs another family or link is a `Model` that holds them. Either can be a candidate.
+        """
+        if (repair := self.record.repair) is None or repair.formula is None:
+            return None
+        return (
+            Model(formula=repair.formula, family=repair.family, link=repair.link)
+            if repair.family
+            else repair.formula
+        )
 
     @property
     def paragraphs(self) -> list[str]:

@@ -70,6 +70,7 @@ CHANGES = [
         + _each("performance", "baseline.gap baseline.gap_se baseline.versus_selected test.versus_expected"),
     ),
     Change(2, "the independent fit of {}", "model.statsmodels_gap", _newly_refitted),
+    Change(2, "the suggested repair", "repair"),
     Change(2, "the metrics", "metrics"),
     Change(2, "the effects", "effects"),
     Change(2, "the operational limits and the points of the charts", "limits charts"),

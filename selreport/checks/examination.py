@@ -7,6 +7,7 @@ from typing import Any
 from selreport.checks.inputs import CheckInputs
 from selreport.checks.overrides import override_by_checks, override_by_error
 from selreport.checks.registry import Subject, registry
+from selreport.checks.repair import smallest_repair
 from selreport.checks.verdict import arrange, judge
 from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
@@ -94,6 +95,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         performance=performance,
         metrics=trade_metrics(summary, inputs.held_out, inputs.agreement, inputs.test),
         checks=checks,
+        repair=smallest_repair(summary, inputs, judged),
         statistics=classical_statistics(model, inputs.sample),
         stability=stability.model_copy(update={"coefficients": spreads}),
         limits=operational_limits(model, inputs.held_out, validator, segments, performance),

@@ -38,7 +38,7 @@ Formulas = Annotated[
         "-m",
         metavar="FORMULA",
         help='A candidate: "y ~ x", "name: y ~ x", or a formula inside search(), forward(), backward(), '
-        "lasso(), ridge() or elastic-net().",
+        "refine(), lasso(), ridge() or elastic-net().",
     ),
 ]
 Formats = Annotated[

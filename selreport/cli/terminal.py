@@ -114,7 +114,7 @@ def show_defense(record: "Record", paths: list[Path]) -> None:
     for check in record.checks:
         if check.remedy:
             _say(f"  {check.status} {check.code}: {check.message}")
-            if check.code == "challenger":
+            if record.repair and check.code == record.repair.objections[-1]:
                 _say(f"    {check.remedy}")
     if history := record.provenance.history:
         if others := history.other_candidate_count:

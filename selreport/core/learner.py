@@ -90,6 +90,7 @@ class PathLearner(Learner):
     kind: PathKind
     available: int  # terms or columns to choose from
     selects = True  # it leaves variables out
+    brought_in: tuple[str, ...] = ()  # the term that each step adds to the formula given, if steps do
 
     @abstractmethod
     def coefficient_path(self) -> Floats:

@@ -11,6 +11,14 @@ from selreport.core.outcome import Outcome
 from selreport.formula import Design
 
 ROWS_PER_COLUMN = 5  # the fewest that leave residuals worth testing
+HANDFUL, ROWS_PER_FEW = 5, 50  # a handful is one row in fifty, and five at most
+
+
+def handful(values: Floats) -> Ints:
+    """The few rows with the largest values, the largest first."""
+    count = min(HANDFUL, max(1, len(values) // ROWS_PER_FEW))
+    rows = np.argpartition(-values, count - 1)[:count]
+    return rows[np.argsort(-values[rows], kind="stable")]
 
 
 class Residuals:

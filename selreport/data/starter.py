@@ -84,8 +84,10 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
     choices = len(kept) - (not response)
 
     models = {"all": terms} if fits_whole or choices < 2 else {"ridge": f"ridge({terms})"}
+    searched = fits_whole and len(kept) <= _MOST_SEARCHED
+    if searched and choices >= 1:
+        models["refined"] = f"refine({terms})"
     if choices >= 2:
-        searched = fits_whole and len(kept) <= _MOST_SEARCHED
         models |= {"stepwise": f"forward({terms})"} if searched else {"lasso": f"lasso({terms})"}
     group, time = (
         next((summary.name for summary in summaries if summary.kind == kind), "column")

@@ -39,6 +39,7 @@ def describe_paths(results: CVResults, options: Options, workers: Workers) -> li
                 available=learner.available,
                 models_tried=learner.models_tried,
                 criteria_withheld=learner.criteria_withheld,
+                changes=list(learner.brought_in),
                 traces=[
                     Trace(column=learner.design.columns[c], values=effects[:, c].tolist())
                     for c in largest

@@ -114,6 +114,10 @@ class Designs:
             name: kind for name, column in columns.items() if (kind := kind_of(column)) != "numbers"
         }
 
+    def take(self, rows: Ints) -> "Designs":
+        """Designs that know nothing of the other rows."""
+        return Designs({name: column[rows] for name, column in self._columns.items()}, self._rows[rows])
+
     @np.errstate(all="ignore")
     def build(self, formula: Formula) -> Design:
         if not len(self._rows):

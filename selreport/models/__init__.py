@@ -9,6 +9,7 @@ from selreport.study import Candidate
 _FOLDERS = {
     "model": "glm",
     "search": "search",
+    "refine": "refine",
     "lasso": "penalty",
     "ridge": "penalty",
     "elastic-net": "penalty",

@@ -11,6 +11,7 @@ from selreport.record.intervals import Intervals
 from selreport.record.metrics import Metrics
 from selreport.record.model import ChosenModel
 from selreport.record.provenance import Provenance
+from selreport.record.repair import Repair
 from selreport.record.selection import Choice, EvidenceRow, Path
 from selreport.record.setting import Data, ResponseSummary, Study, Validation
 from selreport.study.options import CheckCode
@@ -33,6 +34,7 @@ class Results(Part):
     performance: Performance
     metrics: Metrics | None = None
     checks: list[Check]  # each code at most once: failures, then cautions, the gravest first; then the rest
+    repair: Repair | None = None  # sought only if the form was objected to
     statistics: dict[str, float | dict[str, float]]  # the classical statistics that apply
     stability: Stability
     limits: Limits

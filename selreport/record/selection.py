@@ -8,7 +8,7 @@ from selreport.record.base import Part
 from selreport.study.options import CheckCode, FamilyName, LinkName, RuleName
 
 Status = Literal["pass", "caution", "fail", "not assessed"]
-PathKind = Literal["exhaustive", "forward", "backward", "lasso", "ridge", "elastic-net"]
+PathKind = Literal["exhaustive", "forward", "backward", "refine", "lasso", "ridge", "elastic-net"]
 
 # Why a candidate is, or is not, the one defended.
 Versus = Literal["better", "worse", "indistinguishable"]
@@ -91,6 +91,7 @@ class Path(Part):
     criteria_withheld: str | None  # why AIC and BIC are not given
     traces: list[Trace]  # the largest coefficients only
     inclusion: dict[str, float]  # share of subsamples that select each variable at `one_se`; the top ones
+    changes: list[str] = Field([])  # of a refinement, the term that each step brings in
 
 
 class Sparsity(Part):

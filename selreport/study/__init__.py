@@ -6,6 +6,7 @@ from selreport.study.candidates import (
     Lasso,
     Model,
     Models,
+    Refine,
     Ridge,
     Search,
     name_candidates,

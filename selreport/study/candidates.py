@@ -41,6 +41,13 @@ class Search(_Specification):
     max_terms: int | None = Field(None, ge=1, description="The largest subset to consider.")
 
 
+class Refine(_Specification):
+    """The formula, then one log, curve or interaction more at each step."""
+
+    kind: Literal["refine"] = "refine"
+    max_changes: int = Field(6, ge=1, le=30, description="The most changes to make.")
+
+
 class _Penalty(_Specification):
     penalties: tuple[Annotated[float, Field(gt=0)], ...] = Field(
         (), max_length=500, description="The penalties to try, on glmnet's scale; chosen for you unless set."
@@ -66,11 +73,13 @@ class ElasticNet(_Penalty):
     l1_ratio: float = Field(0.5, gt=0, lt=1, description="The lasso's share of the penalty.")
 
 
-Candidate = Model | Search | Lasso | Ridge | ElasticNet
+Candidate = Model | Search | Refine | Lasso | Ridge | ElasticNet
 Models = str | Candidate | Sequence[str | Candidate] | Mapping[str, str | Candidate | Mapping[str, Any]]
 
 _KINDS = {kind.model_fields["kind"].default: kind for kind in get_args(Candidate)}
-_WRAPPED = re.compile(r"\s*(search|forward|backward|lasso|ridge|elastic-?net)\s*\(([^~]*~.*)\)\s*", re.S)
+_WRAPPED = re.compile(
+    r"\s*(search|forward|backward|refine|lasso|ridge|elastic-?net)\s*\(([^~]*~.*)\)\s*", re.S
+)
 _NAMED = re.compile(r"([^:~`'\"()]+):([^~]*~.*)", re.S)
 
 

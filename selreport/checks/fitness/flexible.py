@@ -8,14 +8,9 @@ import numpy as np
 
 from selreport.arrays import Floats, Mask, stream
 from selreport.core import FittedModel, Residuals
+from selreport.core.products import Standardised, promising_products, promising_singles
 from selreport.core.residuals import ROWS_PER_COLUMN
-from selreport.findings.features import (
-    Feature,
-    MainEffects,
-    Standardised,
-    promising_products,
-    promising_singles,
-)
+from selreport.findings.features import Feature, MainEffects
 from selreport.findings.limits import information
 from selreport.formula import Term
 from selreport.validation import HeldOut, Validator
@@ -75,7 +70,7 @@ def challengers_of(
         half = held_out.splits.pools.draw(0.5, 1, stream(candidates.options.seed, "challenger"))[0]
         weighted_residuals = residuals.root * residuals.working * half
         singles, added = (
-            promising_singles(features, Standardised(design), weighted_residuals),
+            promising_singles([one.columns for one in features], Standardised(design), weighted_residuals),
             max(room, _LEAST_ROOM),
         )
         pairs = _screened(main_effects, features, own, singles, weighted_residuals, added)
@@ -100,7 +95,7 @@ def _screened(
     alone = {one.text: score for one, score in zip(features, singles, strict=True) if one.text not in inside}
     others = sorted((one for one in features if one.text in alone), key=lambda one: -alone[one.text])
     paired, design = main_effects(name for one in own + others[:MOST_PAIRED] for name in one.factor.variables)
-    scores = promising_products(paired, Standardised(design), weighted_residuals)
+    scores = promising_products([one.columns for one in paired], Standardised(design), weighted_residuals)
     # The main effect of a variable from outside shows in each of its products too.
     main = np.array([max(alone.get(one.text, 0), 0) for one in paired])
     scores -= np.maximum.outer(main, main)

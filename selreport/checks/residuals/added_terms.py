@@ -7,7 +7,9 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, sums_by
+from selreport.checks.grading import SIGNIFICANT
 from selreport.core import FittedModel, Residuals, two_sided
+from selreport.core.residuals import handful
 from selreport.validation import Units
 
 _CAP = 3  # standard deviations
@@ -16,6 +18,7 @@ _CAP = 3  # standard deviations
 class Gain(NamedTuple):
     p: float
     deviance: float  # that the term would remove
+    rows: Ints | None = None  # the handful that it would help most, if it may matter
 
 
 class AddedTerms:
@@ -55,7 +58,8 @@ class AddedTerms:
             p = float(
                 two_sided(score / np.sqrt(variance), np.inf if residuals.family.fixed_dispersion else df)
             )
-            yield Gain(self.units.dependent_p(p, new * errors), gain)
+            rows = handful(new * errors * score) if p < SIGNIFICANT else None
+            yield Gain(self.units.dependent_p(p, new * errors), gain, rows)
 
     def within(self, cells: Ints, values: Floats | None, shared: int) -> Gain | None:
         """A slope on `values`, or else a mean, for each cell; the model has `shared` of them already.
@@ -90,6 +94,7 @@ class AddedTerms:
         return Gain(
             float(max(robust, scipy.special.chdtrc(df, explained / noise / residuals.design_effect))),
             float(gain),
+            handful(parts * sums_by(cells, parts)[cells]) if robust < SIGNIFICANT else None,
         )
 
     def refit(self, column: Floats) -> Gain | None:

@@ -10,17 +10,22 @@ import pandas as pd
 
 from selreport.arrays import Floats, Ints, thinned
 from selreport.checks import RAISED, SIGNIFICANT, SUSPICIOUS, Finding, check, finding, grade, not_assessed
+from selreport.checks.fitness.flexible import used_terms
 from selreport.checks.remedies import skewed_scale
 from selreport.checks.residuals.added_terms import AddedTerms, Gain
 from selreport.core import FittedModel, Residuals
 from selreport.core.links import LINKS
-from selreport.findings.features import Feature, MainEffects, Standardised, levels_of, promising_products
+from selreport.core.products import Standardised, promising_products
+from selreport.errors import SelreportError
+from selreport.findings.features import Feature, MainEffects, levels_of
+from selreport.findings.features import main_effects as main_effects_of
 from selreport.findings.yardstick import yardstick
 from selreport.formula import Design, Designs
-from selreport.validation import Units
+from selreport.validation import Units, Validator
 
 MOST_PRODUCTS = 30  # tested in full; beyond that, a quick score of all picks which
 CAUTION, FAIL = 0.01, 0.05  # of the yardstick
+KEPT = 0.5  # of its gain; a term that keeps no more without a handful of rows rests on them
 BINS = 20
 _REFITTED = 3
 
@@ -33,6 +38,10 @@ class Addition:
     features: tuple[Feature, ...]
     column: Callable[[], Floats] | None  # made when needed: all at once would be a second design matrix
     gain: Gain | None = None
+
+    @property
+    def name(self) -> tuple[str, ...]:
+        return self.kind, *(one.text for one in self.features)
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -50,10 +59,10 @@ def nonlinearity(
     units: Units,
     several_trials: bool,
     main_effects: MainEffects,
-    designs: Designs,
+    validator: Validator,
 ) -> Finding:
     tester = AddedTerms(model, residuals, units, binary=not several_trials)
-    additions, untested = _additions(tester, *main_effects(model.step.variables), designs)
+    additions, untested = _additions(tester, *main_effects(model.step.variables), validator.designs)
     tested = {addition: addition.gain for addition in additions if addition.gain}
     if not tested:
         return not_assessed("nothing to add")
@@ -87,6 +96,14 @@ def nonlinearity(
     explainable = max(0, residuals.outcome.deviance(null.eta).sum() - left) + drop
     size, share = drop / yardstick(left, explainable), min(1, drop / left)
     status = grade(p, size, CAUTION, FAIL)
+    rows, share_without = strongest.gain and strongest.gain.rows, None
+    if status == "fail" and rows is not None:
+        shares = _shares_without(rows, tester, validator)
+        share_without = shares.get(strongest.name, 0) if shares else share
+        if share_without <= KEPT * share and max(shares.values()) * size / share < FAIL:
+            status = "caution"
+        else:
+            share_without = None
     unsure = status == "not assessed" and p < SUSPICIOUS
     if unsure:
         status = "caution"
@@ -104,11 +121,30 @@ def nonlinearity(
         of_variance=residuals.family.least_squares,
         tried=tests,
         unsure=unsure,
+        rows=None if rows is None or share_without is None else validator.sample.names(rows),
+        share_without=share_without,
         strongest=strongest.facts,
         add=named and named.facts,
         scale=scale,
         link=_better_link(model, drop) if status in RAISED and not (named or scale) else None,
     )
+
+
+def _shares_without(rows: Ints, tester: AddedTerms, validator: Validator) -> dict[tuple[str, ...], float]:
+    """The share of the deviance that each term would remove, with the model refitted without these rows."""
+    model, kept = tester.model, np.delete(np.arange(tester.residuals.rows), rows)
+    rest = replace(validator, sample=validator.sample.take(kept), designs=validator.designs.take(kept))
+    try:
+        text = model.formula.with_terms(used_terms(model)).text
+        refit = rest.fit_other(text, replace(model, outcome=model.outcome.take(kept)))
+        features = main_effects_of(refit.design, [], rest, refit.step.variables)
+    except SelreportError:
+        return {}
+    if refit.residuals is None:
+        return {}
+    again = AddedTerms(refit, refit.residuals, tester.units.take(kept), tester.binary)
+    additions, _ = _additions(again, *features, rest.designs)
+    return {one.name: one.gain.deviance / refit.step.deviance for one in additions if one.gain}
 
 
 def _better_link(model: FittedModel, drop: float) -> str | None:
@@ -136,7 +172,9 @@ def _additions(
 
     pairs = np.transpose(np.triu_indices(len(features), 1))
     if len(pairs) > MOST_PRODUCTS:
-        scores = promising_products(features, columns, residuals.root * residuals.working)
+        scores = promising_products(
+            [one.columns for one in features], columns, residuals.root * residuals.working
+        )
         pairs = pairs[np.argsort(-scores[*pairs.T], kind="stable")]
     for i, j in pairs[:MOST_PRODUCTS].tolist():
         a, b = features[i], features[j]

@@ -1,0 +1,162 @@
+"""The smallest repair: the fewest changes after which the checks of the model's form object no more."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from selreport.checks.fitness.flexible import used_terms
+from selreport.checks.inputs import CheckInputs
+from selreport.checks.registry import registry
+from selreport.errors import SelreportError, StudyError
+from selreport.findings.repairs import RepairPath, repair_paths
+from selreport.record.draft import RAISED, Finding
+from selreport.record.repair import NoRepair, Repair
+from selreport.record.selection import Status
+from selreport.study import Model
+from selreport.study.options import CheckCode
+from selreport.validation import UnitLosses, Validator
+from selreport.validation.candidates import CandidateSet
+from selreport.validation.summary import Summary
+
+MOST_CHANGES = 10
+FURTHER = 2  # changes that it is worth to clear a caution too, once nothing fails
+MOST_SCORED = 3  # repairs whose search is cross-validated
+ALL_REPEATS = 15_000  # the size of that cross-validation; beyond it, the first repeat is used
+_FORM: tuple[CheckCode, ...] = ("nonlinearity", "challenger", "estimate-form")
+_NAME = "\0repair"  # which no analyst's candidate has
+
+Statuses = dict[CheckCode, Status]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    path: RepairPath
+    stop: int
+    left: Statuses  # the objections that it leaves
+
+    @property
+    def changes(self) -> int:
+        return self.stop + bool(self.path.recast)
+
+    @property
+    def burden(self) -> tuple[float, float]:
+        return self.changes + (FURTHER + 0.5) * bool(self.left), self.path.learner.steps[self.stop].k
+
+
+def smallest_repair(
+    summary: Summary, inputs: CheckInputs, judged: Mapping[CheckCode, Finding]
+) -> Repair | None:
+    """None unless there is an objection to the model's form."""
+    objections = {
+        code: judged[code].status for code in _FORM if code in judged and judged[code].status in RAISED
+    }
+    if not objections:
+        return None
+    model, none = inputs.model, Repair(objections=list(objections))
+    try:
+        paths = repair_paths(
+            model, model.formula.with_terms(used_terms(model)), inputs.validator, MOST_CHANGES
+        )
+    except SelreportError as error:
+        return none.model_copy(
+            update={"reason": "too large" if isinstance(error, StudyError) else "no change"}
+        )
+    attempts = _attempts(summary, paths, objections)
+    for attempt in attempts[:MOST_SCORED]:
+        if repair := _scored(attempt, paths[0], inputs, objections):
+            return repair
+    tried = max(len(path.stops) for path in paths)
+    reason: NoRepair = "no gain" if attempts else "not cleared" if tried else "no change"
+    if judged["nonlinearity"].facts.get("rows") and not attempts and "fail" not in objections.values():
+        reason = "few rows"
+    return none.model_copy(update={"reason": reason, "tried": tried})
+
+
+def _attempts(summary: Summary, paths: list[RepairPath], objections: Statuses) -> list[Attempt]:
+    """The repairs that clear the objections, or else every failure among them; the least burden first."""
+    found: list[Attempt] = []
+    stops = [Attempt(path, stop, {}) for path in paths for stop in path.stops]
+    allowed = ("caution",) if "fail" in objections.values() else ()
+    for attempt in sorted(stops, key=lambda one: one.burden):
+        if any(one.path is attempt.path and one.burden <= attempt.burden for one in found):
+            continue
+        left: Statuses = {}
+        for code, status in _objections_to(summary, attempt):
+            left[code] = status
+            if status not in allowed:
+                break
+        else:
+            found.append(replace(attempt, left=left))
+    return sorted(found, key=lambda one: one.burden)
+
+
+def _objections_to(summary: Summary, attempt: Attempt) -> Iterator[tuple[CheckCode, Status]]:
+    """Runs the checks of form as a study would that defended this repair, the cheapest first."""
+    options, candidates = summary.options, summary.validator.candidates
+    repaired = attempt.path.candidate(attempt.stop)
+    # Entered alone, another scale or family changes the loss by which it is checked.
+    for beside in (candidates.specs, {}) if attempt.path.recast else (candidates.specs,):
+        try:
+            inputs = _study_of(summary, repaired, beside)
+        except SelreportError:
+            yield "challenger", "fail"
+            return
+        for code in _FORM:
+            check = registry()[code]
+            if check.with_exposure == "only" and not options.exposure:
+                continue
+            finding = inputs.findings[code] = check.run(inputs)
+            if finding.is_open and not (options.exposure and check.with_exposure == "yardstick"):
+                yield code, "fail" if finding.status == "fail" else "caution"
+
+
+def _study_of(summary: Summary, repaired: Model, beside: Mapping[str, object]) -> CheckInputs:
+    """The other candidates are not fitted again, but they settle the loss and offer their variables."""
+    own = summary.validator
+    parsed = CandidateSet.parse(own.candidates.table, {_NAME: repaired}, summary.options)
+    if beside:
+        parsed = replace(
+            parsed,
+            specs={**parsed.specs, **own.candidates.specs},
+            formulas={**parsed.formulas, **own.candidates.formulas},
+            withdrawn=dict.fromkeys(own.candidates.specs, "it was fitted before"),
+        )
+    validator = replace(Validator.on(parsed, own.sample, own.workers.local()), designs=own.designs)
+    results = validator.run(summary.results.splits)
+    return CheckInputs(replace(summary, validator=validator, results=results, index=0), 0, {})
+
+
+def _scored(attempt: Attempt, own: RepairPath, inputs: CheckInputs, objections: Statuses) -> Repair | None:
+    """The repair with what each change buys; None if it buys nothing once its search is paid for."""
+    path, held_out, validator = attempt.path, inputs.held_out, inputs.validator
+    splits = held_out.splits
+    if path.learner.shortened(attempt.stop).size * splits.repeats * splits.count > ALL_REPEATS:
+        splits = replace(splits, folds=splits.folds[:1])
+    try:
+        losses = path.cross_validate(attempt.stop, splits, validator)
+        before = own.cross_validate(0, splits, validator)[0] if path.recast else losses[0]
+    except SelreportError:
+        return None
+    defended = np.where(
+        splits.scored, inputs.response.losses(held_out.predicted[: splits.repeats]).mean(axis=0), 0
+    )
+    defended, start, *errors = UnitLosses.of(
+        np.vstack([defended, before, losses]), held_out.weights, held_out.units
+    ).means
+    if not (np.isfinite(errors).all() and errors[-1] < min(start, defended)):
+        return None
+    if splits.repeats < held_out.splits.repeats:
+        inputs.shortcuts["repair"] = {}
+    challenger = inputs.findings["challenger"].facts["benchmark"] if "challenger" in objections else None
+    candidate, recast = path.candidate(attempt.stop), path.recast and path.recast[0] != "response"
+    return Repair(
+        objections=list(objections),
+        formula=candidate.formula,
+        family=candidate.family if recast else None,
+        link=candidate.link if recast else None,
+        start=start,
+        steps=path.describe(errors),
+        recovered=challenger and (1 - errors[-1] / start) / (1 - challenger.cv_mean / held_out.loss),
+        left=attempt.left,
+    )

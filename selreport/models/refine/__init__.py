@@ -1,0 +1,1 @@
+"""A formula with one log, curve or interaction more at each step."""

@@ -1,0 +1,189 @@
+"""The search for the next change: a quick score of every one, and then a fit of the most promising."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from selreport.arrays import Floats, Ints
+from selreport.core import Outcome, Residuals
+from selreport.core.products import Standardised, promising_products
+from selreport.core.residuals import ROWS_PER_COLUMN, handful
+from selreport.errors import FitError, FormulaError
+from selreport.formula import Designs, Formula
+from selreport.formula.evaluation import Expression
+from selreport.formula.terms import term
+from selreport.models.glm.learner import Regression
+from selreport.models.refine.changes import (
+    Change,
+    Predictor,
+    changes_to,
+    columns_of,
+    interactions_of,
+    predictors_of,
+)
+
+MOST_PAIRS = 60  # scored in full; beyond that, a quicker score of all picks which
+MOST_COLUMNS = 30  # of one term
+MOST_FITS = 8  # for one step
+NEAR = 0.8  # of the next one's score: a change that is worth this much ends the step
+COLUMN_SHARE = 0.25  # of its gain, by which a change must outdo another for each further column
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A formula fitted to the rows that the search may see."""
+
+    regression: Regression
+    residuals: Residuals
+
+    @property
+    def formula(self) -> Formula:
+        return self.regression.design.formula
+
+    @property
+    def aliased(self) -> int:
+        return len(self.regression.design.columns) - self.residuals.rank
+
+    def pull(self, rows: Ints) -> float:
+        """How much better the other rows would be fitted without these; exact for least squares."""
+        axes, errors = self.residuals.matrix[rows], self.residuals.working[rows]
+        hat = axes @ axes.T
+        return float(errors @ hat @ _inverse_rest(hat) @ errors)
+
+
+class ChangeSearch:
+    """Knows only the rows of its `designs`, so that no other row can have a say."""
+
+    def __init__(
+        self,
+        designs: Designs,
+        outcome: Outcome,
+        logs: Mapping[Expression, Expression],
+        offered: Sequence[Expression],
+    ) -> None:
+        self.designs, self.outcome, self.logs, self.offered = designs, outcome, logs, offered
+        self.price = np.log(len(outcome.y))  # of a column, as in BIC
+        self._columns: dict[Expression, Floats] = {}
+
+    def path(self, formula: Formula) -> Iterator[tuple[Change, Formula]]:
+        """Each change with the formula that it leads to, for as long as one is worth its price."""
+        fit = self._fit(formula)
+        while fit and (found := self._best_change(fit)):
+            change, fit = found
+            yield change, fit.formula
+
+    def _fit(self, formula: Formula) -> Trial | None:
+        try:
+            regression = Regression(self.designs.build(formula), self.outcome)
+        except (FitError, FormulaError):
+            return None
+        residuals = regression.fit().residuals
+        return Trial(regression, residuals) if residuals else None
+
+    def _best_change(self, fit: Trial) -> tuple[Change, Trial] | None:
+        predictors = predictors_of(self.designs, fit.regression.design, self.offered)
+        categorical = {one.plain for one in predictors if one.categorical}
+        changes = list(self._changes(fit, predictors))
+        # Rounded, so that equal changes keep their order on every machine.
+        scores = np.array([self._score(fit, change) for change in changes], dtype=np.float32)
+        best, most = None, 0.0
+        for place in np.argsort(-scores, kind="stable")[:MOST_FITS]:
+            if most >= NEAR * scores[place]:
+                break
+            other = self._fit(changes[place].made_to(fit.formula, categorical))
+            if other and (worth := self._worth(fit, changes[place], other)) > most * (1 + 1e-6):
+                best, most = (changes[place], other), worth
+        return best
+
+    def _changes(self, fit: Trial, predictors: list[Predictor]) -> Iterator[Change]:
+        if not fit.formula.intercept:
+            yield Change("intercept", ())
+        for one in predictors:
+            yield from changes_to(one, self.logs.get(one.plain))
+        own = [one for one in predictors if one.written]
+        pairs = np.transpose(np.triu_indices(len(own), 1))
+        if len(pairs) > MOST_PAIRS:
+            mains = Formula("", fit.formula.response, True, tuple(term((one.plain,)) for one in own), ())
+            design, residuals = self.designs.build(mains), fit.residuals
+            places = [np.arange(one.columns.start, one.columns.stop) for one in design.terms]
+            scores = promising_products(places, Standardised(design), residuals.root * residuals.working)
+            pairs = pairs[np.argsort(-scores[*pairs.T], kind="stable")[:MOST_PAIRS]]
+        for i, j in pairs.tolist():
+            yield from interactions_of(own[i], own[j], fit.formula)
+
+    def _centred(self, factor: Expression, formula: Formula) -> Floats:
+        if factor not in self._columns:
+            columns = columns_of(self.designs, formula, factor)[0]
+            columns = columns - columns.mean(axis=1, keepdims=True)
+            self._columns[factor] = columns / np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1e-300)
+        return self._columns[factor]
+
+    def _score(self, fit: Trial, change: Change) -> float:
+        """About what a change is worth, from its score test."""
+        residuals, design = fit.residuals, fit.regression.design
+        try:
+            blocks = [self._centred(factor, fit.formula) for factor in change.factors]
+        except (FitError, FormulaError):
+            return 0
+        if np.prod([len(block) for block in blocks]) > MOST_COLUMNS:
+            return 0
+        columns = reduce(
+            lambda a, b: (a[:, None] * b).reshape(-1, residuals.rows), blocks, residuals.root[None]
+        )
+        new, errors, line = residuals.beyond_model(columns), residuals.working, columns[:0]
+        if change.kind == "log":  # the straight line leaves, and with it what it alone explained
+            own = next(one for one in design.terms if one.name == change.replaces[0].name)
+            line = residuals.basis.transform[residuals.basis.places(own)] @ residuals.matrix.T
+            line /= np.linalg.norm(line)
+            new = new + columns @ line.T @ line
+            errors = errors + line @ (residuals.root * (residuals.eta - fit.regression.offset)) @ line
+        sizes, axes = np.linalg.eigh(new @ new.T)
+        kept = sizes > 1e-9 * np.sum(columns**2)
+        new = (axes[:, kept] / np.sqrt(sizes[kept])).T @ new
+        width, moved, lost = len(new) - len(line), new @ errors @ new, line @ errors @ line
+        if self._net(fit, gain := moved @ moved - lost @ lost, width) <= 0:
+            return 0
+        rows = handful((errors - lost) ** 2 - (errors - moved) ** 2)
+        hat = residuals.matrix[rows] @ residuals.matrix[rows].T - line[:, rows].T @ line[:, rows]
+        without = _gain_without(rows, hat, new, errors) - _gain_without(rows, hat, line, errors)
+        return self._net(fit, _sure(change, gain, without), max(0, width))
+
+    def _worth(self, fit: Trial, change: Change, other: Trial) -> float:
+        """What a change is worth without the handful of rows that it helps most."""
+        before, after = fit.residuals, other.residuals
+        if (
+            other.aliased > fit.aliased
+            or other.regression.separated > fit.regression.separated
+            or after.rank * ROWS_PER_COLUMN > after.rows
+        ):
+            return 0
+        gains = before.deviances - before.outcome.deviance(after.eta)
+        rows = handful(before.deletion - after.deletion)
+        without = gains.sum() - gains[rows].sum() - fit.pull(rows) + other.pull(rows)
+        return self._net(fit, _sure(change, gains.sum(), without), max(0, after.rank - before.rank))
+
+    def _net(self, fit: Trial, gain: float, columns: int) -> float:
+        """A fall in deviance, less the price of its columns. A change that adds none pays for one."""
+        residuals = fit.residuals
+        noise = residuals.dispersion * residuals.overdispersion * residuals.design_effect
+        return float((gain / noise - self.price * max(1, columns)) / (1 + COLUMN_SHARE * columns))
+
+
+def _sure(change: Change, gain: float, without: float) -> float:
+    """The gain that does not rest on a handful of rows."""
+    # A log spends no column on them and lessens their pull, so it need only help the other rows too.
+    return gain if change.kind == "log" and without > 0 else min(gain, without)
+
+
+def _inverse_rest(hat: Floats) -> Floats:
+    """The inverse of the identity less `hat`, which a row with a coefficient to itself must not break."""
+    return np.linalg.inv((1 + 1e-8) * np.eye(len(hat)) - hat)
+
+
+def _gain_without(rows: Ints, hat: Floats, axes: Floats, errors: Floats) -> float:
+    """The sum of squares that orthonormal `axes` explain once these rows, with their `hat`, are left out."""
+    loadings = axes[:, rows] @ _inverse_rest(hat)
+    scores = axes @ errors - loadings @ errors[rows]
+    return float(scores @ _inverse_rest(loadings @ axes[:, rows].T) @ scores)
