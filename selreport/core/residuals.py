@@ -12,6 +12,7 @@ from selreport.formula import Design
 
 ROWS_PER_COLUMN = 5  # the fewest that leave residuals worth testing
 HANDFUL, ROWS_PER_FEW = 5, 50  # a handful is one row in fifty, and five at most
+KEPT = 0.5  # of its gain; a term that keeps no more without a handful of rows rests on them
 
 
 def handful(values: Floats) -> Ints:

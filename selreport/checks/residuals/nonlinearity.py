@@ -16,6 +16,7 @@ from selreport.checks.residuals.added_terms import AddedTerms, Gain
 from selreport.core import FittedModel, Residuals
 from selreport.core.links import LINKS
 from selreport.core.products import Standardised, promising_products
+from selreport.core.residuals import KEPT
 from selreport.errors import SelreportError
 from selreport.findings.features import Feature, MainEffects, levels_of
 from selreport.findings.features import main_effects as main_effects_of
@@ -25,7 +26,6 @@ from selreport.validation import Units, Validator
 
 MOST_PRODUCTS = 30  # tested in full; beyond that, a quick score of all picks which
 CAUTION, FAIL = 0.01, 0.05  # of the yardstick
-KEPT = 0.5  # of its gain; a term that keeps no more without a handful of rows rests on them
 BINS = 20
 _REFITTED = 3
 

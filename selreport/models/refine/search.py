@@ -9,7 +9,7 @@ import numpy as np
 from selreport.arrays import Floats, Ints
 from selreport.core import Outcome, Residuals
 from selreport.core.products import Standardised, promising_products
-from selreport.core.residuals import ROWS_PER_COLUMN, handful
+from selreport.core.residuals import KEPT, ROWS_PER_COLUMN, handful
 from selreport.errors import FitError, FormulaError
 from selreport.formula import Designs, Formula
 from selreport.formula.evaluation import Expression
@@ -28,7 +28,8 @@ MOST_PAIRS = 60  # scored in full; beyond that, a quicker score of all picks whi
 MOST_COLUMNS = 30  # of one term
 MOST_FITS = 8  # for one step
 NEAR = 0.8  # of the next one's score: a change that is worth this much ends the step
-COLUMN_SHARE = 0.25  # of its gain, by which a change must outdo another for each further column
+FREER = 2  # times the worth of a stiffer curve, which a freer one needs to be taken in its stead
+COLUMN_SHARE = 0.1  # of its gain, by which a change must outdo another for each further column
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,13 @@ class ChangeSearch:
         changes = list(self._changes(fit, predictors))
         # Rounded, so that equal changes keep their order on every machine.
         scores = np.array([self._score(fit, change) for change in changes], dtype=np.float32)
+        stiffest: dict[tuple[Expression, ...], float] = {}
+        for place, change in enumerate(changes):
+            if change.kind == "curve":
+                variable = change.factors[0].args
+                if scores[place] < FREER * stiffest.get(variable, 0):
+                    scores[place] = 0
+                stiffest[variable] = max(scores[place], stiffest.get(variable, 0))
         best, most = None, 0.0
         for place in np.argsort(-scores, kind="stable")[:MOST_FITS]:
             if most >= NEAR * scores[place]:
@@ -174,7 +182,7 @@ class ChangeSearch:
 def _sure(change: Change, gain: float, without: float) -> float:
     """The gain that does not rest on a handful of rows."""
     # A log spends no column on them and lessens their pull, so it need only help the other rows too.
-    return gain if change.kind == "log" and without > 0 else min(gain, without)
+    return gain if change.kind == "log" and without > 0 else min(gain, without / KEPT)
 
 
 def _inverse_rest(hat: Floats) -> Floats:

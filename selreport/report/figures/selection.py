@@ -110,6 +110,8 @@ def _path(record: Record, display: Display, path: Path) -> Charts:
     penalised = rows[0].penalty is not None
     x = [math.log10(row.penalty) if row.penalty else float(row.terms or 0) for row in rows]
     x_label = "Penalty (log scale; weaker to the right)" if penalised else "Terms"
+    if path.changes:  # a log or a curve leaves the number of terms as it was
+        x, x_label = [float(place) for place in kept], "Changes"
     position = {row.name: place for place, row in enumerate(rows)}
 
     def along(axes: Axes) -> Axes:
