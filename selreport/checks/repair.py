@@ -22,7 +22,7 @@ from selreport.validation.summary import Summary
 MOST_CHANGES = 10
 FURTHER = 2  # changes that it is worth to clear a caution too, once nothing fails
 MOST_SCORED = 3  # repairs whose search is cross-validated
-ALL_REPEATS = 15_000  # the size of that cross-validation; beyond it, the first repeat is used
+ALL_REPEATS = 400_000  # the size of that cross-validation; beyond it, the first repeat is used
 _FORM: tuple[CheckCode, ...] = ("nonlinearity", "challenger", "estimate-form")
 _NAME = "\0repair"  # which no analyst's candidate has
 

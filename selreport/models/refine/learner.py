@@ -6,6 +6,7 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
+from hashlib import sha256
 from itertools import islice
 
 import numpy as np
@@ -32,8 +33,8 @@ from selreport.models.refine.search import MOST_PAIRS, ChangeSearch
 from selreport.study.candidates import Model, Refine
 
 MOST_SEARCHED_ROWS = 20_000  # more are fitted, but have no say in which changes are made
-MOST_WORK = 2e9  # searched rows x columns², or x columns on offer x 10
-EFFORT = 60  # of one step, in `fit_size`
+MOST_WORK = 2e9  # searched rows x columns²
+EFFORT = 500  # of one step, in `fit_size`
 
 
 class Refinement(PathLearner):
@@ -52,7 +53,7 @@ class Refinement(PathLearner):
         """`offered` holds factors from outside the formula that may join it."""
         self.designs, self.design, self.outcome, self.offered = designs, design, outcome, offered
         rows, columns = min(design.n_rows, MOST_SEARCHED_ROWS), len(design.columns)
-        if rows * columns * (columns + len(offered) * sum(SPLINE_DFS)) > MOST_WORK:
+        if rows * (columns + len(offered)) ** 2 > MOST_WORK:
             raise StudyError(
                 f"{columns:,} coefficients on {design.n_rows:,} rows are too many to refine in every fold. "
                 "Start from fewer terms, such as those that a Search or a Lasso keeps."
@@ -60,6 +61,7 @@ class Refinement(PathLearner):
         self._regressions = [Regression(design, outcome)]
         # Whether a log exists is settled on all rows, or a held-out row could have no prediction.
         self._logs = logs_of(designs, design)
+        self._searched: dict[bytes, list[Formula]] = {}
         self.changes: list[Change] = []
         for change, formula in self._search(np.ones(design.n_rows, dtype=bool), spec.max_changes):
             try:
@@ -118,8 +120,12 @@ class Refinement(PathLearner):
 
     def _formulas(self, train: Mask, most: int) -> list[Formula]:
         """One for each step up to `most`, as these rows alone would have them."""
-        formulas = [self.design.formula, *(formula for _, formula in self._search(train, most))]
-        return formulas + formulas[-1:] * (most + 1 - len(formulas))
+        # A rerun of the rule asks again, by `other_terms`, about the rows that it has just searched.
+        key = sha256(np.packbits(train).tobytes()).digest()
+        if len(formulas := self._searched.get(key, [])) <= most:
+            formulas = [self.design.formula, *(formula for _, formula in self._search(train, most))]
+            self._searched[key] = formulas = formulas + formulas[-1:] * (most + 1 - len(formulas))
+        return formulas[: most + 1]
 
     def refit(
         self,
