@@ -77,7 +77,7 @@ def optimism(case: str, sets: int) -> None:
         estimates, truths, covered, changed = np.array(found).T
         error = (estimates - truths).std(ddof=1) / np.sqrt(sets) / truths.mean()
         print(
-            f"{case}, bend {bend}: expected over true {estimates.mean() / truths.mean():.3f} (SE {error:.3f}), "
+            f"{case}, bend {bend}: expected / true {estimates.mean() / truths.mean():.3f} (SE {error:.3f}), "
             f"covered {covered.mean():.0%}, changed {changed.mean():.0%}",
             flush=True,
         )

@@ -146,8 +146,6 @@ def _scored(attempt: Attempt, own: RepairPath, inputs: CheckInputs, objections: 
     ).means
     if not (np.isfinite(errors).all() and errors[-1] < min(start, defended)):
         return None
-    if splits.repeats < held_out.splits.repeats:
-        inputs.shortcuts["repair"] = {}
     challenger = inputs.findings["challenger"].facts["benchmark"] if "challenger" in objections else None
     candidate, recast = path.candidate(attempt.stop), path.recast and path.recast[0] != "response"
     return Repair(
@@ -156,7 +154,8 @@ def _scored(attempt: Attempt, own: RepairPath, inputs: CheckInputs, objections: 
         family=candidate.family if recast else None,
         link=candidate.link if recast else None,
         start=start,
+        one_repeat=splits.repeats < held_out.splits.repeats,
         steps=path.describe(errors),
         recovered=challenger and (1 - errors[-1] / start) / (1 - challenger.cv_mean / held_out.loss),
-        left=attempt.left,
+        left=list(attempt.left),
     )

@@ -5,7 +5,6 @@ from typing import Literal
 from pydantic import Field
 
 from selreport.record.base import Part
-from selreport.record.selection import Status
 from selreport.study.options import CheckCode, FamilyName, LinkName
 
 ChangeKind = Literal["log", "square", "curve", "factor", "interaction", "variable", "intercept"]
@@ -36,6 +35,7 @@ class Repair(Part):
     family: FamilyName | None = None  # with `link`, unless both are the defended model's
     link: LinkName | None = None
     start: float | None = None  # the error of the defended terms, held fixed, on the same folds as the steps
+    one_repeat: bool = False  # of those folds, to save work
     steps: list[RepairStep] = Field([])
     recovered: float | None = None  # the share of the challenger's gain, if that was an objection
-    left: dict[CheckCode, Status] = Field({})  # the checks of its form that the repaired model does not pass
+    left: list[CheckCode] = Field([])  # the checks of form that the repaired model leaves open; none fails

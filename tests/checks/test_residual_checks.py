@@ -42,7 +42,7 @@ def test_a_correct_model_is_defensible_and_every_check_reports(family, line, rng
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("missing", "remedy"), [("b * b - 1", "ns(b, 3)"), ("a * b", "a:b")])
+@pytest.mark.parametrize(("missing", "remedy"), [("b * b - 1", "I(b^2)"), ("a * b", "a:b")])
 def test_a_missing_term_is_named_and_the_challenger_can_be_pasted(family, missing, remedy, line, rng, defend):
     data = line(600)
     data["y"] = respond(family, data.a - data.b + 1.2 * data.eval(missing), rng)
@@ -51,7 +51,7 @@ def test_a_missing_term_is_named_and_the_challenger_can_be_pasted(family, missin
     assert set(defense.record.grounds) == {"challenger", "nonlinearity"}
     assert remedy in defense.checks.remedy["nonlinearity"]
     challenger = defense.record.performance.challenger
-    assert defense.checks.remedy["challenger"].endswith(challenger.formula)
+    assert defense.checks.remedy["challenger"].endswith(defense.suggestion)
     pasted = sr.compare(data, [challenger.formula], family=family, repeats=2)
     assert pasted.evidence.cv_mean.iloc[0] == pytest.approx(challenger.cv_mean)
 

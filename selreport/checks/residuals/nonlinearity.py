@@ -121,7 +121,7 @@ def nonlinearity(
         of_variance=residuals.family.least_squares,
         tried=tests,
         unsure=unsure,
-        rows=None if rows is None or share_without is None else validator.sample.names(rows),
+        rows=None if rows is None or share_without is None else validator.sample.names(np.sort(rows)),
         share_without=share_without,
         strongest=strongest.facts,
         add=named and named.facts,

@@ -1,0 +1,76 @@
+"""The suggestion is small, was tried, and is the same wherever it is told. All data are simulated."""
+
+import numpy as np
+import pytest
+from markupsafe import Markup
+
+import selreport as sr
+from selreport.checks import repair
+from selreport.report.context import report_context
+from selreport.report.environment import render_template
+
+
+def box(defense):
+    context = report_context(defense.record) | {"see": lambda section: section}
+    return Markup(render_template("sections/verdict.html", None, context)).striptags()
+
+
+def test_a_sound_study_does_not_search(line, defend, monkeypatch):
+    monkeypatch.delattr(repair, "repair_paths")
+    defense = defend(line())
+    assert (defense.suggestion, defense.record.repair) == (None, None)
+
+
+def test_the_suggestion_clears_the_objection_and_is_told_alike(line, defend, tmp_path):
+    data = line().eval("y = y + a * b + 0.7 * a * a")
+    defense = defend(data)
+    assert defense.suggestion == "y ~ a + I(a^2) + b + a:b"
+    assert sr.load(defense.save(tmp_path / "results.json")).suggestion == defense.suggestion
+    assert defend(data, [defense.suggestion]).verdict == "defensible"
+    for text in (box(defense), *defense.checks.remedy[["challenger", "nonlinearity"]]):
+        assert "add a:b" in text
+        assert "add I(a^2)" in text
+        assert "ns(" not in text
+
+    found = defense.record.repair
+    refined = sr.compare(data, [sr.Refine("y ~ a + b", max_changes=2)], repeats=2).evidence
+    assert [found.start, *(step.cv_mean for step in found.steps)] == pytest.approx(list(refined.cv_mean))
+
+
+def test_another_scale_says_how_to_enter_it(line, defend):
+    defense = defend(line().eval("y = exp(y / 3)"))
+    assert defense.suggestion == "log(y) ~ a + b"
+    assert "beside the present model" in box(defense)
+
+
+def test_another_family_is_a_model_that_can_be_entered(line, rng, defend):
+    data = line().assign(y=lambda d: rng.poisson(np.exp(d.a + d.b / 2)))
+    defense = defend(data)
+    assert defense.suggestion == sr.Model("y ~ a + b", family="negbin", link="log")
+    assert "family = 'negbin' and link = 'log'" in box(defense)
+    assert defend(data, [defense.suggestion]).verdict != "not defensible"
+
+
+def test_an_exposure_keeps_its_scale_and_its_confounders(line, rng, defend):
+    data = line(500).assign(t=lambda d: 1 * (d.a**2 + rng.normal(size=500) > 1)).eval("y = y + 2 * a * a + t")
+    defense = defend(data, ["y ~ t + a + b"], exposure="t")
+    assert defense.record.grounds == ["estimate-form"]
+    assert defense.suggestion == "y ~ t + a + I(a^2) + b"
+    assert defense.checks.remedy["estimate-form"].endswith(defense.suggestion)
+
+
+def test_three_rows_do_not_fail_the_form_and_are_named(line, defend):
+    data = line(600).assign(g=lambda d: np.where(d.index % 4, "p", "q"))
+    data.loc[[0, 4, 8], ["a", "y"]] = [[7, -2], [7.5, -1], [8, -2]]
+    defense = defend(data, ["y ~ a + b + g"])
+    assert defense.checks.status["nonlinearity"] == "caution"
+    assert "rests on rows 0, 4, 8" in defense.checks.message["nonlinearity"]
+    assert defense.suggestion is None
+
+
+def test_an_objection_that_outlasts_the_changes_gets_no_suggestion(line, defend, monkeypatch):
+    monkeypatch.setattr(repair, "MOST_CHANGES", 1)
+    defense = defend(line().eval("y = y + a * b + a * a - b * b"))
+    assert (defense.suggestion, defense.record.repair.reason) == (None, "not cleared")
+    assert "No small repair was found" in box(defense)
+    assert "ns(" not in box(defense)

@@ -1,0 +1,98 @@
+"""The search for changes, as a candidate. All data are simulated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+
+import selreport as sr
+from selreport.core import Resamples
+from selreport.core.residuals import handful
+from selreport.models.refine import learner as refine
+from selreport.models.refine.search import ChangeSearch
+from selreport.validation.workers import numerics
+
+
+@pytest.fixture
+def data(line, rng):
+    return line(400).assign(
+        size=lambda d: np.exp(d.c), g=rng.choice(["p", "q", "r"], 400), n=rng.integers(4, size=400)
+    )
+
+
+def path(data, formula, **options):
+    return sr.compare(data, [f"refine({formula})"], folds=2, repeats=1, **options)
+
+
+@pytest.mark.parametrize(
+    ("missing", "given", "found"),
+    [
+        ("2 * c", "a + b + size", "a + b + log(size)"),
+        ("a * a", "a + b", "a + I(a^2) + b"),
+        ("a * b", "a + b + g", "a + b + g + a:b"),
+        ("2 * (n == 1) + 3 * (n == 3)", "a + b + n", "a + b + factor(n)"),
+        ("3", "0 + a + b", "a + b"),
+        ("3 * tanh(2 * c) + 2 * c * (g == 'q')", "a + b + c * g", "a + b + ns(c, 3) + g + ns(c, 3):g"),
+    ],
+)
+def test_the_planted_change_comes_first(missing, given, found, data):
+    study = sr.compare(
+        data.eval(f"y = y + {missing}"), [sr.Refine(f"y ~ {given}", max_changes=1)], folds=2, repeats=1
+    )
+    assert study.evidence.formula["m1[1]"].replace("ns(c, 5)", "ns(c, 3)") == f"y ~ {found}"
+    assert study.coefficients.estimate.notna().all()
+
+
+def test_a_sound_formula_is_left_alone(data):
+    assert list(path(data, "y ~ a + b").evidence.formula) == ["y ~ a + b"]
+
+
+def test_a_product_that_serves_three_rows_is_not_added(data):
+    data.loc[:2, ["a", "b", "y"]] = [[6, 6, 16], [7, 6, 18], [6, 7, 15]]
+    assert smf.ols("y ~ a * b", data).fit().tvalues["a:b"] > 8
+    assert not path(data, "y ~ a + b").evidence.formula.str.contains("a:b").any()
+
+
+def test_the_worth_of_a_change_equals_refits_without_its_handful(data):
+    data.loc[:2, ["a", "b"]] = [[4, 4], [-4, 4], [4, -4]]
+    data = data.eval("y = y + a * b / 2")
+    learner = path(data, "y ~ a + b").parts.results.learner(0)
+    search = ChangeSearch(learner.designs, learner.outcome, {}, ())
+    before, after = (search._fit(learner.fit(step).formula) for step in (0, 1))
+    rows = handful(before.residuals.deletion - after.residuals.deletion)
+    for fit, formula in ((before, "y ~ a + b"), (after, "y ~ a * b")):
+        rest = np.delete(fit.residuals.deviances, rows).sum()
+        assert rest - fit.pull(rows) == pytest.approx(smf.ols(formula, data.drop(rows)).fit().ssr)
+
+
+def test_held_out_outcomes_have_no_say(data):
+    data, test = data.eval("y = y + a * b + c"), np.arange(400) < 150
+    spoiled = data.assign(y=data.y + test * 9 * data.b**2)
+    predictions = []
+    for rows in (data, spoiled):
+        learner = path(rows, "y ~ a + b + size").parts.results.learner(0).shortened(2)
+        with numerics():
+            predictions.append(next(learner.refit(Resamples(~test[None], test[None]))).predicted)
+    assert_allclose(*predictions, atol=1e-8)
+
+
+def test_many_pairs_and_many_rows_are_screened(rng, monkeypatch):
+    monkeypatch.setattr(refine, "MOST_SEARCHED_ROWS", 200)
+    data = pd.DataFrame(rng.normal(size=(500, 14))).add_prefix("x")
+    data["y"] = data.x3 * data.x11 + rng.normal(size=500)
+    study = sr.compare(data, [sr.Refine("y ~ .", max_changes=1)], folds=2, repeats=1)
+    assert study.evidence.formula["m1[1]"].endswith("x3:x11")
+
+
+def test_own_functions_and_awkward_names_survive(data):
+    data = data.rename(columns={"b": "my {b}"}).assign(y=data.y + 2 * np.tanh(data.a) * data.b)
+    study = path(data, "y ~ soft(a) + ns(`my {b}` / 2, 3)", functions={"soft": np.tanh})
+    assert "soft(a):I(`my {b}` / 2)" in study.evidence.formula[study.selected]
+    assert_allclose(study.predict(data), study.parts.results.step(study.parts.index).fitted)
+
+
+def test_too_large_a_formula_is_refused(data, monkeypatch):
+    monkeypatch.setattr(refine, "MOST_WORK", 1_000)
+    with pytest.raises(sr.StudyError, match="too many to refine.*fewer terms"):
+        path(data, "y ~ a + b")
