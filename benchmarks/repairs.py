@@ -60,7 +60,7 @@ def sound(case: str, sets: int) -> None:
 
 
 def optimism(case: str, sets: int) -> None:
-    for bend in (0, 0.6):
+    for bend in (0, 2 if CASES[case][2] == "rare" else 0.6):
         found = []
         for seed in range(sets):
             rng = np.random.default_rng(seed)

@@ -1,7 +1,8 @@
 """The smallest repair: the fewest changes after which the checks of the model's form object no more."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
@@ -29,11 +30,11 @@ _NAME = "\0repair"  # which no analyst's candidate has
 Statuses = dict[CheckCode, Status]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Attempt:
     path: RepairPath
     stop: int
-    left: Statuses  # the objections that it leaves
+    left: list[CheckCode] = field(default_factory=list)  # the objections found so far
 
     @property
     def changes(self) -> int:
@@ -62,41 +63,41 @@ def smallest_repair(
         return none.model_copy(
             update={"reason": "too large" if isinstance(error, StudyError) else "no change"}
         )
-    attempts = _attempts(summary, paths, objections)
-    for attempt in attempts[:MOST_SCORED]:
+    attempt = None
+    for attempt in islice(_attempts(summary, paths, objections), MOST_SCORED):
         if repair := _scored(attempt, paths[0], inputs, objections):
             return repair
     tried = max(len(path.stops) for path in paths)
-    reason: NoRepair = "no gain" if attempts else "not cleared" if tried else "no change"
-    if judged["nonlinearity"].facts.get("rows") and not attempts and "fail" not in objections.values():
+    reason: NoRepair = "no gain" if attempt else "not cleared" if tried else "no change"
+    if judged["nonlinearity"].facts.get("rows") and not attempt and "fail" not in objections.values():
         reason = "few rows"
     return none.model_copy(update={"reason": reason, "tried": tried})
 
 
-def _attempts(summary: Summary, paths: list[RepairPath], objections: Statuses) -> list[Attempt]:
-    """The repairs that clear the objections, or else every failure among them; the least burden first."""
-    found: list[Attempt] = []
-    stops = [Attempt(path, stop, {}) for path in paths for stop in path.stops]
-    allowed = ("caution",) if "fail" in objections.values() else ()
-    for attempt in sorted(stops, key=lambda one: one.burden):
-        if any(one.path is attempt.path and one.burden <= attempt.burden for one in found):
+def _attempts(summary: Summary, paths: list[RepairPath], objections: Statuses) -> Iterator[Attempt]:
+    """The repairs that clear the objections, or else every failure among them; the least burden first.
+
+    An objection only adds to the burden, so each is checked no further than it takes to know the next.
+    """
+    waiting = [Attempt(path, stop) for path in paths for stop in path.stops]
+    checks = {attempt: _objections_to(summary, attempt) for attempt in waiting}
+    while waiting:
+        attempt = min(waiting, key=lambda one: one.burden)
+        if (objection := next(checks[attempt], None)) is None:
+            yield attempt
+        elif objection[1] == "caution" and "fail" in objections.values():
+            attempt.left.append(objection[0])
             continue
-        left: Statuses = {}
-        for code, status in _objections_to(summary, attempt):
-            left[code] = status
-            if status not in allowed:
-                break
-        else:
-            found.append(replace(attempt, left=left))
-    return sorted(found, key=lambda one: one.burden)
+        waiting.remove(attempt)
+        del checks[attempt]
 
 
 def _objections_to(summary: Summary, attempt: Attempt) -> Iterator[tuple[CheckCode, Status]]:
     """Runs the checks of form as a study would that defended this repair, the cheapest first."""
-    options, candidates = summary.options, summary.validator.candidates
-    repaired = attempt.path.candidate(attempt.stop)
+    options, repaired = summary.options, attempt.path.candidate(attempt.stop)
     # Entered alone, another scale or family changes the loss by which it is checked.
-    for beside in (candidates.specs, {}) if attempt.path.recast else (candidates.specs,):
+    rescored = attempt.path.recast and attempt.path.recast[0] != "link"
+    for beside in (True, False) if rescored else (True,):
         try:
             inputs = _study_of(summary, repaired, beside)
         except SelreportError:
@@ -111,7 +112,7 @@ def _objections_to(summary: Summary, attempt: Attempt) -> Iterator[tuple[CheckCo
                 yield code, "fail" if finding.status == "fail" else "caution"
 
 
-def _study_of(summary: Summary, repaired: Model, beside: Mapping[str, object]) -> CheckInputs:
+def _study_of(summary: Summary, repaired: Model, beside: bool) -> CheckInputs:
     """The other candidates are not fitted again, but they settle the loss and offer their variables."""
     own = summary.validator
     parsed = CandidateSet.parse(own.candidates.table, {_NAME: repaired}, summary.options)
@@ -157,5 +158,5 @@ def _scored(attempt: Attempt, own: RepairPath, inputs: CheckInputs, objections: 
         one_repeat=splits.repeats < held_out.splits.repeats,
         steps=path.describe(errors),
         recovered=challenger and (1 - errors[-1] / start) / (1 - challenger.cv_mean / held_out.loss),
-        left=list(attempt.left),
+        left=list(dict.fromkeys(attempt.left)),
     )

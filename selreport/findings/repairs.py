@@ -45,16 +45,14 @@ class RepairPath:
     def describe(self, errors: Sequence[float]) -> list[RepairStep]:
         """Each change, with the error after it. `errors` start before the first change to the terms."""
         steps = self.learner.steps
-        described = [
-            RepairStep(
-                kind=change.kind,
-                text=change.text,
-                replaces=[] if change.kind == "interaction" else [one.name for one in change.replaces],
-                k=step.k,
-                cv_mean=error,
+        described: list[RepairStep] = []
+        for change, step, error in zip(self.learner.changes, steps[1:], errors[1:], strict=False):
+            replaces = [] if change.kind == "interaction" else [one.name for one in change.replaces]
+            if described and replaces == [described[-1].text]:  # a curve made freer at once is one change
+                replaces = described.pop().replaces
+            described.append(
+                RepairStep(kind=change.kind, text=change.text, replaces=replaces, k=step.k, cv_mean=error)
             )
-            for change, step, error in zip(self.learner.changes, steps[1:], errors[1:], strict=False)
-        ]
         if self.recast:
             kind, text = self.recast
             described.insert(

@@ -29,8 +29,9 @@ def test_group_is_not_suggested_when_it_is_set(line, rng, defend):
 
 def test_a_curve_that_is_too_stiff_is_given_more_freedom(line, defend):
     defense = defend(line(600).eval("y = y + 2 * sin(3 * a)"), ["y ~ poly(a, 2) + b"])
-    assert "ns(a, 4)" in defense.checks.remedy["challenger"]
-    assert "poly" not in defense.checks.remedy["challenger"]
+    assert "ns(a, 4)" in defense.record.performance.challenger.formula
+    assert "poly" not in defense.record.performance.challenger.formula
+    assert "is to replace poly(a, 2) by ns(a, 8)." in defense.checks.remedy["challenger"]
 
 
 def test_only_one_of_two_twins_is_dropped(line, defend):

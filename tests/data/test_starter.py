@@ -60,7 +60,7 @@ def test_the_starter_works_whichever_column_is_the_response(tmp_path, table, res
         study = load_study(path)
         reopened = open_table(study.data, Options(**study.options))
         assert study.options["missing"] == ("-999",)
-        assert len(study.models) == 2
+        assert list(study.models) == ["all", "refined", "stepwise"]
         for candidate in study.models.values():
             assert set(parse_formula(candidate.formula, reopened).variables) - {response} == set(USABLE) - {
                 response

@@ -1,14 +1,14 @@
 """The changes that can be made to a formula: a log, a curve, an interaction, a variable, the intercept."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats
-from selreport.formula import Design, Designs, Formula
+from selreport.formula import Designs, Formula
 from selreport.formula.evaluation import Expression
 from selreport.formula.rewriting import wrapped
 from selreport.formula.terms import term
@@ -19,6 +19,9 @@ VALUES_PER_DF = 3
 MOST_LEVELS, ROWS_PER_LEVEL = 12, 3  # of whole numbers that may become a factor
 LEAST_RANGE = 3  # the largest value over the smallest; short of it, a log is nearly a straight line
 _CURVES = ("ns", "bs", "cr", "poly")
+
+# A factor's columns beside an intercept, as columns x rows, and whether it is categorical.
+FactorColumns = Callable[[Expression], tuple[Floats, bool]]
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Predictor:
 
 
 @dataclass(frozen=True)
-class Change:
+class TermChange:
     kind: ChangeKind
     factors: tuple[Expression, ...]  # of the term that it brings in; none for the intercept
     replaces: tuple[Expression, ...] = ()  # main effects; in an interaction, the factors of a stiffer one
@@ -80,15 +83,19 @@ class Change:
         return formula.with_terms([term(factors) for factors in [*terms, self.factors]])
 
 
-def columns_of(designs: Designs, formula: Formula, factor: Expression) -> tuple[Floats, bool]:
-    """A factor's columns beside an intercept, as columns x rows, and whether it is categorical."""
-    design = designs.build(replace(formula, intercept=True, offsets=()).with_terms([term((factor,))]))
-    return design.matrix().T[1:], design.terms[0].categorical
+def columns_in(designs: Designs, formula: Formula) -> FactorColumns:
+    @cache
+    def columns_of(factor: Expression) -> tuple[Floats, bool]:
+        design = designs.build(replace(formula, intercept=True, offsets=()).with_terms([term((factor,))]))
+        return design.matrix().T[1:], design.terms[0].categorical
+
+    return columns_of
 
 
-def predictors_of(designs: Designs, design: Design, offered: Sequence[Expression] = ()) -> list[Predictor]:
+def predictors_of(
+    columns_of: FactorColumns, formula: Formula, offered: Sequence[Expression] = ()
+) -> list[Predictor]:
     """The main effects, each with its square or curve; then those on offer whose variables are not there."""
-    formula = design.formula
     mains = [one.factors[0] for one in formula.terms if len(one.factors) == 1]
     written: dict[Expression, list[Expression]] = {}
     for factor in mains:
@@ -96,7 +103,7 @@ def predictors_of(designs: Designs, design: Design, offered: Sequence[Expression
     for factor in offered:
         if not set(factor.variables) & set(formula.variables):
             written.setdefault(_without_curve(factor, ()), [])
-    found = (Predictor(one, tuple(own), *columns_of(designs, formula, one)) for one, own in written.items())
+    found = (Predictor(one, tuple(own), *columns_of(one)) for one, own in written.items())
     return [one for one in found if len(one.columns) == 1 or (one.categorical and len(one.columns))]
 
 
@@ -108,37 +115,35 @@ def _without_curve(factor: Expression, mains: Collection[Expression]) -> Express
     return factor.args[0] if is_power and factor.args[0] in mains else factor
 
 
-def logs_of(designs: Designs, design: Design) -> dict[Expression, Expression]:
+def logs_of(predictors: list[Predictor]) -> dict[Expression, Expression]:
     """For each column that enters as it is, the log that is defined in every one of these rows, if any."""
     return {
         one.plain: wrapped("log({})" if low > 0 else "log1p({})", one.plain)
-        for one in predictors_of(designs, design)
+        for one in predictors
         if one.plain.kind == "column" and not one.categorical and (low := one.columns.min()) >= 0
     }
 
 
-def changes_to(one: Predictor, log: Expression | None) -> Iterator[Change]:
-    """The other forms that one variable could take."""
-    if not one.written:
-        yield Change("variable", (one.plain,))
-    if one.categorical or (distinct := len(one.counts)) <= 2:
+def changes_to(one: Predictor, log: Expression | None) -> Iterator[TermChange]:
+    """The other forms that a number could take."""
+    if (distinct := len(one.counts)) <= 2:
         return
     values, straight = one.columns[0], one.written == (one.plain,)
     wide = values.max() >= LEAST_RANGE * values.min() if values.min() else distinct > MOST_LEVELS
     if log and straight and wide:
-        yield Change("log", (log,), one.written)
+        yield TermChange("log", (log,), one.written)
     whole = one.plain.kind == "column" and not (values % 1).any()
     levels = whole and distinct <= MOST_LEVELS and one.counts.min() >= ROWS_PER_LEVEL
     if levels and not one.curve:
-        yield Change("factor", (wrapped("factor({})", one.plain),), one.written)
+        yield TermChange("factor", (wrapped("factor({})", one.plain),), one.written)
     if straight and not (levels and distinct == 3):
-        yield Change("square", (wrapped("I({}^2)", one.plain),))
+        yield TermChange("square", (wrapped("I({}^2)", one.plain),))
     for df in SPLINE_DFS:
         if one.df < df < distinct / VALUES_PER_DF:
-            yield Change("curve", (wrapped(f"ns({{}}, {df})", one.plain),), one.written)
+            yield TermChange("curve", (wrapped(f"ns({{}}, {df})", one.plain),), one.written)
 
 
-def interactions_of(a: Predictor, b: Predictor, formula: Formula) -> Iterator[Change]:
+def interactions_of(a: Predictor, b: Predictor, formula: Formula) -> Iterator[TermChange]:
     """Their product. With a factor, a curve enters whole; with a number, whole or as its straight line."""
 
     def forms(one: Predictor, other: Predictor) -> list[Expression]:
@@ -151,7 +156,7 @@ def interactions_of(a: Predictor, b: Predictor, formula: Formula) -> Iterator[Ch
     stiffer = present[0] if present else ()
     for pair in ((left, right) for left in forms(a, b) for right in forms(b, a)):
         if not present or (len(present) == 1 and all(_holds(pair, factor, a, b) for factor in stiffer)):
-            yield Change("interaction", pair, stiffer)
+            yield TermChange("interaction", pair, stiffer)
 
 
 def _holds(pair: tuple[Expression, ...], factor: Expression, a: Predictor, b: Predictor) -> bool:

@@ -28,7 +28,7 @@ from selreport.formula import Design, Designs, Formula
 from selreport.formula.evaluation import Expression
 from selreport.models.glm.fitted import GLMFit
 from selreport.models.glm.learner import Regression
-from selreport.models.refine.changes import SPLINE_DFS, Change, logs_of, predictors_of
+from selreport.models.refine.changes import SPLINE_DFS, TermChange, columns_in, logs_of, predictors_of
 from selreport.models.refine.search import MOST_PAIRS, ChangeSearch
 from selreport.study.candidates import Model, Refine
 
@@ -59,17 +59,18 @@ class Refinement(PathLearner):
                 "Start from fewer terms, such as those that a Search or a Lasso keeps."
             )
         self._regressions = [Regression(design, outcome)]
+        predictors = predictors_of(columns_in(designs, design.formula), design.formula, offered)
         # Whether a log exists is settled on all rows, or a held-out row could have no prediction.
-        self._logs = logs_of(designs, design)
+        self._logs = logs_of(predictors)
         self._searched: dict[bytes, list[Formula]] = {}
-        self.changes: list[Change] = []
+        self.changes: list[TermChange] = []
         for change, formula in self._search(np.ones(design.n_rows, dtype=bool), spec.max_changes):
             try:
                 self._regressions.append(Regression(designs.build(formula), outcome))
             except FitError:
                 break
             self.changes.append(change)
-        self.available = count = len(predictors_of(designs, design, offered))
+        self.available = count = len(predictors)
         on_offer = count * (2 + len(SPLINE_DFS)) + min(MOST_PAIRS, count * (count - 1) // 2)
         self.models_tried = 1.0 + on_offer * len(self.changes)
         self._end_at(len(self.changes))
@@ -109,14 +110,16 @@ class Refinement(PathLearner):
             found.append(known.get(_terms(formula)))
         return found
 
-    def _search(self, train: Mask, most: int) -> list[tuple[Change, Formula]]:
+    def _search(self, train: Mask, most: int) -> list[tuple[TermChange, Formula]]:
         if not most:
             return []
         rows = np.flatnonzero(train)
         if len(rows) > MOST_SEARCHED_ROWS:
             rows = np.sort(stream(0, "refine").choice(rows, MOST_SEARCHED_ROWS, replace=False))
-        search = ChangeSearch(self.designs.take(rows), self.outcome.take(rows), self._logs, self.offered)
-        return list(islice(search.path(self.design.formula), most))
+        search = ChangeSearch(
+            self.designs.take(rows), self.design.formula, self.outcome.take(rows), self._logs, self.offered
+        )
+        return list(islice(search.path(), most))
 
     def _formulas(self, train: Mask, most: int) -> list[Formula]:
         """One for each step up to `most`, as these rows alone would have them."""

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints
+from selreport.arrays import Floats, Ints, sums_by
 from selreport.core import Outcome, Residuals
 from selreport.core.products import Standardised, promising_products
 from selreport.core.residuals import KEPT, ROWS_PER_COLUMN, handful
@@ -16,15 +16,16 @@ from selreport.formula.evaluation import Expression
 from selreport.formula.terms import term
 from selreport.models.glm.learner import Regression
 from selreport.models.refine.changes import (
-    Change,
     Predictor,
+    TermChange,
     changes_to,
-    columns_of,
+    columns_in,
     interactions_of,
     predictors_of,
 )
 
-MOST_PAIRS = 60  # scored in full; beyond that, a quicker score of all picks which
+MOST_CURVED, MOST_PAIRS = 10, 60  # variables and pairs scored in full; beyond, a quicker score of all picks
+BINS = 12
 MOST_COLUMNS = 30  # of one term
 MOST_FITS = 8  # for one step
 NEAR = 0.8  # of the next one's score: a change that is worth this much ends the step
@@ -60,17 +61,19 @@ class ChangeSearch:
     def __init__(
         self,
         designs: Designs,
+        formula: Formula,
         outcome: Outcome,
         logs: Mapping[Expression, Expression],
         offered: Sequence[Expression],
     ) -> None:
         self.designs, self.outcome, self.logs, self.offered = designs, outcome, logs, offered
-        self.price = np.log(len(outcome.y))  # of a column, as in BIC
+        self.formula, self.price = formula, np.log(len(outcome.y))  # of a column, as in BIC
         self._columns: dict[Expression, Floats] = {}
+        self._columns_of = columns_in(designs, formula)
 
-    def path(self, formula: Formula) -> Iterator[tuple[Change, Formula]]:
+    def path(self) -> Iterator[tuple[TermChange, Formula]]:
         """Each change with the formula that it leads to, for as long as one is worth its price."""
-        fit = self._fit(formula)
+        fit = self._fit(self.formula)
         while fit and (found := self._best_change(fit)):
             change, fit = found
             yield change, fit.formula
@@ -83,8 +86,8 @@ class ChangeSearch:
         residuals = regression.fit().residuals
         return Trial(regression, residuals) if residuals else None
 
-    def _best_change(self, fit: Trial) -> tuple[Change, Trial] | None:
-        predictors = predictors_of(self.designs, fit.regression.design, self.offered)
+    def _best_change(self, fit: Trial) -> tuple[TermChange, Trial] | None:
+        predictors = predictors_of(self._columns_of, fit.formula, self.offered)
         categorical = {one.plain for one in predictors if one.categorical}
         changes = list(self._changes(fit, predictors))
         # Rounded, so that equal changes keep their order on every machine.
@@ -105,10 +108,14 @@ class ChangeSearch:
                 best, most = (changes[place], other), worth
         return best
 
-    def _changes(self, fit: Trial, predictors: list[Predictor]) -> Iterator[Change]:
+    def _changes(self, fit: Trial, predictors: list[Predictor]) -> Iterator[TermChange]:
         if not fit.formula.intercept:
-            yield Change("intercept", ())
-        for one in predictors:
+            yield TermChange("intercept", ())
+        yield from (TermChange("variable", (one.plain,)) for one in predictors if not one.written)
+        numbers = [one for one in predictors if not one.categorical]
+        if len(numbers) > MOST_CURVED:
+            numbers = sorted(numbers, key=lambda one: -_bend(one.columns[0], fit.residuals))[:MOST_CURVED]
+        for one in numbers:
             yield from changes_to(one, self.logs.get(one.plain))
         own = [one for one in predictors if one.written]
         pairs = np.transpose(np.triu_indices(len(own), 1))
@@ -121,18 +128,18 @@ class ChangeSearch:
         for i, j in pairs.tolist():
             yield from interactions_of(own[i], own[j], fit.formula)
 
-    def _centred(self, factor: Expression, formula: Formula) -> Floats:
+    def _centred(self, factor: Expression) -> Floats:
         if factor not in self._columns:
-            columns = columns_of(self.designs, formula, factor)[0]
+            columns = self._columns_of(factor)[0]
             columns = columns - columns.mean(axis=1, keepdims=True)
             self._columns[factor] = columns / np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1e-300)
         return self._columns[factor]
 
-    def _score(self, fit: Trial, change: Change) -> float:
+    def _score(self, fit: Trial, change: TermChange) -> float:
         """About what a change is worth, from its score test."""
         residuals, design = fit.residuals, fit.regression.design
         try:
-            blocks = [self._centred(factor, fit.formula) for factor in change.factors]
+            blocks = [self._centred(factor) for factor in change.factors]
         except (FitError, FormulaError):
             return 0
         if np.prod([len(block) for block in blocks]) > MOST_COLUMNS:
@@ -158,7 +165,7 @@ class ChangeSearch:
         without = _gain_without(rows, hat, new, errors) - _gain_without(rows, hat, line, errors)
         return self._net(fit, _sure(change, gain, without), max(0, width))
 
-    def _worth(self, fit: Trial, change: Change, other: Trial) -> float:
+    def _worth(self, fit: Trial, change: TermChange, other: Trial) -> float:
         """What a change is worth without the handful of rows that it helps most."""
         before, after = fit.residuals, other.residuals
         if (
@@ -179,7 +186,15 @@ class ChangeSearch:
         return float((gain / noise - self.price * max(1, columns)) / (1 + COLUMN_SHARE * columns))
 
 
-def _sure(change: Change, gain: float, without: float) -> float:
+def _bend(values: Floats, residuals: Residuals) -> np.float32:
+    """What a step for each of some equal shares of a variable would explain: a sign of any kind of curve."""
+    edges = np.sort(values)[np.arange(1, BINS) * len(values) // BINS]
+    bins = np.searchsorted(edges, values)
+    sums, sizes = (sums_by(bins, one) for one in (residuals.root * residuals.working, residuals.weights))
+    return np.float32(np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / residuals.dispersion)
+
+
+def _sure(change: TermChange, gain: float, without: float) -> float:
     """The gain that does not rest on a handful of rows."""
     # A log spends no column on them and lessens their pull, so it need only help the other rows too.
     return gain if change.kind == "log" and without > 0 else min(gain, without / KEPT)

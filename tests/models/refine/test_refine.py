@@ -58,7 +58,7 @@ def test_the_worth_of_a_change_equals_refits_without_its_handful(data):
     data.loc[:2, ["a", "b"]] = [[4, 4], [-4, 4], [4, -4]]
     data = data.eval("y = y + a * b / 2")
     learner = path(data, "y ~ a + b").parts.results.learner(0)
-    search = ChangeSearch(learner.designs, learner.outcome, {}, ())
+    search = ChangeSearch(learner.designs, learner.design.formula, learner.outcome, {}, ())
     before, after = (search._fit(learner.fit(step).formula) for step in (0, 1))
     rows = handful(before.residuals.deletion - after.residuals.deletion)
     for fit, formula in ((before, "y ~ a + b"), (after, "y ~ a * b")):
@@ -71,7 +71,7 @@ def test_held_out_outcomes_have_no_say(data):
     spoiled = data.assign(y=data.y + test * 9 * data.b**2)
     predictions = []
     for rows in (data, spoiled):
-        learner = path(rows, "y ~ a + b + size").parts.results.learner(0).shortened(2)
+        learner = path(rows, "y ~ a + b + size").parts.results.learner(0).shortened(1)
         with numerics():
             predictions.append(next(learner.refit(Resamples(~test[None], test[None]))).predicted)
     assert_allclose(*predictions, atol=1e-8)
@@ -94,5 +94,5 @@ def test_own_functions_and_awkward_names_survive(data):
 
 def test_too_large_a_formula_is_refused(data, monkeypatch):
     monkeypatch.setattr(refine, "MOST_WORK", 1_000)
-    with pytest.raises(sr.StudyError, match="too many to refine.*fewer terms"):
+    with pytest.raises(sr.StudyError, match=r"too many to refine.*fewer terms"):
         path(data, "y ~ a + b")
