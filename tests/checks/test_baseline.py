@@ -6,6 +6,8 @@ import pytest
 
 import selreport as sr
 
+pytestmark = pytest.mark.usefixtures("without_repairs")
+
 
 @pytest.mark.parametrize("goal", ["prediction", "explanation"])
 @pytest.mark.parametrize("model", ["y ~ .", sr.Search("y ~ ."), sr.Lasso("y ~ .")])

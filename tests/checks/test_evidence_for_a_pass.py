@@ -10,6 +10,8 @@ import selreport as sr
 from selreport.checks.grading import grade
 from tests.checks.test_residual_checks import FAMILIES, respond
 
+pytestmark = pytest.mark.usefixtures("without_repairs")
+
 QUICK = {"repeats": 1, "subsamples": 20, "jobs": 1}
 
 

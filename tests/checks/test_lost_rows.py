@@ -7,6 +7,8 @@ from scipy import stats
 
 import selreport as sr
 
+pytestmark = pytest.mark.usefixtures("without_repairs")
+
 
 @pytest.mark.parametrize("kept", [2, 200])
 def test_a_failed_candidate_costs_no_rows_and_is_a_condition(kept, line, defend):

@@ -57,6 +57,7 @@ def test_an_exposure_keeps_its_scale_and_its_confounders(line, rng, defend):
     assert defense.record.grounds == ["estimate-form"]
     assert defense.suggestion == "y ~ t + a + I(a^2) + b"
     assert defense.checks.remedy["estimate-form"].endswith(defense.suggestion)
+    assert "With 6 parameters instead of 5, when tried it" in box(defense)
 
 
 def test_three_rows_do_not_fail_the_form_and_are_named(line, defend):

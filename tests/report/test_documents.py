@@ -55,7 +55,7 @@ def test_a_failed_defense_leads_with_why_and_what_to_try(reports):
     gravest = next(check for check in record.checks if check.code == record.grounds[0])
     box = " ".join(reports.page("curved").find_class("verdict")[0].text_content().split())
     assert box.startswith("Not defensible.")
-    assert box.index(gravest.message) < box.index("What to try.") < box.index(gravest.remedy[:30])
+    assert box.index(gravest.message) < box.index("The smallest repair") < box.index(record.repair.formula)
     assert record.performance.challenger.formula in reports.text("curved", "performance")
 
 
