@@ -71,7 +71,9 @@ def smallest_repair(
     reason: NoRepair = "no gain" if attempt else "not cleared" if tried else "no change"
     if judged["nonlinearity"].facts.get("rows") and not attempt and "fail" not in objections.values():
         reason = "few rows"
-    return none.model_copy(update={"reason": reason, "tried": tried})
+    kind, text = (attempt and attempt.path.recast) or (None, None)
+    passed_over = text if kind == "response" else None
+    return none.model_copy(update={"reason": reason, "tried": tried, "passed_over": passed_over})
 
 
 def _attempts(summary: Summary, paths: list[RepairPath], objections: Statuses) -> Iterator[Attempt]:

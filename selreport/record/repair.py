@@ -32,6 +32,7 @@ class Repair(Part):
     formula: str | None = None
     reason: NoRepair | None = None
     tried: int = 0  # without a formula, the most changes that were
+    passed_over: str | None = None  # a left side that would answer the objections, but predicts no better
     family: FamilyName | None = None  # with `link`, unless both are the defended model's
     link: LinkName | None = None
     start: float | None = None  # the error of the defended terms, held fixed, on the same folds as the steps

@@ -75,3 +75,12 @@ def test_an_objection_that_outlasts_the_changes_gets_no_suggestion(line, defend,
     assert (defense.suggestion, defense.record.repair.reason) == (None, "not cleared")
     assert "No small repair was found" in box(defense)
     assert "ns(" not in box(defense)
+
+
+def test_a_scale_that_predicts_no_better_is_named_and_not_suggested(line, defend, monkeypatch):
+    monkeypatch.setattr(repair, "MOST_CHANGES", 1)
+    data = line(1_000).eval("y = exp(y / 3)")
+    data.loc[0, ["a", "y"]] = 6, 8  # far below what the log scale predicts
+    defense = defend(data)
+    assert (defense.suggestion, defense.record.repair.passed_over) == (None, "log(y)")
+    assert "a model for log(y) would answer" in defense.checks.remedy["nonlinearity"]
