@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from selreport.api.results import Comparison, Defense
     from selreport.api.verification import verify
     from selreport.audit.outcome import Verification
-    from selreport.study import ElasticNet, Lasso, Model, Ridge, Search
+    from selreport.study import ElasticNet, Lasso, Model, Refine, Ridge, Search
     from selreport.study.benchmarks import Boosting, Estimator, Scores
     from selreport.study.planning import plan
 
@@ -28,6 +28,7 @@ __all__ = [
     "Lasso",
     "Model",
     "OutputError",
+    "Refine",
     "Ridge",
     "Scores",
     "Search",
@@ -48,7 +49,7 @@ _HOMES = {
     "api.results": ("Comparison", "Defense"),
     "api.verification": ("verify",),
     "audit.outcome": ("Verification",),
-    "study": ("ElasticNet", "Lasso", "Model", "Ridge", "Search"),
+    "study": ("ElasticNet", "Lasso", "Model", "Refine", "Ridge", "Search"),
     "study.benchmarks": ("Boosting", "Estimator", "Scores"),
     "study.planning": ("plan",),
 }

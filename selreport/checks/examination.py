@@ -7,6 +7,7 @@ from typing import Any
 from selreport.checks.inputs import CheckInputs
 from selreport.checks.overrides import override_by_checks, override_by_error
 from selreport.checks.registry import Subject, registry
+from selreport.checks.repair import smallest_repair
 from selreport.checks.verdict import arrange, judge
 from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
@@ -97,6 +98,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         benchmarks=[gap.result(inputs.response, inputs.held_out, model) for gap in inputs.benchmarks],
         metrics=trade_metrics(summary, inputs.held_out, inputs.agreement, inputs.test),
         checks=checks,
+        repair=smallest_repair(summary, inputs, judged),
         statistics=classical_statistics(inputs.completed.model, inputs.sample),
         stability=stability.model_copy(update={"coefficients": spreads}),
         limits=operational_limits(model, inputs.held_out, validator, segments, performance),
@@ -117,9 +119,7 @@ def _run(inputs: CheckInputs, subject: Subject) -> Findings:
     for code, check in registry().items():
         applies = check.subject == subject and check.with_exposure != skipped
         if applies and (check.only_with is None or getattr(inputs, check.only_with)):
-            found[code] = inputs.findings[code] = check.run(
-                inputs.completed if check.reads_residuals else inputs
-            )
+            found[code] = inputs.findings[code] = check.run(inputs)
     return found
 
 

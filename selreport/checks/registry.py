@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Literal, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 from selreport.checks.grading import not_assessed
 from selreport.record.draft import Finding
@@ -41,7 +41,9 @@ class RegisteredCheck:
         """Whether it is one of the checks in `residuals/`, which judge the fit in its own rows."""
         return self.function.__module__.startswith(f"{__package__}.residuals.")
 
-    def run(self, inputs: object) -> Finding:
+    def run(self, inputs: Any) -> Finding:
+        if self.reads_residuals:
+            inputs = inputs.completed
         for name in self.requires:
             if (value := getattr(inputs, name)) is None or value is False:
                 return not_assessed(name, needed=self.code in FATAL)

@@ -153,6 +153,13 @@ class Designs:
             name: kind for name, column in columns.items() if (kind := kind_of(column)) != "numbers"
         }
 
+    def take(self, rows: Ints) -> "Designs":
+        """Designs that know nothing of the other rows."""
+        columns, outcomes = {name: one[rows] for name, one in self._columns.items()}, self._evaluator.outcomes
+        if filler := self.filler and self.filler.take(rows):
+            columns |= filler.filled
+        return Designs(columns, self._rows[rows], None if outcomes is None else outcomes[:, rows], filler)
+
     @np.errstate(all="ignore")
     def build(self, formula: Formula) -> Design:
         if not len(self._rows):

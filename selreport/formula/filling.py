@@ -37,6 +37,10 @@ class Filler:
     def filled(self) -> Columns:
         return with_fills(self.observed, self.gaps, fills(self.filling, self.observed))
 
+    def take(self, rows: Ints) -> "Filler":
+        observed = {name: column[rows] for name, column in self.observed.items()}
+        return Filler(observed, self.factored, self.logged, self.never)
+
     def filled_from(self, train: Mask) -> Columns:
         """Every row, filled by what these rows teach. A column that they never show keeps its gaps."""
         key = np.packbits(train).tobytes()

@@ -8,6 +8,7 @@ from selreport.study.candidates import (
     Lasso,
     Model,
     Models,
+    Refine,
     Ridge,
     Search,
     name_candidates,

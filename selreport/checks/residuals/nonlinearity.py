@@ -10,21 +10,19 @@ import pandas as pd
 
 from selreport.arrays import Floats, Ints, thinned
 from selreport.checks import RAISED, SIGNIFICANT, SUSPICIOUS, Finding, check, finding, grade, not_assessed
+from selreport.checks.fitness.flexible import used_terms
 from selreport.checks.remedies import skewed_scale
 from selreport.checks.residuals.added_terms import AddedTerms, Gain
 from selreport.core import FittedModel, Residuals
 from selreport.core.links import LINKS
-from selreport.findings.features import (
-    Feature,
-    MainEffects,
-    Standardised,
-    finer_bins,
-    levels_of,
-    promising_products,
-)
+from selreport.core.products import Standardised, promising_products
+from selreport.core.residuals import KEPT
+from selreport.errors import SelreportError
+from selreport.findings.features import Feature, MainEffects, finer_bins, levels_of
+from selreport.findings.features import main_effects as main_effects_of
 from selreport.findings.yardstick import yardstick
 from selreport.formula import Design, Designs
-from selreport.validation import Units
+from selreport.validation import Units, Validator
 
 MOST_PRODUCTS = 30  # tested in full; beyond that, a quick score of all picks which
 CAUTION, FAIL = 0.01, 0.05  # of the yardstick
@@ -47,6 +45,10 @@ class Addition:
     gain: Gain | None = None
 
     @property
+    def name(self) -> tuple[str, ...]:
+        return self.kind, *(one.text for one in self.features)
+
+    @property
     def facts(self) -> dict[str, Any]:
         curve = (
             {"curve": self.features[0].curve, "freer": self.features[0].curve_df > 3} if self.features else {}
@@ -62,10 +64,10 @@ def nonlinearity(
     units: Units,
     several_trials: bool,
     main_effects: MainEffects,
-    designs: Designs,
+    validator: Validator,
 ) -> Finding:
     tester = AddedTerms(model, residuals, units, binary=not several_trials)
-    additions, untested = _additions(tester, *main_effects(model.step.variables), designs)
+    additions, untested = _additions(tester, *main_effects(model.step.variables), validator.designs)
     left = residuals.deviances.sum()
     explained = max(0, residuals.outcome.deviance(null.eta).sum() - left)
     tested = {
@@ -105,6 +107,14 @@ def nonlinearity(
     explainable = explained + drop
     size, share = drop / yardstick(left, explainable), min(1, drop / left)
     status = grade(p, size, CAUTION, FAIL)
+    rows, share_without = strongest.gain and strongest.gain.rows, None
+    if status == "fail" and rows is not None:
+        shares = _shares_without(rows, tester, validator)
+        share_without = shares.get(strongest.name, 0) if shares else share
+        if share_without <= KEPT * share and max(shares.values()) * size / share < FAIL:
+            status = "caution"
+        else:
+            share_without = None
     unsure = status == "not assessed" and p < SUSPICIOUS
     if unsure:
         status = "caution"
@@ -122,11 +132,30 @@ def nonlinearity(
         of_variance=residuals.family.least_squares,
         tried=tests,
         unsure=unsure,
+        rows=None if rows is None or share_without is None else validator.sample.names(np.sort(rows)),
+        share_without=share_without,
         strongest=strongest.facts,
         add=named and named.facts,
         scale=scale,
         link=_better_link(model, drop) if status in RAISED and not (named or scale) else None,
     )
+
+
+def _shares_without(rows: Ints, tester: AddedTerms, validator: Validator) -> dict[tuple[str, ...], float]:
+    """The share of the deviance that each term would remove, with the model refitted without these rows."""
+    model, kept = tester.model, np.delete(np.arange(tester.residuals.rows), rows)
+    rest = replace(validator, sample=validator.sample.take(kept), designs=validator.designs.take(kept))
+    try:
+        text = model.formula.with_terms(used_terms(model)).text
+        refit = rest.fit_other(text, replace(model, outcome=model.outcome.take(kept)))
+        features = main_effects_of(refit.design, [], rest, refit.step.variables)
+    except SelreportError:
+        return {}
+    if refit.residuals is None:
+        return {}
+    again = AddedTerms(refit, refit.residuals, tester.units.take(kept), tester.binary)
+    additions, _ = _additions(again, *features, rest.designs)
+    return {one.name: one.gain.deviance / refit.step.deviance for one in additions if one.gain}
 
 
 def _better_link(model: FittedModel, drop: float) -> str | None:
@@ -158,7 +187,9 @@ def _additions(
 
     pairs = np.transpose(np.triu_indices(len(features), 1))
     if len(pairs) > MOST_PRODUCTS:
-        scores = promising_products(features, columns, residuals.root * residuals.working)
+        scores = promising_products(
+            [one.columns for one in features], columns, residuals.root * residuals.working
+        )
         pairs = pairs[np.argsort(-scores[*pairs.T], kind="stable")]
     for i, j in pairs[:MOST_PRODUCTS].tolist():
         a, b = features[i], features[j]
