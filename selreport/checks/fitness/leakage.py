@@ -85,8 +85,7 @@ def _strongest_predictor(
         areas = {
             name: auc(response.y, _scores(columns[name], response.y), response.weights) for name in leaders
         }
-        columns = {name: as_merged(model.design, name, sample.columns[name]) for name in names}
-    strengths = {name: max(area, 1 - area) for name, area in areas.items()}
+        strengths = {name: max(area, 1 - area) for name, area in areas.items()}
     return max(strengths.items(), key=lambda pair: pair[1], default=("", 0.0))
 
 
