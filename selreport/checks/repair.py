@@ -125,7 +125,8 @@ def _study_of(summary: Summary, repaired: Model, beside: bool) -> CheckInputs:
             formulas={**parsed.formulas, **own.candidates.formulas},
             withdrawn=dict.fromkeys(own.candidates.specs, "it was fitted before"),
         )
-    validator = replace(Validator.on(parsed, own.sample, own.workers.local()), designs=own.designs)
+    validator = Validator.on(parsed, own.sample, own.workers.local())
+    validator = replace(validator, sample=own.sample, designs=own.designs)  # with the study's own fills
     results = validator.run(summary.results.splits)
     return CheckInputs(replace(summary, validator=validator, results=results, index=0), 0, {})
 

@@ -149,4 +149,4 @@ def readable_columns(design: Design) -> list[bool]:
     for term, parsed in zip(design.terms, design.formula.terms, strict=True):
         plain = all(part.width == 1 for factor in parsed.factors for part in factor.walk())
         readable[term.columns] = [plain] * (term.columns.stop - term.columns.start)
-    return [bool(one) for one in readable & ~design.reads_outcome]
+    return [one and not learned for one, learned in zip(readable, design.reads_outcome, strict=True)]

@@ -311,7 +311,8 @@ def test_bins_pass_unless_they_hide_much_and_the_remedy_is_more_of_them():
 def test_the_challenger_curves_a_filled_variable_and_a_telling_gap_is_a_leak(data):
     bent = data.assign(amount=data.amount + data.x.fillna(0) ** 2)
     defense = sr.defend(bent, ["amount ~ ifelse(is.na(x), 0, x) + is.na(x)"], **QUICK)
-    assert "ns(ifelse(is.na(x), 0, x), 3)" in defense.checks.remedy["challenger"]
+    assert "ns(ifelse(is.na(x), 0, x), 3)" in defense.record.performance.challenger.formula
+    assert "I(ifelse(is.na(x), 0, x)^2)" in defense.suggestion
     named = sr.defend(data.assign(id=data.index.map("u{}".format)), ["y ~ woe(x) + woe(id)"], **QUICK)
     assert named.checks.status["leakage"] == "pass"  # levels of one row each are merged, and foretell nothing
     leaky = data.assign(z=data.z.mask(data.y == 1))

@@ -138,7 +138,7 @@ def test_notebook_fragments_keep_their_styles_to_themselves(reports):
     record = reports.record("crowded")
     fragments = (
         defense_html(record),
-        comparison_html(record.evidence, record.choice, record.selected, record.response),
+        comparison_html(record.evidence, record.choice, record.selected, record.response, []),
     )
     for fragment in fragments:
         rules = re.findall(r"([^{}]+)\{", fragment.partition("<style>")[2].partition("</style>")[0])

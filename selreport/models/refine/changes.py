@@ -25,7 +25,7 @@ FactorColumns = Callable[[Expression], tuple[Floats, bool]]
 
 
 @dataclass(frozen=True)
-class Predictor:
+class MainEffect:
     """One variable, as a formula's main effects have it."""
 
     plain: Expression  # without any curve: x, log(x), factor(g)
@@ -94,7 +94,7 @@ def columns_in(designs: Designs, formula: Formula) -> FactorColumns:
 
 def predictors_of(
     columns_of: FactorColumns, formula: Formula, offered: Sequence[Expression] = ()
-) -> list[Predictor]:
+) -> list[MainEffect]:
     """The main effects, each with its square or curve; then those on offer whose variables are not there."""
     mains = [one.factors[0] for one in formula.terms if len(one.factors) == 1]
     written: dict[Expression, list[Expression]] = {}
@@ -103,7 +103,7 @@ def predictors_of(
     for factor in offered:
         if not set(factor.variables) & set(formula.variables):
             written.setdefault(_without_curve(factor, ()), [])
-    found = (Predictor(one, tuple(own), *columns_of(one)) for one, own in written.items())
+    found = (MainEffect(one, tuple(own), *columns_of(one)) for one, own in written.items())
     return [one for one in found if len(one.columns) == 1 or (one.categorical and len(one.columns))]
 
 
@@ -115,7 +115,7 @@ def _without_curve(factor: Expression, mains: Collection[Expression]) -> Express
     return factor.args[0] if is_power and factor.args[0] in mains else factor
 
 
-def logs_of(predictors: list[Predictor]) -> dict[Expression, Expression]:
+def logs_of(predictors: list[MainEffect]) -> dict[Expression, Expression]:
     """For each column that enters as it is, the log that is defined in every one of these rows, if any."""
     return {
         one.plain: wrapped("log({})" if low > 0 else "log1p({})", one.plain)
@@ -124,7 +124,7 @@ def logs_of(predictors: list[Predictor]) -> dict[Expression, Expression]:
     }
 
 
-def changes_to(one: Predictor, log: Expression | None) -> Iterator[TermChange]:
+def changes_to(one: MainEffect, log: Expression | None) -> Iterator[TermChange]:
     """The other forms that a number could take."""
     if (distinct := len(one.counts)) <= 2 or one.plain.tallying:  # a weight of evidence is its own curve
         return
@@ -143,10 +143,10 @@ def changes_to(one: Predictor, log: Expression | None) -> Iterator[TermChange]:
             yield TermChange("curve", (wrapped(f"ns({{}}, {df})", one.plain),), one.written)
 
 
-def interactions_of(a: Predictor, b: Predictor, formula: Formula) -> Iterator[TermChange]:
+def interactions_of(a: MainEffect, b: MainEffect, formula: Formula) -> Iterator[TermChange]:
     """Their product. With a factor, a curve enters whole; with a number, whole or as its straight line."""
 
-    def forms(one: Predictor, other: Predictor) -> list[Expression]:
+    def forms(one: MainEffect, other: MainEffect) -> list[Expression]:
         return [one.plain] if not one.curve else [one.curve] if other.categorical else [one.plain, one.curve]
 
     if set(a.plain.variables) & set(b.plain.variables):
@@ -159,6 +159,6 @@ def interactions_of(a: Predictor, b: Predictor, formula: Formula) -> Iterator[Te
             yield TermChange("interaction", pair, stiffer)
 
 
-def _holds(pair: tuple[Expression, ...], factor: Expression, a: Predictor, b: Predictor) -> bool:
+def _holds(pair: tuple[Expression, ...], factor: Expression, a: MainEffect, b: MainEffect) -> bool:
     """Whether a factor of an earlier interaction lies within this pair."""
     return factor in pair or factor in (a.plain, b.plain)

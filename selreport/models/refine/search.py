@@ -16,7 +16,7 @@ from selreport.formula.evaluation import Expression
 from selreport.formula.terms import term
 from selreport.models.glm.learner import Regression
 from selreport.models.refine.changes import (
-    Predictor,
+    MainEffect,
     TermChange,
     changes_to,
     columns_in,
@@ -108,7 +108,7 @@ class ChangeSearch:
                 best, most = (changes[place], other), worth
         return best
 
-    def _changes(self, fit: Trial, predictors: list[Predictor]) -> Iterator[TermChange]:
+    def _changes(self, fit: Trial, predictors: list[MainEffect]) -> Iterator[TermChange]:
         if not fit.formula.intercept:
             yield TermChange("intercept", ())
         yield from (TermChange("variable", (one.plain,)) for one in predictors if not one.written)
