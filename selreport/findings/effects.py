@@ -291,7 +291,11 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
     leading = set(variables[:1]) if validator.response.is_probability else set()
     grids: dict[str, Column] = {}
     for name in variables:
-        if name in transformed | leading and not _has_levels(model, name, columns[name]):
+        if (
+            name in transformed | leading
+            and len(columns[name])
+            and not _has_levels(model, name, columns[name])
+        ):
             grid = _quantiles(columns[name], np.linspace(0.01, 0.99, CURVE_POINTS), None)
             if len(pd.unique(np.asarray(grid))) > 2:
                 grids[name] = grid if grid.dtype.kind == "M" else np.linspace(grid[0], grid[-1], CURVE_POINTS)

@@ -43,3 +43,11 @@ def test_a_repair_is_tried_on_the_studys_own_fills(gappy):
 def test_imputation_and_prepared_terms_are_not_mixed(gappy):
     with pytest.raises(sr.SelreportError, match=r"has bin\(z\), which does not go with 'impute'"):
         sr.compare(gappy, ["y ~ x + bin(z)"], impute=True)
+
+
+def test_a_column_without_values_and_counts_that_die_out_end_in_a_report(rng):
+    data = pd.DataFrame({"x": rng.normal(size=60), "empty": np.nan, "day": range(60)})
+    data["n"] = np.where(data.day < 30, rng.poisson(3, 60), data.day % 29 == 0)
+    models = ["n ~ x + is.na(empty)", sr.Boosting("n ~ x", depth=1, learning_rate=0.7)]
+    defense = sr.defend(data, models, family="poisson", time="day", **QUICK)
+    assert np.isfinite(defense.evidence.cv_mean).all()

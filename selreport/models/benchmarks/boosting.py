@@ -28,7 +28,9 @@ def boost(
     mean = np.average(target.y[train], weights=target.weights[train])
     varied = ~(np.fmin.reduce(x[grow], initial=np.inf) >= np.fmax.reduce(x[grow], initial=-np.inf))
     varied |= np.isnan(x[grow]).any(axis=0) & ~np.isnan(x[grow]).all(axis=0)
-    if not (stop.any() and varied.any() and np.ptp(target.y[grow])):
+    counts_events = not target.family.models_probability and target.power == 1
+    can_stop = target.y[stop].any() if counts_events else stop.any()  # Poisson's loss needs an event
+    if not (can_stop and varied.any() and np.ptp(target.y[grow])):
         return np.full(test.sum(), mean)
     trees = _Trees(target, x[:, varied], train, spec.learning_rate, seed)
     depths = [spec.depth] if spec.depth else [*DEPTHS, DEEP] if train.sum() >= DEEP_FROM else DEPTHS
