@@ -1,6 +1,7 @@
 """The smallest repair: the fewest changes after which the checks of the model's form object no more."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -112,10 +113,16 @@ def _objections_to(summary: Summary, attempt: Attempt) -> Iterator[tuple[CheckCo
             finding = inputs.findings[code] = check.run(inputs)
             if finding.is_open and not (options.exposure and check.with_exposure == "yardstick"):
                 yield code, "fail" if finding.status == "fail" else "caution"
+    # Entered beside the defended formula, it must not win by a few rows either.
+    if not options.exposure and summary.selected in summary.validator.candidates.specs:
+        with suppress(SelreportError):
+            both = _study_of(summary, repaired, True, rival=summary.selected)
+            if registry()["few-rows"].run(both).status == "fail":
+                yield "few-rows", "fail"
 
 
-def _study_of(summary: Summary, repaired: Model, beside: bool) -> CheckInputs:
-    """The other candidates are not fitted again, but they settle the loss and offer their variables."""
+def _study_of(summary: Summary, repaired: Model, beside: bool, rival: str | None = None) -> CheckInputs:
+    """Other candidates settle the loss and offer their variables, but only a `rival` is fitted again."""
     own = summary.validator
     parsed = CandidateSet.parse(own.candidates.table, {_NAME: repaired}, summary.options)
     if beside:
@@ -123,12 +130,13 @@ def _study_of(summary: Summary, repaired: Model, beside: bool) -> CheckInputs:
             parsed,
             specs={**parsed.specs, **own.candidates.specs},
             formulas={**parsed.formulas, **own.candidates.formulas},
-            withdrawn=dict.fromkeys(own.candidates.specs, "it was fitted before"),
+            withdrawn={name: "it was fitted before" for name in own.candidates.specs if name != rival},
         )
     validator = Validator.on(parsed, own.sample, own.workers.local())
     validator = replace(validator, sample=own.sample, designs=own.designs)  # with the study's own fills
     results = validator.run(summary.results.splits)
-    return CheckInputs(replace(summary, validator=validator, results=results, index=0), 0, {})
+    index = results.pick()
+    return CheckInputs(replace(summary, validator=validator, results=results, index=index), index, {})
 
 
 def _scored(attempt: Attempt, own: RepairPath, inputs: CheckInputs, objections: Statuses) -> Repair | None:

@@ -153,7 +153,7 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
 
 
 def _has_levels(model: FittedModel, name: str, column: Column) -> bool:
-    if isinstance(column, pd.Categorical) or name in model.formula.factored:
+    if isinstance(column, pd.Categorical) or name in model.formula.factored or not len(column):
         return True
     column = present(column)
     return column.dtype.kind != "M" and bool(((column == column.min()) | (column == column.max())).all())
