@@ -16,7 +16,7 @@ from selreport.findings.intervals import FEWEST_GROUPS, FEWEST_ROWS, leverage, s
 from selreport.findings.spread import log_variance
 from selreport.formula import parse_formula
 from selreport.formula.syntax import parse_sides
-from selreport.models.glm.prediction import NewRows, new_rows, on_response_scale
+from selreport.models.prediction import NewRows, new_rows, on_response_scale
 from selreport.numbers import counted
 from selreport.record.intervals import Covariance, Intervals, Spread
 from selreport.record.model import BackTransform, ChosenModel

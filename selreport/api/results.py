@@ -13,7 +13,7 @@ import pandas as pd
 from selreport.api import metrics
 from selreport.data import open_table
 from selreport.errors import SelreportError, printable
-from selreport.models.glm.prediction import predict
+from selreport.models.prediction import predict
 from selreport.record.benchmarks import BenchmarkResult
 from selreport.record.effects import Effect, Effects, EffectSize, Exposure
 from selreport.record.findings import ExpectedError, Verdict
@@ -170,6 +170,7 @@ class Comparison:
     def predict(self, new: object, interval: str | None = None) -> pd.Series | pd.DataFrame:
         """The chosen model's mean for each new row, on the response's scale; NaN if an input is missing.
 
+        For classes it is a DataFrame of their probabilities, and for survival the risk by the horizon.
         With `impute`, a missing input is filled as it was in cross-validation.
         With `interval`, a DataFrame of `predicted`, `low` and `high`, at 95%: "prediction" is for the row's
         outcome, and "confidence" for its mean.
@@ -182,6 +183,8 @@ class Comparison:
 
                 return predict_interval(interval, self.parts.model, self._intervals, table, options)
             predicted = predict(self.parts.model, table, options.functions)
+        if classes := self.parts.model.classes:
+            return pd.DataFrame(predicted, index=table.rows, columns=classes)
         return pd.Series(predicted, index=table.rows, name="predicted")
 
     def __repr__(self) -> str:

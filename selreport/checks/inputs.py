@@ -87,10 +87,9 @@ class CheckInputs:
 
     @cached_property
     def baseline(self) -> HeldOut:
-        """The null model, cross-validated."""
-        return self.validator.run_others(
-            [self.null.formula.text], self.model.family, self.results.splits
-        ).held_out(0)
+        """The null model, cross-validated. Strata help to predict, so it goes without them."""
+        bare = self.model.formula.without_predictors().text
+        return self.validator.run_others([bare], self.model.family, self.results.splits).held_out(0)
 
     @cached_property
     def likeness(self) -> Likeness:

@@ -7,6 +7,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints
 from selreport.formula import Design, DesignTerm
+from selreport.record.model import Alias
 
 # A column is aliased when what the earlier ones leave of it is no more than rounding would leave.
 _ROUNDING = 5e-13
@@ -47,6 +48,11 @@ class Basis:
     @property
     def rank(self) -> int:
         return len(self.kept)
+
+    @property
+    def relearned(self) -> int:
+        """How many of its columns each training set makes again."""
+        return int(np.isin(self.kept, self.design.relearned).sum())
 
     @property
     def aliased(self) -> list[str]:
@@ -129,6 +135,21 @@ def independent_columns(unit: Floats) -> Ints:
             recipes[rank, : rank + 1] = np.append(-recipe, 1) / size
             kept.append(column)
     return np.array(kept, dtype=np.intp)
+
+
+def find_aliases(design: Design, estimated: Ints) -> list[Alias]:
+    """How each of the other columns follows from these."""
+    if not (dropped := ~np.isin(np.arange(len(design.columns)), estimated)).any():
+        return []
+    basis, matrix = make_basis(design, np.ones(design.n_rows), estimated), design.matrix()
+    recipes = np.nan_to_num(basis.coefficients(matrix[:, dropped].T @ basis.matrix()))
+    sizes = np.abs(matrix).max(axis=0)
+    found = []
+    for column, recipe in zip(np.flatnonzero(dropped).tolist(), recipes, strict=True):
+        parts = np.flatnonzero(np.abs(recipe) * sizes > 1e-9 * sizes[column]).tolist()
+        weights = {design.columns[part]: recipe[part] for part in parts}
+        found.append(Alias(term=design.columns[column], equals=weights, size=sizes[column]))
+    return found
 
 
 def column_sds(design: Design) -> Floats:

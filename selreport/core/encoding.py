@@ -6,49 +6,144 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints
-from selreport.core.family import Family, make_family
+from selreport.core.classes import Classes, asks_for_order, read_classes
+from selreport.core.family import Family, family_class, make_family
 from selreport.core.metrics import choose_metric
 from selreport.core.response import UNTRANSFORMED, Binary, Count, Proportion, Response, spell
 from selreport.core.sample import LARGEST, Sample, row_keys
+from selreport.core.survival import Survival, by_horizon, checked_follow_up, usual_horizon
 from selreport.data import Column
 from selreport.errors import DataError, StudyError, did_you_mean, listing
 from selreport.formula import Formula, LeftSide
 from selreport.study import Candidate, Options
-from selreport.study.options import FAMILY_OPTIONS
+from selreport.study.options import FAMILY_OPTIONS, FamilyName
 
 
 def make_response(
     candidates: Mapping[str, Candidate], formulas: Mapping[str, Formula], sample: Sample, options: Options
 ) -> tuple[Response, dict[str, Family]]:
     """The response, and each candidate's family."""
-    responses = {formula.response.text: formula.response for formula in formulas.values()}
-    mixed = len(responses) > 1
-    first = next(iter(responses.values()))
-    if mixed:
-        _require_one_response(list(responses.values()))
+    lefts = list({formula.response.text: formula.response for formula in formulas.values()}.values())
+    if len({left.variables for left in lefts}) > 1:
+        raise StudyError(
+            f"The candidates have different responses ({listing([left.text for left in lefts])}), so their "
+            "errors and likelihoods cannot be compared. Give them one response, or run a study for each."
+        )
+    usual = {left.text: options.family or _usual_family(left, sample, len(lefts) > 1) for left in lefts}
+    families = {
+        name: _family(name, spec, formulas[name], usual[formulas[name].response.text], options)
+        for name, spec in candidates.items()
+    }
+    for key, owner in FAMILY_OPTIONS.items():
+        if getattr(options, key) is not None and all(family.name != owner for family in families.values()):
+            way_out = "Write Surv(time, status) on the left" if owner == "cox" else f"Set family = {owner!r}"
+            raise StudyError(f"{key!r} is for the {owner} family, which no candidate has. {way_out}.")
+    kinds = {family.response_kind for family in families.values()}
+    if len(kinds) > 1 and kinds & {"classes", "survival"}:
+        names = listing(dict.fromkeys(family.name for family in families.values()))
+        raise StudyError(
+            f"The candidates' families ({names}) predict different things, so their errors cannot be "
+            "compared. Set 'family', or run a study for each."
+        )
+    read = _classes if kinds == {"classes"} else _survival if kinds == {"survival"} else _numbers
+    response = read({name: formulas[name].response for name in families}, families, sample, options)
+    return response, families
+
+
+def _usual_family(left: LeftSide, sample: Sample, mixed: bool) -> FamilyName:
+    if left.pair:
+        return "cox" if left.pair == "Surv" else "binomial"
+    values = left.evaluate(sample.columns)
+    if isinstance(values, pd.Categorical) and len(values.unique()) > 2:
+        return "ordinal" if asks_for_order(left, sample.columns) else "multinomial"
+    return "binomial" if not mixed and _two_values(values) else "gaussian"
+
+
+def _family(name: str, spec: Candidate, formula: Formula, usual: FamilyName, options: Options) -> Family:
+    link = spec.link or (options.link if spec.family in (None, usual) else None)
+    chosen = spec.family or usual
+    if formula.has_bar:
+        plain = family_class(spec.family or options.family or "poisson")
+        if plain.inflated_form is None:
+            raise StudyError(
+                f"Candidate {name!r} has a bar, which gives the terms of a count's extra zeros. Set family = "
+                "'zip' or 'zinb'; or, for a logical or, write I(a | b)."
+            )
+        chosen = plain.inflated_form
+    if (chosen == "cox") != (formula.response.pair == "Surv"):
+        raise StudyError(
+            f"Candidate {name!r} has {formula.response.text} on the left and the {chosen} family. "
+            "Surv(time, status) and the cox family go together, and the first is enough."
+        )
+    return make_family(chosen, link, options)
+
+
+def _weights(sample: Sample) -> tuple[Floats, Floats | None]:
+    """The rows' weights, and the part of them that says how the rows were drawn."""
+    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    if sample.sampling is None:
+        return weights, None
+    return weights * (sampling := sample.sampling / sample.sampling.mean()), sampling
+
+
+def _classes(
+    lefts: Mapping[str, LeftSide], families: Mapping[str, Family], sample: Sample, options: Options
+) -> Classes:
+    if paired := [left.text for left in lefts.values() if left.pair]:
+        raise StudyError(
+            f"{paired[0]} is no column of classes. Give one row for each class, and its count as 'frequency'."
+        )
+    in_order = {lefts[name] for name, family in families.items() if family.name == "ordinal"}
+    left, values = read_classes({left: left in in_order for left in lefts.values()}, sample.columns)
+    name = left.variables[0] if len(left.variables) == 1 else left.text
+    if (undefined := values.codes < 0).any():
+        raise DataError(f"{left.text} has no class in {sample.mention(undefined)}. Give every value one.")
+    names, y = tuple(values.categories), np.eye(len(values.categories))[values.codes]
+    first = len(names) - 1 if values.ordered else int(y[:, 1:].sum(axis=0).argmax()) + 1
+    event = names[first] if options.event is None else str(_event(list(names), options.event, name))
+    _refuse_counting_weights(y[:, 0], left, sample, options)
+    (weights, sampling), metric = _weights(sample), choose_metric(options.loss, families.values())
+    return Classes(
+        name, event, y, weights, metric, False, sampling, names=names, ordered=values.ordered, left=left
+    )
+
+
+def _survival(
+    lefts: Mapping[str, LeftSide], families: Mapping[str, Family], sample: Sample, options: Options
+) -> Survival:
+    left, *others = dict.fromkeys(lefts.values())
+    if others:
+        raise StudyError(f"{left.text} and {others[0].text} differ. Give every candidate the same left side.")
+    if options.event is not None:
+        raise StudyError("Name a survival study's event in its formula, as in Surv(time, status == 2).")
+    follow_up, (weights, sampling) = checked_follow_up(left, sample), _weights(sample)
+    horizon = options.horizon or usual_horizon(follow_up)
+    y, standing_in = by_horizon(follow_up, weights, horizon, left.text)
+    _refuse_counting_weights(follow_up[:, 1], left, sample, options)
+    common = left.text, None, y, weights * standing_in, choose_metric(options.loss, families.values()), False
+    return Survival(*common, sampling, follow_up=follow_up, horizon=horizon, case_weights=weights)
+
+
+def _numbers(
+    lefts: Mapping[str, LeftSide], families: Mapping[str, Family], sample: Sample, options: Options
+) -> Response:
+    """A response with one mean for each row."""
+    first, *others = {left.text: left for left in lefts.values()}.values()
+    if mixed := bool(others):
+        _require_one_scale([first, *others])
     name = first.variables[0] if mixed or first.scale == UNTRANSFORMED else first.text
     values = sample.columns[name] if mixed else first.evaluate(sample.columns)
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
-
     if values.ndim == 2:
         values, weights = _proportions(np.asarray(values), name, sample)
-        levels, usual = [], options.family or "binomial"
+        levels = []
     else:
         levels = _levels(values, name, sample)
-        usual = options.family or ("binomial" if len(levels) == 2 and not mixed else "gaussian")
-    families = {}
-    for candidate, spec in candidates.items():
-        link = spec.link or (options.link if spec.family in (None, usual) else None)
-        families[candidate] = family = make_family(spec.family or usual, link, options)
-        if mixed and formulas[candidate].response.scale != UNTRANSFORMED and not family.least_squares:
+    for candidate, family in families.items():
+        if mixed and lefts[candidate].scale != UNTRANSFORMED and not family.least_squares:
             raise StudyError(
                 f"Candidate {candidate!r} both transforms the response and uses a link. Write {name} on the "
                 "left, or make it a gaussian model with the identity link."
-            )
-    for key, owner in FAMILY_OPTIONS.items():
-        if getattr(options, key) is not None and all(family.name != owner for family in families.values()):
-            raise StudyError(
-                f"{key!r} is for the {owner} family, which no candidate has. Set family = {owner!r}."
             )
     kinds = {family.response_kind for family in families.values()}
     probability = "proportion" in kinds
@@ -61,7 +156,7 @@ def make_response(
         raise StudyError(f"'event' is for a response with two values, which {name} is not. Remove it.")
     else:
         y = np.asarray(values, dtype=float)
-    if len(first.parts) == 2 and kinds != {"proportion"}:
+    if first.pair and kinds != {"proportion"}:
         raise StudyError("cbind(successes, failures) is a binomial response. Set family = 'binomial'.")
     if probability and not event:
         y = _whole_successes(y, weights)
@@ -73,10 +168,8 @@ def make_response(
                 f"but the {family.name} family needs {family.support}."
             )
 
-    if event and probability and options.weights:
-        predictors = (one for key, one in sample.columns.items() if key not in first.variables)
-        _refuse_counted_cells(y, weights, predictors, options.weights)
-        _refuse_population_weights(y, weights, options.weights)
+    if event and probability:
+        _refuse_counting_weights(y, first, sample, options)
     kind: type[Response] = Count if kinds == {"count"} else Response
     if probability:
         kind = Binary if event else Proportion
@@ -84,16 +177,11 @@ def make_response(
         sampling = sampling / sampling.mean()
         weights = weights * sampling
     metric = choose_metric(options.loss, families.values())
-    return kind(name, event, y, weights, metric, mixed, sampling), families
+    return kind(name, event, y, weights, metric, mixed, sampling)
 
 
-def _require_one_response(responses: list[LeftSide]) -> None:
+def _require_one_scale(responses: list[LeftSide]) -> None:
     texts = listing([response.text for response in responses])
-    if len({response.variables for response in responses}) > 1:
-        raise StudyError(
-            f"The candidates have different responses ({texts}), so their errors and likelihoods cannot be "
-            "compared. Give them one response, or run a study for each."
-        )
     if any(response.scale is None for response in responses):
         raise StudyError(
             f"The responses {texts} cannot be brought to one scale. Only log, sqrt, shifts and rescalings "
@@ -107,8 +195,8 @@ def _levels(values: Column, name: str, sample: Sample) -> list[object]:
         levels = list(values.remove_unused_categories().categories)
         if len(levels) > 2:
             raise DataError(
-                f"The response {name} has {len(levels):,} categories ({listing(levels)}), and only two can "
-                f'be modelled. Pick one, as in I({name} == "{levels[0]}").'
+                f"The response {name} has {len(levels):,} categories ({listing(levels)}). Use family = "
+                f"'multinomial' or 'ordinal', or pick one, as in I({name} == \"{levels[0]}\")."
             )
     elif values.dtype.kind != "f":
         raise DataError(f"The response {name} holds dates. Use as.numeric({name}), which counts days.")
@@ -118,14 +206,20 @@ def _levels(values: Column, name: str, sample: Sample) -> list[object]:
             "Correct those rows, or use a transform that is defined for them, such as log1p."
         )
     else:
-        low, high = values.min(), values.max()
-        levels = sorted({low, high}) if ((values == low) | (values == high)).all() else []
+        levels = sorted({values.min(), values.max()}) if _two_values(values) else []
     if len(levels) == 1:
         raise DataError(
             f"The response {name} is {spell(levels[0])} in every row used, so there is nothing to explain. "
             "Check the column, and the rows dropped for missing values."
         )
     return levels
+
+
+def _two_values(values: Column) -> bool:
+    """Or fewer."""
+    if isinstance(values, pd.Categorical):
+        return len(values.unique()) <= 2
+    return bool(((values == values.min()) | (values == values.max())).all())
 
 
 def _event(levels: list[object], asked: str | bool | float | None, name: str) -> object:
@@ -165,7 +259,15 @@ def _whole_successes(y: Floats, trials: Floats) -> Floats:
 
 def follow_outcome(weights: Floats | Ints, y: Floats) -> bool:
     """Whether the weights of a 0/1 response differ, and by the outcome alone, as after undersampling."""
-    return bool(np.ptp(weights)) and not any(np.ptp(weights[y == value]) for value in (0, 1))
+    return bool(np.ptp(weights)) and not any(np.ptp(weights[y == value]) for value in np.unique(y))
+
+
+def _refuse_counting_weights(y: Floats, left: LeftSide, sample: Sample, options: Options) -> None:
+    """Refuses, for an outcome that either happens or not, weights that stand for numbers of rows."""
+    if options.weights and sample.weights is not None:
+        predictors = (one for key, one in sample.columns.items() if key not in left.variables)
+        _refuse_counted_cells(y, sample.weights, predictors, options.weights)
+        _refuse_population_weights(y, sample.weights, options.weights)
 
 
 def _refuse_population_weights(y: Floats, weights: Floats, name: str) -> None:

@@ -77,7 +77,7 @@ class TableRows:
         self.imputed = {name: self.gaps.pop(name) for name in sorted(self.fillable) if options.impute}
 
         self._empty = {f"{roles[key]} is zero": values == 0 for key, values in counts.items()}
-        if len((response := formulas[0].response).parts) == 2:
+        if (response := formulas[0].response).pair == "cbind":
             self._empty["it has no trials"] = (np.asarray(response.evaluate(sample.columns)) == 0).all(axis=1)
         # How many observations each row holds. Leaving out a row that holds none is no loss.
         self.counts: Floats = np.nan_to_num(counts.get("frequency", 1.0), nan=1) * ~self._any(
@@ -136,7 +136,11 @@ class TableRows:
         if formula.offsets or any(factor.args for term in formula.terms for factor in term.factors):
             complete = (self.counts > 0) & ~self._any(self._required_gaps([formula]).values())
             # A row that is kept despite a gap is still judged by each transform of the values that it has.
-            pieces = [replace(formula, terms=(), offsets=(one,)) for one in formula.expressions if one.args]
+            pieces = [
+                replace(formula, terms=(), offsets=(one,), second=None)
+                for one in formula.expressions
+                if one.args
+            ]
             for piece in pieces if self.imputed else [formula]:
                 known = complete & ~self._any(
                     self.imputed[name] for name in piece.variables if name in self.imputed

@@ -1,6 +1,7 @@
 """The base of the response distributions. Methods work row by row, and broadcast over resamples."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, ClassVar, Literal, Self
@@ -28,7 +29,9 @@ class Family(ABC):
     canonical: ClassVar[LinkName | None] = None
     ratios: ClassVar[dict[LinkName, Ratio]] = {"log": "ratio of means"}  # what exp(coefficient) is
 
-    response_kind: ClassVar[Literal["continuous", "count", "proportion"]] = "continuous"
+    response_kind: ClassVar[Literal["continuous", "count", "proportion", "classes", "survival"]] = (
+        "continuous"
+    )
     support: ClassVar[str] = ""  # the values that it needs and the way out, for a refusal
     mean_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     # Only likelihoods of one kind can be ranked together. "mixed" is a density with a probability at zero.
@@ -38,6 +41,10 @@ class Family(ABC):
     extra_parameters: ClassVar[int] = 1  # sigma, dispersion or shape, which count in k
     overdispersed_form: ClassVar[FamilyName | None] = None
     default_loss: ClassVar[LossName] = "deviance"
+    inflated_form: ClassVar[FamilyName | None] = None  # what a bar in the formula makes of it
+    # The folder under `models` with its likelihood, if that takes more than one linear predictor and a shape.
+    # The row-wise methods below then speak only of the mean that it predicts.
+    joint: ClassVar[str | None] = None
 
     @classmethod
     def for_study(cls, link: Link, options: Options) -> Self:
@@ -55,7 +62,7 @@ class Family(ABC):
 
     @property
     def models_probability(self) -> bool:
-        return self.response_kind == "proportion"
+        return self.response_kind in ("proportion", "survival")
 
     @property
     def theta(self) -> float | None:
@@ -66,6 +73,10 @@ class Family(ABC):
     def scoring_family(self) -> "Family":
         """The family whose deviance scores this one's predictions."""
         return replace(self, link=LINKS[self.links[0]])
+
+    def combine(self, etas: Sequence[Floats]) -> Floats:
+        """The prediction, from the linear predictors of a record."""
+        return self.link.mean(etas[0])
 
     def with_shape(self, shape: Floats | float) -> Self:
         return self
@@ -184,9 +195,14 @@ class FreeShape(Family):
         return score, (score - self.with_shape(self.shape + nudge).shape_score(y, eta)) / nudge
 
 
-def make_family(name: FamilyName, link: LinkName | None = None, options: Options | None = None) -> Family:
-    """The family `FAMILY` in the file of that name under families/."""
+def family_class(name: FamilyName) -> type[Family]:
+    """The class `FAMILY` in the file of that name under families/."""
     family: type[Family] = import_module(f"selreport.core.families.{name}").FAMILY
+    return family
+
+
+def make_family(name: FamilyName, link: LinkName | None = None, options: Options | None = None) -> Family:
+    family = family_class(name)
     if link is not None and link not in family.links:
         raise StudyError(f"The {name} family has no {link} link here. Its links: {listing(family.links)}.")
     return family.for_study(LINKS[link or family.links[0]], options or Options())

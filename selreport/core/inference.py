@@ -1,6 +1,7 @@
 """Standard errors and intervals for coefficients."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -85,13 +86,16 @@ def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -
     df = np.inf if residuals.family.fixed_dispersion else float(residuals.df)
     small_sample = residuals.rows / residuals.df
     if sample.groups is not None:
-        scores = _summed_scores(residuals, sample.groups.codes)
+        scores = _summed(residuals.matrix, sample.groups.codes, residuals.working)
         kind, df = "cluster-robust", len(scores) - 1
         filling = scores.T @ scores * len(scores) / df * (residuals.rows - 1) / residuals.df
         filling += _variance_within_units(residuals, sample.groups.codes)
     elif sample.times is not None:
         moments = np.unique(sample.times.values, return_inverse=True)[1]
-        scores, lags = _summed_scores(residuals, moments), hac_lags(residuals.working, moments)
+        scores, lags = (
+            _summed(residuals.matrix, moments, residuals.working),
+            hac_lags(residuals.working, moments),
+        )
         kind, df = "HAC", min(residuals.df, 1.5 * len(scores) / (lags + 1))
         filling = _newey_west(scores, lags) * small_sample
         filling += _variance_within_units(residuals, moments // (lags + 1))
@@ -107,19 +111,49 @@ def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -
     return Uncertainty(kind, df, residuals.basis.kept, residuals.basis.transform, filling)
 
 
+def uncertainty_of_scores(
+    classical: Uncertainty, rows: Callable[[], tuple[Floats, Floats]], sample: Sample, *, robust: bool
+) -> Uncertainty:
+    """The same kinds for a joint model. `rows` gives each one's scores in the basis, and its residual."""
+    if sample.groups is None and sample.times is None and sample.sampling is None and not robust:
+        return classical
+    kind: Errors
+    (scores, residuals), df = rows(), np.inf
+    if sample.groups is not None:
+        sums = _summed(scores, units := sample.groups.codes)
+        kind, df = "cluster-robust", len(sums) - 1
+        filling = sums.T @ sums * len(sums) / df
+    elif sample.times is not None:
+        moments = np.unique(sample.times.values, return_inverse=True)[1]
+        sums, lags = _summed(scores, moments), hac_lags(residuals, moments)
+        kind, df, units = "HAC", 1.5 * len(sums) / (lags + 1), moments // (lags + 1)
+        filling = _newey_west(sums, lags)
+    else:
+        kind, filling, units = "robust", scores.T @ scores, np.arange(len(scores))
+    variances, directions = np.linalg.eigh(scores.T @ scores)
+    axes = directions / np.sqrt(np.maximum(variances, 1e-9 * variances[-1])) @ directions.T
+    filling += _lost_within_units(scores @ axes, units)
+    return replace(classical, kind=kind, df=df, covariance=filling)
+
+
 def _variance_within_units(residuals: Residuals, units: Ints) -> Floats:
+    return _lost_within_units(residuals.matrix, units) * max(
+        residuals.dispersion, residuals.pearson_dispersion
+    )
+
+
+def _lost_within_units(matrix: Floats, units: Ints) -> Floats:
     """The model's own variance for effects that live in one or two units, such as a dummy for one group.
 
     Residuals cancel within such a unit, so the sandwich alone would give a standard error near zero.
     """
-    lost = np.zeros((residuals.rank, residuals.rank))
+    lost, leverage = np.zeros((matrix.shape[1],) * 2), np.einsum("ij,ij->i", matrix, matrix)
     order, ends = np.argsort(units, kind="stable"), np.cumsum(np.bincount(units))
-    for unit in np.flatnonzero(np.bincount(units, residuals.leverage) > 0.2).tolist():
-        part = residuals.matrix[order[ends[unit - 1] if unit else 0 : ends[unit]]]
+    for unit in np.flatnonzero(np.bincount(units, leverage) > 0.2).tolist():
+        part = matrix[order[ends[unit - 1] if unit else 0 : ends[unit]]]
         lost += np.linalg.multi_dot([part.T, part, part.T, part])
     shares, directions = np.linalg.eigh(lost)
-    dispersion = max(residuals.dispersion, residuals.pearson_dispersion)
-    return (directions * (shares * (shares > _MOSTLY_LOST))) @ directions.T * dispersion
+    return (directions * (shares * (shares > _MOSTLY_LOST))) @ directions.T
 
 
 def hac_lags(residuals: Floats, moments: Ints) -> int:
@@ -131,12 +165,12 @@ def hac_lags(residuals: Floats, moments: Ints) -> int:
     return int(min(max(andrews, 4 * (length / 100) ** (2 / 9)), length / 3))
 
 
-def _summed_scores(residuals: Residuals, labels: Ints) -> Floats:
+def _summed(scores: Floats, labels: Ints, factors: Floats | float = 1) -> Floats:
     """Labels x columns, in the labels' order."""
     distinct, place = np.unique(labels, return_inverse=True)
-    sums = np.empty((len(distinct), residuals.rank))
-    for column, values in enumerate(residuals.matrix.T):
-        sums[:, column] = np.bincount(place, values * residuals.working)
+    sums = np.empty((len(distinct), scores.shape[1]))
+    for column, values in enumerate(scores.T):
+        sums[:, column] = np.bincount(place, values * factors)
     return sums
 
 

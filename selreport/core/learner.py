@@ -18,8 +18,9 @@ from selreport.formula import Design
 from selreport.record.selection import PathKind
 from selreport.study import Candidate
 
-# What had to be done about a training set: it lacked a level or cell, or it was separated.
-Remark = Literal["undetermined", "separated"]
+# What had to be done about a training set: it lacked a level or cell, it was separated, or
+# its likelihood had no finite maximum.
+Remark = Literal["undetermined", "separated", "unbounded"]
 
 
 @dataclass(frozen=True)

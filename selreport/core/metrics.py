@@ -11,6 +11,8 @@ from selreport.core.family import Family
 from selreport.errors import StudyError
 from selreport.study.options import LossName
 
+_EDGE = float(np.finfo(float).eps)
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -51,9 +53,36 @@ _METRICS = {
     )
 }
 
+# Here both have a last axis of classes, and `y` has one 1 along it.
+_OF_CLASSES = {
+    metric.name: metric
+    for metric in (
+        Metric("log_loss", "log loss", lambda y, shares: -_by_class(y, np.log(np.maximum(shares, _EDGE)))),
+        Metric("brier", "Brier score", lambda y, shares: 1 + _by_class(shares - 2 * y, shares), ceiling=2),
+        Metric(
+            "error_rate",
+            "error rate",
+            lambda y, shares: 1 - _by_class(y, np.eye(y.shape[-1])[shares.argmax(axis=-1)] + 0 * shares),
+            scores_mean=False,
+            ceiling=1,
+        ),
+    )
+}
+
+
+def _by_class(values: Floats, others: Floats) -> Floats:
+    return np.einsum("...k,...k->...", values, others)
+
 
 def choose_metric(name: LossName | None, families: Collection[Family]) -> Metric:
     first, *others = dict.fromkeys(family.scoring_family for family in families)
+    if first.response_kind in ("classes", "survival"):
+        allowed = _OF_CLASSES if first.response_kind == "classes" else {BRIER.name: BRIER}
+        if (name := name or first.default_loss) not in allowed:
+            raise StudyError(
+                f"The loss {name!r} is not for {first.response_kind}. Use {' or '.join(map(repr, allowed))}."
+            )
+        return allowed[name]
     probability = any(family.models_probability for family in families)
     name = name or (first.default_loss if not others else "brier" if probability else "mse")
     metric = _METRICS.get(name) or Metric(

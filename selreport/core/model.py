@@ -1,8 +1,9 @@
 """A candidate fitted to all rows, and what it can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -35,8 +36,24 @@ class Step:
 
     def predictors(self, design: Design) -> list[str]:
         """Its variables, without those that only an offset uses."""
-        in_terms = {name for term in design.terms for name in term.variables}
+        in_terms = {name for term in design.all_terms for name in term.variables}
         return [name for name in self.variables if name in in_terms]
+
+
+class Predictor(NamedTuple):
+    """One of a model's linear predictors."""
+
+    name: str
+    design: Design
+    offset: Floats | None
+    places: slice  # of its coefficients among the model's
+
+    @classmethod
+    def in_turn(cls, parts: Iterable[tuple[str, Design, Floats | None]]) -> list["Predictor"]:
+        found, start = [], 0
+        for name, design, offset in parts:
+            found.append(cls(name, design, offset, slice(start, start := start + len(design.columns))))
+        return found
 
 
 @dataclass(frozen=True)
@@ -70,6 +87,11 @@ class FittedModel(ABC):
         return self.design.offset_or_zeros
 
     @property
+    def linear_predictors(self) -> list[Predictor]:
+        """Those from which its family's `combine` makes a prediction."""
+        return Predictor.in_turn([("", self.design, self.design.offset)])
+
+    @property
     def used_columns(self) -> Mask:
         if self.coefficients is None:
             return np.ones(len(self.design.columns), dtype=bool)
@@ -82,6 +104,11 @@ class FittedModel(ABC):
     @property
     def residuals(self) -> Residuals | None:
         return None
+
+    @property
+    def all_residuals(self) -> list[Residuals]:
+        """Of each linear predictor to which a term could be added; `residuals` are the first's."""
+        return [self.residuals] if self.residuals else []
 
     @property
     def aliases(self) -> list[Alias]:

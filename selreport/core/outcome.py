@@ -17,10 +17,15 @@ class Outcome:
     weights: Floats  # positive; for a binomial response, the trials
     scale: Scale | None = None  # set when `y` is a transform of the response that the study scores
     sampling: Floats | None = None  # the part of `weights` that says how rows were drawn; its mean is 1
+    follow_up: Floats | None = None  # rows x (time, 1 for an event); `y` is then the event by the horizon
+    levels: tuple[str, ...] = ()  # the classes, if `y` has a column for each
 
     def take(self, rows: Ints | Mask | slice) -> "Outcome":
         sampling = None if self.sampling is None else self.sampling[rows]
-        return Outcome(self.family, self.y[rows], self.weights[rows], self.scale, sampling)
+        follow_up = None if self.follow_up is None else self.follow_up[rows]
+        return Outcome(
+            self.family, self.y[rows], self.weights[rows], self.scale, sampling, follow_up, self.levels
+        )
 
     def in_family(self, family: Family) -> "Outcome":
         return self if family is self.family else replace(self, family=family)
@@ -39,7 +44,7 @@ class Outcome:
         """How the model expects each row's variance to scale, on the study's scale."""
         precisions = self.precisions if precisions is None else precisions
         if self.scale is None:
-            return np.abs(self.family.variance(mean)) / precisions
+            return (np.abs(self.family.variance(mean)).T / precisions).T  # each of a row's classes alike
         power = {"identity": 0, "sqrt": 1, "log": 2}[self.scale.function]
         return np.abs(mean + self.scale.shift) ** power / precisions
 
@@ -49,7 +54,7 @@ class Outcome:
 
     def loglik(self, deviance: float) -> float:
         """The log-likelihood of a fit with this deviance, on the study's scale."""
-        return float(self._constant.sum() + self.family.remainder(self.y, self.weights, deviance))
+        return float(self.saturated.sum() + self.family.remainder(self.y, self.weights, deviance))
 
     def refit_deviances(self, eta: Floats, shapes: Floats, train: Mask | bool = True) -> Floats:
         """The deviance of many fits, each with its own shape; `eta` and `train` are fits x rows."""
@@ -61,13 +66,13 @@ class Outcome:
         for fit, (deviance, shape) in enumerate(zip(deviances, shapes, strict=True)):
             rows = slice(None) if train is None else train[fit]
             remainder = self.family.with_shape(shape).remainder(self.y[rows], self.weights[rows], deviance)
-            logliks[fit] = self._constant[rows].sum() + remainder
+            logliks[fit] = self.saturated[rows].sum() + remainder
         return logliks
 
     def logliks_without_each(self, deviances: Floats) -> Floats:
         """The log-likelihoods without each row in turn, from their deviances."""
         remainders = self.family.remainders_without_each(self.y, self.weights, deviances)
-        return self._constant.sum() - self._constant + remainders
+        return self.saturated.sum() - self.saturated + remainders
 
     def correction(self, eta: Floats, train: Mask | bool = True) -> Floats:
         """Duan's smearing, from training residuals: without it exp(fitted) estimates the median."""
@@ -90,8 +95,11 @@ class Outcome:
         return mean if self.scale is None else back_transform(mean, self.scale, self.correction(eta))
 
     @cached_property
-    def _constant(self) -> Floats:
+    def saturated(self) -> Floats:
+        """The part of each row's greatest log-likelihood that is free of dispersion and shape."""
         constant = self.family.constant(self.y, self.weights)
+        if self.levels:
+            return constant[:, 0]
         if self.scale is None:
             return constant
         # The Jacobian turns a density of the transform into a density of the response.

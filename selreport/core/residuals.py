@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, stream
-from selreport.core.basis import make_basis
+from selreport.core.basis import Basis, make_basis
 from selreport.core.outcome import Outcome
 from selreport.formula import Design
 
@@ -127,3 +127,29 @@ class Residuals:
     def beyond_model(self, columns: Floats) -> Floats:
         """These weighted columns (columns x rows), with the model's own projected out."""
         return columns - (columns @ self.matrix) @ self.matrix.T
+
+
+class ScoreResiduals(Residuals):
+    """Of one linear predictor in a joint model: each row's score, in standard deviations.
+
+    The other predictors are taken as known, which overstates the variance of a score, so a test of one more
+    term errs on the side of silence.
+    """
+
+    def __init__(
+        self,
+        basis: Basis,
+        outcome: Outcome,
+        eta: Floats,
+        score: Floats,
+        information: Floats,
+        deviances: Floats,
+    ) -> None:
+        """The last three are by row, and weighted."""
+        self.design, self.outcome, self.family, self.eta = basis.design, outcome, outcome.family, eta
+        self.weights = np.maximum(information, 1e-15 * outcome.weights)
+        self.basis = make_basis(basis.design, self.weights, np.sort(basis.kept))
+        self.root = np.sqrt(self.weights)
+        self.rows, self.rank = basis.design.n_rows, self.basis.rank
+        self.df = self.rows - self.rank
+        self.pearson, self.deviances = score / self.root, np.maximum(deviances, 0)

@@ -1,7 +1,7 @@
 """The response on which all candidates are scored. Each kind knows its own facts."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -32,16 +32,34 @@ class Response:
     sampling: Floats | None = None  # the part of `weights` that says how rows were drawn; its mean is 1
 
     kind: ClassVar[ResponseKind] = "continuous"
-    prediction_shape: ClassVar[tuple[int, ...]] = ()  # of one row's prediction: () for a mean
     is_rate: ClassVar[bool] = False  # it counts events, so differences are judged against its mean
     is_probability: ClassVar[bool] = False
     is_binary: ClassVar[bool] = False  # each row is one yes or no
+
+    @property
+    def prediction_shape(self) -> tuple[int, ...]:
+        """Of one row's prediction: () for a mean."""
+        return self.y.shape[1:]
 
     def losses(self, predicted: Floats, rows: Ints | Mask | slice = slice(None)) -> Floats:
         return self.metric.of(self.y[rows], predicted)
 
     def mean(self, values: Floats) -> float:
         return float(self.weights @ values / self.weights.sum())
+
+    def residuals(self, predicted: Floats) -> Floats:
+        """One number for each row, by which its dependence on other rows would show."""
+        return self.y - predicted
+
+    @property
+    def counted(self) -> Floats:
+        """What each row adds to the n of BIC and AICc."""
+        return np.ones(len(self.y))
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """The classes of a response that has three or more."""
+        return ()
 
     @property
     def strata(self) -> Floats:
@@ -68,6 +86,10 @@ class Response:
         """The family on whose link a calibration slope is measured."""
         return fitted
 
+    def table(self, rows: Ints, predicted: Floats) -> dict[str, Any]:
+        """The columns in which users get these rows' outcomes and predictions."""
+        return {"observed": self.y[rows], "predicted": predicted}
+
     def observed(self, formula: Formula, columns: Columns) -> Floats:
         """The response in other rows; NaN where it is missing."""
         values = columns[self.name] if self.mixed_scales else formula.response.evaluate(columns)
@@ -81,7 +103,7 @@ class Response:
         """The response as one candidate models it."""
         left = formula.response
         if not self.mixed_scales or left.scale == UNTRANSFORMED:
-            return Outcome(family, self.y, self.weights, None, self.sampling)
+            return Outcome(family, self.y, self.weights, None, self.sampling, levels=self.levels)
         y = np.asarray(left.evaluate(sample.columns))
         undefined = ~np.isfinite(y)
         if left.scale and left.scale.function == "sqrt":
@@ -120,7 +142,7 @@ class Proportion(Response):
     def events(self, rows: Mask | bool = True) -> float:
         return min(float(np.sum(self._trials * share * rows)) for share in (self.y, 1 - self.y))
 
-    def tallied(self) -> Floats:
+    def tallied(self) -> Floats | None:
         trials = np.broadcast_to(self._trials, len(self.y)).round(9)  # dividing by sampling weights rounds
         return np.array([trials, trials * self.y, self.weights * self.y, self.weights * (1 - self.y)])
 
@@ -135,7 +157,7 @@ class Proportion(Response):
 
 
 class Binary(Proportion):
-    kind = "binary"
+    kind: ClassVar[ResponseKind] = "binary"
     is_binary = True
 
     @property

@@ -111,7 +111,8 @@ def labels(series: pd.Series) -> pd.Categorical:
         codes, levels = pd.factorize(series.astype(np.float64) if series.dtype == "f2" else series, sort=True)
     # Levels such as 1 and "1" have one name, so they become one level.
     places, names = pd.factorize(pd.Index([_label(level) for level in levels], dtype="str"))
-    return pd.Categorical.from_codes(np.append(places, -1)[codes], names)
+    ordered = getattr(series.dtype, "ordered", False)
+    return pd.Categorical.from_codes(np.append(places, -1)[codes], names, ordered)
 
 
 def _label(level: object) -> str:

@@ -55,6 +55,17 @@ class Design:
     _levels: dict[str, tuple[str, ...]] = field(repr=False)
     _states: dict[str, State] = field(repr=False)
     _refiller: Refiller | None = field(default=None, repr=False)
+    second: "Design | None" = field(default=None, repr=False)  # of the formula's own `second`
+
+    @property
+    def all_terms(self) -> tuple[DesignTerm, ...]:
+        """Of both right sides. Each counts its columns within its own."""
+        return self.terms + self.second.terms if self.second else self.terms
+
+    def constant(self) -> "Design":
+        """An intercept alone, on as many rows."""
+        formula = replace(self.formula, offsets=()).without_predictors()
+        return Designs({}, pd.RangeIndex(self.n_rows)).build(formula)
 
     @property
     def has_fills(self) -> bool:
@@ -112,7 +123,8 @@ class Design:
     def take(self, rows: Ints) -> "Design":
         """These rows, with the same knots. It is for one fit, and not for resampling."""
         offset = None if self.offset is None else self.offset[rows]
-        return replace(self, n_rows=len(rows), offset=offset, _vectors=[one[rows] for one in self._vectors])
+        vectors, second = [one[rows] for one in self._vectors], self.second and self.second.take(rows)
+        return replace(self, n_rows=len(rows), offset=offset, _vectors=vectors, second=second)
 
     @cached_property
     def blueprint(self) -> Blueprint:
@@ -239,6 +251,7 @@ class Designs:
             Refiller(refilled, filled, self.filler, self._evaluator, self._blocks)
             if self.filler and refilled
             else None,
+            formula.second and self.build(formula.second),
         )
 
     def _reads_fills(self, factor: Expression) -> bool:

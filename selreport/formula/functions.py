@@ -101,11 +101,13 @@ _ADVICE = {
     **dict.fromkeys(["min", "max"], _OTHER_ROWS + " pmin() and pmax() compare within a row."),
     **dict.fromkeys(["s", "lo", "rcs"], "is not supported. For a smooth curve use ns(x, df = 4)."),
     **dict.fromkeys(
-        ["Error", "strata", "cluster"], "is not supported. For grouped rows use the group option."
+        ["Error", "cluster", "frailty"], "is not supported. For grouped rows use the group option."
     ),
     **dict.fromkeys(["isna", "isnan", "isnull"], "is written is.na(x)."),
     "fillna": "is written ifelse(is.na(x), 0, x) for a number, and addNA(g) for a factor.",
-    "Surv": "is not supported: survival models are out of scope.",
+    "Surv": "must be the whole left side, as in Surv(time, status) ~ x.",
+    "strata": "must be a term by itself in a survival model, as in Surv(time, status) ~ x + strata(g).",
+    "tt": "is not supported: effects that change with time need start-stop data. Use strata() instead.",
     "interaction": "is not supported. Write a:b.",
     "offset": "must be added to the right side as a term by itself, as in y ~ x + offset(log(n)).",
     "cbind": "must be the whole left side, as in cbind(successes, failures) ~ x.",

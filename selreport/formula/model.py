@@ -1,7 +1,7 @@
 """A formula, checked against a table's column names."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -13,8 +13,8 @@ from selreport.formula import evaluation
 from selreport.formula.evaluation import Expression
 from selreport.formula.expressions import Scope
 from selreport.formula.response import LeftSide, read_left_side
-from selreport.formula.syntax import PlacedError, parse_sides, quote
-from selreport.formula.terms import RightSide, Term
+from selreport.formula.syntax import Node, PlacedError, parse_sides, quote
+from selreport.formula.terms import RightSide, Term, term
 
 NO_FUNCTIONS: Mapping[str, Callable[..., Any]] = MappingProxyType({})
 _TAKE_LEVELS = ("factor", "ordered", "C", "relevel", "addNA", "lump")
@@ -27,11 +27,22 @@ class Formula:
     intercept: bool = field(repr=False)
     terms: tuple[Term, ...] = field(repr=False)  # without the intercept; by degree, then as typed
     offsets: tuple[Expression, ...] = field(repr=False)
+    # A right side of its own: the terms after a bar, or a survival model's strata as one term.
+    second: "Formula | None" = field(default=None, repr=False)
+
+    @property
+    def strata(self) -> tuple[Expression, ...]:
+        return self.second.terms[0].factors if self.second and self.response.pair == "Surv" else ()
+
+    @property
+    def has_bar(self) -> bool:
+        return self.second is not None and not self.strata
 
     @property
     def expressions(self) -> list[Expression]:
-        """The factors of every term, and the offsets."""
-        return [*(factor for term in self.terms for factor in term.factors), *self.offsets]
+        """The factors of every term, and the offsets, of both right sides."""
+        own = [*(factor for term in self.terms for factor in term.factors), *self.offsets]
+        return own + self.second.expressions if self.second else own
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
@@ -52,7 +63,12 @@ class Formula:
     def with_terms(self, terms: Sequence[Term]) -> "Formula":
         """The same response, intercept and offsets with other terms, in a text that parses to them."""
         ordered = tuple(sorted(dict.fromkeys(terms), key=lambda term: len(term.factors)))
-        return Formula(self.spelled(ordered), self.response, self.intercept, ordered, self.offsets)
+        return replace(self, text=self.spelled(ordered), terms=ordered)
+
+    def without_predictors(self, *, strata: bool = False) -> "Formula":
+        """An intercept and the offsets; and the strata if asked, without which its likelihood is another."""
+        second = self.second if strata and self.strata else None
+        return replace(self, intercept=True, second=second).with_terms([])
 
     def spelled(self, terms: Sequence[Term], added: Sequence[str] = ()) -> str:
         """The text with these terms in place of its own, and more that are given as text."""
@@ -62,13 +78,19 @@ class Formula:
             *(term.name for term in terms),
             *(offset.node.typed for offset in self.offsets),
             *added,
+            *(f"strata({factor.args[0].key})" for factor in self.strata),
         ]
-        return f"{self.response.typed} ~ {' + '.join(parts)}"
+        bar = (
+            " |" + self.second.text.removeprefix(f"{self.response.typed} ~")
+            if self.second and self.has_bar
+            else ""
+        )
+        return f"{self.response.typed} ~ {' + '.join(parts)}{bar}"
 
     @property
     def factored(self) -> set[str]:
         """The columns that factor() and its relatives take as they are."""
-        used = [*self.response.parts, *(factor for term in self.terms for factor in term.factors)]
+        used = [*self.response.parts, *self.expressions]
         calls = (part for one in used if one.args for part in one.walk() if part.kind == "call")
         inputs = (call.args[0] for call in calls if call.value in _TAKE_LEVELS)
         return {one.value for one in inputs if one.kind == "column"}
@@ -89,14 +111,28 @@ def parse_formula(
     try:
         left, right = parse_sides(text)
         response = read_left_side(left, scope)
-        side = RightSide(right, scope, [*reserved, *response.variables])
+        survival = response.pair == "Surv"
+        side, *zeros = (
+            RightSide(node, scope, [*reserved, *response.variables], survival)
+            for node in ([right] if survival else _around_bar(right))
+        )
     except PlacedError as error:
         raise FormulaError(_with_quoting_advice(error, text, table.names)) from None
-    formula = Formula(text, response, side.intercept, side.terms, side.offsets)
+    second = Formula("", response, False, (term(side.strata),), ()) if side.strata else None
+    if zeros:
+        second = Formula("", response, zeros[0].intercept, (), zeros[0].offsets).with_terms(zeros[0].terms)
+    # A hazard has no intercept to remove, so its factors are always coded against a reference, as in R.
+    formula = Formula(text, response, side.intercept or survival, side.terms, side.offsets, second)
     if shared := [name for name in response.variables if name in formula.variables]:
         _refuse_leak(formula, shared[0])
     table.take_as_levels(formula.factored)
     return formula
+
+
+def _around_bar(right: Node) -> tuple[Node, ...]:
+    """The two sides of `counts | zeros`. A bar in brackets is a random effect."""
+    bracketed = right.source[: right.start].rstrip().endswith("(")
+    return right.args if (right.kind, right.value) == ("chain", ("|",)) and not bracketed else (right,)
 
 
 def _refuse_leak(formula: Formula, name: str) -> None:

@@ -8,11 +8,16 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats
-from selreport.data import Columns
+from selreport.data import Column, Columns
 from selreport.formula.evaluation import Expression, errors_at, unlabelled
 from selreport.formula.expressions import Scope, bind, constant_value
 from selreport.formula.syntax import Node
 from selreport.formula.values import Categories, numbers, to_column
+
+COMPETING_RISKS = (
+    "Competing risks are not supported: treating one cause as censoring would overstate the risk of "
+    "another. To model any of them as one event, write Surv(time, status > 0) or the like."
+)
 
 
 class Scale(NamedTuple):
@@ -31,8 +36,13 @@ class LeftSide:
     text: str  # in one spelling, so that equal responses compare equal
     variables: tuple[str, ...]
     scale: Scale | None
-    parts: tuple[Expression, ...] = field(repr=False)  # two for cbind(successes, failures)
+    parts: tuple[Expression, ...] = field(repr=False)  # two for cbind() and Surv()
     typed: str = field(compare=False, repr=False)
+    pair: Literal["cbind", "Surv"] | None = None
+
+    def evaluate_part(self, place: int, columns: Columns) -> Column:
+        with errors_at(self.parts[place].node), np.errstate(all="ignore"):
+            return to_column(unlabelled(columns).value(self.parts[place]))
 
     def evaluate(self, columns: Columns) -> Floats | pd.Categorical:
         """Shape (n, 2) for cbind(). NaN and infinity, as from log(0), are left for the caller to judge."""
@@ -48,13 +58,15 @@ class LeftSide:
 
 
 def read_left_side(node: Node, scope: Scope) -> LeftSide:
-    paired = node.kind == "call" and node.value == "cbind" and "cbind" not in scope.functions
+    pair = node.value if node.kind == "call" and node.value not in scope.functions else None
     nodes = [node]
-    if paired:  # R ignores the names in cbind(dead = d, alive = a)
+    if pair == "cbind":  # R ignores the names in cbind(dead = d, alive = a)
         unnamed = node._replace(
             args=tuple(arg.args[0] if arg.kind == "keyword" else arg for arg in node.args)
         )
         nodes = list(bind(unnamed, ["successes", "failures"], 2).values())
+    elif pair == "Surv":
+        nodes = _time_and_status(node)
     parts = tuple(map(scope.expression, nodes))
     variables = tuple(dict.fromkeys(name for part in parts for name in part.variables))
     if not variables:
@@ -64,12 +76,29 @@ def read_left_side(node: Node, scope: Scope) -> LeftSide:
             "The response cannot be learned from the rows: each fold would predict something else. "
             "Use the column itself, or fixed numbers as in (y - 50) / 10."
         )
-    if paired:
-        return LeftSide(f"cbind({parts[0].key}, {parts[1].key})", variables, None, parts, node.typed)
+    if pair in ("cbind", "Surv"):
+        text = f"{pair}({', '.join(part.key for part in parts)})"
+        return LeftSide(text, variables, None, parts, node.typed, pair)
     scale = _scale(parts[0]) if len(variables) == 1 else None
     if scale and not (scale.slope and all(map(math.isfinite, scale[1:]))):
         scale = None
     return LeftSide(parts[0].key, variables, scale, parts, node.typed)
+
+
+def _time_and_status(call: Node) -> list[Node]:
+    """Without a status, every time is an event's, as in R."""
+    given = bind(call, ["time", "time2", "event", "type"], 1)
+    kind = given.pop("type").value if "type" in given else "right"
+    if kind == "mstate":
+        raise call.error(COMPETING_RISKS)
+    if len(given) == 3 or kind == "counting":
+        raise call.error(
+            "Start-stop data (delayed entry, or predictors that change with time) are not supported. Give "
+            "one row for each subject, as Surv(time, status), with predictors known at the start."
+        )
+    if kind != "right":
+        raise call.error("Only right-censored times are supported, not left- or interval-censored ones.")
+    return [given.pop("time"), *given.values()]
 
 
 def _scale(expression: Expression) -> Scale | None:

@@ -32,7 +32,7 @@ PREFIXES = {"!": 3, "-": SIGN, "+": SIGN}
 
 _NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
 _TOKEN = re.compile(
-    rf"""(?:(?:base|stats|splines)::)?(?P<name>{_NAME})
+    rf"""(?:(?:base|stats|splines|survival)::)?(?P<name>{_NAME})
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)L?
     |(?P<symbol>\*\*|//|%in%|%%|%/%|[=!<>]=|[-+*/^:%|&!<>=~(),\[\]])
     |`(?P<quoted>(?:[^`\\]|\\.)*+)`

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from selreport.formula import limits
 from selreport.formula.evaluation import Expression
 from selreport.formula.expressions import Scope, bind, column, constant_value
-from selreport.formula.syntax import PRECEDENCE, SUM, Node
+from selreport.formula.syntax import PRECEDENCE, SUM, Node, parse_expression
 
 # Terms in the order typed. Each is keyed by its factor's key, or by the set of them for an interaction.
 Terms = dict[str | frozenset[str], tuple[Expression, ...]]
@@ -32,29 +32,33 @@ def term(factors: tuple[Expression, ...]) -> Term:
 
 
 class RightSide:
-    def __init__(self, node: Node, scope: Scope, left_out: Collection[str]) -> None:
-        self.scope = scope
+    def __init__(self, node: Node, scope: Scope, left_out: Collection[str], stratified: bool = False) -> None:
+        self.scope, self.apart = scope, {"offset", "strata"} if stratified else {"offset"}
         self.intercept = True
         self.steps = 0
         self.dots = 0
         self.factors: dict[str, Expression] = {}  # so that a factor typed in two ways has one name
-        offsets = {self._offset(call): call for call in self._offset_calls(node)}
-        self.offsets = tuple(offsets)
-        self.left_out = {*left_out, *(name for offset in offsets for name in offset.variables)}
+        calls = list(self._calls_apart(node))
+        self.offsets = tuple(dict.fromkeys(self._offset(call) for call in calls if call.value == "offset"))
+        self.strata = tuple(
+            dict.fromkeys(one for call in calls if call.value == "strata" for one in self._strata(call))
+        )
+        self.left_out = {*left_out, *(name for one in self.offsets + self.strata for name in one.variables)}
         expanded = sorted(self._sum(node, top=True).values(), key=len)
         if sum(2 ** len(factors) for factors in expanded if len(factors) > 1) > 4 * limits.INTERACTIONS:
             raise self._too_many(node)
         self.terms = tuple(map(term, expanded))
 
-    def _is_offset(self, node: Node) -> bool:
-        return node.kind == "call" and node.value == "offset" and "offset" not in self.scope.functions
+    def _stands_apart(self, node: Node) -> bool:
+        """Whether it is an offset or strata(), which are added like terms and get no coefficient."""
+        return node.kind == "call" and node.value in self.apart and node.value not in self.scope.functions
 
-    def _offset_calls(self, node: Node) -> Iterator[Node]:
+    def _calls_apart(self, node: Node) -> Iterator[Node]:
         for sign, part in _signed(node):
-            if sign == "+" and self._is_offset(part):
+            if sign == "+" and self._stands_apart(part):
                 yield part
             elif sign == "+" and part is not node:
-                yield from self._offset_calls(part)
+                yield from self._calls_apart(part)
 
     def _offset(self, call: Node) -> Expression:
         offset = self.scope.expression(bind(call, ["object"], 1)["object"])
@@ -62,6 +66,16 @@ class RightSide:
             raise call.error("An offset must be known in advance; it cannot be learned from the rows.")
         offset.node = call
         return offset
+
+    def _strata(self, call: Node) -> Iterator[Expression]:
+        if not call.args or any(arg.kind == "keyword" for arg in call.args):
+            raise call.error("strata() takes one or more columns, as in strata(sex, site).")
+        for arg in call.args:
+            # Typed out, so that the columns are named after the factor.
+            factor = self.scope.expression(parse_expression(f"factor({self.scope.expression(arg).key})"))
+            if factor.learns or not factor.variables:
+                raise arg.error("Strata must be known in advance. Use a column, or cut() with fixed breaks.")
+            yield factor
 
     def _sum(self, node: Node, top: bool = False) -> Terms:
         """The terms of a sum. Offsets, 0 and 1 may stand only in a `top` one, which nothing multiplies."""
@@ -72,7 +86,7 @@ class RightSide:
             if part.kind == "number" and part.value in (0, 1) and top:
                 self.intercept = (part.value == 1) == (sign == "+")
                 continue
-            if top and sign == "+" and self._is_offset(part):
+            if top and sign == "+" and self._stands_apart(part):
                 continue
             found = self._product(part) if part is node else self._sum(part, top and sign == "+")
             self._count_steps(len(found), part)

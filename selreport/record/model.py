@@ -2,13 +2,15 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from selreport.record.base import Part
 from selreport.record.blueprint import Blueprint
 from selreport.record.filling import Filling
 from selreport.study.options import FamilyName, LinkName
 
 Errors = Literal["classical", "robust", "cluster-robust", "HAC", "none"]
-Ratio = Literal["odds ratio", "rate ratio", "ratio of means"]
+Ratio = Literal["odds ratio", "rate ratio", "ratio of means", "hazard ratio"]
 NoIndependentFit = Literal["no such model", "too large", "no convergence"]
 
 
@@ -22,6 +24,7 @@ class Coefficient(Part):
     column_sd: float  # 0 for the intercept; puts effects on one scale
     readable: bool  # False for the intercept and for spline or polynomial columns, which mean little alone
     predicts_with: float | None = None  # in place of an estimate that is pooled over imputations
+    predictor: str | None = None  # the linear predictor that it belongs to, if the model has several
 
     @property
     def in_equation(self) -> float:
@@ -46,6 +49,23 @@ class Alias(Part):
     size: float  # its largest absolute value
 
 
+class LinearPredictor(Part):
+    """One of a model's several. Its family makes the prediction from all of them, in their order."""
+
+    name: str  # a class, a cut-point, "count", "zero", "hazard" or "baseline"
+    side: Literal["first", "second"] | None  # the right side whose columns it weighs; None for a constant
+    weights: list[float]  # 0 for a column that has no estimate
+    offset: bool
+
+
+class SecondSide(Part):
+    """The columns of the terms after a bar, or one for each stratum."""
+
+    blueprint: Blueprint
+    columns: list[str]
+    aliases: list[Alias]
+
+
 class ChosenModel(Part):
     formula: str
     origin: Literal["formula", "search", "penalty"]
@@ -55,7 +75,7 @@ class ChosenModel(Part):
     dispersion: float | None
     errors: Errors  # after a search they take no account of the searching
     ratio: Ratio | None  # what exp(coefficient) is
-    coefficients: list[Coefficient]  # one for each design column
+    coefficients: list[Coefficient]  # one for each design column; a joint model has them as R lists them
     reference_levels: dict[str, str]
     back_transform: BackTransform | None
     statsmodels_gap: float | None  # the largest relative difference from statsmodels' fitted values
@@ -68,3 +88,7 @@ class ChosenModel(Part):
     blueprint: Blueprint
     built_columns: list[str] | None  # those that the blueprint makes, if a penalty left it fewer than all
     filling: Filling | None = None  # with `impute`
+    predictors: list[LinearPredictor] = Field([])  # none for a GLM, whose coefficients are its one predictor
+    second: SecondSide | None = None
+    classes: list[str] = Field([])  # in the order in which it gives their probabilities
+    unbounded: list[str] = Field([])  # the predictors that have no finite maximum, and got a weak prior

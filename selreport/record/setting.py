@@ -10,7 +10,7 @@ from selreport.study import AnyBenchmark, Candidate, Entrant, Options
 from selreport.study.options import LossName
 
 Row = int | str  # a frame's index label, or a file's data row counted from 1
-ResponseKind = Literal["continuous", "binary", "proportion", "count"]
+ResponseKind = Literal["continuous", "binary", "proportion", "count", "classes", "survival"]
 
 
 class Study(Part):
@@ -48,6 +48,10 @@ class ResponseSummary(Part):
     sd: float
     loss: LossName
     loss_name: str  # "mean squared error", "Poisson deviance"
+    classes: dict[str, float] = Field(
+        {}
+    )  # each one's share, in their order; `event` is the one reported first
+    horizon: float | None = None  # of a survival study, whose `mean` is Kaplan and Meier's risk by then
 
 
 class Validation(Part):

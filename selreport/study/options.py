@@ -12,7 +12,19 @@ from selreport.study.reading import ReadingOptions
 from selreport.study.schema import ColumnNames
 from selreport.study.threshold import ThresholdOption
 
-FamilyName = Literal["gaussian", "binomial", "poisson", "negbin", "gamma", "tweedie"]
+FamilyName = Literal[
+    "gaussian",
+    "binomial",
+    "poisson",
+    "negbin",
+    "gamma",
+    "tweedie",
+    "zip",
+    "zinb",
+    "ordinal",
+    "multinomial",
+    "cox",
+]
 LinkName = Literal["identity", "log", "inverse", "logit", "probit", "cloglog"]
 LossName = Literal["mse", "mae", "deviance", "log_loss", "brier", "error_rate"]
 RuleName = Literal["paired-one-se", "one-se", "min-cv", "aic", "aicc", "bic"]
@@ -50,7 +62,10 @@ Section = Literal[
     "findings", "selection", "performance", "metrics", "residuals", "sensitivity", "feasibility", "risks"
 ]
 
-FAMILY_OPTIONS: dict[str, FamilyName] = {"power": "tweedie"}  # those that belong to one family
+FAMILY_OPTIONS: dict[str, FamilyName] = {
+    "power": "tweedie",
+    "horizon": "cox",
+}  # those that belong to one family
 
 MOST_FOLDS = 1_000
 MOST_REPEATS = 200
@@ -70,14 +85,18 @@ class Options(ReadingOptions):
     rule: RuleName | None = Field(None, description="A rule to use in place of the goal's own.")
 
     family: FamilyName | None = Field(
-        None, description="The response's distribution: binomial if it has two values, else gaussian."
+        None,
+        description="The response's distribution: binomial for two values, multinomial for more words, else gaussian.",
     )
     link: LinkName | None = Field(None, description="The link function, if not the family's usual one.")
     power: float | None = Field(
         None, ge=1.01, le=1.99, description="The tweedie family's variance is the mean to this power."
     )
+    horizon: float | None = Field(
+        None, gt=0, description="For survival: the time by which risk is predicted and scored."
+    )
     event: str | bool | float | None = Field(
-        None, description="The value of a binary response whose probability is modelled."
+        None, description="The value of a binary response that is modelled, or the class to report first."
     )
     weights: str | None = Field(None, description="A column of precision weights, as in R.")
     sampling_weights: str | None = Field(

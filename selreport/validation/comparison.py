@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from selreport.core.exclusions import TableRows
+from selreport.core.survival import checked_follow_up, usual_horizon
 from selreport.data import Table
 from selreport.errors import DataError, SelreportError, StudyError, listing
 from selreport.study import Entrant, Options
@@ -23,7 +24,7 @@ def run_comparison(
     table: Table, specs: Mapping[str, Entrant], options: Options, workers: Workers, *, defending: bool
 ) -> Summary:
     candidates = CandidateSet.parse(table, specs, options)
-    options = candidates.options
+    options = asked = candidates.options
     if any(options.exposure in formula.weighed for formula in candidates.formulas.values()):
         raise StudyError(
             f"The exposure {options.exposure!r} is inside woe(), whose weights are fitted to the outcome, so "
@@ -42,6 +43,10 @@ def run_comparison(
         formulas = candidates.remaining.values()
         complete, exclusions = rows.shared(formulas)
         sample, sealed = complete, None
+        if asked.horizon is None and (left := next(iter(formulas)).response).pair == "Surv":
+            # Settled once, so that the test set and every rerun on fewer rows are scored at the same time.
+            options = asked.model_copy(update={"horizon": usual_horizon(checked_follow_up(left, complete))})
+            candidates = replace(candidates, options=options)
         if options.impute:
             require_imputable(candidates, complete)
         if options.test_size is not None:

@@ -125,12 +125,13 @@ def _score(parts: list[_Part], inputs: RefitInputs) -> FoldResults:
     unscored = np.flatnonzero(~splits.scored)
     predicted[:, :, unscored] = np.nan
     losses = np.empty((len(predicted), len(response.y)))
-    fold_losses = np.empty((len(predicted), len(inputs.split_weights)))
+    weighty = inputs.split_weights > 0  # a fold of censored rows has nothing to score
+    fold_losses = np.empty((len(predicted), weighty.sum()))
     for step, values in enumerate(predicted):
         loss = response.losses(values)
         loss[:, unscored] = 0
         losses[step] = loss.mean(axis=0) if np.abs(loss.sum()) < LARGEST_LOSS else np.nan
-        fold_losses[step] = splits.totals(loss * response.weights) / inputs.split_weights
+        fold_losses[step] = splits.totals(loss * response.weights)[weighty] / inputs.split_weights[weighty]
     runs = [run for part in parts for run in part.runs]
     logliks = [run.loglik for run in runs if run.loglik is not None]
     return FoldResults(

@@ -16,6 +16,7 @@ _REMARKS = {
         "average of the others."
     ),
     "separated": "In {folds} the training rows were separated, so those fits are Firth's.",
+    "unbounded": "In {folds} the likelihood had no finite maximum, so a weak prior held those fits.",
 }
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask, stream
+from selreport.arrays import Floats, Ints, Mask, stream, true_counts
 from selreport.core import LeaveOneOut, critical
 from selreport.core.metrics import Metric
 from selreport.errors import StudyError
@@ -77,7 +77,12 @@ def _picks_in_folds(results: CVResults) -> Ints:
     validations, resamples = results.validations.items(), results.splits.resamples
     loglik = results.stack({name: np.asarray(validation.loglik) for name, validation in validations})
     k = results.stack({name: validation.k for name, validation in validations})
-    rows = len(resamples) - 1 if isinstance(resamples, LeaveOneOut) else resamples.train.sum(axis=1)
+    counted = results.response.counted > 0
+    rows = (
+        counted.sum() - counted
+        if isinstance(resamples, LeaveOneOut)
+        else true_counts(resamples.train & counted)
+    )
     return picks_by_criterion(results.rule, loglik, k, rows)
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Ints, Mask, true_counts
 from selreport.core import Resamples
 from selreport.validation.crossvalidation import RefitInputs, on_subsets
 from selreport.validation.results import CVResults
@@ -36,7 +36,8 @@ def _rerun(results: CVResults, workers: Workers, kept: Mask, method: Method, lab
     sizes = {name: learner.size * refits for name, learner in results.learners.items()}
     if results.rule in CRITERIA:
         stacked = results.stack(on_subsets(_likelihoods, kept, sizes, results.inputs, workers, label))
-        return picks_by_criterion(results.rule, stacked[..., 0], stacked[..., 1], kept.sum(axis=1))
+        counted = true_counts(kept & (results.response.counted > 0))
+        return picks_by_criterion(results.rule, stacked[..., 0], stacked[..., 1], counted)
 
     losses = _training_losses if method == "one refit" else partial(_held_out_losses, refits)
     stacked = results.stack(on_subsets(losses, kept, sizes, results.inputs, workers, label))

@@ -139,9 +139,12 @@ class CVResults:
         return [index] if self.learner(index).steps_are_rivals else self.paths[self.entries[index].candidate]
 
     def same_outcome(self, index: int, other: int) -> bool:
-        """Whether two entries model the response on the same scale and in the same family."""
-        one, two = self.learner(index).outcome, self.learner(other).outcome
-        return (type(one.family), one.scale) == (type(two.family), two.scale)
+        """Whether two entries model the response on the same scale, and in the same family and strata."""
+        one, two = (
+            (type(own.outcome.family), own.outcome.scale, frozenset(own.design.formula.strata))
+            for own in map(self.learner, (index, other))
+        )
+        return one == two
 
     def stack(self, arrays: Mapping[str, Floats]) -> Floats:
         """From each learner's steps x ... to entries x ...; NaN for an entry that failed or is not given."""
@@ -199,7 +202,7 @@ class CVResults:
         return versus(pair.means[1] - pair.means[0], pair.tie_errors(0)[1], pair.means[0])
 
     def criterion(self, rule: RuleName) -> Floats:
-        return CRITERIA[rule](self.loglik, self.k, len(self.response.y))
+        return CRITERIA[rule](self.loglik, self.k, self.response.counted.sum())
 
     @cached_property
     def incomparable(self) -> str | None:
@@ -211,6 +214,11 @@ class CVResults:
             return (
                 f"Some candidates give probabilities to {values} and others give densities, and the two "
                 "kinds of likelihood cannot be compared."
+            )
+        if len({frozenset(self.learner(index).design.formula.strata) for index in self.fitted}) > 1:
+            return (
+                "The candidates have different strata. A partial likelihood compares rows only within a "
+                "stratum, so theirs cannot be compared."
             )
         if np.isnan(self.loglik).all():
             return "There are too many columns for the rows to estimate the noise variance that they need."

@@ -128,6 +128,8 @@ def join(sample: Sample, test: Sample) -> Sample:
         pair = [observed[name], column]
         categorical = isinstance(column, pd.Categorical)
         columns[name] = union_categoricals(pair, ignore_order=True) if categorical else np.concatenate(pair)
+        if getattr(pair[0], "ordered", False):
+            columns[name] = pd.Categorical(columns[name], ordered=True)
     weights, sampling = (
         None if own is None or other is None else np.append(own, other)
         for own, other in ((sample.weights, test.weights), (sample.sampling, test.sampling))

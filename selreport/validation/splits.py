@@ -114,6 +114,12 @@ def make_splits(sample: Sample, response: Response, options: Options, purpose: s
         raise DataError(
             f"One value of {response.name} occurs only once, so no fold can both learn and test it. Add rows."
         )
+    if response.levels and response.events() < 2:
+        rare = response.levels[response.y.sum(axis=0).argmin()]
+        raise DataError(
+            f"{response.name} is {rare!r} in one row only, so no fold can both learn and test that class. "
+            "Correct it, merge it with another, or leave the row out."
+        )
     rng = stream(options.seed, purpose)
     times = None if sample.times is None else sample.times.values
     if sample.folds is not None:

@@ -87,15 +87,21 @@ class Summary:
     @cached_property
     def response(self) -> ResponseSummary:
         response = self.results.response
-        mean = response.mean(response.y)
+        shares = dict(
+            zip(response.levels, np.atleast_1d(np.average(response.y, 0, response.weights)), strict=False)
+        )
+        y = response.y[:, response.levels.index(str(response.event))] if shares else response.y
+        mean = response.mean(y)
         return ResponseSummary(
             name=response.name,
             kind=response.kind,
             event=response.event,
             mean=mean,
-            sd=np.sqrt(response.mean((response.y - mean) ** 2) * len(response.y) / (len(response.y) - 1)),
+            sd=np.sqrt(response.mean((y - mean) ** 2) * len(y) / (len(y) - 1)),
             loss=response.metric.name,
             loss_name=response.metric.title,
+            classes=shares,
+            horizon=self.options.horizon,
         )
 
     @cached_property
@@ -146,7 +152,7 @@ class Summary:
     def _effective_rows(self) -> float:
         results, rows, units = self.results, len(self.validator.sample), self.results.splits.units
         with numerics():
-            residuals = results.response.y - results.step(self.index).fitted
+            residuals = results.response.residuals(results.step(self.index).fitted)
             return max(units.count, rows / units.design_effect(residuals, results.response.weights))
 
     def predictions(self) -> pd.DataFrame:
@@ -159,8 +165,7 @@ class Summary:
                 "row": self.validator.sample.rows[rows].to_flat_index(),
                 "repeat": repeats + 1,
                 "fold": folds + 1 if own is None else _as_written(own)[rows],
-                "observed": results.response.y[rows],
-                "predicted": results.held_out(self.index).predicted[repeats, rows],
+                **results.response.table(rows, results.held_out(self.index).predicted[repeats, rows]),
             }
         )
 

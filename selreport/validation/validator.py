@@ -118,8 +118,8 @@ class Validator:
         ).fit(0)
 
     def null_model(self, model: FittedModel) -> FittedModel:
-        """The fit of an intercept and the model's offsets."""
-        return self.fit_other(replace(model.formula, intercept=True).spelled([]), model)
+        """The fit of an intercept with the model's offsets and strata."""
+        return self.fit_other(model.formula.without_predictors(strata=True).text, model)
 
 
 def _fit(

@@ -117,7 +117,8 @@ def _margins_without_each(results: CVResults, pick: int, rival: int) -> Floats:
 def _criterion_without_each(results: CVResults, index: int) -> Floats:
     model = results.model(index)
     loglik = model.outcome.logliks_without_each(model.deviances_without_each())
-    return CRITERIA[results.rule](loglik, results.k[index], len(loglik) - 1)
+    counted = results.response.counted
+    return CRITERIA[results.rule](loglik, results.k[index], counted.sum() - counted)
 
 
 def _driven_by_outliers(

@@ -66,7 +66,11 @@ def baseline(
         effect=response.metric.reduction(expected.estimate, error),
         evidence=None,  # here a small p-value speaks for the model
         benchmark=Benchmark(
-            formula=null.formula.text, cv_mean=error, gap=gap, gap_se=gap_se, versus_selected=standing
+            formula=model.formula.without_predictors().text,
+            cv_mean=error,
+            gap=gap,
+            gap_se=gap_se,
+            versus_selected=standing,
         ),
         **facts,
     )
@@ -122,7 +126,7 @@ def _likelihood_ratio(model: FittedModel, null: FittedModel, results: CVResults,
     steps = [results.step(other) for other in cited if results.same_outcome(index, other)]
     steps = [step for step in steps if step.penalty is None and step.loglik is not None]
     df = np.array([step.k for step in steps]) - null.step.k
-    inflation = results.splits.units.design_effect(response.y - model.step.fitted, response.weights)
+    inflation = results.splits.units.design_effect(response.residuals(model.step.fitted), response.weights)
     if model.residuals:
         inflation *= model.residuals.design_effect * model.residuals.overdispersion
     gains = 2 * (np.array([step.loglik for step in steps]) - null.step.loglik) / inflation

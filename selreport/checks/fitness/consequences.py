@@ -80,7 +80,7 @@ def _widening(results: CVResults, index: int, units: Units, options: Options) ->
     """Of the expected error's standard error or, for an explanation, of the mean residual's."""
     values, weights = results.row_losses[index], results.scored_weights
     if options.goal == "explanation":
-        values, weights = results.response.y - results.step(index).fitted, results.response.weights
+        values, weights = results.response.residuals(results.step(index).fitted), results.response.weights
     return float(
         np.sqrt(units.design_effect(values, weights) / results.splits.units.design_effect(values, weights))
     )

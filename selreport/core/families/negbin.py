@@ -18,6 +18,7 @@ class NegativeBinomial(Counts, FreeShape):
     name = "negbin"
     title = "negative binomial"
     statsmodels = "NegativeBinomial"
+    inflated_form = "zinb"
 
     @property
     def theta(self) -> Any:

@@ -39,6 +39,7 @@ class Poisson(Counts):
     canonical = "log"
     extra_parameters = 0
     overdispersed_form = "negbin"
+    inflated_form = "zip"
 
     def variance(self, mean: Floats) -> Floats:
         return mean

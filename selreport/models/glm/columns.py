@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
-from selreport.core.basis import gram, row_blocks
+from selreport.core.basis import Basis, gram, row_blocks
 from selreport.core.resamples import Cells
 
 _SMALL = 250_000  # rows x columns²: up to here, one product over all resamples beats a loop
@@ -71,6 +71,28 @@ class BatchColumns:
             hessians[:, width:, width:] += weighted @ own.mT
         hessians[:, :width, width:] = hessians[:, width:, :width].mT
         return hessians
+
+
+def batch_columns(basis: Basis, matrix: Floats, train: Mask) -> tuple[BatchColumns, dict[int, str]]:
+    """With the resamples, if any, on whose rows a term cannot be learned, and why."""
+    unlearned: dict[int, str] = {}
+    design, relearned = basis.design, basis.relearned
+    shared = matrix.shape[1] - relearned
+    own = np.empty((len(train), relearned, len(matrix)))
+    if relearned:
+        # The transform is triangular and these columns come last, so new knots move only them.
+        places = np.searchsorted(design.relearned, basis.kept[shared:])
+        loadings = np.zeros((relearned, len(design.relearned)))
+        loadings[:, places] = basis.transform[shared:, shared:].T
+        rest = matrix[:, shared:].T - loadings @ [*map(design.column, design.relearned)]
+        run = max(1, 150_000 // len(matrix))  # so that the columns stay in the cache
+        for start in range(0, len(train), run):
+            columns, failures = design.relearn(train[start : start + run])
+            np.matmul(loadings, columns, out=own[start : start + run])
+            own[start : start + run] += rest
+            del columns  # before the next run takes as much again
+            unlearned |= {start + number: why.rstrip(".") for number, why in sorted(failures.items())}
+    return BatchColumns(np.ascontiguousarray(matrix[:, :shared]), own), unlearned
 
 
 def _training_grams(matrix: Floats, weights: Floats, train: Mask, cells: Cells | None) -> Floats:

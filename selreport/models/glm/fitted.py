@@ -6,16 +6,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask, finite
-from selreport.core import Family, FittedModel, Outcome, Residuals, Sample, Uncertainty, critical, two_sided
-from selreport.core.basis import column_sds, gram, make_basis, readable_columns
-from selreport.core.inference import uncertainty, wald_p
+from selreport.arrays import Floats, Ints, Mask
+from selreport.core import Family, FittedModel, Outcome, Residuals, Sample, Uncertainty
+from selreport.core.basis import find_aliases, gram, make_basis
+from selreport.core.coefficients import coefficient_rows
+from selreport.core.inference import uncertainty
 from selreport.errors import FitError, SelreportError
 from selreport.formula import Design, Designs
 from selreport.models.glm import independent
 from selreport.models.glm.firth import firth, maximise_despite_separation
 from selreport.models.glm.newton import maximise
-from selreport.record.model import Alias, BackTransform, ChosenModel, Coefficient, NoIndependentFit
+from selreport.record.model import Alias, BackTransform, ChosenModel, NoIndependentFit
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,7 @@ class GLMFit(FittedModel):
 
     @property
     def aliases(self) -> list[Alias]:
-        dropped, design = np.isnan(self.coefficients), self.design
-        if not dropped.any():
-            return []
-        basis, matrix = make_basis(design, np.ones(design.n_rows), self.estimated), design.matrix()
-        recipes = np.nan_to_num(basis.coefficients(matrix[:, dropped].T @ basis.matrix()))
-        sizes = np.abs(matrix).max(axis=0)
-        found = []
-        for column, recipe in zip(np.flatnonzero(dropped).tolist(), recipes, strict=True):
-            parts = np.flatnonzero(np.abs(recipe) * sizes > 1e-9 * sizes[column]).tolist()
-            weights = {design.columns[part]: recipe[part] for part in parts}
-            found.append(Alias(term=design.columns[column], equals=weights, size=sizes[column]))
-        return found
+        return find_aliases(self.design, self.estimated)
 
     def uncertainty(self, sample: Sample, *, robust: bool = False) -> Uncertainty | None:
         if self.penalised or self.residuals is None:
@@ -133,37 +123,8 @@ class GLMFit(FittedModel):
         return self.design
 
     def record(self, designs: Designs, errors: Uncertainty | None) -> ChosenModel:
-        design, family, scale, estimates = self.design, self.family, self.outcome.scale, self.coefficients
-        std_errors, reach, p_values = np.full((3, len(estimates)), np.nan)
-        if errors:
-            estimates, each = errors.centre(estimates), np.eye(len(errors.columns))
-            std_errors[errors.columns] = errors.of(each)
-            for column, df in zip(errors.columns, errors.df_of(each), strict=True):
-                reach[column] = std_errors[column] * critical(df)
-                p_values[column] = two_sided(estimates[column] / std_errors[column], df)
-            if (own := design.reads_outcome).any():
-                # The weights are the best of all contrasts among the bins, so this is Scheffé's test.
-                bins = design.prefitted[own] + 1
-                p_values[own] = [
-                    wald_p(z**2, df, errors, errors.df)
-                    for z, df in zip((estimates / std_errors)[own], bins, strict=True)
-                ]
-                std_errors[own] = reach[own] = np.nan
-        sds, readable = column_sds(design), readable_columns(design)
-        coefficients = [
-            Coefficient(
-                term=term,
-                estimate=finite(estimates[column]),
-                std_error=finite(std_errors[column]),
-                low=finite(estimates[column] - reach[column]),
-                high=finite(estimates[column] + reach[column]),
-                p_value=finite(p_values[column]),
-                column_sd=sds[column],
-                readable=readable[column],
-                predicts_with=None if estimates is self.coefficients else finite(self.coefficients[column]),
-            )
-            for column, term in enumerate(design.columns)
-        ]
+        design, family, scale = self.design, self.family, self.outcome.scale
+        coefficients = coefficient_rows(design, self.coefficients, errors)
         needed = self.needed_design(designs)
         return ChosenModel(
             formula=design.formula.text,

@@ -7,13 +7,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Ints
 from selreport.core import Learner, LeaveOneOut, Outcome, Refits, Resamples, Step, fit_size
 from selreport.core.basis import Basis, gram, make_basis
 from selreport.errors import FitError, listing
 from selreport.formula import Design, Designs
 from selreport.models.glm.batch import Batch, refit_batch
-from selreport.models.glm.columns import BatchColumns
+from selreport.models.glm.columns import BatchColumns, batch_columns
 from selreport.models.glm.firth import firth, likelihood_limit
 from selreport.models.glm.fitted import GLMFit
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, leave_one_out
@@ -117,13 +117,13 @@ class Regression(Learner):
         which: Ints,
     ) -> Iterator[Refits]:
         rows, width = matrix.shape
-        relearned = int(np.isin(self.basis.kept, self.design.relearned).sum())
+        relearned = self.basis.relearned
         # Large batches make fat matrix products, as far as their Hessians and own columns fit in memory.
         size = max(1, min(max(64, 250_000 // rows), 10**7 // (1 + width**2 + relearned * rows // 2)))
         for start in range(0, len(which), size):
             numbers = which[start : start + size]
             chunk = resamples[numbers]
-            columns, unlearned = self._columns(matrix, chunk.train, relearned)
+            columns, unlearned = batch_columns(self.basis, matrix, chunk.train)
             batch = refit_batch(
                 columns, self.offset, self.solution, chunk, lambda: self._variation, self.separated > 0
             )
@@ -167,26 +167,6 @@ class Regression(Learner):
 
     def _shifted(self, eta: Floats, rows: Ints | slice) -> Floats:
         return eta if self.design.offset is None else eta + self.offset[rows]
-
-    def _columns(self, matrix: Floats, train: Mask, relearned: int) -> tuple[BatchColumns, dict[int, str]]:
-        """With the resamples, if any, on whose rows a term cannot be learned, and why."""
-        unlearned: dict[int, str] = {}
-        shared = matrix.shape[1] - relearned
-        own = np.empty((len(train), relearned, len(matrix)))
-        if relearned:
-            # The transform is triangular and these columns come last, so new knots move only them.
-            places = np.searchsorted(self.design.relearned, self.basis.kept[shared:])
-            loadings = np.zeros((relearned, len(self.design.relearned)))
-            loadings[:, places] = self.basis.transform[shared:, shared:].T
-            rest = matrix[:, shared:].T - loadings @ [*map(self.design.column, self.design.relearned)]
-            run = max(1, 150_000 // len(matrix))  # so that the columns stay in the cache
-            for start in range(0, len(train), run):
-                columns, failures = self.design.relearn(train[start : start + run])
-                np.matmul(loadings, columns, out=own[start : start + run])
-                own[start : start + run] += rest
-                del columns  # before the next run takes as much again
-                unlearned |= {start + number: why.rstrip(".") for number, why in sorted(failures.items())}
-        return BatchColumns(np.ascontiguousarray(matrix[:, :shared]), own), unlearned
 
     @cached_property
     def _variation(self) -> Floats:

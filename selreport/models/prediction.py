@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Mask
+from selreport.core.family import family_class
 from selreport.core.links import LINKS
 from selreport.core.outcome import back_transform
 from selreport.core.sample import read_variables
@@ -14,8 +15,9 @@ from selreport.data import Columns, Table
 from selreport.errors import DataError, listing
 from selreport.formula import Scale, apply_blueprint, kind_of
 from selreport.formula.filling import fills, with_fills
+from selreport.record.blueprint import Blueprint
 from selreport.record.filling import Filling
-from selreport.record.model import ChosenModel
+from selreport.record.model import Alias, ChosenModel
 
 
 class NewRows(NamedTuple):
@@ -26,20 +28,63 @@ class NewRows(NamedTuple):
 
 
 def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
-    """Means on the response's scale; NaN for a row with a missing input that is not filled."""
-    return on_response_scale(model, new_rows(model, table, functions).eta)
+    """Means on the response's scale, or rows x classes; NaN for a row with a gap that is not filled."""
+    if not model.predictors:
+        return on_response_scale(model, new_rows(model, table, functions).eta)
+    sides = predictor_columns(model, table, functions)
+    etas = [
+        matrix @ one.weights + offset for one, (matrix, offset) in zip(model.predictors, sides, strict=True)
+    ]
+    return family_class(model.family)(LINKS[model.link]).combine(etas)
+
+
+def predictor_columns(
+    model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]
+) -> list[tuple[Floats, Floats]]:
+    """The columns and the offset of each of a joint model's linear predictors."""
+    columns, ones = _read(model, table)[0], np.ones((len(table.rows), 1))
+    sides = {None: (ones, 0 * ones[:, 0]), "first": _first_side(model, columns, table, functions)}
+    if second := model.second:
+        sides["second"] = _build(second.blueprint, second.columns, second.aliases, columns, table, functions)
+    return [(sides[one.side][0], sides[one.side if one.offset else None][1]) for one in model.predictors]
 
 
 def new_rows(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> NewRows:
+    columns, filled = _read(model, table)
+    matrix, offset = _first_side(model, columns, table, functions)
+    estimates = {coefficient.term: coefficient.in_equation for coefficient in model.coefficients}
+    weights = np.array([estimates[term] for term in model.built_columns or estimates])
+    return NewRows(matrix, offset, matrix @ weights + offset, filled)
+
+
+def _read(model: ChosenModel, table: Table) -> tuple[Columns, Mask]:
     texts = [name for name, kind in model.blueprint.kinds.items() if kind == "categories"]
     columns = read_variables(table, model.blueprint.variables, texts)
-    filled = np.zeros(len(table.rows), dtype=bool)
-    if model.filling:
-        columns, filled = _fill(model.filling, columns, table)
-    matrix, offset = apply_blueprint(model.blueprint, columns, table.rows, functions)
-    estimates = {coefficient.term: coefficient.in_equation for coefficient in model.coefficients}
-    built = dict(zip(model.built_columns or estimates, matrix.T, strict=True))
-    for alias in model.aliases:
+    return (
+        _fill(model.filling, columns, table)
+        if model.filling
+        else (columns, np.zeros(len(table.rows), dtype=bool))
+    )
+
+
+def _first_side(
+    model: ChosenModel, columns: Columns, table: Table, functions: Mapping[str, Callable[..., Any]]
+) -> tuple[Floats, Floats]:
+    names = model.built_columns or [coefficient.term for coefficient in model.coefficients]
+    return _build(model.blueprint, names, model.aliases, columns, table, functions)
+
+
+def _build(
+    blueprint: Blueprint,
+    names: list[str],
+    aliases: list[Alias],
+    columns: Columns,
+    table: Table,
+    functions: Mapping[str, Callable[..., Any]],
+) -> tuple[Floats, Floats]:
+    matrix, offset = apply_blueprint(blueprint, columns, table.rows, functions)
+    built = dict(zip(names, matrix.T, strict=True))
+    for alias in aliases:
         parts = [weight * built[term] for term, weight in alias.equals.items()]
         tolerance = 1e-6 * (alias.size + sum(map(np.abs, parts)))
         if (beyond := np.abs(built[alias.term] - sum(parts)) > tolerance).any():
@@ -47,8 +92,7 @@ def new_rows(model: ChosenModel, table: Table, functions: Mapping[str, Callable[
                 f"Row {table.rows[beyond.argmax()]} cannot be predicted: it depends on {alias.term}, whose "
                 "effect the fitted rows did not determine. Leave such rows out, or fit without that term."
             )
-    offset = np.zeros(len(matrix)) if offset is None else offset
-    return NewRows(matrix, offset, matrix @ np.array([estimates[term] for term in built]) + offset, filled)
+    return matrix, np.zeros(len(matrix)) if offset is None else offset
 
 
 def _fill(filling: Filling, columns: Columns, table: Table) -> tuple[Columns, Mask]:

@@ -1,0 +1,123 @@
+"""A response of three or more classes, with an order or without."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from selreport.arrays import Floats, Ints, Mask
+from selreport.core.families.binomial import Binomial
+from selreport.core.links import LINKS
+from selreport.core.metrics import choose_metric
+from selreport.core.response import Binary, Response, spell
+from selreport.data import Columns
+from selreport.errors import DataError, StudyError, listing
+from selreport.formula import Formula, LeftSide
+
+MOST_CLASSES = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classes(Response):
+    """`y` is rows x classes, with a 1 in each row. `event` is the class that a report speaks of first."""
+
+    names: tuple[str, ...]
+    ordered: bool
+    left: LeftSide  # the one among the candidates' that names and orders the classes
+
+    kind = "classes"
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return self.names
+
+    @property
+    def strata(self) -> Floats:
+        return self.y @ np.arange(len(self.names), dtype=float)
+
+    def residuals(self, predicted: Floats) -> Floats:
+        """In rank if the classes have an order, or else in being of the commonest."""
+        ranks = np.arange(len(self.names))
+        return (self.y - predicted) @ (ranks if self.ordered else ranks == self.y.sum(axis=0).argmax())
+
+    def events(self, rows: Mask | bool = True) -> float:
+        return float((self.y.T * rows).sum(axis=1).min())
+
+    def information(self) -> tuple[Literal["rows", "events"], Floats]:
+        """The rows outside the commonest class, as for two classes."""
+        return "events", 1 - self.y[:, self.y.sum(axis=0).argmax()]
+
+    def observed(self, formula: Formula, columns: Columns) -> Floats:
+        values = as_classes(self.left, columns)
+        known = np.where(pd.isna(values), np.nan, 1)
+        return (np.asarray(values, dtype=object)[:, None] == np.array(self.names, dtype=object)) * known[
+            :, None
+        ]
+
+    def table(self, rows: Ints, predicted: Floats) -> dict[str, Any]:
+        """With the likeliest class as `predicted`, and then each one's probability."""
+        observed, likeliest = (
+            pd.Categorical.from_codes(one.argmax(axis=1), pd.Index(self.names), self.ordered)
+            for one in (self.y[rows], predicted)
+        )
+        shares = {f"p({name})": own for name, own in zip(self.names, predicted.T, strict=True)}
+        return {"observed": observed, "predicted": likeliest, **shares}
+
+    def of_class(self, place: int) -> Binary:
+        """One class against the rest."""
+        metric = choose_metric(self.metric.name, [Binomial(LINKS["logit"])])
+        y = np.ascontiguousarray(self.y[:, place])
+        return Binary(self.name, self.names[place], y, self.weights, metric, False, self.sampling)
+
+
+def as_classes(left: LeftSide, columns: Columns) -> pd.Categorical:
+    """The left side's values as levels. They are `ordered` if anything but the alphabet gave their order."""
+    values, (part,) = left.evaluate(columns), left.parts
+    if isinstance(values, pd.Categorical):
+        source = columns[left.variables[0]]
+        listed = any(one.calls("cut") or "levels =" in one.key for one in part.walk() if one.kind == "call")
+        kept = not part.calls("relevel") and (source.dtype.kind == "f" or getattr(source, "ordered", False))
+        return pd.Categorical(values.rename_categories(spell), ordered=listed or kept)
+    return pd.Categorical(values, ordered=True).rename_categories(spell)
+
+
+def asks_for_order(left: LeftSide, columns: Columns) -> bool:
+    (part,) = left.parts
+    if part.kind == "column":
+        return bool(getattr(columns[part.value], "ordered", False))
+    return part.calls("ordered") or (part.calls("factor") and "ordered = TRUE" in part.key)
+
+
+def read_classes(lefts: Mapping[LeftSide, bool], columns: Columns) -> tuple[LeftSide, pd.Categorical]:
+    """The classes that all these left sides share. Each comes with whether its family needs an order."""
+    found = {left: as_classes(left, columns).remove_unused_categories() for left in lefts}
+    for left, values in found.items():
+        if lefts[left] and not values.ordered:
+            name, shown = left.variables[0], ", ".join(f'"{level}"' for level in values.categories[:6])
+            raise StudyError(
+                f"The values of {name} have no declared order, and the alphabet's would be a guess. List them "
+                f"from low to high, as in ordered({name}, levels = c({shown})), or use family = 'multinomial'."
+            )
+    first = max(lefts, key=lambda left: (lefts[left], found[left].ordered))
+    values = found[first]
+    for left, other in found.items():
+        codes = [one.codes if lefts[left] else pd.factorize(one)[0] for one in (values, other)]
+        if not np.array_equal(*codes):
+            raise StudyError(
+                f"{first.text} and {left.text} do not give the same classes in the same order, so they "
+                "cannot be compared. Give every candidate the same left side."
+            )
+    count, name = len(values.categories), first.variables[0]
+    if count > MOST_CLASSES:
+        raise DataError(
+            f"The response {name} has {count:,} classes ({listing(values.categories)}); the limit is "
+            f"{MOST_CLASSES}. Merge the rare ones or, if it is a number, model it as one."
+        )
+    if count < 3:
+        raise DataError(
+            f"The response {name} has only {listing(values.categories)} in the rows used. For two classes, "
+            "use family = 'binomial'."
+        )
+    return first, values

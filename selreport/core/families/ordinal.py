@@ -1,0 +1,22 @@
+"""Ordered classes with proportional odds: a variable multiplies the odds of passing every cut-point alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy
+
+from selreport.arrays import Floats
+from selreport.core.families.multinomial import Multinomial
+
+
+class Ordinal(Multinomial):
+    name = joint = "ordinal"
+    title = "ordinal"
+
+    def combine(self, etas: Sequence[Floats]) -> Floats:
+        """From the linear predictor and then the cut-points."""
+        up_to = scipy.special.expit(np.stack([cut - etas[0] for cut in etas[1:]], axis=-1))
+        return np.diff(up_to, prepend=0, append=1)
+
+
+FAMILY = Ordinal

@@ -1,0 +1,94 @@
+"""A fitted Cox model. Its second predictor is the log of each stratum's cumulative hazard at the horizon.
+
+So it predicts as a binomial model with the cloglog link does, and the baseline's own error is in every interval.
+"""
+
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import scipy
+
+from selreport.arrays import Floats
+from selreport.core import Sample, Uncertainty
+from selreport.core.model import Predictor
+from selreport.models.cox.likelihood import NO_HAZARD, Hazards, PartialLikelihood
+from selreport.models.joint.fitted import JointFit, Reported
+
+
+class CoxFit(JointFit):
+    @property
+    def likelihood(self) -> PartialLikelihood:
+        return cast(PartialLikelihood, self.problem.likelihood)
+
+    @cached_property
+    def hazards(self) -> Hazards:
+        return self.likelihood.hazards(self.etas)
+
+    @cached_property
+    def linear_predictors(self) -> list[Predictor]:  # type: ignore[override]
+        strata = self.design.second or self.design.constant()
+        return Predictor.in_turn([("hazard", self.design, self.design.offset), ("baseline", strata, None)])
+
+    @cached_property
+    def _early(self) -> Floats:
+        """Strata x events: which of them add to each baseline."""
+        sets = self.likelihood.sets
+        return (
+            (sets.strata == np.arange(len(sets.event_runs))[:, None])
+            * (sets.times <= self.likelihood.horizon)
+            * 1.0
+        )
+
+    @cached_property
+    def _baseline_sds(self) -> Floats:
+        """Of the cumulative hazards, if the coefficients were known."""
+        return np.sqrt(self._early @ (self.hazards.steps / self.hazards.totals)[0])
+
+    def reported(self, own: Reported) -> Reported:
+        likelihood, steps = self.likelihood, self._early * self.hazards.steps
+        totals = np.maximum(steps.sum(axis=1), NO_HAZARD)
+        means = steps @ likelihood.means(self.problem.matrices[0], self.hazards).T / totals[:, None]
+        # The solver centres the predictor and its offset. Here the baseline is that at zero in every column.
+        level = own.coefficients[0] - self.offset.mean()
+        logs = np.full(len(self.linear_predictors[1].design.columns), np.nan)
+        logs[likelihood.stratum_columns] = np.log(likelihood.baselines(self.hazards)[0]) + level
+        root = np.zeros((len(logs), own.root.shape[1] + len(totals)))
+        moves = np.hstack([own.root[0] - means @ self.whitening, np.diag(self._baseline_sds / totals)])
+        root[likelihood.stratum_columns] = moves * (totals > NO_HAZARD)[:, None]
+        slopes = np.pad(own.root[1:], ((1, 0), (0, len(totals))))
+        return Reported(np.hstack([0, own.coefficients[1:], logs]), np.vstack([slopes, root]))
+
+    @cached_property
+    def scores(self) -> Floats:
+        """Then each row's pull on the baselines."""
+        own = self.likelihood.row_scores(self.problem.matrices, self.etas) @ self.whitening
+        pulls = self.likelihood.martingales(self._early / self.hazards.totals, self.hazards)
+        return np.hstack([own, pulls / np.maximum(self._baseline_sds, 1e-300)])
+
+    @cached_property
+    def row_deviances(self) -> Floats:
+        """The squares of the deviance residuals."""
+        weights, status = self.outcome.weights, self.likelihood.status
+        expected = self.likelihood.expected(self.etas)[0] / weights
+        return 2 * weights * (expected - status - scipy.special.xlogy(status, expected))
+
+    def deviances_without_each(self) -> Floats:
+        pulls = self.scores[:, : len(self.whitening)]
+        return (
+            self.step.deviance
+            + 2 * self.likelihood.logliks(self.etas)[0]
+            - np.einsum("ij,ij->i", pulls, pulls)
+        )
+
+    def uncertainty(self, sample: Sample, *, robust: bool = False) -> Uncertainty:
+        """Robust too if the weights are not whole numbers, as in R."""
+        return super().uncertainty(sample, robust=robust or bool((self.outcome.weights % 1).any()))
+
+    def listed(self, predictor: Predictor) -> list[str | None]:
+        if predictor.design is self.design:
+            return [None, *self.design.columns[1:]]
+        return [None] * len(predictor.design.columns)
+
+
+FIT = CoxFit

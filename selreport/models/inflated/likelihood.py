@@ -1,0 +1,87 @@
+"""The log of the count's mean, the log odds of an extra zero and, for a negative binomial, its log shape."""
+
+import numpy as np
+import scipy
+
+from selreport.arrays import Floats
+from selreport.core import Outcome
+from selreport.core.basis import make_basis
+from selreport.core.families.negbin import NegativeBinomial
+from selreport.core.links import LINKS
+from selreport.formula import Design
+from selreport.models.joint.likelihood import LARGEST_ETA, Component, Etas, JointLikelihood
+
+_logistic = LINKS["logit"].mean
+
+
+class InflatedLikelihood(JointLikelihood):
+    """Without a bar the zeros get the count's terms, as in R, but never its offset."""
+
+    def __init__(self, design: Design, outcome: Outcome) -> None:
+        super().__init__(design, outcome)
+        y, weights, zeros = outcome.y, outcome.weights, design.second or design
+        self.zero, (self.counts, self.place) = y == 0, np.unique(y, return_inverse=True)
+        self.negbin = NegativeBinomial(outcome.family.link)
+        self.least_shape = self.negbin.shape_range(y)[0]
+        share = np.clip(np.average(self.zero, weights=weights) / 2, 0.01, 0.5)
+        rate = (weights @ y) / (weights @ np.exp(design.offset_or_zeros)) / (1 - share)
+        offset = design.second.offset if design.second else None
+        odds = scipy.special.logit(share) - (0 if offset is None else offset.mean())
+        self.components = [
+            Component(make_basis(design, weights), ("count",), [np.log(rate)], design.offset),
+            Component(make_basis(zeros, weights), ("zero",), [odds], offset),
+        ]
+        if outcome.family.extra_parameters:
+            self.components.append(self.constants(["shape"], [-1.0]))
+
+    def shape(self, etas: Etas) -> Floats | None:
+        """1 / theta; None for the Poisson."""
+        return self.least_shape + np.exp(np.minimum(etas[2], 14)) if etas[2:] else None
+
+    def _count(self, etas: Etas) -> tuple[Floats, Floats, Floats | float]:
+        """Without the extra zeros: the mean, the log chance of a zero, and the variance over the mean."""
+        mean = np.exp(np.minimum(etas[0], LARGEST_ETA))
+        if (shape := self.shape(etas)) is None:
+            return mean, -mean, 1.0
+        return mean, -np.log1p(mean * shape) / shape, 1 + mean * shape
+
+    def logliks(self, etas: Etas) -> Floats:
+        (mean, log_zero, spread), counts = self._count(etas), self.counts
+        ways: Floats = -scipy.special.gammaln(counts + 1)
+        if (shape := self.shape(etas)) is not None:
+            ways = counts * np.log(shape) - np.log(counts) - scipy.special.betaln(counts, 1 / shape)
+        others = ways[..., self.place] + self.outcome.y * (etas[0] - np.log(spread)) + log_zero
+        either = np.where(self.zero, np.logaddexp(etas[1], log_zero), others)
+        return self.weights * (either + scipy.special.log_expit(-etas[1]))
+
+    def scores(self, etas: Etas) -> list[Floats]:
+        (mean, log_zero, spread), y = self._count(etas), self.outcome.y
+        extra = _logistic(etas[1] - log_zero) * self.zero  # the chance that this row's zero is an extra one
+        counted, surplus = (1 - extra) * self.weights, (y - mean) / spread
+        scores = [surplus * counted, (extra - _logistic(etas[1])) * self.weights]
+        if (shape := self.shape(etas)) is not None:
+            rising = scipy.special.digamma(self.counts + 1 / shape) - scipy.special.digamma(1 / shape)
+            slope = surplus - log_zero - (rising / shape).take(self.place, axis=1)
+            scores.append(slope * counted * (1 - self.least_shape / shape))
+        return scores
+
+    def information(self, etas: Etas) -> list[Floats]:
+        (mean, log_zero, spread), share = self._count(etas), _logistic(etas[1])
+        extra, chance = _logistic(etas[1] - log_zero), np.exp(log_zero)
+        of_count = (1 - share) * mean / spread * (1 - extra * chance * mean / spread)
+        of_zero = extra * share * (1 - share) * -np.expm1(log_zero)
+        return [self.weights * of_count, self.weights * of_zero, self.weights][: len(etas)]
+
+    def fitted_outcome(self, etas: Etas) -> Outcome:
+        shape, share, family = self.shape(etas), _logistic(etas[1]), self.outcome.family
+        squares = self.weights * np.exp(2 * etas[0]) * (1 - share)
+        excess = np.sum(squares * (share + (0 if shape is None else shape))) / np.sum(squares * (1 - share))
+        return self.outcome.in_family(family.with_shape(float(excess)))
+
+    def notes(self, etas: Etas) -> list[str]:
+        if self.design.second or self.design.offset is None:
+            return []
+        return ["The offset is the count's alone. To give the zeros one too, write it after a bar."]
+
+
+LIKELIHOOD = InflatedLikelihood

@@ -1,0 +1,186 @@
+"""A fitted joint model: its coefficients as R gives them, their covariance, and its record."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import scipy
+
+from selreport.arrays import Floats, Mask
+from selreport.core import FittedModel, Outcome, Residuals, Sample, Step, Uncertainty
+from selreport.core.basis import find_aliases, make_basis
+from selreport.core.coefficients import coefficient_rows
+from selreport.core.inference import uncertainty_of_scores
+from selreport.core.model import Predictor
+from selreport.core.residuals import ScoreResiduals
+from selreport.formula import Design, Designs
+from selreport.models.joint.newton import Maximum
+from selreport.models.joint.problem import Problem
+from selreport.record.model import Alias, ChosenModel, LinearPredictor, SecondSide
+
+
+class Reported(NamedTuple):
+    """Coefficients, and how they would move with whitened coordinates: root @ root.T is their covariance."""
+
+    coefficients: Floats
+    root: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointFit(FittedModel):
+    """`eta` is the link of what it predicts. `coefficients` are those of its `linear_predictors` in turn."""
+
+    problem: Problem
+    maximum: Maximum
+
+    label: ClassVar[str] = "{column}"  # of a coefficient, from its predictor's name and its column
+
+    @classmethod
+    def of(cls, problem: Problem, maximum: Maximum, outcome: Outcome, step: Step) -> Self:
+        low, high = outcome.family.mean_range
+        eta = outcome.family.link.apply(step.fitted.clip(low + 1e-300, high - 1e-16))
+        fit = cls(problem.likelihood.design, outcome, step, eta, problem=problem, maximum=maximum)
+        return replace(fit, coefficients=fit._reported.coefficients, separated=fit._separated_rows())
+
+    @cached_property
+    def etas(self) -> list[Floats]:
+        """In the solver's own form."""
+        return self.problem.etas(self.maximum.coordinates[None])
+
+    @property
+    def linear_predictors(self) -> list[Predictor]:
+        components = self.problem.likelihood.components
+        return Predictor.in_turn(
+            (name, one.basis.design, one.offset) for one in components for name in one.names
+        )
+
+    def reported(self, own: Reported) -> Reported:
+        """From the solver's coefficients, for a kind whose `linear_predictors` are other than the solver's."""
+        return own
+
+    def listed(self, predictor: Predictor) -> list[str | None]:
+        """The name under which R lists each of a predictor's coefficients; None for one that it does not."""
+        return [self.label.format(predictor=predictor.name, column=name) for name in predictor.design.columns]
+
+    @cached_property
+    def whitening(self) -> Floats:
+        """From coordinates of unit covariance to the solver's."""
+        values, vectors = np.linalg.eigh(self.maximum.hessian)
+        return vectors / np.sqrt(np.abs(values))
+
+    @cached_property
+    def _reported(self) -> Reported:
+        coefficients, root = map(self.problem.coefficients, (self.maximum.coordinates, self.whitening.T))
+        return self.reported(Reported(coefficients, np.nan_to_num(root.T)))
+
+    @cached_property
+    def scores(self) -> Floats:
+        """Rows x whitened coordinates: each row's pull on them."""
+        return self.problem.likelihood.row_scores(self.problem.matrices, self.etas) @ self.whitening
+
+    def _separated_rows(self) -> int:
+        """Those whose predictors ran off beside the rest. A level that runs off takes no row apart."""
+        if (direction := self.maximum.runaway) is None:
+            return 0
+        pairs = zip(self.problem.matrices, self.problem.places, strict=True)
+        moves = np.array([matrix @ direction[place] for matrix, place in pairs])
+        apart = np.abs(moves - np.median(moves, axis=1, keepdims=True)) > np.abs(moves).max() / 100
+        return int(apart.any(axis=0).sum())
+
+    @property
+    def used_columns(self) -> Mask:
+        return np.isin(np.arange(len(self.design.columns)), self.problem.likelihood.components[0].basis.kept)
+
+    @cached_property
+    def all_residuals(self) -> list[Residuals]:
+        likelihood, rows = self.problem.likelihood, self.design.n_rows
+        each = zip(
+            self.problem.owners,
+            self.etas,
+            likelihood.scores(self.etas),
+            likelihood.information(self.etas),
+            strict=True,
+        )
+        return [
+            ScoreResiduals(
+                one.basis, self.outcome, np.broadcast_to(eta[0], rows), score[0], own[0], self.row_deviances
+            )
+            for owner, eta, score, own in each
+            if not (one := likelihood.components[owner]).nuisance
+        ]
+
+    @property
+    def residuals(self) -> Residuals:
+        return self.all_residuals[0]
+
+    @cached_property
+    def row_deviances(self) -> Floats:
+        return 2 * (self.outcome.saturated - self.problem.likelihood.logliks(self.etas)[0])
+
+    def deviances_without_each(self) -> Floats:
+        own = 2 * (self.outcome.saturated - self.problem.likelihood.logliks(self.etas)[0])
+        return self.step.deviance - own - np.einsum("ij,ij->i", self.scores, self.scores)
+
+    @property
+    def aliases(self) -> list[Alias]:
+        return _aliases(self.design)
+
+    def uncertainty(self, sample: Sample, *, robust: bool = False) -> Uncertainty:
+        coefficients, root = self._reported
+        columns = np.flatnonzero(~np.isnan(coefficients) & root.any(axis=1))
+        transform, rotation = scipy.linalg.rq(root[columns], mode="economic")
+        classical = Uncertainty("classical", np.inf, columns, transform, np.eye(len(columns)))
+        return uncertainty_of_scores(
+            classical, lambda: (self.scores @ rotation.T, self.residuals.working), sample, robust=robust
+        )
+
+    def record(self, designs: Designs, errors: Uncertainty | None) -> ChosenModel:
+        design, family, second = self.design, self.family, self.design.second
+        estimates, predictors = self._reported.coefficients, self.linear_predictors
+        rows = []
+        for one in predictors:
+            own = coefficient_rows(one.design, estimates, errors, one.places.start)
+            rows += [
+                row.model_copy(update={"term": name, "predictor": one.name})
+                for row, name in zip(own, self.listed(one), strict=True)
+                if name is not None
+            ]
+        components = self.problem.likelihood.components
+        return ChosenModel(
+            formula=design.formula.text,
+            origin="search" if self.terms_chosen else "formula",
+            family=family.name,
+            link=family.link.name,
+            theta=None,
+            dispersion=None,
+            errors=errors.kind if errors else "none",
+            ratio=family.ratios.get(family.link.name),
+            coefficients=rows,
+            reference_levels=(second.reference_levels if second else {}) | design.reference_levels,
+            back_transform=None,
+            statsmodels_gap=None,
+            separated=self.separated,
+            aliases=self.aliases,
+            blueprint=design.blueprint,
+            built_columns=list(design.columns),
+            predictors=[
+                LinearPredictor(
+                    name=one.name,
+                    side="first" if one.design is design else "second" if one.design is second else None,
+                    weights=np.nan_to_num(estimates[one.places]).tolist(),
+                    offset=one.offset is not None,
+                )
+                for one in predictors
+            ],
+            second=second
+            and SecondSide(
+                blueprint=second.blueprint, columns=list(second.columns), aliases=_aliases(second)
+            ),
+            unbounded=[name for place in sorted(self.maximum.held) for name in components[place].names],
+            classes=list(self.outcome.levels),
+        )
+
+
+def _aliases(design: Design) -> list[Alias]:
+    return find_aliases(design, np.sort(make_basis(design, np.ones(design.n_rows)).kept))

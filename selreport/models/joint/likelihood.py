@@ -1,0 +1,102 @@
+"""What a kind of model tells the solver: its linear predictors, and its likelihood as a function of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import ClassVar, Self
+
+import numpy as np
+
+from selreport.arrays import Floats, Mask
+from selreport.core import Outcome
+from selreport.core.basis import Basis, make_basis
+from selreport.formula import Design
+
+# One array for each linear predictor: fits x rows. Either axis has length 1 where nothing varies along it.
+Etas = Sequence[Floats]
+
+LARGEST_ETA = (
+    200.0  # to be exponentiated; a wild row that is held out must not spoil its fit with an infinity
+)
+_NUDGE = 1e-4
+
+
+@dataclass(frozen=True)
+class Component:
+    """Linear predictors on the same columns, which a prior holds or leaves together."""
+
+    basis: Basis
+    names: tuple[str, ...]
+    starts: Sequence[float]  # a constant for each, from which to fit it
+    offset: Floats | None = None
+    nuisance: bool = False  # constants to which no term could be added
+    against_reference: bool = False  # they are differences from one more class, which must be held alike
+
+
+class JointLikelihood(ABC):
+    """Of many fits at once, each with its own `weights`. A folder's `likelihood.LIKELIHOOD` is one."""
+
+    components: list[Component]
+    level_cancels: ClassVar[bool] = False  # adding a constant to the first predictor changes nothing
+
+    def __init__(self, design: Design, outcome: Outcome) -> None:
+        self.design, self.outcome = design, outcome
+        self.weights = outcome.weights[None]
+
+    def on(self, train: Mask) -> Self:
+        """For these training sets: fits x rows."""
+        other = copy(self)
+        other.weights = self.outcome.weights * train
+        return other
+
+    def constants(self, names: Sequence[str], starts: Sequence[float]) -> Component:
+        basis = make_basis(self.design.constant(), self.outcome.weights)
+        return Component(basis, tuple(names), starts, nuisance=True)
+
+    @abstractmethod
+    def logliks(self, etas: Etas) -> Floats:
+        """Fits x rows: each row's weighted part of the log-likelihood."""
+
+    @abstractmethod
+    def scores(self, etas: Etas) -> list[Floats]:
+        """For each predictor, fits x rows: the log-likelihood's slope in it."""
+
+    @abstractmethod
+    def information(self, etas: Etas) -> list[Floats]:
+        """For each predictor, fits x rows: the weighted variance of its score. A nuisance needs only weights."""
+
+    def predicting(self, etas: Etas) -> Etas:
+        """The predictors in the form that the family combines."""
+        return etas
+
+    def fitted_outcome(self, etas: Etas) -> Outcome:
+        """With anything in its family that the fit to all rows has estimated."""
+        return self.outcome
+
+    def notes(self, etas: Etas) -> list[str]:
+        """What the evidence matrix should say of the fit to all rows."""
+        return []
+
+    def hessian(self, matrices: Sequence[Floats], etas: Etas) -> Floats:
+        """The observed information of one fit, whose predictors have these columns.
+
+        Rows are independent, so one nudge of a predictor gives the second derivatives of all of them.
+        """
+        count = len(etas)
+        blocks: list[list[Floats]] = [[np.empty(0)] * count for _ in etas]
+        signs = np.array([[-_NUDGE], [_NUDGE]])
+        for one, other in combinations_with_replacement(range(count), 2):
+            if one == other:
+                nudged = self.scores([eta + signs if place == one else eta for place, eta in enumerate(etas)])
+            curvature = (nudged[other][0] - nudged[other][-1]) / (2 * _NUDGE)
+            blocks[one][other] = (matrices[one].T * curvature) @ matrices[other]
+            blocks[other][one] = blocks[one][other].T
+        return np.block(blocks)
+
+    def row_scores(self, matrices: Sequence[Floats], etas: Etas) -> Floats:
+        """Rows x coordinates: what each row adds to the gradient of one fit."""
+        return np.hstack(
+            [matrix * score.T for matrix, score in zip(matrices, self.scores(etas), strict=True)]
+        )

@@ -1,0 +1,1 @@
+"""Proportional odds."""
