@@ -9,6 +9,7 @@ import pandas as pd
 
 from selreport.arrays import Floats
 from selreport.formula import Designs, Formula
+from selreport.formula.binning import FEWEST_ROWS
 from selreport.formula.evaluation import Expression
 from selreport.formula.rewriting import wrapped
 from selreport.formula.terms import term
@@ -18,6 +19,7 @@ SPLINE_DFS = (3, 5, 8, 12)
 VALUES_PER_DF = 3
 MOST_LEVELS, ROWS_PER_LEVEL = 12, 3  # of whole numbers that may become a factor
 LEAST_RANGE = 3  # the largest value over the smallest; short of it, a log is nearly a straight line
+MOST_COLUMNS = 30  # of one term
 _CURVES = ("ns", "bs", "cr", "poly")
 
 # A factor's columns beside an intercept, as columns x rows, and whether it is categorical.
@@ -43,8 +45,19 @@ class MainEffect:
 
     @cached_property
     def counts(self) -> Floats:
-        """The rows that hold each of its values."""
-        return np.bincount(pd.factorize(self.columns[0])[0]).astype(float)
+        """The rows that hold each of its values or levels."""
+        mixed = sum(np.sqrt(place) * column for place, column in enumerate(self.columns, 1))
+        return np.bincount(pd.factorize(np.asarray(mixed))[0]).astype(float)
+
+    @cached_property
+    def lumped(self) -> Expression | None:
+        """A factor with its rarest levels merged, if some are too rare or too many for a slope each."""
+        if len(self.columns) < 2 or self.plain.tallying:
+            return None
+        sizes = np.sort(self.counts)[::-1]
+        rest = sizes.sum() - sizes.cumsum()
+        kept = min(MOST_COLUMNS, np.sum((sizes >= FEWEST_ROWS) & (rest >= FEWEST_ROWS)))
+        return wrapped(f"lump({{}}, n = {kept})", self.plain) if 0 < kept < len(self.columns) else None
 
 
 @dataclass(frozen=True)
@@ -72,7 +85,7 @@ class TermChange:
             elif (
                 len(old) == 1
                 or self.kind == "log"
-                or any(one in categorical or self._frees(one) for one in old)
+                or any(one in categorical or one.calls("lump") or self._frees(one) for one in old)
             ):
                 terms.append(tuple(self.factors[0] if one in self.replaces else one for one in old))
             else:
@@ -147,6 +160,8 @@ def interactions_of(a: MainEffect, b: MainEffect, formula: Formula) -> Iterator[
     """Their product. With a factor, a curve enters whole; with a number, whole or as its straight line."""
 
     def forms(one: MainEffect, other: MainEffect) -> list[Expression]:
+        if len(other.columns) == 1 and one.lumped:
+            return [one.plain, one.lumped]
         return [one.plain] if not one.curve else [one.curve] if other.categorical else [one.plain, one.curve]
 
     if set(a.plain.variables) & set(b.plain.variables):

@@ -16,6 +16,7 @@ from selreport.formula.evaluation import Expression
 from selreport.formula.terms import term
 from selreport.models.glm.learner import Regression
 from selreport.models.refine.changes import (
+    MOST_COLUMNS,
     MainEffect,
     TermChange,
     changes_to,
@@ -26,7 +27,6 @@ from selreport.models.refine.changes import (
 
 MOST_CURVED, MOST_PAIRS = 10, 60  # variables and pairs scored in full; beyond, a quicker score of all picks
 BINS = 12
-MOST_COLUMNS = 30  # of one term
 MOST_FITS = 8  # for one step
 NEAR = 0.8  # of the next one's score: a change that is worth this much ends the step
 FREER = 2  # times the worth of a stiffer curve, which a freer one needs to be taken in its stead
