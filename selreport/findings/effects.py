@@ -1,5 +1,6 @@
 """What each variable does to the predicted mean, through its splines, transforms and interactions."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal
@@ -323,8 +324,14 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
 def _term_tests(model: FittedModel, coefficients: Floats, errors: Uncertainty) -> Iterator[TermTest]:
     terms, design_columns = model.design.terms, np.arange(len(model.design.columns))
     owners: list[list[int]] = [[place] for place in range(len(terms))]
+    parsed = [term.factors for term in model.design.formula.terms]
+    mains = [(own[0].variables, place) for place, own in enumerate(parsed) if len(own) == 1]
+    forms = Counter(variables for variables, _ in mains)
+    sole = {variables: place for variables, place in mains if forms[variables] == 1}
     for place, term in enumerate(terms):
-        for margin in term.margins:
+        # A variable may interact in another form: g as lump(g), or ns(x, 3) as x.
+        recast = {sole[one.variables] for one in parsed[place] if one.variables in sole} - {place}
+        for margin in recast.union(term.margins):
             owners[margin].append(place)
     for term, members in list(zip(terms, owners, strict=True))[:MOST_VARIABLES]:
         tested = np.isin(
