@@ -64,23 +64,28 @@ def smallest_repair(
         return none.model_copy(
             update={"reason": "too large" if isinstance(error, StudyError) else "no change"}
         )
-    attempt = None
-    for attempt in islice(_attempts(summary, paths, objections), MOST_SCORED):
+    attempt, barred = None, set[CheckCode]()
+    for attempt in islice(_attempts(summary, paths, objections, barred), MOST_SCORED):
         if repair := _scored(attempt, paths[0], inputs, objections):
             return repair
     tried = max(len(path.stops) for path in paths)
     reason: NoRepair = "no gain" if attempt else "not cleared" if tried else "no change"
-    if judged["nonlinearity"].facts.get("rows") and not attempt and "fail" not in objections.values():
+    if "few-rows" in barred and not attempt:
+        reason = "outliers"
+    elif judged["nonlinearity"].facts.get("rows") and not attempt and "fail" not in objections.values():
         reason = "few rows"
     kind, text = (attempt and attempt.path.recast) or (None, None)
     passed_over = text if kind == "response" else None
     return none.model_copy(update={"reason": reason, "tried": tried, "passed_over": passed_over})
 
 
-def _attempts(summary: Summary, paths: list[RepairPath], objections: Statuses) -> Iterator[Attempt]:
+def _attempts(
+    summary: Summary, paths: list[RepairPath], objections: Statuses, barred: set[CheckCode]
+) -> Iterator[Attempt]:
     """The repairs that clear the objections, or else every failure among them; the least burden first.
 
     An objection only adds to the burden, so each is checked no further than it takes to know the next.
+    `barred` gains each check that rules one out.
     """
     waiting = [Attempt(path, stop) for path in paths for stop in path.stops]
     checks = {attempt: _objections_to(summary, attempt) for attempt in waiting}
@@ -91,6 +96,8 @@ def _attempts(summary: Summary, paths: list[RepairPath], objections: Statuses) -
         elif objection[1] == "caution" and "fail" in objections.values():
             attempt.left.append(objection[0])
             continue
+        else:
+            barred.add(objection[0])
         waiting.remove(attempt)
         del checks[attempt]
 
@@ -113,7 +120,7 @@ def _objections_to(summary: Summary, attempt: Attempt) -> Iterator[tuple[CheckCo
             finding = inputs.findings[code] = check.run(inputs)
             if finding.is_open and not (options.exposure and check.with_exposure == "yardstick"):
                 yield code, "fail" if finding.status == "fail" else "caution"
-    # Entered beside the defended formula, it must not win by a few rows either.
+    # Entered beside the defended formula, a few outliers must not decide between the two.
     if not options.exposure and summary.selected in summary.validator.candidates.specs:
         with suppress(SelreportError):
             both = _study_of(summary, repaired, True, rival=summary.selected)

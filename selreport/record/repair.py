@@ -12,6 +12,7 @@ NoRepair = Literal[
     "few rows",  # the objection rests on a handful of rows
     "no change",  # none is worth its price
     "not cleared",  # the objection outlasts every change that was tried
+    "outliers",  # a few would decide between the model and the changes that clear the objection
     "no gain",  # the changes that would clear it predict no better, once the search is paid for
     "too large",
 ]

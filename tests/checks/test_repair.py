@@ -1,6 +1,7 @@
 """The suggestion is small, was tried, and is the same wherever it is told. All data are simulated."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from markupsafe import Markup
 
@@ -67,6 +68,28 @@ def test_three_rows_do_not_fail_the_form_and_are_named(line, defend):
     assert defense.checks.status["nonlinearity"] == "caution"
     assert "rests on rows 0, 4, 8" in defense.checks.message["nonlinearity"]
     assert defense.suggestion is None
+
+
+def test_a_repair_on_which_one_outlier_would_decide_is_not_suggested(defend):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(300, 3)), columns=["a", "b", "c"])
+    data["y"] = data.eval("2 * a - b + 0.6 * a * a") + rng.normal(size=300)
+    data.loc[0, ["a", "y"]] = 5, 2
+    defense = defend(data)
+    assert (defense.suggestion, defense.record.repair.reason) == (None, "outliers")
+    assert "a few outlying rows would decide" in defense.checks.remedy["nonlinearity"]
+    both = defend(data, ["y ~ a + b", "y ~ ns(a, 3) + b"])
+    assert both.checks.status["few-rows"] == "fail"
+
+
+def test_a_level_with_one_row_does_not_block_a_slope_by_level(line, defend):
+    data = line().assign(g=np.repeat(list("pqrst"), [140, 120, 30, 9, 1])).eval("y = y + 3 * a * (g == 'q')")
+    defense = defend(data, ["y ~ a + b + g"])
+    assert defense.suggestion == "y ~ a + b + g + a:lump(g, n = 2)"
+    repaired = defend(data, [defense.suggestion])
+    assert repaired.verdict != "not defensible"
+    assert repaired.coefficients.estimate.notna().all()
+    assert {test.term: test.df for test in repaired.record.effects.tests}["g"] == 4 + 2
 
 
 def test_an_objection_that_outlasts_the_changes_gets_no_suggestion(line, defend, monkeypatch):

@@ -44,6 +44,13 @@ def test_the_planted_change_comes_first(missing, given, found, data):
     assert study.coefficients.estimate.notna().all()
 
 
+def test_too_many_levels_for_a_slope_each_are_merged(line):
+    data = line(900).assign(g=lambda d: [f"g{row % 35}" for row in d.index])
+    data["y"] += 3 * data.a * (data.index % 35 % 2)
+    study = sr.compare(data, [sr.Refine("y ~ a + b + g", max_changes=1)], folds=2, repeats=1)
+    assert study.evidence.formula["m1[1]"] == "y ~ a + b + g + a:lump(g, n = 30)"
+
+
 def test_a_sound_formula_is_left_alone(data):
     assert list(path(data, "y ~ a + b").evidence.formula) == ["y ~ a + b"]
 
