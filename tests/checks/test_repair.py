@@ -90,6 +90,8 @@ def test_a_level_with_one_row_does_not_block_a_slope_by_level(line, defend):
     assert repaired.verdict != "not defensible"
     assert repaired.coefficients.estimate.notna().all()
     assert {test.term: test.df for test in repaired.record.effects.tests}["g"] == 4 + 2
+    imputed = defend(data, ["y ~ a + b + g"], impute=True, repeats=1)
+    assert "lump" not in (imputed.suggestion or "")  # which such a study would refuse
 
 
 def test_an_objection_that_outlasts_the_changes_gets_no_suggestion(line, defend, monkeypatch):

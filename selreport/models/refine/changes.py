@@ -156,11 +156,11 @@ def changes_to(one: MainEffect, log: Expression | None) -> Iterator[TermChange]:
             yield TermChange("curve", (wrapped(f"ns({{}}, {df})", one.plain),), one.written)
 
 
-def interactions_of(a: MainEffect, b: MainEffect, formula: Formula) -> Iterator[TermChange]:
+def interactions_of(a: MainEffect, b: MainEffect, formula: Formula, may_lump: bool) -> Iterator[TermChange]:
     """Their product. With a factor, a curve enters whole; with a number, whole or as its straight line."""
 
     def forms(one: MainEffect, other: MainEffect) -> list[Expression]:
-        if len(other.columns) == 1 and one.lumped:
+        if may_lump and len(other.columns) == 1 and one.lumped:
             return [one.plain, one.lumped]
         return [one.plain] if not one.curve else [one.curve] if other.categorical else [one.plain, one.curve]
 

@@ -125,8 +125,9 @@ class ChangeSearch:
             places = [np.arange(one.columns.start, one.columns.stop) for one in design.terms]
             scores = promising_products(places, Standardised(design), residuals.root * residuals.working)
             pairs = pairs[np.argsort(-scores[*pairs.T], kind="stable")[:MOST_PAIRS]]
+        may_lump = self.designs.filler is None  # a study that imputes refuses lump()
         for i, j in pairs.tolist():
-            yield from interactions_of(own[i], own[j], fit.formula)
+            yield from interactions_of(own[i], own[j], fit.formula, may_lump)
 
     def _centred(self, factor: Expression) -> Floats:
         if factor not in self._columns:
