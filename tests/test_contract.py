@@ -18,9 +18,12 @@ from selreport.validation.crossvalidation import RefitInputs, cross_validate
 from selreport.validation.workers import Workers, numerics
 
 TERMS = "x + z + g"
-SETTINGS = {"tweedie": {"power": 1.5}}  # by family, the options that it needs
+SETTINGS = {"tweedie": {"power": 1.5}, "cox": {"horizon": 5}}  # by family, the options that it needs
+LEFT = {"cox": "Surv(months, died)"}  # by family, a response that is not named after it
 KINDS = {
-    **{family: sr.Model(f"{family} ~ {TERMS}", family=family) for family in get_args(FamilyName)},
+    **{name: sr.Model(f"{LEFT.get(name, name)} ~ {TERMS}", family=name) for name in get_args(FamilyName)},
+    "strata": sr.Model("Surv(months, died) ~ ns(x, 2) + z + strata(g)", family="cox"),
+    "own zeros": sr.Model("zip ~ x + g + offset(z / 4) | z", family="zip"),
     "another link": sr.Model(f"binomial ~ {TERMS}", link="cloglog"),
     "spline": sr.Model("gaussian ~ ns(x, 3) * g"),
     "offset": sr.Model("poisson ~ x + offset(z / 4)", family="poisson"),
@@ -90,6 +93,14 @@ def data():
         gamma=rng.gamma(3, mean / 3),
         tweedie=rng.gamma(rng.poisson(2 * np.sqrt(mean)), np.sqrt(mean) / 2),
         bent=x + z + x * z + rng.normal(size=rows) / 2,
+        zip=rng.poisson(2 * mean) * (rng.random(rows) > 0.3),
+        zinb=rng.negative_binomial(3, 3 / (3 + 4 * mean)) * (rng.random(rows) > 0.3),
+        ordinal=np.digitize(3 * np.log(mean) + rng.logistic(size=rows), [1, 3, 4.5]),
+        multinomial=np.array([*"uvw"])[
+            (np.c_[0 * x, 2 * x, 2 * z] + rng.gumbel(size=(rows, 3))).argmax(axis=1)
+        ],
+        months=np.minimum(lived := np.ceil(rng.exponential(40 / mean**2)), seen := rng.integers(2, 30, rows)),
+        died=lived <= seen,
     )
 
 
@@ -141,12 +152,16 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
     assert defense.checks.status["baseline"] == "pass"
 
     loaded = sr.load(defense.save(tmp_path / "results.json"))
-    summary, test = defense._summary, defense.record.performance.test
+    summary = defense._summary
     assert_allclose(
         loaded.predict(data.loc[summary.validator.sample.rows]), summary.results.step(summary.index).fitted
     )
-    assert loaded.predict(data.loc[summary.sealed.sample.rows]).mean() == pytest.approx(
-        test.predicted, rel=1e-4
+    assert_allclose(
+        loaded.predict(data.loc[summary.sealed.sample.rows]),
+        defense.test_predictions.filter(
+            regex=r"^p\(" if defense.record.model.classes else "^predicted"
+        ).squeeze(),
+        rtol=1e-4,
     )
 
     if defense.event is None:

@@ -40,9 +40,8 @@ def by_segment(record: Record) -> pd.DataFrame:
 def sealed_predictions(summary: Summary) -> pd.DataFrame:
     if summary.sealed is None or summary.tested is None:
         raise SelreportError(_NO_TEST)
-    observed, predicted = summary.tested
     rows = summary.sealed.sample.rows.to_flat_index()
-    return pd.DataFrame({"row": rows, "observed": observed, "predicted": predicted})
+    return pd.DataFrame({"row": rows, **summary.tested})
 
 
 def _metrics(record: Record) -> Metrics:

@@ -79,7 +79,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
     spreads = _fact(findings, "coefficient-stability", "spreads") or []
     segments = _fact(findings, "weak-segments", "segments") or []
     chosen = model.record(inputs.designs, errors)
-    effects = describe_effects(model, validator, errors)
+    effects, leading = describe_effects(model, validator, errors), inputs.leading
     drafted = Results(
         selected=summary.selected,
         verdict=verdict,
@@ -96,13 +96,17 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         ),
         performance=performance,
         benchmarks=[gap.result(inputs.response, inputs.held_out, model) for gap in inputs.benchmarks],
-        metrics=trade_metrics(summary, inputs.held_out, inputs.agreement, inputs.test),
+        metrics=trade_metrics(
+            summary, leading.model, leading.response, leading.held_out, leading.agreement, leading.test
+        ),
         checks=checks,
         repair=smallest_repair(summary, inputs, judged),
         statistics=classical_statistics(inputs.completed.model, inputs.sample),
         stability=stability.model_copy(update={"coefficients": spreads}),
         limits=operational_limits(model, inputs.held_out, validator, segments, performance),
-        charts=chart_points(inputs.completed.model, results, listed, inputs.sample),
+        charts=chart_points(
+            leading.completed.model, leading.response, leading.held_out, results, listed, inputs.sample
+        ),
         effects=effects,
         exposure=inputs.exposure,
         intervals=describe_intervals(model, chosen, errors, inputs.response, inputs.held_out, inputs.sample),
@@ -110,7 +114,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         gaps=describe_gaps(model, validator, errors, effects, inputs.held_out, summary.sealed),
     )
     if inputs.test:
-        summary = replace(summary, tested=(inputs.test.agreement.y, inputs.test.agreement.predicted))
+        summary = replace(summary, tested=inputs.test.table)
     return summary, Draft(drafted, findings, shortcuts)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from weakref import proxy
 
 from selreport.core import FittedModel, Resamples, Residuals
 from selreport.findings.agreement import Agreement, out_of_fold
@@ -48,6 +49,9 @@ class CheckInputs:
         self.benchmark_runs = summary.benchmark_runs
         self.findings: dict[CheckCode, Finding] = {}  # of the checks that have run
 
+        self.place = 0  # of the class that these are for
+        self.whole: CheckInputs | None = None  # the inputs for all classes together
+        self.classes = 1  # of which this is one: a check of each multiplies its p-values by their number
         self.order = bool(self.options.time or self.options.coordinates)
         self.fixed_dispersion = self.model.family.fixed_dispersion
         self.several_trials = not (self.response.is_binary and self.model.family.models_probability)
@@ -55,6 +59,30 @@ class CheckInputs:
     @property
     def residuals(self) -> Residuals | None:
         return self.model.residuals
+
+    @property
+    def distribution(self) -> bool:
+        return self.model.has_distribution
+
+    @cached_property
+    def _of_classes(self) -> list["CheckInputs"]:
+        views = []
+        for place, response in enumerate(self.response.each_class() if self.response.levels else ()):
+            view = CheckInputs(self.summary, self.index, self.shortcuts)
+            view.response, view.findings, view.classes = response, self.findings, len(self.response.levels)
+            view.model, view.held_out = self.model.of_class(place), self.held_out.of_class(place, response)
+            view.place, view.whole = place, proxy(self)
+            views.append(view)
+        return views
+
+    @property
+    def each_class(self) -> list["CheckInputs"]:
+        """Each class against the rest, for what judges a predicted mean; itself if it has no classes."""
+        return self._of_classes or [self]
+
+    @property
+    def leading(self) -> "CheckInputs":
+        return self.each_class[self.response.leading]
 
     @cached_property
     def _completed(self) -> "CheckInputs | None":
@@ -79,7 +107,7 @@ class CheckInputs:
 
     @property
     def divisions(self) -> Iterator[Division]:
-        return divisions(self.model, self.held_out, self.options, self.table, self.sample)
+        return divisions(self.leading.model, self.leading.held_out, self.options, self.table, self.sample)
 
     @cached_property
     def null(self) -> FittedModel:
@@ -97,7 +125,8 @@ class CheckInputs:
 
     @cached_property
     def agreement(self) -> Agreement:
-        return out_of_fold(self.model, self.response, self.held_out)
+        own = self.leading
+        return out_of_fold(own.model, own.response, own.held_out)
 
     @cached_property
     def main_effects(self) -> MainEffects:
@@ -110,13 +139,17 @@ class CheckInputs:
 
     @cached_property
     def expected(self) -> ExpectedError:
+        if self.whole:
+            return self.whole.expected
         return expected_error(self.results, self.index, self.options, self.validator.workers)
 
     @cached_property
     def test(self) -> TestScores | None:
+        if self.whole:
+            return self.whole.test and self.whole.test.of_class(self.place)
         if self.sealed is None:
             return None
-        return score_sealed(self.results, self.index, self.null, self.validator, self.sealed, self.expected)
+        return score_sealed(self.results, self.index, self.validator, self.sealed, self.expected)
 
     @cached_property
     def benchmarks(self) -> list[BenchmarkGap]:

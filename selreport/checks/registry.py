@@ -3,13 +3,13 @@
 import inspect
 import pkgutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
-from selreport.checks.grading import not_assessed
+from selreport.checks.grading import GRAVITY, not_assessed
 from selreport.record.draft import Finding
 from selreport.record.findings import FATAL
 from selreport.study.options import CheckCode
@@ -35,6 +35,7 @@ class RegisteredCheck:
     follows: tuple[CheckCode, ...]
     with_exposure: WithExposure
     only_with: str | None
+    each_class: bool
 
     @property
     def reads_residuals(self) -> bool:
@@ -47,7 +48,17 @@ class RegisteredCheck:
         for name in self.requires:
             if (value := getattr(inputs, name)) is None or value is False:
                 return not_assessed(name, needed=self.code in FATAL)
-        return self.function(*(getattr(inputs, name) for name in inspect.signature(self.function).parameters))
+        names, views = (
+            inspect.signature(self.function).parameters,
+            inputs.each_class if self.each_class else [inputs],
+        )
+        found = [self.function(*(getattr(view, name) for name in names)) for view in views]
+        if len(views) == 1:
+            return found[0]
+        gravest = min(range(len(views)), key=lambda at: (GRAVITY.index(found[at].status), found[at].p or 0))
+        return replace(
+            found[gravest], facts=found[gravest].facts | {"of_class": views[gravest].response.event}
+        )
 
 
 _REGISTERED: dict[CheckCode, RegisteredCheck] = {}
@@ -62,17 +73,19 @@ def check(
     follows: tuple[CheckCode, ...] = (),
     with_exposure: WithExposure = "also",
     only_with: str | None = None,
+    each_class: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function whose parameters name the `CheckInputs` that it reads.
 
     If one that it `requires` is absent, it is not assessed. A caution is a condition for the goals that it
     `bears_on`. It `follows` from the first of those checks that is at least as grave, as its likely cause.
-    A study that lacks the input named by `only_with` does not list the check at all.
+    A study that lacks the input named by `only_with` does not list the check at all. One that judges a
+    predicted mean is run for `each_class` of a response that has them, and the gravest finding stands.
     """
 
     def register(function: Function) -> Function:
         _REGISTERED[code] = RegisteredCheck(
-            code, function, subject, requires, bears_on, follows, with_exposure, only_with
+            code, function, subject, requires, bears_on, follows, with_exposure, only_with, each_class
         )
         return function
 

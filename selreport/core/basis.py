@@ -137,8 +137,10 @@ def independent_columns(unit: Floats) -> Ints:
     return np.array(kept, dtype=np.intp)
 
 
-def find_aliases(design: Design, estimated: Ints) -> list[Alias]:
-    """How each of the other columns follows from these."""
+def find_aliases(design: Design, estimated: Ints | None = None) -> list[Alias]:
+    """How each of the other columns follows from these, or from those that are not aliased."""
+    if estimated is None:
+        estimated = np.sort(make_basis(design, np.ones(design.n_rows)).kept)
     if not (dropped := ~np.isin(np.arange(len(design.columns)), estimated)).any():
         return []
     basis, matrix = make_basis(design, np.ones(design.n_rows), estimated), design.matrix()

@@ -49,6 +49,9 @@ class Classes(Response):
         """The rows outside the commonest class, as for two classes."""
         return "events", 1 - self.y[:, self.y.sum(axis=0).argmax()]
 
+    def rarer(self, mean: Floats) -> Floats:
+        return np.minimum(mean, 1 - mean)
+
     def observed(self, formula: Formula, columns: Columns) -> Floats:
         values = as_classes(self.left, columns)
         known = np.where(pd.isna(values), np.nan, 1)
@@ -65,11 +68,16 @@ class Classes(Response):
         shares = {f"p({name})": own for name, own in zip(self.names, predicted.T, strict=True)}
         return {"observed": observed, "predicted": likeliest, **shares}
 
-    def of_class(self, place: int) -> Binary:
-        """One class against the rest."""
-        metric = choose_metric(self.metric.name, [Binomial(LINKS["logit"])])
-        y = np.ascontiguousarray(self.y[:, place])
-        return Binary(self.name, self.names[place], y, self.weights, metric, False, self.sampling)
+    def each_class(self) -> list[Response]:
+        common = (
+            self.weights,
+            choose_metric(self.metric.name, [Binomial(LINKS["logit"])]),
+            False,
+            self.sampling,
+        )
+        return [
+            Binary(self.name, name, y, *common) for name, y in zip(self.names, self.y.T.copy(), strict=True)
+        ]
 
 
 def as_classes(left: LeftSide, columns: Columns) -> pd.Categorical:
@@ -97,8 +105,9 @@ def read_classes(lefts: Mapping[LeftSide, bool], columns: Columns) -> tuple[Left
         if lefts[left] and not values.ordered:
             name, shown = left.variables[0], ", ".join(f'"{level}"' for level in values.categories[:6])
             raise StudyError(
-                f"The values of {name} have no declared order, and the alphabet's would be a guess. List them "
-                f"from low to high, as in ordered({name}, levels = c({shown})), or use family = 'multinomial'."
+                f"The values of {name} have no declared order, and the alphabet's would be a guess. List "
+                f"them from low to high, as in ordered({name}, levels = c({shown})); or use family = "
+                "'multinomial'."
             )
     first = max(lefts, key=lambda left: (lefts[left], found[left].ordered))
     values = found[first]

@@ -40,7 +40,7 @@ def make_response(
             raise StudyError(f"{key!r} is for the {owner} family, which no candidate has. {way_out}.")
     kinds = {family.response_kind for family in families.values()}
     if len(kinds) > 1 and kinds & {"classes", "survival"}:
-        names = listing(dict.fromkeys(family.name for family in families.values()))
+        names = listing(sorted({family.name for family in families.values()}))
         raise StudyError(
             f"The candidates' families ({names}) predict different things, so their errors cannot be "
             "compared. Set 'family', or run a study for each."

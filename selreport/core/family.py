@@ -15,6 +15,8 @@ from selreport.record.model import Ratio
 from selreport.study import Options
 from selreport.study.options import FamilyName, LinkName, LossName
 
+Modelled = Literal["continuous", "count", "proportion", "classes", "survival"]
+
 
 @dataclass(frozen=True)
 class Family(ABC):
@@ -29,9 +31,7 @@ class Family(ABC):
     canonical: ClassVar[LinkName | None] = None
     ratios: ClassVar[dict[LinkName, Ratio]] = {"log": "ratio of means"}  # what exp(coefficient) is
 
-    response_kind: ClassVar[Literal["continuous", "count", "proportion", "classes", "survival"]] = (
-        "continuous"
-    )
+    response_kind: ClassVar[Modelled] = "continuous"
     support: ClassVar[str] = ""  # the values that it needs and the way out, for a refusal
     mean_range: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     # Only likelihoods of one kind can be ranked together. "mixed" is a density with a probability at zero.
@@ -62,7 +62,7 @@ class Family(ABC):
 
     @property
     def models_probability(self) -> bool:
-        return self.response_kind in ("proportion", "survival")
+        return self.response_kind in ("proportion", "classes", "survival")
 
     @property
     def theta(self) -> float | None:
@@ -77,6 +77,13 @@ class Family(ABC):
     def combine(self, etas: Sequence[Floats]) -> Floats:
         """The prediction, from the linear predictors of a record."""
         return self.link.mean(etas[0])
+
+    def ratio_scale(self, etas: Sequence[Floats], place: int) -> tuple[Floats, list[Floats]]:
+        """The scale on which differences are the logs of its `ratios`, and its slope in each predictor.
+
+        `place` is the class in question, if there are classes.
+        """
+        return etas[0], [np.full(len(eta), float(not own)) for own, eta in enumerate(etas)]
 
     def with_shape(self, shape: Floats | float) -> Self:
         return self

@@ -118,6 +118,7 @@ def uncertainty_of_scores(
     if sample.groups is None and sample.times is None and sample.sampling is None and not robust:
         return classical
     kind: Errors
+    filling: Floats
     (scores, residuals), df = rows(), np.inf
     if sample.groups is not None:
         sums = _summed(scores, units := sample.groups.codes)

@@ -54,11 +54,14 @@ _METRICS = {
 }
 
 # Here both have a last axis of classes, and `y` has one 1 along it.
+CLASS_BRIER = Metric(
+    "brier", "Brier score", lambda y, shares: 1 + _by_class(shares - 2 * y, shares), ceiling=2
+)
 _OF_CLASSES = {
     metric.name: metric
     for metric in (
         Metric("log_loss", "log loss", lambda y, shares: -_by_class(y, np.log(np.maximum(shares, _EDGE)))),
-        Metric("brier", "Brier score", lambda y, shares: 1 + _by_class(shares - 2 * y, shares), ceiling=2),
+        CLASS_BRIER,
         Metric(
             "error_rate",
             "error rate",

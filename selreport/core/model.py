@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -106,6 +106,17 @@ class FittedModel(ABC):
         return None
 
     @property
+    def has_distribution(self) -> bool:
+        """Whether its `residuals` are the outcome's own, from a mean and a distribution function."""
+        return self.family.joint is None
+
+    def of_class(self, place: int) -> Self:
+        """Of a model of classes: its prediction of this one against the rest, which is a mean."""
+        outcome = replace(self.outcome, y=self.outcome.y[:, place])
+        step = replace(self.step, fitted=self.step.fitted[:, place])
+        return replace(self, outcome=outcome, step=step, eta=self.eta[:, place])
+
+    @property
     def all_residuals(self) -> list[Residuals]:
         """Of each linear predictor to which a term could be added; `residuals` are the first's."""
         return [self.residuals] if self.residuals else []
@@ -123,6 +134,12 @@ class FittedModel(ABC):
         """About the deviance of the fit without each row in turn."""
         deviances = self.outcome.deviance(self.eta)
         return deviances.sum() - deviances
+
+    def pulls(self, loadings: Floats) -> Floats:
+        """About how far each row moves an estimate, which has these loadings on its uncertainty's basis."""
+        own = self.residuals
+        assert own
+        return own.matrix @ loadings * own.working / own.one_minus_leverage
 
     def in_family(self, family: Family) -> "FittedModel | None":
         """The same terms, fitted with another family or link."""

@@ -97,9 +97,9 @@ class Outcome:
     @cached_property
     def saturated(self) -> Floats:
         """The part of each row's greatest log-likelihood that is free of dispersion and shape."""
-        constant = self.family.constant(self.y, self.weights)
         if self.levels:
-            return constant[:, 0]
+            return np.zeros(len(self.y))
+        constant = self.family.constant(self.y, self.weights)
         if self.scale is None:
             return constant
         # The Jacobian turns a density of the transform into a density of the response.

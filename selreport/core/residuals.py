@@ -153,3 +153,4 @@ class ScoreResiduals(Residuals):
         self.rows, self.rank = basis.design.n_rows, self.basis.rank
         self.df = self.rows - self.rank
         self.pearson, self.deviances = score / self.root, np.maximum(deviances, 0)
+        self.overdispersion = 1.0

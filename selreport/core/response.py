@@ -1,7 +1,7 @@
 """The response on which all candidates are scored. Each kind knows its own facts."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -62,6 +62,15 @@ class Response:
         return ()
 
     @property
+    def leading(self) -> int:
+        """The place among them of the one that a report speaks of first."""
+        return self.levels.index(self.event) if self.event in self.levels else 0
+
+    def each_class(self) -> list["Response"]:
+        """Each class against the rest; itself if it has none."""
+        return [self]
+
+    @property
     def strata(self) -> Floats:
         """What to spread evenly over folds and test sets."""
         return np.zeros(len(self.y))
@@ -85,6 +94,15 @@ class Response:
     def calibration_family(self, fitted: Family) -> Family:
         """The family on whose link a calibration slope is measured."""
         return fitted
+
+    @property
+    def precisions(self) -> Floats:
+        """What divides each row's variance: its trials, or its weight as in R."""
+        return self.weights if self.sampling is None else self.weights / self.sampling
+
+    def scored_apart(self, rows: Mask) -> Self:
+        """With whatever the scoring of these rows learns, learned from them alone."""
+        return self
 
     def table(self, rows: Ints, predicted: Floats) -> dict[str, Any]:
         """The columns in which users get these rows' outcomes and predictions."""
@@ -137,7 +155,7 @@ class Proportion(Response):
 
     @property
     def _trials(self) -> Floats | float:
-        return self.weights if self.sampling is None else self.weights / self.sampling
+        return self.precisions
 
     def events(self, rows: Mask | bool = True) -> float:
         return min(float(np.sum(self._trials * share * rows)) for share in (self.y, 1 - self.y))

@@ -1,7 +1,7 @@
 """A time to an event, scored by whether the event came by the horizon."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,9 @@ class Survival(Binary):
     def counted(self) -> Floats:
         return self.follow_up[:, 1]
 
+    def residuals(self, predicted: Floats) -> Floats:
+        return (self.y - predicted) * (self.weights > 0)
+
     @property
     def strata(self) -> Floats:
         return 2 * self.y + (self.weights == 0)
@@ -53,6 +56,17 @@ class Survival(Binary):
         return np.where(
             times < self.horizon, np.where(status == 1, 1, np.nan), status * (times <= self.horizon)
         )
+
+    @property
+    def precisions(self) -> Floats:
+        return self.case_weights if self.sampling is None else self.case_weights / self.sampling
+
+    def scored_apart(self, rows: Mask) -> Self:
+        """A test set may have been followed for longer, or shorter, than the rest."""
+        weights, name = self.weights.copy(), f"the test set's {self.name}"
+        standing_in = by_horizon(self.follow_up[rows], self.case_weights[rows], self.horizon, name)[1]
+        weights[rows] = self.case_weights[rows] * standing_in
+        return replace(self, weights=weights)
 
     def table(self, rows: Ints, predicted: Floats) -> dict[str, Any]:
         """`observed` is NaN in a row that was censored before the horizon."""

@@ -8,10 +8,10 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, stream, thinned
-from selreport.core import FittedModel, Residuals, Sample
+from selreport.core import FittedModel, Residuals, Response, Sample
 from selreport.core.metrics import roc_curve
 from selreport.record.charts import Band, Charts, Influence, Points
-from selreport.validation import CVResults, Units
+from selreport.validation import CVResults, HeldOut, Units
 
 MOST_POINTS = 600
 # Steps of the grid. A chart is 190 points wide and 100 high; a dot takes 2, and a line 1.
@@ -20,19 +20,27 @@ ACROSS, UP, LINE = 100, 50, 200
 
 def chart_points(
     model: FittedModel,
+    response: Response,
+    held_out: HeldOut,
     results: CVResults,
     shortlist: list[int],
     sample: Sample,
 ) -> Charts:
     """The points of every chart. `shortlist` starts with the model's own entry."""
-    response, residuals, held_out = results.response, model.residuals, results.held_out(shortlist[0])
-    scored, units = held_out.scored, held_out.units.take(held_out.scored)
+    residuals = model.residuals if model.has_distribution else None
+    scored = held_out.weights > 0
+    units = held_out.units.take(scored)
     y, predicted, weights = response.y[scored], held_out.mean[scored], response.weights[scored]
     values: Floats
+    shares: Floats
     if residuals is None:
         name, fitted = "out-of-fold residual, standardised", predicted
         values = (y - predicted) / np.sqrt(model.outcome.variance_at(held_out.mean)[scored])
-        values, residual_units, shares = values / (values.std() or 1), units, model.outcome.shares[scored]
+        values, residual_units, shares = (
+            values / (values.std() or 1),
+            units,
+            (weights / model.outcome.precisions[scored]),
+        )
     else:
         fitted, residual_units, shares = residuals.mean, held_out.units, residuals.outcome.shares
         quantile = not (response.is_binary or model.family.normal_errors)
@@ -52,7 +60,7 @@ def chart_points(
         quantiles=None if binary else _quantiles(values),
         errors=None if binary else _histogram(y - predicted),
         roc=_roc(y, held_out.predicted[0, scored], weights) if has_pairs else None,
-        influence=residuals and _influence(residuals, sample),
+        influence=model.residuals and _influence(model.residuals, sample),
     )
 
 

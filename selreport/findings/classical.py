@@ -21,7 +21,7 @@ def classical_statistics(model: FittedModel, sample: Sample) -> dict[str, float 
     found = {"max_cooks": residuals.cooks.max(), "max_leverage": residuals.leverage.max()}
     if residuals.family.least_squares:
         found = _least_squares(residuals, sample) | found
-    else:
+    elif model.has_distribution:
         found |= {"deviance": residuals.deviances.sum(), "pearson_dispersion": residuals.pearson_dispersion}
     statistics: dict[str, float | dict[str, float]] = {
         name: number for name, value in found.items() if (number := finite(value)) is not None

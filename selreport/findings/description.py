@@ -24,7 +24,12 @@ Strata = list[tuple[Stratum, Mask]]
 def describe_data(model: FittedModel, response: Response, sample: Sample, by: str | None) -> Description:
     """Split by the column `by`, or else by a binary outcome. Counts of rows are never weighted."""
     outcome: Column = response.y
-    if response.event is not None:
+    if response.levels:
+        outcome, by = (
+            pd.Categorical.from_codes(response.y.argmax(axis=1), pd.Index(response.levels)),
+            by or response.name,
+        )
+    elif response.event is not None:
         outcome = pd.Categorical.from_codes(response.y.astype(int), _outcome_levels(model, response, sample))
         by = by or response.name
     left, shown = model.formula.response, response.name

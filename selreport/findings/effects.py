@@ -1,6 +1,6 @@
 """What each variable does to the predicted mean, through its splines, transforms and interactions."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal
@@ -11,16 +11,17 @@ import pandas as pd
 from selreport.arrays import Floats, finite, stream
 from selreport.core import FittedModel, Uncertainty, critical
 from selreport.core.basis import column_sds
-from selreport.core.inference import wald_p
 from selreport.data import Column, Columns, clock, level_name
+from selreport.findings.joint_scenarios import make_scenarios
 from selreport.findings.learning import variance_metric
 from selreport.findings.prepared import factors_of, present, sole_call
 from selreport.findings.scenarios import MOST_ROWS, Average, Scenarios, pooled_averages
+from selreport.findings.term_tests import term_tests
 from selreport.formula.binning import OTHER
 from selreport.formula.gaps import GAP
 from selreport.formula.values import State
 from selreport.numbers import span
-from selreport.record.effects import Curve, Effect, Effects, EffectSize, Subgroup, TermTest
+from selreport.record.effects import Curve, Effect, Effects, EffectSize, Subgroup
 from selreport.record.model import Ratio
 from selreport.validation import Validator
 
@@ -48,7 +49,7 @@ class Contrasts:
         self.fitted = model  # whose rows say which effects are determined
         scenarios = sum(len(values) for values, _ in self.values.values())
         rows = np.clip(MOST_CELLS // max(1, scenarios * len(model.design.columns)), CURVE_ROWS, MOST_ROWS)
-        self.scenarios = Scenarios(model, np.asarray(model.coefficients), validator, int(rows))
+        self.scenarios = make_scenarios(model, validator, int(rows))
         settings = {name: values for name, (values, _) in self.values.items()}
         self.averages = pooled_averages(self.scenarios, validator, errors, lambda one: one.averages(settings))
 
@@ -92,7 +93,7 @@ class Contrasts:
         value, error, reach = with_gradient[0], np.nan, np.nan
         if self.errors and name not in self.model.formula.weighed:
             error, df = self.errors.of_estimate(
-                *np.split(with_gradient[1:], [len(self.model.design.columns)])
+                *np.split(with_gradient[1:], [len(self.scenarios.coefficients)])
             )
             reach = critical(df) * error
         return EffectSize(
@@ -100,7 +101,7 @@ class Contrasts:
         )
 
     def _ratio(self, name: str, start: Average, end: Average) -> EffectSize | None:
-        if self.ratio is None:
+        if self.ratio is None or name in self.scenarios.without_ratio:
             return None
         logs = self.estimate(name, (end.eta - start.eta) / self.ratio[1])
         if not abs(logs.estimate) < 300:
@@ -127,11 +128,12 @@ class Contrasts:
 def describe_effects(model: FittedModel, validator: Validator, errors: Uncertainty | None) -> Effects | None:
     if model.coefficients is None:
         return None
-    design, sizes = model.design, np.abs(np.nan_to_num(model.coefficients)) * column_sds(model.design)
-    strength = dict.fromkeys((name for term in design.terms for name in term.variables), 0.0)
-    for term in design.terms:
-        for name in term.variables:
-            strength[name] += sizes[term.columns].sum()
+    strength: dict[str, float] = defaultdict(float)
+    for one in model.linear_predictors:
+        sizes = np.abs(np.nan_to_num(model.coefficients[one.places])) * column_sds(one.design)
+        for term in one.design.terms:
+            for name in term.variables:
+                strength[name] += sizes[term.columns].sum()
     strongest = set(sorted(model.predictors, key=lambda name: (-strength[name], name))[:MOST_VARIABLES])
     values = {name: compared_values(model, name, validator) for name in strength if name in strongest}
     contrasts = Contrasts(model, validator, errors, values)
@@ -148,7 +150,7 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
         subgroups=list(_subgroups(contrasts, list(importance))),
         curves=curves[:MOST_CURVES],
         curves_left_out=len(curves[MOST_CURVES:]),
-        tests=list(_term_tests(model, errors.centre(model.coefficients), errors)) if errors else [],
+        tests=list(term_tests(model, errors.centre(model.coefficients), errors)) if errors else [],
         rows=len(contrasts.scenarios.rows),
     )
 
@@ -240,7 +242,7 @@ def _importance(contrasts: Contrasts) -> dict[str, float]:
     metric = variance_metric(response)
     rng = stream(contrasts.validator.candidates.options.seed, "importance")
     orders = [rng.permutation(len(y)) for _ in range(min(20, -(-SHUFFLED_ROWS // len(y))))]
-    fitted = scenarios.mean(scenarios.eta)
+    fitted = scenarios.fitted
     own, rises = float(weights @ metric.of(y, fitted)), {}
     for name in contrasts.values:
         # A shuffled row can hold a combination for which a transform has no value. It then stays as it was.
@@ -290,7 +292,7 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
         for name in term.variables
         if sum(name in one.variables for one in term.factors) > 1
     }
-    leading = set(variables[:1]) if validator.response.is_probability else set()
+    leading = set(variables[:1]) if model.family.models_probability else set()
     grids: dict[str, Column] = {}
     for name in variables:
         if (
@@ -307,7 +309,7 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
                     grids[name] = np.unique([grid[0], *cuts, *np.nextafter(cuts, np.inf), grid[-1]])  # steps
     if not grids:
         return []
-    curves, scenarios = [], Scenarios(model, contrasts.scenarios.coefficients, validator, CURVE_ROWS)
+    curves, scenarios = [], make_scenarios(model, validator, CURVE_ROWS)
     found = pooled_averages(scenarios, validator, contrasts.errors, lambda one: one.averages(grids))
     for name, averages in found.items():
         x = np.asarray(grids[name])
@@ -320,38 +322,3 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
             low, high = ends.clip(*model.family.mean_range).T.tolist()
             curves.append(Curve(variable=name, x=x.tolist(), y=means.tolist(), low=low, high=high))
     return curves
-
-
-def _term_tests(model: FittedModel, coefficients: Floats, errors: Uncertainty) -> Iterator[TermTest]:
-    terms, design_columns = model.design.terms, np.arange(len(model.design.columns))
-    owners: list[list[int]] = [[place] for place in range(len(terms))]
-    parsed = [term.factors for term in model.design.formula.terms]
-    mains = [(own[0].variables, place) for place, own in enumerate(parsed) if len(own) == 1]
-    forms = Counter(variables for variables, _ in mains)
-    sole = {variables: place for variables, place in mains if forms[variables] == 1}
-    for place, term in enumerate(terms):
-        # A variable may interact in another form: g as lump(g), or ns(x, 3) as x.
-        recast = {sole[one.variables] for one in parsed[place] if one.variables in sole} - {place}
-        for margin in recast.union(term.margins):
-            owners[margin].append(place)
-    for term, members in list(zip(terms, owners, strict=True))[:MOST_VARIABLES]:
-        tested = np.isin(
-            errors.columns, np.concatenate([design_columns[terms[one].columns] for one in members])
-        )
-        if not (df := int(tested.sum())):
-            continue
-        # In orthonormal axes, neither units nor collinearity can make the covariance look singular.
-        axes, factor = np.linalg.qr(errors.transform[tested].T)
-        values = np.linalg.solve(factor.T, coefficients[errors.columns[tested]])
-        covariance, freedom = errors.jointly(axes)
-        variances, directions = np.linalg.eigh(covariance)
-        wald = np.sum((values @ directions) ** 2 / variances)
-        df += int(model.design.prefitted[errors.columns[tested]].sum())
-        p = wald_p(wald, df, errors, freedom) if variances[0] > 1e-10 * variances[-1] else None
-        yield TermTest(
-            term=term.name,
-            variables=list(term.variables),
-            df=df,
-            p_value=finite(p),
-            with_interactions=len(members) > 1,
-        )

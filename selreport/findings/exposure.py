@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from selreport.arrays import Floats, finite, sums_by
+from selreport.arrays import finite, sums_by
 from selreport.core import FittedModel
 from selreport.errors import SelreportError, StudyError
 from selreport.findings.effects import Contrasts, compared_values
@@ -94,7 +94,7 @@ def _largest_shifts(own: Contrasts, variable: str) -> Iterator[tuple[float | Non
             yield None, None
             continue
         loadings = (end.mean - start.mean)[1:][errors.columns] @ errors.transform
-        shifts: Floats = -(residuals.matrix @ loadings) * residuals.working / residuals.one_minus_leverage
+        shifts = -own.model.pulls(loadings)
         if sample.groups is not None:
             shifts = sums_by(sample.groups.codes.astype(np.intp), shifts)
         unit = int(np.abs(shifts).astype(np.float32).argmax())

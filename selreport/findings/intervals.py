@@ -29,7 +29,9 @@ def describe_intervals(
     response: Response,
     held_out: HeldOut,
     sample: Sample,
-) -> Intervals:
+) -> Intervals | None:
+    if model.family.joint:
+        return None
     spread = _spread(model, chosen, errors, response, held_out, sample.filled(model.predictors))
     uneven = isinstance(spread, Spread) and any(ramp.chi_square > CLEARLY for ramp in spread.ramps)
     return Intervals(

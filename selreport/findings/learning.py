@@ -6,7 +6,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Mask, stream, thinned, true_counts
 from selreport.core import Learner, Resamples, Response, Sample
-from selreport.core.metrics import BRIER, SQUARED_ERROR, Metric
+from selreport.core.metrics import BRIER, CLASS_BRIER, SQUARED_ERROR, Metric
 from selreport.core.resamples import FEWEST_TRAINING_ROWS
 from selreport.findings.perturbation import SUBSAMPLE
 from selreport.record.findings import LearningPoint, VariancePoint
@@ -73,6 +73,8 @@ def variance_metric(response: Response) -> Metric:
     """The study's metric if it splits into a variance and a rest, else squared error."""
     if response.metric.scores_mean:
         return response.metric
+    if response.levels:
+        return CLASS_BRIER
     return BRIER if response.is_probability else SQUARED_ERROR
 
 
@@ -97,7 +99,7 @@ def variance_by_complexity(
     for index in shown:
         entry = results.entries[index]
         refits = predicted[entry.candidate][entry.step]
-        refits = refits[np.isfinite(refits).all(axis=1)]
+        refits = refits[np.isfinite(refits).reshape(len(refits), -1).all(axis=1)]
         if len(refits) < 3:
             continue
         centre = refits.mean(axis=0)
@@ -115,7 +117,8 @@ def variance_by_complexity(
 def _predictions(probe: Mask, inputs: RefitInputs, name: str, kept: Mask) -> Floats:
     """Steps x draws x probed rows."""
     runs = inputs.learners[name].refit(Resamples(kept, np.broadcast_to(probe, kept.shape)))
-    return np.hstack([run.predicted for run in runs]).reshape(-1, len(kept), probe.sum())
+    predicted = np.hstack([run.predicted for run in runs])
+    return predicted.reshape(-1, len(kept), probe.sum(), *inputs.response.prediction_shape)
 
 
 def ordinary_folds(results: CVResults, sample: Sample, options: Options) -> Resamples:

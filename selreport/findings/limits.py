@@ -112,7 +112,7 @@ def _monitoring(model: FittedModel, response: Response, held_out: HeldOut, optio
         batch *= int(min(100, np.ceil(0.1 / min(response.mean(response.y), response.mean(1 - response.y)))))
     weights, units = response.weights[scored], held_out.units.take(scored)
     # Later batches come from the population, however these rows were drawn from it.
-    shares, precisions = model.outcome.shares[scored], model.outcome.precisions[scored]
+    shares, precisions = model.outcome.shares[scored], weights / model.outcome.shares[scored]
     drawn = stream(options.seed, "monitoring").choice(
         len(weights),
         (max(500, 300_000 // batch), batch),
@@ -127,7 +127,8 @@ def _monitoring(model: FittedModel, response: Response, held_out: HeldOut, optio
         return centre, (means - centre) * widening
 
     loss, loss_spread = deviations(held_out.row_losses[scored])
-    bias, bias_spread = deviations((response.y - held_out.mean)[scored])
+    misses = response.y - held_out.mean
+    bias, bias_spread = deviations((misses[:, response.leading] if response.levels else misses)[scored])
     return Monitoring(
         batch=batch,
         loss_limit=loss + np.quantile(loss_spread, 0.99),
@@ -138,7 +139,7 @@ def _monitoring(model: FittedModel, response: Response, held_out: HeldOut, optio
 def absolute_errors(
     response: Response, held_out: HeldOut
 ) -> dict[Literal["median", "p90", "p99"], float] | None:
-    if response.is_binary:
+    if response.is_binary or response.levels:
         return None
     sizes, levels = np.abs(response.y - held_out.predicted)[:, held_out.scored], [0.5, 0.9, 0.99]
     if response.sampling is None:

@@ -40,9 +40,7 @@ class Scenarios:
         design, outcome, sample = model.design, model.outcome, validator.sample
         self.model, self.coefficients = model, np.nan_to_num(coefficients)
         self.functions = validator.candidates.options.functions
-        self.rows: Ints = np.arange(len(sample))
-        if len(sample) > most_rows:
-            self.rows = np.sort(stream(0, "scenarios").choice(len(sample), most_rows, replace=False))
+        self.rows = averaged_rows(len(sample), most_rows)
         self.columns = {name: sample.columns[name] for name in model.formula.variables}
         self.matrix = design.matrix(self.rows)
         self.eta, self.offset = model.eta[self.rows], model.offset[self.rows]
@@ -57,6 +55,8 @@ class Scenarios:
         )
         self.mean = _mean_of(outcome, model.eta)
         self.original = _mean_of(replace(outcome, scale=scale), model.eta) if self.transformed else self.mean
+        self.fitted = self.mean(self.eta)
+        self.without_ratio: set[str] = set()  # variables that act beside the linear predictor
 
         self.places: dict[str, list[int]] = defaultdict(list)  # the design columns of each variable
         self.interacting = {name for offset in model.formula.offsets for name in offset.variables}
@@ -126,6 +126,14 @@ class Scenarios:
         mean = through(self.mean, self.model.outcome.scale is not None)
         original = through(self.original, True) if self.transformed else mean
         return Average(average(eta, self.weights, self.centre.copy()), mean, original)
+
+
+def averaged_rows(count: int, most: int) -> Ints:
+    return (
+        np.sort(stream(0, "scenarios").choice(count, most, replace=False))
+        if count > most
+        else np.arange(count)
+    )
 
 
 def pooled_averages(

@@ -1,6 +1,7 @@
 """Scoring the sealed test set, once, after the choice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from selreport.findings.agreement import Agreement
 from selreport.findings.features import levels_of
 from selreport.formula import Designs
 from selreport.models import make_learner
+from selreport.models.joint.learner import predict_beyond
 from selreport.record.findings import ExpectedError, SealedTest
 from selreport.study import Candidate, Model
 from selreport.validation import CVResults, UnitLosses, Units, Validator
@@ -29,8 +31,13 @@ class TestScores:
     result: SealedTest
     sealed: SealedRows
     losses: UnitLosses  # the model's, then the baseline's
-    agreement: Agreement
+    agreement: Agreement  # of the leading class, if there are classes
     spread: float  # the standard error of its loss less the expected one
+    table: dict[str, Any]  # its outcomes and predictions, as users get them
+    agreements: list[Agreement]  # of each class
+
+    def of_class(self, place: int) -> "TestScores":
+        return replace(self, agreement=self.agreements[place])
 
     @property
     def lead(self) -> float:
@@ -46,7 +53,6 @@ class TestScores:
 def score_sealed(
     results: CVResults,
     index: int,
-    null: FittedModel,
     validator: Validator,
     sealed: SealedRows,
     expected: ExpectedError,
@@ -55,7 +61,8 @@ def score_sealed(
     model, name, fitted_rows = results.model(index), results.name(index), len(validator.sample)
     joined = Validator.on(validator.candidates, join(validator.sample, sealed.sample), validator.workers)
     response, designs, test = joined.response, joined.designs, np.arange(len(joined.sample)) >= fitted_rows
-    if (response.kind, response.event) != (results.response.kind, results.response.event):
+    study = results.response
+    if (response.kind, response.levels or response.event) != (study.kind, study.levels or study.event):
         raise DataError(
             f"The test set holds values of {response.name} of another kind than the data. Check both tables."
         )
@@ -63,12 +70,11 @@ def score_sealed(
         designs = Designs(joined.sample.columns, joined.sample.rows, np.asarray(response.tallied()) * ~test)
     try:
         new_levels, new_rows = _new_levels(model, designs, test)
-        predicted = _predict(
-            results.learner(index).pinned(results.entries[index].step), model, null, designs, test
-        )
+        predicted = _predict(results.learner(index).pinned(results.entries[index].step), model, designs, test)
     except FitError as error:
         raise DataError(f"The test set cannot be scored with {name!r}: {str(error).rstrip('.')}.") from None
-    y, weights, losses = response.y[test], response.weights[test], response.losses(predicted, test)
+    response = response.scored_apart(test)
+    weights, losses = response.weights[test], response.losses(predicted, test)
     if not (np.abs(losses) < LARGEST_LOSS).all():
         raise DataError(f"{name!r} has no finite error on the test set. Look for extreme values there.")
 
@@ -81,61 +87,79 @@ def score_sealed(
     spread = float(np.hypot(own, (expected.high - expected.low) / 4))
     # What happened at a few sites or in a few periods is a fact about the model, not their scatter.
     if units.kind == "time block" or units.count < FEWEST_UNITS:
-        units = Units.rows(len(y))
-    precisions = weights if response.sampling is None else weights / response.sampling[test]
-    offset = designs.build(null.formula).offset_or_zeros[test] * (model.outcome.scale is None)
+        units = Units.rows(len(weights))
+    precisions = response.precisions[test]
+    offset = designs.build(model.formula.without_predictors()).offset_or_zeros[test] * (
+        model.outcome.scale is None
+    )
     variance = model.outcome.variance_at(predicted[0], precisions)
-    family = response.calibration_family(model.family)
-    agreement = Agreement(family, y, predicted[0], offset, weights, variance, units, len(test) / fitted_rows)
+    means, variances = (np.atleast_2d(one.T) for one in (predicted[0], variance))
+    agreements = [
+        Agreement(
+            one.calibration_family(model.family),
+            one.y[test],
+            mean,
+            offset,
+            weights,
+            its,
+            units,
+            len(test) / fitted_rows,
+        )
+        for one, mean, its in zip(response.each_class(), means, variances, strict=True)
+    ]
+    agreement = agreements[study.leading]
+    y, mean = agreement.y, agreement.predicted
     result = SealedTest(
         rows=int(test.sum()),
         drawn=sealed.drawn,
         loss=found,
         baseline=summed.means[1],
-        auc=auc(y, predicted[0], weights) if response.is_probability and 0 < y.mean() < 1 else None,
+        auc=auc(y, mean, weights) if response.is_probability and 0 < y.mean() < 1 else None,
         versus_expected=versus(found.estimate - expected.estimate, spread, expected.estimate),
         observed=np.average(y, weights=weights),
-        predicted=np.average(predicted[0], weights=weights),
+        predicted=np.average(mean, weights=weights),
         slope=agreement.slope[0] if agreement.slope else None,
         new_levels=new_levels,
         new_level_rows=new_rows,
     )
-    return TestScores(result, sealed, UnitLosses.of(losses, weights, units), agreement, spread)
+    table = response.table(np.flatnonzero(test), predicted[0])
+    return TestScores(
+        result, sealed, UnitLosses.of(losses, weights, units), agreement, spread, table, agreements
+    )
 
 
 def _new_levels(model: FittedModel, designs: Designs, test: Mask) -> tuple[dict[str, list[str]], int]:
     """The levels that only the test set has, by factor, and the rows that have one."""
     design, found, rows = model.design, {}, np.zeros(len(test), dtype=bool)
-    factors = {factor.key: factor for term in design.formula.terms for factor in term.factors}
+    factors = {factor.key: factor for factor in design.formula.expressions}
+    known = design.blueprint.levels | (design.second.blueprint.levels if design.second else {})
     for key, factor in factors.items():
         # Learned levels have a place for any new value.
-        if (
-            key in design.blueprint.levels
-            and not factor.learns
-            and set(factor.variables) <= set(model.step.variables)
-        ):
+        if key in known and not factor.learns and set(factor.variables) <= set(model.step.variables):
             levels = levels_of(designs, design.formula, factor)
-            if (new := ~levels.isin(design.blueprint.levels[key])).any():
+            if (new := ~levels.isin(known[key])).any():
                 found[factor.name] = levels[new].unique().tolist()[:MOST_NAMED]
                 rows |= new
             if 2 * new.sum() > test.sum():
                 raise DataError(
                     f"In {new.sum():,} of the {test.sum():,} test rows, {factor.name} has a level that the "
                     f"model never saw ({listing(found[factor.name])}); it was fitted to "
-                    f"{listing(design.blueprint.levels[key])}. Spell the levels the same way in both, or "
+                    f"{listing(known[key])}. Spell the levels the same way in both, or "
                     "leave the term out."
                 )
     return found, int(rows.sum())
 
 
-def _predict(spec: Candidate, model: FittedModel, null: FittedModel, designs: Designs, test: Mask) -> Floats:
+def _predict(spec: Candidate, model: FittedModel, designs: Designs, test: Mask) -> Floats:
     """The model's predictions, then the baseline's."""
-    own = model.outcome
+    own, bare = model.outcome, model.formula.without_predictors()
+    if own.family.joint:
+        return np.array([predict_beyond(designs.build(terms), own) for terms in (model.formula, bare)])
     # A learner starts from a fit to all its rows, so the test rows stand in it with a neutral outcome.
     y, weights = (np.append(column, np.full(test.sum(), column.mean())) for column in (own.y, own.weights))
     outcome, split = Outcome(own.family, y, weights, own.scale), Resamples(~test[None], test[None])
     learners = (
         make_learner(kind, designs, designs.build(terms), outcome)
-        for kind, terms in ((spec, model.formula), (Model(formula=null.formula.text), null.formula))
+        for kind, terms in ((spec, model.formula), (Model(formula=bare.text), bare))
     )
     return np.array([next(learner.refit(split)).predicted[0] for learner in learners])

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from selreport.arrays import Floats, Mask
 from selreport.core import FittedModel
 
@@ -27,7 +29,7 @@ class Likeness:
 
     def differs(self, fitted: Floats, rows: Mask | slice = slice(None)) -> bool:
         outcome, own = self.model.outcome, self.model.step.fitted
-        weights = (outcome.shares / outcome.variance_at(own))[rows]
+        weights = (outcome.shares / outcome.variance_at(own).T).T[rows]
         others = self.y[rows], self.null.step.fitted[rows], fitted
-        noise, signal, difference = (float(weights @ (other - own[rows]) ** 2) for other in others)
+        noise, signal, difference = (float(np.vdot(weights, (other - own[rows]) ** 2)) for other in others)
         return difference / yardstick(noise, signal + difference) >= MATERIAL

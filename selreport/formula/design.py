@@ -251,7 +251,7 @@ class Designs:
             Refiller(refilled, filled, self.filler, self._evaluator, self._blocks)
             if self.filler and refilled
             else None,
-            formula.second and self.build(formula.second),
+            self.build(formula.second) if formula.second else None,
         )
 
     def _reads_fills(self, factor: Expression) -> bool:

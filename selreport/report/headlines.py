@@ -27,7 +27,7 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
         in_percent &= all(one.ratio for one in compared if one and one.change)
         # The other variables are adjusted for, and their own effects may well be confounded.
         by_variable = {exposure.variable: by_variable.get(exposure.variable, [])}
-    probability = results.response.kind in ("binary", "proportion")
+    probability = results.response.kind in ("binary", "proportion", "classes", "survival")
     unit = "percent" if in_percent else "points" if probability else "outcome"
     case = partial(_case, effects=effects, unit=unit)
 

@@ -86,7 +86,7 @@ class Options(ReadingOptions):
 
     family: FamilyName | None = Field(
         None,
-        description="The response's distribution: binomial for two values, multinomial for more words, else gaussian.",
+        description="The response's distribution: gaussian, unless it has two values or classes.",
     )
     link: LinkName | None = Field(None, description="The link function, if not the family's usual one.")
     power: float | None = Field(

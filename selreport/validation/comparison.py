@@ -59,6 +59,8 @@ def run_comparison(
             require_imputable(candidates, sample)
         likelihood = defending and options.deciding_rule in CRITERIA
         validator = Validator.on(candidates, sample, workers)
+        if joint := next((family.name for family in validator.families.values() if family.joint), None):
+            _refuse_beside(joint, validator)
         if options.threshold is not None and not validator.response.is_probability:
             raise StudyError(
                 f"'threshold' is a cut-off on a probability, and {validator.response.name} is not modelled "
@@ -74,6 +76,18 @@ def run_comparison(
             )
             return replace(summary, benchmark_runs=run_benchmarks(validator, results))
         candidates = rest
+
+
+def _refuse_beside(family: str, validator: Validator) -> None:
+    """Refuses what a joint family does not go with."""
+    candidates = validator.candidates
+    if candidates.options.impute:
+        raise StudyError(
+            f"'impute' is not available for the {family} family. Drop the option, and let is.na(), addNA() "
+            "or bin() keep the gaps."
+        )
+    if candidates.benchmarks and validator.response.kind != "count":
+        raise StudyError(f"Benchmarks are not available for the {family} family. Leave them out.")
 
 
 def _refusal_for_rows(candidates: CandidateSet, rows: TableRows) -> str | None:

@@ -53,6 +53,14 @@ class HeldOut:
         """Each row's prediction, averaged over repeats."""
         return self.predicted.mean(axis=0)
 
+    def of_class(self, place: int, response: Response) -> "HeldOut":
+        """`response` is that class against the rest."""
+        predicted = self.predicted[..., place]
+        losses = np.where(self.scored, response.losses(predicted).mean(axis=0), 0)
+        return HeldOut(
+            self.splits, self.weights, predicted, losses, self.weights @ losses / self.weights.sum()
+        )
+
     def beside(self, row_losses: Floats, rows: Mask | bool = True) -> UnitLosses:
         """Its own losses, then these, on the rows given."""
         return UnitLosses.of(np.array([self.row_losses, row_losses]), self.weights * rows, self.units)

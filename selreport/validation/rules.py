@@ -9,7 +9,7 @@ from selreport.record.selection import Versus
 from selreport.study.options import RuleName
 from selreport.validation.units import UnitLosses
 
-CRITERIA: dict[RuleName, Callable[[Floats, Floats, Floats | int], Floats]] = {
+CRITERIA: dict[RuleName, Callable[[Floats, Floats, Floats | Ints | int], Floats]] = {
     "aic": lambda loglik, k, n: 2 * k - 2 * loglik,
     "aicc": lambda loglik, k, n: np.where(n > k + 1, 2 * k * n / (n - k - 1) - 2 * loglik, np.nan),
     "bic": lambda loglik, k, n: k * np.log(n) - 2 * loglik,
@@ -60,7 +60,7 @@ def pick_by_error(rule: RuleName, losses: UnitLosses, k: Floats) -> int:
     return lowest(np.where(sizes <= sizes.min() + 1e-9, losses.means, np.nan), k)
 
 
-def picks_by_criterion(rule: RuleName, loglik: Floats, k: Floats, rows: Floats | int) -> Ints:
+def picks_by_criterion(rule: RuleName, loglik: Floats, k: Floats, rows: Floats | Ints | int) -> Ints:
     """The pick on each of many sets of rows; `loglik` and `k` are candidates x sets."""
     values = CRITERIA[rule](loglik, k, rows)
     values[~np.isfinite(values)] = np.nan

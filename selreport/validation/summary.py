@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats
 from selreport.core import Sample
 from selreport.core.exclusions import ExclusionLog, TableRows
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, MOST_LEVERAGE
@@ -37,7 +37,7 @@ class Summary:
     index: int  # of the selected entry
     override: Override | None
     contender_checks: ContenderChecks = field(default_factory=dict)
-    tested: tuple[Floats, Floats] | None = None  # the sealed outcomes and their predictions, once scored
+    tested: dict[str, Any] | None = None  # the sealed outcomes and their predictions, once scored
     benchmark_runs: list[BenchmarkRun] = field(default_factory=list)
 
     @property
@@ -90,7 +90,7 @@ class Summary:
         shares = dict(
             zip(response.levels, np.atleast_1d(np.average(response.y, 0, response.weights)), strict=False)
         )
-        y = response.y[:, response.levels.index(str(response.event))] if shares else response.y
+        y = response.y[:, response.leading] if shares else response.y
         mean = response.mean(y)
         return ResponseSummary(
             name=response.name,

@@ -44,7 +44,7 @@ def coefficient_stability(
     columns = np.flatnonzero(readable & model.used_columns)
     if not len(columns):
         return not_assessed("none readable")
-    columns = np.sort(columns[np.argsort(-np.abs(coefficients * sds)[columns])[:_MOST_SHOWN]])
+    columns = np.sort(columns[np.argsort(-np.abs(coefficients[: len(sds)] * sds)[columns])[:_MOST_SHOWN]])
     runs = learner.refit(Resamples.to_fit(folds.train), coefficients_of=step)
     refitted = np.vstack([np.asarray(run.coefficients)[:, columns] for run in runs])
     refitted = refitted[np.isfinite(refitted).all(axis=1)]
@@ -107,6 +107,8 @@ def _remedy(model: FittedModel, column: int, held_out: HeldOut, validator: Valid
 
 def _outcome_sd(model: FittedModel) -> float:
     """The outcome's SD on the scale of the link: the signal, and the noise of a typical row."""
+    if not model.has_distribution and (own := model.residuals):
+        return float(np.sqrt(np.var(own.eta - model.offset) + 1 / own.weights.mean()))
     information = np.mean(model.outcome.weights * model.family.information(model.eta))
     dispersion = 1 if model.family.fixed_dispersion else model.outcome.deviance(model.eta).mean()
     return float(np.sqrt(np.var(model.eta - model.offset) + dispersion / information))

@@ -80,9 +80,9 @@ def _is_slight(model: FittedModel, null: FittedModel, response: Response, share:
     """Whether the gain is too small to use. For a rate, a small one can still tell high risks from low."""
     if share >= SLIGHT or model.family.link.additive:
         return share < SLIGHT
-    rarer = response.rarer(null.step.fitted)
-    spread = response.mean((model.step.fitted - null.step.fitted) ** 2 / rarer) / response.mean(rarer)
-    return np.sqrt(spread) < SLIGHT_SPREAD
+    rarer, weights = response.rarer(null.step.fitted), response.weights
+    spread = weights @ ((model.step.fitted - null.step.fitted) ** 2 / rarer) / (weights @ rarer)
+    return bool(np.sqrt(spread).max() < SLIGHT_SPREAD)
 
 
 def _shortfall(

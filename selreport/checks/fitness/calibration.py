@@ -19,6 +19,7 @@ from selreport.validation import HeldOut
     bears_on=PREDICTION,
     follows=("baseline", *FORM, "autocorrelation", "sample-size"),
     with_exposure="never",
+    each_class=True,
 )
 def calibration(
     model: FittedModel,
@@ -28,6 +29,7 @@ def calibration(
     options: Options,
     divisions: Iterator[Division],
     sample: Sample,
+    classes: int,
 ) -> Finding:
     unbiased = model.family.least_squares and not response.is_probability  # on average, by construction
     if unbiased and not (options.segments or options.time):
@@ -38,8 +40,8 @@ def calibration(
         whole.insert(0, slope_mismatch(*agreement.slope))
     parts = list(bias.by_segment([*divisions, *by_period(held_out, options, sample)], options))
     # The segments share one allowance, so that their number costs the two main tests no power.
-    tests = [replace(test, p=3 * test.p) for test in whole]
-    tests += [replace(test, p=3 * len(parts) * test.p) for test in parts]
+    tests = [replace(test, p=3 * classes * test.p) for test in whole]
+    tests += [replace(test, p=3 * classes * len(parts) * test.p) for test in parts]
     graded = [(grade(test.p, test.size, 1, large=1), test) for test in tests]
     raised = sorted((pair for pair in graded if pair[0] in RAISED), key=lambda pair: pair[1].p)
     status, test = raised[0] if raised else min(graded[: len(whole)], key=lambda pair: GRAVITY.index(pair[0]))

@@ -59,6 +59,8 @@ def _lost(formulas: Mapping[str, Formula], own: str, response: Response, rows: T
     if not lost.any():
         return finding("pass", effect=0)
     y = response.observed(formulas[own], rows.all.columns)
+    if response.levels:
+        y, response = y[:, response.leading], response.each_class()[response.leading]
     share, known = rows.counts @ lost / total, np.isfinite(y)
     unknown = rows.counts @ (lost & ~known)
     means, p, shift = _compare(response, rows, np.where(known, y, 0), kept, lost & known)

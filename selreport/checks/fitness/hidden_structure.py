@@ -88,7 +88,9 @@ def undeclared_columns(model: FittedModel, held_out: HeldOut, validator: Validat
     factors = {name for term in model.design.terms if term.categorical for name in term.variables}
     declared = {*options.roles.values(), *options.coordinates, *model.formula.response.variables}
     # Of even spread, and capped so that no outlier can sway them. NaN where a row is never held out.
-    errors = (validator.response.y - held_out.mean) / np.sqrt(model.outcome.variance_at(held_out.mean))
+    errors = validator.response.residuals(held_out.mean)
+    if not validator.response.levels:
+        errors = errors / np.sqrt(model.outcome.variance_at(held_out.mean))
     errors = errors.clip(*np.nanquantile(errors, [0.005, 0.995]))
     for name in sorted(set(table.names) - declared):
         try:

@@ -31,7 +31,8 @@ def leakage(
     shortcuts: Shortcuts,
 ) -> Finding:
     response, sample, options = validator.response, validator.sample, validator.candidates.options
-    name, strength = _strongest_predictor(model, response, sample, validator.designs)
+    each = (_strongest_predictor(model, one, sample, validator.designs) for one in response.each_class())
+    name, strength = max(each, key=lambda pair: pair[1])
     leaks = []
     if strength >= CAUTION:
         leaks.append(finding("fail" if strength >= FAIL else "caution", effect=strength, kind="predictor"))

@@ -17,7 +17,7 @@ NEW_LEVELS, FEWEST_NEW = 0.1, 5  # a share of its rows, and a count
 _TESTS = 5
 
 
-@check("test-set", with_exposure="never")
+@check("test-set", with_exposure="never", each_class=True)
 def bears_out(
     test: TestScores | None,
     model: FittedModel,
@@ -25,6 +25,7 @@ def bears_out(
     expected: ExpectedError,
     options: Options,
     table: Table,
+    classes: int,
 ) -> Finding:
     """A part is "not assessed" where its effect is large and could be chance."""
     if test is None:
@@ -33,7 +34,11 @@ def bears_out(
     segments = bias.by_segment(
         by_columns(model, options, test.sealed.table or table, test.sealed.sample), options
     )
-    parts = [_gain(test, response), *_calibration(test, bias.overall, list(segments)), _error(test, expected)]
+    parts = [
+        _gain(test, response),
+        *_calibration(test, bias.overall, list(segments), _TESTS * classes),
+        _error(test, expected),
+    ]
     if new := test.result.new_level_rows:
         many = new / test.result.rows >= NEW_LEVELS and new >= FEWEST_NEW
         parts.append(finding("caution" if many else "pass", effect=new / test.result.rows, kind="new levels"))
@@ -58,17 +63,19 @@ def _gain(test: TestScores, response: Response) -> Finding:
     )
 
 
-def _calibration(test: TestScores, overall: Mismatch, segments: list[Mismatch]) -> Iterator[Finding]:
+def _calibration(
+    test: TestScores, overall: Mismatch, segments: list[Mismatch], tests: int
+) -> Iterator[Finding]:
     if test.agreement.slope:
         # Below a slope of one half, the test set's own mean would predict it better than the model does.
         slope = slope_mismatch(*test.agreement.slope)
         fail = size_of(FAIL) if slope.effect < 1 else NEVER
-        status = grade(_TESTS * slope.p, slope.size, 1, fail, large=NEVER if test.shows_gain else fail)
-        yield finding(status, p=_TESTS * slope.p, effect=slope.effect, kind="slope", test=slope)
-    status = grade(_TESTS * overall.p, overall.size, 1, size_of(FAIL))
-    yield finding(status, p=_TESTS * overall.p, effect=overall.effect, kind="level", test=overall)
+        status = grade(tests * slope.p, slope.size, 1, fail, large=NEVER if test.shows_gain else fail)
+        yield finding(status, p=tests * slope.p, effect=slope.effect, kind="slope", test=slope)
+    status = grade(tests * overall.p, overall.size, 1, size_of(FAIL))
+    yield finding(status, p=tests * overall.p, effect=overall.effect, kind="level", test=overall)
     worst = min((one for one in segments if one.size >= 1), key=lambda one: one.p, default=None)
-    if worst and status == "pass" and (p := _TESTS * len(segments) * worst.p) < SIGNIFICANT:
+    if worst and status == "pass" and (p := tests * len(segments) * worst.p) < SIGNIFICANT:
         yield finding("caution", p=p, effect=worst.effect, kind="segment", test=worst)
 
 

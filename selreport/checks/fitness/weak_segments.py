@@ -68,9 +68,20 @@ def _rest(totals: Floats) -> Floats:
     return np.nansum(totals) - totals
 
 
-@check("weak-segments", bears_on=PREDICTION, follows=(*FORM, "unequal-variance"), with_exposure="never")
+@check(
+    "weak-segments",
+    bears_on=PREDICTION,
+    follows=(*FORM, "unequal-variance"),
+    with_exposure="never",
+    each_class=True,
+)
 def weak_segments(
-    model: FittedModel, response: Response, held_out: HeldOut, options: Options, divisions: Iterator[Division]
+    model: FittedModel,
+    response: Response,
+    held_out: HeldOut,
+    options: Options,
+    divisions: Iterator[Division],
+    classes: int,
 ) -> Finding:
     if not (tested := _test_segments(model, response, held_out, divisions)):
         return not_assessed("no segment", fewest=FEWEST_ROWS)
@@ -79,7 +90,7 @@ def weak_segments(
     for p, segment in tested:
         # A segment that the analyst named matters to them; one that the search turned up is only a lead.
         named = segment.column in options.segments
-        status = grade(p * len(tested), segment.ratio, caution, fail if named else NEVER)
+        status = grade(p * len(tested) * classes, segment.ratio, caution, fail if named else NEVER)
         graded.append((status, p, segment.model_copy(update={"weak": status in RAISED})))
     graded.sort(key=lambda found: (GRAVITY.index(found[0]), -found[2].ratio))
 
@@ -89,7 +100,7 @@ def weak_segments(
     segments = [segment for *_, segment in graded]
     return finding(
         status,
-        p=p * len(tested),
+        p=p * len(tested) * classes,
         effect=worst.ratio,
         tested=len(tested),
         even=model.family.normal_errors and model.family.link.additive and model.outcome.scale is None,

@@ -16,7 +16,7 @@ CAUTION, FAIL = 1.2, 1.5  # times the variance allowed, or that fraction of it
 @check(
     "dispersion",
     "contenders",
-    requires=("fixed_dispersion", "several_trials", "residuals"),
+    requires=("fixed_dispersion", "several_trials", "residuals", "distribution"),
     bears_on=EXPLANATION,
 )
 def dispersion(model: FittedModel, residuals: Residuals, results: CVResults, units: Units) -> Finding:

@@ -66,10 +66,15 @@ def nonlinearity(
     main_effects: MainEffects,
     validator: Validator,
 ) -> Finding:
-    tester = AddedTerms(model, residuals, units, binary=not several_trials)
+    tester = AddedTerms(model, residuals, units, binary=not several_trials or bool(validator.response.levels))
     additions, untested = _additions(tester, *main_effects(model.step.variables), validator.designs)
     left = residuals.deviances.sum()
-    explained = max(0, residuals.outcome.deviance(null.eta).sum() - left)
+    explained = max(
+        0,
+        null.step.deviance - model.step.deviance
+        if model.family.joint
+        else residuals.outcome.deviance(null.eta).sum() - left,
+    )
     tested = {
         one: gain
         for one in additions

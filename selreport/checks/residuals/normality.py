@@ -13,7 +13,7 @@ SKEW, KURTOSIS, DISTANCE = 1.0, 3.0, 0.05
 @check(
     "normality",
     "contenders",
-    requires=("residuals",),
+    requires=("residuals", "distribution"),
     bears_on=NEITHER,
     follows=("influence", "dispersion", "zeros", "unequal-variance"),
 )

@@ -39,7 +39,7 @@ class SpreadTest(NamedTuple):
 @check(
     "unequal-variance",
     "contenders",
-    requires=("residuals",),
+    requires=("residuals", "distribution"),
     bears_on=EXPLANATION,
     follows=("dispersion", *FORM),
 )

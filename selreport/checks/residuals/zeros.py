@@ -12,7 +12,7 @@ CAUTION, FAIL = 0.02, 0.1  # zeros beyond those expected, as a share of the rows
 PILE = 0.1  # of the rows, at exactly zero, under a continuous family
 
 
-@check("zeros", "contenders", bears_on=EXPLANATION, follows=("dispersion",))
+@check("zeros", "contenders", requires=("distribution",), bears_on=EXPLANATION, follows=("dispersion",))
 def zeros(model: FittedModel, response: Response, sample: Sample, units: Units) -> Finding:
     if response.is_binary or np.isin(response.y, (0, 1)).all():
         return not_assessed("binary")

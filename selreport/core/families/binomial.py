@@ -1,11 +1,14 @@
 """Yes-or-no outcomes and proportions. A proportion's weight is its number of trials."""
 
+from typing import ClassVar
+
 import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Mask
-from selreport.core.family import Family
+from selreport.core.family import Family, Modelled
 from selreport.core.links import ProbabilityLink
+from selreport.study.options import FamilyName, LinkName, LossName
 
 _EDGE = float(np.finfo(float).eps)
 
@@ -13,19 +16,19 @@ _EDGE = float(np.finfo(float).eps)
 class Binomial(Family):
     link: ProbabilityLink
 
-    name = "binomial"
+    name: ClassVar[FamilyName] = "binomial"
     title = "binomial"
     statsmodels = "Binomial"
-    links = ("logit", "probit", "cloglog")
-    canonical = "logit"
+    links: ClassVar[tuple[LinkName, ...]] = ("logit", "probit", "cloglog")
+    canonical: ClassVar[LinkName | None] = "logit"
     ratios = {"logit": "odds ratio"}  # noqa: RUF012
-    response_kind = "proportion"
+    response_kind: ClassVar[Modelled] = "proportion"
     support = "two values, cbind(successes, failures), or proportions with the trials as 'weights'"
     mean_range = (0, 1)
     likelihood = "probability"
     fixed_dispersion = True
     extra_parameters = 0
-    default_loss = "log_loss"
+    default_loss: ClassVar[LossName] = "log_loss"
 
     def outside_support(self, y: Floats, weights: Floats) -> Mask:
         successes = y * weights

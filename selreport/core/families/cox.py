@@ -12,11 +12,12 @@ from selreport.study import Options
 
 @dataclass(frozen=True)
 class Cox(Binomial):
-    """Row by row it is the binomial of an event by the horizon, whose cloglog is the log hazard until then."""
+    """Row by row it is the binomial of an event by the horizon, with the cloglog link."""
 
     horizon: float | None = None
 
-    name = joint = "cox"
+    name = "cox"
+    joint = "cox"
     title = "Cox"
     links = ("cloglog",)
     canonical = None

@@ -1,18 +1,21 @@
 """Three or more classes. Each has its own log odds against the first."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from selreport.arrays import Floats
 from selreport.core.families.binomial import Binomial
 from selreport.core.family import Family
+from selreport.study.options import FamilyName
 
 
 class Multinomial(Binomial):
     """Row by row it is the binomial of each class against the rest."""
 
-    name = joint = "multinomial"
+    name: ClassVar[FamilyName] = "multinomial"
+    joint = "multinomial"
     title = "multinomial"
     links = ("logit",)
     canonical = None
@@ -24,6 +27,13 @@ class Multinomial(Binomial):
 
     def combine(self, etas: Sequence[Floats]) -> Floats:
         return np.moveaxis(softmax(etas), 0, -1)
+
+    def ratio_scale(self, etas: Sequence[Floats], place: int) -> tuple[Floats, list[Floats]]:
+        """The log odds of this class against the first."""
+        slopes: list[Floats] = [
+            np.full(len(eta), float(own == place)) for own, eta in enumerate(etas, start=1)
+        ]
+        return etas[place - 1] * (place > 0), slopes
 
 
 def softmax(etas: Sequence[Floats]) -> Floats:

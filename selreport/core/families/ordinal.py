@@ -7,11 +7,15 @@ import scipy
 
 from selreport.arrays import Floats
 from selreport.core.families.multinomial import Multinomial
+from selreport.core.family import Family
 
 
 class Ordinal(Multinomial):
-    name = joint = "ordinal"
+    name = "ordinal"
+    joint = "ordinal"
     title = "ordinal"
+
+    ratio_scale = Family.ratio_scale
 
     def combine(self, etas: Sequence[Floats]) -> Floats:
         """From the linear predictor and then the cut-points."""

@@ -1,10 +1,13 @@
 """Counts whose variance equals their mean."""
 
+from typing import ClassVar
+
 import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Mask
 from selreport.core.family import Family
+from selreport.study.options import FamilyName, LinkName
 
 
 class Counts(Family):
@@ -34,12 +37,12 @@ class Counts(Family):
 
 
 class Poisson(Counts):
-    name = "poisson"
+    name: ClassVar[FamilyName] = "poisson"
     title = statsmodels = "Poisson"
-    canonical = "log"
+    canonical: ClassVar[LinkName | None] = "log"
     extra_parameters = 0
-    overdispersed_form = "negbin"
-    inflated_form = "zip"
+    overdispersed_form: ClassVar[FamilyName | None] = "negbin"
+    inflated_form: ClassVar[FamilyName | None] = "zip"
 
     def variance(self, mean: Floats) -> Floats:
         return mean

@@ -4,7 +4,8 @@ from selreport.core.families.zip import InflatedPoisson
 
 
 class InflatedNegativeBinomial(InflatedPoisson):
-    name = inflated_form = "zinb"
+    name = "zinb"
+    inflated_form = "zinb"
     title = "zero-inflated negative binomial"
     extra_parameters = 1
     overdispersed_form = None

@@ -29,10 +29,15 @@ RANKING_ROWS = 5_000  # on which the factors are chosen
 
 
 def trade_metrics(
-    summary: Summary, held_out: HeldOut, agreement: Agreement, test: TestScores | None
+    summary: Summary,
+    model: FittedModel,
+    response: Response,
+    held_out: HeldOut,
+    agreement: Agreement,
+    test: TestScores | None,
 ) -> Metrics:
     """Of the selected model. `agreement` is that of its held-out predictions."""
-    model, response, options = summary.results.model(summary.index), summary.results.response, summary.options
+    options = summary.options
     table, sample = summary.validator.candidates.table, summary.validator.sample
     scorer, scored = _Scorer(model, response, options), np.flatnonzero(held_out.scored)
     folds = held_out.splits.folds[0, scored]

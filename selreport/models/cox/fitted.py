@@ -1,6 +1,6 @@
 """A fitted Cox model. Its second predictor is the log of each stratum's cumulative hazard at the horizon.
 
-So it predicts as a binomial model with the cloglog link does, and the baseline's own error is in every interval.
+So it predicts as a binomial model with the cloglog link does, and every interval has the baseline's error.
 """
 
 from functools import cached_property
@@ -26,7 +26,7 @@ class CoxFit(JointFit):
         return self.likelihood.hazards(self.etas)
 
     @cached_property
-    def linear_predictors(self) -> list[Predictor]:  # type: ignore[override]
+    def linear_predictors(self) -> list[Predictor]:
         strata = self.design.second or self.design.constant()
         return Predictor.in_turn([("hazard", self.design, self.design.offset), ("baseline", strata, None)])
 

@@ -84,7 +84,7 @@ class PartialLikelihood(JointLikelihood):
         )
 
     def martingales(self, values: Floats, hazards: Hazards) -> Floats:
-        """Rows x series: each series' value at a row's own event, less its values while the row was at risk."""
+        """Rows x series: the value at a row's own event, less those expected while it was at risk."""
         sets = self.sets
         sums = -hazards.risks * sets.accumulated(values * hazards.steps)
         own = sets.over_ties(values * sets.counts) / np.maximum(sets.over_ties(sets.counts), 1e-300)
@@ -92,7 +92,7 @@ class PartialLikelihood(JointLikelihood):
         return sums.T
 
     def baselines(self, hazards: Hazards) -> Floats:
-        """Fits x strata: the cumulative hazard at the horizon. Without predictors it is Kaplan and Meier's."""
+        """Fits x strata: the cumulative hazard at the horizon; Kaplan and Meier's without predictors."""
         steps = hazards.steps
         if self.components[0].basis.rank == 1 and self.design.offset is None:
             steps = -np.log1p(-np.minimum(steps, 1 - 1e-15))

@@ -40,7 +40,7 @@ class RiskSets:
         return other
 
     def _weigh(self, weights: Floats) -> None:
-        """The j-th of d tied events has their mean weight, and j / d of each of them has left its risk set."""
+        """The j-th of d tied events has their mean weight, and j / d of each has left its risk set."""
         self.counts = own = weights.take(self.events, axis=1)
         if self.tied:
             present = (own > 0) * 1.0

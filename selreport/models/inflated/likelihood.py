@@ -46,7 +46,7 @@ class InflatedLikelihood(JointLikelihood):
         return mean, -np.log1p(mean * shape) / shape, 1 + mean * shape
 
     def logliks(self, etas: Etas) -> Floats:
-        (mean, log_zero, spread), counts = self._count(etas), self.counts
+        (_, log_zero, spread), counts = self._count(etas), self.counts
         ways: Floats = -scipy.special.gammaln(counts + 1)
         if (shape := self.shape(etas)) is not None:
             ways = counts * np.log(shape) - np.log(counts) - scipy.special.betaln(counts, 1 / shape)

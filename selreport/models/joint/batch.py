@@ -40,10 +40,9 @@ def refit_together(problem: Problem, whole: Problem, full: Maximum) -> Floats:
         if not going.any():
             break
         if 2 * going.sum() <= len(going):
-            problem = problem.take(going)
-            fits, coordinates, gradients, inverses, steps, last, going = (
-                one[going] for one in (fits, coordinates, gradients, inverses, steps, last, going)
-            )
+            problem, fits, last = problem.take(going), fits[going], last[going]
+            coordinates, gradients, steps = coordinates[going], gradients[going], steps[going]
+            inverses, going = inverses[going], going[going]
         before, gradients = gradients, problem.gradients(problem.etas(coordinates)) - coordinates @ penalty
         falls = before - gradients
         curvature = np.einsum("ij,ij->i", steps, falls)

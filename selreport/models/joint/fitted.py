@@ -9,12 +9,12 @@ import scipy
 
 from selreport.arrays import Floats, Mask
 from selreport.core import FittedModel, Outcome, Residuals, Sample, Step, Uncertainty
-from selreport.core.basis import find_aliases, make_basis
+from selreport.core.basis import find_aliases
 from selreport.core.coefficients import coefficient_rows
 from selreport.core.inference import uncertainty_of_scores
 from selreport.core.model import Predictor
 from selreport.core.residuals import ScoreResiduals
-from selreport.formula import Design, Designs
+from selreport.formula import Designs
 from selreport.models.joint.newton import Maximum
 from selreport.models.joint.problem import Problem
 from selreport.record.model import Alias, ChosenModel, LinearPredictor, SecondSide
@@ -56,7 +56,7 @@ class JointFit(FittedModel):
         )
 
     def reported(self, own: Reported) -> Reported:
-        """From the solver's coefficients, for a kind whose `linear_predictors` are other than the solver's."""
+        """From the solver's coefficients, for a kind whose `linear_predictors` differ from the solver's."""
         return own
 
     def listed(self, predictor: Predictor) -> list[str | None]:
@@ -124,13 +124,21 @@ class JointFit(FittedModel):
 
     @property
     def aliases(self) -> list[Alias]:
-        return _aliases(self.design)
+        return find_aliases(self.design)
 
-    def uncertainty(self, sample: Sample, *, robust: bool = False) -> Uncertainty:
+    @cached_property
+    def _classical(self) -> tuple[Uncertainty, Floats]:
+        """In a basis with a triangular transform, as a GLM's; and the rotation from whitened coordinates."""
         coefficients, root = self._reported
         columns = np.flatnonzero(~np.isnan(coefficients) & root.any(axis=1))
         transform, rotation = scipy.linalg.rq(root[columns], mode="economic")
-        classical = Uncertainty("classical", np.inf, columns, transform, np.eye(len(columns)))
+        return Uncertainty("classical", np.inf, columns, transform, np.eye(len(columns))), rotation
+
+    def pulls(self, loadings: Floats) -> Floats:
+        return self.scores @ (loadings @ self._classical[1]) / self.residuals.one_minus_leverage
+
+    def uncertainty(self, sample: Sample, *, robust: bool = False) -> Uncertainty:
+        classical, rotation = self._classical
         return uncertainty_of_scores(
             classical, lambda: (self.scores @ rotation.T, self.residuals.working), sample, robust=robust
         )
@@ -175,12 +183,8 @@ class JointFit(FittedModel):
             ],
             second=second
             and SecondSide(
-                blueprint=second.blueprint, columns=list(second.columns), aliases=_aliases(second)
+                blueprint=second.blueprint, columns=list(second.columns), aliases=find_aliases(second)
             ),
             unbounded=[name for place in sorted(self.maximum.held) for name in components[place].names],
             classes=list(self.outcome.levels),
         )
-
-
-def _aliases(design: Design) -> list[Alias]:
-    return find_aliases(design, np.sort(make_basis(design, np.ones(design.n_rows)).kept))

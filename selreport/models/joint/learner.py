@@ -49,7 +49,7 @@ class JointRegression(Learner):
         yield from dict.fromkeys(note for one in components for note in one.basis.design.notes)
         if aliased := dict.fromkeys(name for one in components for name in one.basis.aliased):
             known = "earlier columns or the strata" if self.design.formula.strata else "earlier columns"
-            yield f"Dropped because {known} already determine them: {listing(aliased, 8)}."
+            yield f"Dropped because {known} already determine them: {listing([*aliased], 8)}."
         if self.maximum.runaway is not None:
             culprits = listing(running_terms(whole, self.maximum.runaway))
             yield (
@@ -93,7 +93,8 @@ class JointRegression(Learner):
                     failures[number] = str(error)
                     continue
                 coordinates[number], k[number], limits[number] = alone.coordinates, alone.rank, alone.loglik
-                remarks += Counter[Remark](undetermined=alone.undetermined, unbounded=alone.held != full.held)
+                remarks["undetermined"] += alone.undetermined
+                remarks["unbounded"] += alone.held != full.held
             for number in np.flatnonzero(k >= true_counts(some.train)).tolist():
                 failures[number] = "it has as many coefficients as training rows"
             coordinates[list(failures)] = np.nan
@@ -111,7 +112,7 @@ class JointRegression(Learner):
                 k=k[None],
                 loglik=None if loglik is None else loglik[None],
                 coefficients=None if coefficients_of is None else whole.coefficients(coordinates),
-                remarks=dict(remarks),
+                remarks=dict(+remarks),
                 failure=next(iter(failures.values()), None),
             )
 

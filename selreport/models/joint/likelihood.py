@@ -65,7 +65,7 @@ class JointLikelihood(ABC):
 
     @abstractmethod
     def information(self, etas: Etas) -> list[Floats]:
-        """For each predictor, fits x rows: the weighted variance of its score. A nuisance needs only weights."""
+        """For each predictor, fits x rows: the weighted variance of its score; for a nuisance, the weight."""
 
     def predicting(self, etas: Etas) -> Etas:
         """The predictors in the form that the family combines."""

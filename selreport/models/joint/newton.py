@@ -92,7 +92,7 @@ def _climb(problem: Problem, coordinates: Floats, penalty: Floats) -> _Climb:
         gain = gradient @ step
         changes = zip(problem.matrices, problem.places, etas, strict=True)
         moved = max(np.abs(own @ step[at] / (1 + np.abs(eta[0]) / 100)).max() for own, at, eta in changes)
-        # Convergence is judged on the predictors: without a maximum the likelihood settles, and they never do.
+        # It is judged on the predictors: without a maximum the likelihood settles, and they never do.
         if moved <= 1e-7 and values.min(initial=1) > 0:
             return _Climb(coordinates + step, height, hessian, None)
         if max(gain, last) < negligible:

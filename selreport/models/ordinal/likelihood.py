@@ -48,7 +48,7 @@ class OrdinalLikelihood(JointLikelihood):
     def scores(self, etas: Etas) -> list[Floats]:
         cuts = self._cuts(etas)
         above = _logistic(etas[0] - cuts.take(self.ranks + 1, axis=1)) * self.weights
-        scores = [_logistic(cuts.take(self.ranks, axis=1) - etas[0]) * self.weights - above]
+        scores: list[Floats] = [_logistic(cuts.take(self.ranks, axis=1) - etas[0]) * self.weights - above]
         for rank, gap in enumerate(np.diff(cuts).T[1:-1, :, None], start=1):
             # A wider gap raises this class's upper cut-point, and both of every higher class's.
             own = (above + self.weights / np.expm1(gap)) * (self.ranks == rank)
