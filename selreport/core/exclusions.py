@@ -137,7 +137,7 @@ class TableRows:
             complete = (self.counts > 0) & ~self._any(self._required_gaps([formula]).values())
             # A row that is kept despite a gap is still judged by each transform of the values that it has.
             pieces = [
-                replace(formula, terms=(), offsets=(one,), second=None)
+                replace(formula, terms=(), offsets=(one,), second=None, random=())
                 for one in formula.expressions
                 if one.args
             ]
@@ -159,12 +159,14 @@ def never_filled(formulas: Iterable[Formula], options: Options) -> set[str]:
     """The outcome, the columns that steer the study, and those of an offset."""
     names = set(options.roles.values())
     for formula in formulas:
-        names.update(formula.response.variables, *(offset.variables for offset in formula.offsets))
+        names.update(
+            formula.response.variables, formula.grouping, *(offset.variables for offset in formula.offsets)
+        )
     return names
 
 
 def _variables(formula: Formula) -> tuple[str, ...]:
-    return (*formula.response.variables, *formula.variables)
+    return (*formula.response.variables, *formula.variables, *formula.grouping)
 
 
 def _gaps(sample: Sample, steering: Columns) -> dict[str, Mask]:

@@ -32,6 +32,19 @@ class Link:
     # What a change in eta is measured in.
     unit: Callable[[Floats], Floats] = lambda eta: 1 + np.abs(eta) / 100
 
+    def averaged(self, eta: Floats, variance: Floats) -> Floats:
+        """The mean, averaged over a normal effect of this variance in the linear predictor."""
+        if self.additive or self.multiplicative:
+            return self.mean(eta + self.multiplicative * variance / 2)
+        # On an even grid, since Gauss-Hermite nodes are too far apart for a steep logistic curve.
+        sds = np.sqrt(variance.clip(0))
+        step = 0.8 / np.clip(np.nanmax(sds, initial=0), 1, 50)
+        grid = np.arange(-np.ceil(6.5 / step), np.ceil(6.5 / step) + 1) * step
+        total = np.zeros(np.broadcast_shapes(eta.shape, sds.shape))
+        for node, weight in zip(grid, scipy.special.softmax(-(grid**2) / 2), strict=True):
+            total += weight * self.mean(eta + node * sds)
+        return total
+
 
 @dataclass(frozen=True, kw_only=True)
 class ProbabilityLink(Link):

@@ -19,13 +19,11 @@ class Outcome:
     sampling: Floats | None = None  # the part of `weights` that says how rows were drawn; its mean is 1
     follow_up: Floats | None = None  # rows x (time, 1 for an event); `y` is then the event by the horizon
     levels: tuple[str, ...] = ()  # the classes, if `y` has a column for each
+    groups: Ints | None = None  # for a mixed model: those that the study holds out whole
 
     def take(self, rows: Ints | Mask | slice) -> "Outcome":
-        sampling = None if self.sampling is None else self.sampling[rows]
-        follow_up = None if self.follow_up is None else self.follow_up[rows]
-        return Outcome(
-            self.family, self.y[rows], self.weights[rows], self.scale, sampling, follow_up, self.levels
-        )
+        by_row = {name: getattr(self, name) for name in ("y", "weights", "sampling", "follow_up", "groups")}
+        return replace(self, **{name: one[rows] for name, one in by_row.items() if one is not None})
 
     def in_family(self, family: Family) -> "Outcome":
         return self if family is self.family else replace(self, family=family)

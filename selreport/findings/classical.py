@@ -19,9 +19,9 @@ def classical_statistics(model: FittedModel, sample: Sample) -> dict[str, float 
     if model.penalised or (residuals := model.residuals) is None or not residuals.rank:
         return {}
     found = {"max_cooks": residuals.cooks.max(), "max_leverage": residuals.leverage.max()}
-    if residuals.family.least_squares:
+    if residuals.family.least_squares and not model.formula.random:
         found = _least_squares(residuals, sample) | found
-    elif model.has_distribution:
+    elif model.has_distribution and not model.formula.random:
         found |= {"deviance": residuals.deviances.sum(), "pearson_dispersion": residuals.pearson_dispersion}
     statistics: dict[str, float | dict[str, float]] = {
         name: number for name, value in found.items() if (number := finite(value)) is not None

@@ -140,7 +140,7 @@ def levels_of(designs: Designs, formula: Formula, factor: Expression) -> pd.Cate
     # Only under treatment contrasts does each level have a column of its own.
     key, treatment = f"C({factor.key}, contrast = Treatment)", factors.coded(Contrast("Treatment"))
     factor = replace(factor, key=key, kind="call", value="C", args=(factor,), operation=treatment)
-    alone = replace(formula, intercept=False, offsets=(), second=None).with_terms(
+    alone = replace(formula, intercept=False, offsets=(), second=None, random=()).with_terms(
         [Term(factor.name, factor.variables, (factor,))]
     )
     design = designs.build(alone)

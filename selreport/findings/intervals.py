@@ -30,7 +30,7 @@ def describe_intervals(
     held_out: HeldOut,
     sample: Sample,
 ) -> Intervals | None:
-    if model.family.joint:
+    if model.family.joint or model.formula.random:
         return None
     spread = _spread(model, chosen, errors, response, held_out, sample.filled(model.predictors))
     uneven = isinstance(spread, Spread) and any(ramp.chi_square > CLEARLY for ramp in spread.ramps)

@@ -44,6 +44,8 @@ class Scenarios:
         self.columns = {name: sample.columns[name] for name in model.formula.variables}
         self.matrix = design.matrix(self.rows)
         self.eta, self.offset = model.eta[self.rows], model.offset[self.rows]
+        # A mixed model's rows keep their groups' estimated effects.
+        self.of_groups = self.eta - self.offset - self.matrix @ self.coefficients if design.random else 0
         # A proportion stands for its trials, but a precision weight says nothing of how common a row is.
         weights = (outcome.weights if validator.response.is_probability else outcome.shares)[self.rows]
         self.weights = weights / weights.sum()
@@ -90,7 +92,7 @@ class Scenarios:
         """With each of these variables set to its one value in every row."""
         first = np.zeros(len(self.rows), dtype=np.intp)
         matrix, offset = self._build(self.rows, {name: value[first] for name, value in held.items()})
-        return self._average(offset, list(range(matrix.shape[1])), matrix)
+        return self._average(offset + self.of_groups, list(range(matrix.shape[1])), matrix)
 
     def shuffled(self, name: str, order: Ints) -> Floats:
         """Each row's predicted mean, with this variable's value taken from another row."""
@@ -98,7 +100,7 @@ class Scenarios:
             part = self.matrix[:, self.places[name]] @ self.coefficients[self.places[name]]
             return self.mean(self.eta - part + part[order])
         matrix, offset = self._build(self.rows, {name: self.columns[name][self.rows[order]]})
-        return self.mean(matrix @ self.coefficients + offset)
+        return self.mean(matrix @ self.coefficients + offset + self.of_groups)
 
     def _build(self, rows: Ints, changed: Columns) -> tuple[Floats, Floats]:
         table = {name: column[rows] for name, column in self.columns.items()} | changed

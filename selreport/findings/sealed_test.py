@@ -11,7 +11,7 @@ from selreport.core.metrics import auc
 from selreport.errors import DataError, FitError, listing
 from selreport.findings.agreement import Agreement
 from selreport.findings.features import levels_of
-from selreport.formula import Designs
+from selreport.formula import Design, Designs
 from selreport.models import make_learner
 from selreport.models.joint.learner import predict_beyond
 from selreport.record.findings import ExpectedError, SealedTest
@@ -153,13 +153,15 @@ def _new_levels(model: FittedModel, designs: Designs, test: Mask) -> tuple[dict[
 def _predict(spec: Candidate, model: FittedModel, designs: Designs, test: Mask) -> Floats:
     """The model's predictions, then the baseline's."""
     own, bare = model.outcome, model.formula.without_predictors()
-    if own.family.joint:
-        return np.array([predict_beyond(designs.build(terms), own) for terms in (model.formula, bare)])
     # A learner starts from a fit to all its rows, so the test rows stand in it with a neutral outcome.
     y, weights = (np.append(column, np.full(test.sum(), column.mean())) for column in (own.y, own.weights))
     outcome, split = Outcome(own.family, y, weights, own.scale), Resamples(~test[None], test[None])
-    learners = (
-        make_learner(kind, designs, designs.build(terms), outcome)
-        for kind, terms in ((spec, model.formula), (Model(formula=bare.text), bare))
+
+    def predict(kind: Candidate, design: Design) -> Floats:
+        if own.family.joint or design.random:
+            return predict_beyond(design, own)
+        return np.asarray(next(make_learner(kind, designs, design, outcome).refit(split)).predicted[0])
+
+    return np.array(
+        [predict(spec, designs.build(model.formula)), predict(Model(formula=bare.text), designs.build(bare))]
     )
-    return np.array([next(learner.refit(split)).predicted[0] for learner in learners])

@@ -19,6 +19,7 @@ from selreport.formula.blocks import Blocks, Group, code_terms, group_width, gro
 from selreport.formula.evaluation import Evaluator, Expression, errors_at, require_finite, total_offset
 from selreport.formula.filling import Filler
 from selreport.formula.from_patsy import chosen_level
+from selreport.formula.groups import Groups
 from selreport.formula.model import Formula
 from selreport.formula.refilling import Refiller
 from selreport.formula.relearning import Relearner, factors_to_relearn
@@ -56,6 +57,7 @@ class Design:
     _states: dict[str, State] = field(repr=False)
     _refiller: Refiller | None = field(default=None, repr=False)
     second: "Design | None" = field(default=None, repr=False)  # of the formula's own `second`
+    random: tuple[tuple["Design", Groups], ...] = field(default=(), repr=False)  # for each of its `random`
 
     @property
     def all_terms(self) -> tuple[DesignTerm, ...]:
@@ -123,8 +125,11 @@ class Design:
     def take(self, rows: Ints) -> "Design":
         """These rows, with the same knots. It is for one fit, and not for resampling."""
         offset = None if self.offset is None else self.offset[rows]
+        random = tuple(
+            (one.take(rows), groups._replace(codes=groups.codes[rows])) for one, groups in self.random
+        )
         vectors, second = [one[rows] for one in self._vectors], self.second and self.second.take(rows)
-        return replace(self, n_rows=len(rows), offset=offset, _vectors=vectors, second=second)
+        return replace(self, n_rows=len(rows), offset=offset, _vectors=vectors, second=second, random=random)
 
     @cached_property
     def blueprint(self) -> Blueprint:
@@ -159,6 +164,7 @@ class Designs:
         self._evaluator = Evaluator(observed, rows, fitting=True, outcomes=outcomes)
         self._on_fills = replace(self._evaluator, columns=columns, kept={}, orders={})  # they share states
         self._values: dict[str, Value] = {}
+        self._groups: dict[tuple[str, ...], Groups] = {}
         self._blocks = Blocks(self._values, rows)
         self._ones = np.broadcast_to(1.0, len(rows))
         self._kinds = {
@@ -252,7 +258,13 @@ class Designs:
             if self.filler and refilled
             else None,
             self.build(formula.second) if formula.second else None,
+            tuple((self.build(one.effects), self.groups(one.grouping)) for one in formula.random),
         )
+
+    def groups(self, columns: tuple[str, ...]) -> Groups:
+        if columns not in self._groups:
+            self._groups[columns] = Groups.of(columns, self._columns)
+        return self._groups[columns]
 
     def _reads_fills(self, factor: Expression) -> bool:
         """Any other factor sees its columns as they were observed."""

@@ -78,6 +78,8 @@ class Scope:
             raise BadInput(
                 "Inside a function, multiply with *. A colon makes an interaction only between terms."
             )
+        if "||" in node.value:
+            raise BadInput("|| is for a random effect, as in y ~ x + (x || g). For a logical or, write |.")
         if "%in%" in node.value:
             if len(node.args) > 2:
                 raise BadInput("Put brackets around what stands before %in%.")

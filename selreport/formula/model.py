@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from selreport.arrays import Mask
 from selreport.data import Columns, Table
@@ -20,6 +20,14 @@ NO_FUNCTIONS: Mapping[str, Callable[..., Any]] = MappingProxyType({})
 _TAKE_LEVELS = ("factor", "ordered", "C", "relevel", "addNA", "lump")
 
 
+class RandomTerm(NamedTuple):
+    """Effects that vary between groups, and may be correlated with each other."""
+
+    effects: "Formula"
+    grouping: tuple[str, ...]  # the columns that tell the groups apart
+    typed: str  # the bracket that it comes from, which may stand for several
+
+
 @dataclass(frozen=True)
 class Formula:
     text: str
@@ -29,6 +37,12 @@ class Formula:
     offsets: tuple[Expression, ...] = field(repr=False)
     # A right side of its own: the terms after a bar, or a survival model's strata as one term.
     second: "Formula | None" = field(default=None, repr=False)
+    random: tuple[RandomTerm, ...] = field(default=(), repr=False)
+
+    @property
+    def grouping(self) -> tuple[str, ...]:
+        """The columns of the random effects' groups. They are not among its `variables` for that."""
+        return tuple(dict.fromkeys(name for one in self.random for name in one.grouping))
 
     @property
     def strata(self) -> tuple[Expression, ...]:
@@ -40,8 +54,9 @@ class Formula:
 
     @property
     def expressions(self) -> list[Expression]:
-        """The factors of every term, and the offsets, of both right sides."""
+        """The factors of every term, and the offsets, of both right sides and the random slopes."""
         own = [*(factor for term in self.terms for factor in term.factors), *self.offsets]
+        own += [factor for one in self.random for factor in one.effects.expressions]
         return own + self.second.expressions if self.second else own
 
     @cached_property
@@ -52,7 +67,7 @@ class Formula:
     @cached_property
     def required(self) -> set[str]:
         """The columns, of either side, in which a gap always costs the row."""
-        return evaluation.required([*self.response.parts, *self.expressions])
+        return evaluation.required([*self.response.parts, *self.expressions]) | set(self.grouping)
 
     @cached_property
     def weighed(self) -> set[str]:
@@ -66,9 +81,11 @@ class Formula:
         return replace(self, text=self.spelled(ordered), terms=ordered)
 
     def without_predictors(self, *, strata: bool = False) -> "Formula":
-        """An intercept and the offsets; and the strata if asked, without which its likelihood is another."""
+        """An intercept and the offsets; if asked, the strata or random effects too, as in a null model."""
         second = self.second if strata and self.strata else None
-        return replace(self, intercept=True, second=second).with_terms([])
+        return replace(self, intercept=True, second=second, random=self.random if strata else ()).with_terms(
+            []
+        )
 
     def spelled(self, terms: Sequence[Term], added: Sequence[str] = ()) -> str:
         """The text with these terms in place of its own, and more that are given as text."""
@@ -78,6 +95,7 @@ class Formula:
             *(term.name for term in terms),
             *(offset.node.typed for offset in self.offsets),
             *added,
+            *dict.fromkeys(f"({one.typed})" for one in self.random),
             *(f"strata({factor.args[0].key})" for factor in self.strata),
         ]
         bar = (
@@ -114,25 +132,54 @@ def parse_formula(
         survival = response.pair == "Surv"
         side, *zeros = (
             RightSide(node, scope, [*reserved, *response.variables], survival)
-            for node in ([right] if survival else _around_bar(right))
+            for node in (_around_bar(right))
         )
+        if (survival and (zeros or side.bars)) or (zeros and (side.bars or zeros[0].bars)):
+            raise right.error(
+                "Random effects are for gaussian, binomial and Poisson models, and a bar without brackets is "
+                "for a count's extra zeros. To allow for groups here, use the group option."
+            )
+        random = tuple(one for bar in side.bars for one in _random_terms(*bar, response, scope))
     except PlacedError as error:
         raise FormulaError(_with_quoting_advice(error, text, table.names)) from None
     second = Formula("", response, False, (term(side.strata),), ()) if side.strata else None
     if zeros:
         second = Formula("", response, zeros[0].intercept, (), zeros[0].offsets).with_terms(zeros[0].terms)
     # A hazard has no intercept to remove, so its factors are always coded against a reference, as in R.
-    formula = Formula(text, response, side.intercept or survival, side.terms, side.offsets, second)
+    formula = Formula(text, response, side.intercept or survival, side.terms, side.offsets, second, random)
     if shared := [name for name in response.variables if name in formula.variables]:
         _refuse_leak(formula, shared[0])
-    table.take_as_levels(formula.factored)
+    if shared := [name for name in response.variables if name in formula.grouping]:
+        raise FormulaError(f"{shared[0]!r} is part of the response, so it cannot also name the groups.")
+    table.take_as_levels([*formula.factored, *formula.grouping])
     return formula
 
 
 def _around_bar(right: Node) -> tuple[Node, ...]:
     """The two sides of `counts | zeros`. A bar in brackets is a random effect."""
     bracketed = right.source[: right.start].rstrip().endswith("(")
+    if (right.kind, right.value) == ("chain", ("||",)) and not bracketed:
+        raise right.error("Put a random effect in brackets, as in y ~ x + (x || g).")
     return right.args if (right.kind, right.value) == ("chain", ("|",)) and not bracketed else (right,)
+
+
+def _random_terms(
+    bar: Node, groupings: list[tuple[str, ...]], response: LeftSide, scope: Scope
+) -> list[RandomTerm]:
+    """One for each grouping; with two bars, one for each of its terms too, as in lme4."""
+    side = RightSide(bar.args[0], scope, ())
+    if side.offsets or side.bars or side.dots or not (side.intercept or side.terms):
+        raise bar.error("Before the bar, give 1 or the terms whose slopes vary, as in (1 + x | g).")
+    if any(factor.tallying for one in side.terms for factor in one.factors):
+        raise bar.error("A random slope cannot be on bin(), lump() or woe(). Use the column itself.")
+    parts = [(side.intercept, side.terms)]
+    if bar.value == ("||",):
+        parts = [(True, ())] * side.intercept + [(False, (one,)) for one in side.terms]
+    return [
+        RandomTerm(Formula("", response, intercept, (), ()).with_terms(terms), grouping, bar.typed)
+        for grouping in groupings
+        for intercept, terms in parts
+    ]
 
 
 def _refuse_leak(formula: Formula, name: str) -> None:

@@ -20,6 +20,7 @@ CONSTANTS: dict[str, bool | float] = {
 COMPARISON, SUM, SIGN, POWER = 4, 5, 9, 10
 PRECEDENCE = {
     "|": 1,
+    "||": 1,
     "&": 2,
     **dict.fromkeys(["==", "!=", "<", "<=", ">", ">="], COMPARISON),
     **dict.fromkeys(["+", "-"], SUM),
@@ -34,7 +35,7 @@ _NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*"
 _TOKEN = re.compile(
     rf"""(?:(?:base|stats|splines|survival)::)?(?P<name>{_NAME})
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)L?
-    |(?P<symbol>\*\*|//|%in%|%%|%/%|[=!<>]=|[-+*/^:%|&!<>=~(),\[\]])
+    |(?P<symbol>\*\*|\|\||//|%in%|%%|%/%|[=!<>]=|[-+*/^:%|&!<>=~(),\[\]])
     |`(?P<quoted>(?:[^`\\]|\\.)*+)`
     |(?P<string>"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')
     |(?P<stray>\S)""",

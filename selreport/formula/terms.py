@@ -39,18 +39,22 @@ class RightSide:
         self.dots = 0
         self.factors: dict[str, Expression] = {}  # so that a factor typed in two ways has one name
         calls = list(self._calls_apart(node))
+        self.bars = [(call, self._groupings(call.args[1])) for call in calls if call.kind == "chain"]
         self.offsets = tuple(dict.fromkeys(self._offset(call) for call in calls if call.value == "offset"))
         self.strata = tuple(
             dict.fromkeys(one for call in calls if call.value == "strata" for one in self._strata(call))
         )
         self.left_out = {*left_out, *(name for one in self.offsets + self.strata for name in one.variables)}
+        self.left_out.update(name for _, groupings in self.bars for names in groupings for name in names)
         expanded = sorted(self._sum(node, top=True).values(), key=len)
         if sum(2 ** len(factors) for factors in expanded if len(factors) > 1) > 4 * limits.INTERACTIONS:
             raise self._too_many(node)
         self.terms = tuple(map(term, expanded))
 
     def _stands_apart(self, node: Node) -> bool:
-        """Whether it is an offset or strata(), which are added like terms and get no coefficient."""
+        """Whether it is an offset, strata() or a random effect: added like a term, without a coefficient."""
+        if node.kind == "chain":
+            return node.value in (("|",), ("||",))
         return node.kind == "call" and node.value in self.apart and node.value not in self.scope.functions
 
     def _calls_apart(self, node: Node) -> Iterator[Node]:
@@ -76,6 +80,16 @@ class RightSide:
             if factor.learns or not factor.variables:
                 raise arg.error("Strata must be known in advance. Use a column, or cut() with fixed breaks.")
             yield factor
+
+    def _groupings(self, node: Node) -> list[tuple[str, ...]]:
+        """The columns of each grouping after a bar: a/b stands for a and a:b."""
+        groupings = []
+        for factors in sorted(self._sum(node).values(), key=len):
+            columns = [one.args[0] if one.calls("factor") else one for one in factors]
+            if self.dots or any(one.kind != "column" for one in columns):
+                raise node.error("After the bar, name the columns of the groups, as in g, a:b or a/b.")
+            groupings.append(tuple(one.value for one in columns))
+        return groupings
 
     def _sum(self, node: Node, top: bool = False) -> Terms:
         """The terms of a sum. Offsets, 0 and 1 may stand only in a `top` one, which nothing multiplies."""
@@ -110,10 +124,10 @@ class RightSide:
             return {factor.key: (factor,) for factor in others}
         if node.kind != "chain":
             return self._factor(node)
-        if "|" in node.value:
+        if {"|", "||"} & set(node.value):
             raise node.error(
-                "Random effects such as (1 | g) are not supported. Use the group option to keep groups "
-                "whole, or add g as a factor. For a logical or, write I(a | b)."
+                "A random effect must be added as a term by itself, as in y ~ x + (x | g). "
+                "For a logical or, write I(a | b)."
             )
         membership = "%in%" in node.value and (node.args[-1].kind, node.args[-1].value) == ("call", "c")
         if membership or not set(node.value) <= {":", "*", "/", "%in%", "^"}:

@@ -15,8 +15,10 @@ from selreport.data import Columns, Table
 from selreport.errors import DataError, listing
 from selreport.formula import Scale, apply_blueprint, kind_of
 from selreport.formula.filling import fills, with_fills
+from selreport.formula.groups import Groups
 from selreport.record.blueprint import Blueprint
 from selreport.record.filling import Filling
+from selreport.record.mixed import group_key
 from selreport.record.model import Alias, ChosenModel
 
 
@@ -29,6 +31,8 @@ class NewRows(NamedTuple):
 
 def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
     """Means on the response's scale, or rows x classes; NaN for a row with a gap that is not filled."""
+    if model.random:
+        return mixed_means(model, table, functions)
     if not model.predictors:
         return on_response_scale(model, new_rows(model, table, functions).eta)
     sides = predictor_columns(model, table, functions)
@@ -36,6 +40,29 @@ def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[.
         matrix @ one.weights + offset for one, (matrix, offset) in zip(model.predictors, sides, strict=True)
     ]
     return family_class(model.family)(LINKS[model.link]).combine(etas)
+
+
+def mixed_means(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
+    """With the effects of the groups that the model has seen, and averaged over those of any other."""
+    eta, columns = new_rows(model, table, functions).eta, _read(model, table)[0]
+    variance, known = np.zeros(len(eta)), np.zeros(len(eta), dtype=bool)
+    for term in model.random:
+        matrix = apply_blueprint(term.blueprint, columns, table.rows, functions)[0]
+        effects = np.full(matrix.shape, np.nan)
+        if all(map(table.find, term.grouping)):
+            table.take_as_levels(filter(None, map(table.find, term.grouping)))
+            groups = Groups.of(term.grouping, read_variables(table, term.grouping, term.texts))
+            unseen = [np.nan] * len(term.columns)
+            effects[:] = np.array([term.effects.get(group_key(one), unseen) for one in groups.labels])[
+                groups.codes
+            ]
+        seen = ~np.isnan(effects[:, 0])
+        eta, known = eta + np.einsum("ij,ij->i", matrix, np.nan_to_num(effects)), known | seen
+        variance += np.einsum("ij,ij->i", matrix @ term.covariance, matrix) * ~seen
+    if (back := model.back_transform) is None:
+        return LINKS[model.link].averaged(eta, variance)
+    correction = np.where(known, back.in_known_groups or 0, back.correction)
+    return back_transform(eta, Scale(back.function, back.slope, back.shift, back.constant), correction)
 
 
 def predictor_columns(

@@ -7,6 +7,7 @@ from pydantic import Field
 from selreport.record.base import Part
 from selreport.record.blueprint import Blueprint
 from selreport.record.filling import Filling
+from selreport.record.mixed import RandomEffects
 from selreport.study.options import FamilyName, LinkName
 
 Errors = Literal["classical", "robust", "cluster-robust", "HAC", "none"]
@@ -39,6 +40,7 @@ class BackTransform(Part):
     shift: float
     constant: float
     correction: float  # log: the smearing factor; sqrt: the mean squared residual; identity: 0
+    in_known_groups: float | None = None  # the correction where a mixed model knows the group's effect
 
 
 class Alias(Part):
@@ -91,4 +93,5 @@ class ChosenModel(Part):
     predictors: list[LinearPredictor] = Field([])  # none for a GLM, whose coefficients are its one predictor
     second: SecondSide | None = None
     classes: list[str] = Field([])  # in the order in which it gives their probabilities
+    random: list[RandomEffects] = Field([])
     unbounded: list[str] = Field([])  # the predictors that have no finite maximum, and got a weak prior

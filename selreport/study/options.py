@@ -115,6 +115,9 @@ class Options(ReadingOptions):
     seed: int = Field(1, ge=0, description="The seed of every random draw.")
     fold_column: str | None = Field(None, description="A column that holds your own folds.")
     group: str | None = Field(None, description="A column whose groups stay whole in every split.")
+    predict_for: Literal["new-groups", "known-groups"] | None = Field(
+        None, description="For mixed models: hold out whole groups (new-groups, the default), or rows."
+    )
     time: str | None = Field(None, description="A column of dates or numbers: train on the past only.")
     coordinates: ColumnNames = Field(
         (), max_length=3, description="Columns of map coordinates, for Moran's I."

@@ -12,6 +12,7 @@ from selreport.study import Entrant, Options
 from selreport.validation.benchmarks import run_benchmarks
 from selreport.validation.candidates import CandidateSet
 from selreport.validation.choice import asked_for
+from selreport.validation.grouping import held_out_group
 from selreport.validation.imputing import refuse_prepared, require_imputable
 from selreport.validation.rules import CRITERIA
 from selreport.validation.sealed import seal, seal_table
@@ -24,6 +25,8 @@ def run_comparison(
     table: Table, specs: Mapping[str, Entrant], options: Options, workers: Workers, *, defending: bool
 ) -> Summary:
     candidates = CandidateSet.parse(table, specs, options)
+    if group := held_out_group(candidates):
+        candidates = CandidateSet.parse(table, specs, options.model_copy(update={"group": group}))
     options = asked = candidates.options
     if any(options.exposure in formula.weighed for formula in candidates.formulas.values()):
         raise StudyError(
@@ -61,6 +64,10 @@ def run_comparison(
         validator = Validator.on(candidates, sample, workers)
         if joint := next((family.name for family in validator.families.values() if family.joint), None):
             _refuse_beside(joint, validator)
+        if options.impute and any(formula.random for formula in formulas):
+            raise StudyError(
+                "'impute' is not available with random effects. Drop it, or use is.na() and addNA()."
+            )
         if options.threshold is not None and not validator.response.is_probability:
             raise StudyError(
                 f"'threshold' is a cut-off on a probability, and {validator.response.name} is not modelled "

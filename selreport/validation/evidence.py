@@ -71,7 +71,12 @@ def _least_squares(results: CVResults) -> dict[str, Floats]:
     for index in results.fitted:
         learner, step = results.learner(index), results.step(index)
         outcome, design = learner.outcome, learner.design
-        if outcome.family.least_squares and outcome.scale is None and step.penalty is None:
+        if (
+            outcome.family.least_squares
+            and outcome.scale is None
+            and step.penalty is None
+            and not design.random
+        ):
             rss[index] = step.deviance
             if design.formula.intercept:  # without one, R² measures something else
                 y = outcome.y if design.offset is None else outcome.y - design.offset

@@ -66,6 +66,8 @@ class Validator:
             except FitError as error:
                 failures[name] = str(error).rstrip(".")
                 continue
+            if formula.random and self.sample.groups is not None:
+                outcome = replace(outcome, groups=self.sample.groups.codes.astype(np.intp))
             size = len(self.sample) * len(design.columns) / (100 if outcome.family.least_squares else 30)
             tasks.append(Task(_fit, name, (self.candidates.specs[name], design, outcome), size))
         for name, (learner,) in self.workers.local().run("Fitting", self.designs, tasks).items():

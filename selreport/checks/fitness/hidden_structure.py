@@ -86,7 +86,12 @@ def _grouped(sample: Sample, labels: Ints) -> Sample:
 def undeclared_columns(model: FittedModel, held_out: HeldOut, validator: Validator) -> Iterator[Suspect]:
     sample, table, options = validator.sample, validator.candidates.table, validator.candidates.options
     factors = {name for term in model.design.terms if term.categorical for name in term.variables}
-    declared = {*options.roles.values(), *options.coordinates, *model.formula.response.variables}
+    declared = {
+        *options.roles.values(),
+        *options.coordinates,
+        *model.formula.response.variables,
+        *model.formula.grouping,
+    }
     # Of even spread, and capped so that no outlier can sway them. NaN where a row is never held out.
     errors = validator.response.residuals(held_out.mean)
     if not validator.response.levels:

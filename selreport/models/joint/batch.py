@@ -25,8 +25,9 @@ def refit_together(problem: Problem, whole: Problem, full: Maximum) -> Floats:
     if not len(fits):
         return found
     penalty, unit = whole.penalty(full.held), np.sqrt(whole.likelihood.outcome.weights.sum())
-    coordinates = np.tile(full.coordinates, (len(fits), 1))
-    gradients = problem.gradients(problem.etas(full.coordinates[None])) - coordinates @ penalty
+    start = whole.likelihood.away_from_rest(full.coordinates)
+    coordinates = np.tile(start, (len(fits), 1))
+    gradients = problem.gradients(problem.etas(start[None])) - coordinates @ penalty
     going, last = np.ones(len(fits), dtype=bool), np.zeros(len(fits))
     for _ in range(_MOST_STEPS):
         steps = (inverses @ gradients[:, :, None])[:, :, 0]
@@ -46,6 +47,12 @@ def refit_together(problem: Problem, whole: Problem, full: Maximum) -> Floats:
         before, gradients = gradients, problem.gradients(problem.etas(coordinates)) - coordinates @ penalty
         falls = before - gradients
         curvature = np.einsum("ij,ij->i", steps, falls)
+        # Powell's damping: where the likelihood is far flatter than was thought, steps grow only fivefold.
+        foreseen = before / np.maximum(1, last)[:, None]
+        due = np.einsum("ij,ij->i", steps, foreseen)
+        share = np.where(curvature < due / 5, 0.8 * due / (due - curvature), 1)
+        falls = foreseen + share[:, None] * (falls - foreseen)
+        curvature = due + share * (curvature - due)
         going &= curvature > 0
         _update(inverses, steps / np.where(going, curvature, np.inf)[:, None], falls, curvature)
     return found

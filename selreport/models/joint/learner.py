@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
@@ -17,6 +18,7 @@ from selreport.models.joint.fitted import JointFit
 from selreport.models.joint.likelihood import JointLikelihood
 from selreport.models.joint.newton import maximise
 from selreport.models.joint.problem import Problem
+from selreport.models.mixed.reml import restricted
 from selreport.study import Candidate, Model
 
 MOST_PARAMETERS = 2_000
@@ -88,7 +90,11 @@ class JointRegression(Learner):
             limits, remarks = {}, Counter[Remark]()
             for number in np.flatnonzero(np.isnan(coordinates).any(axis=1)).tolist():
                 try:
-                    alone = maximise(problem.take(slice(number, number + 1)), full.coordinates, full.held)
+                    alone = maximise(
+                        problem.take(slice(number, number + 1)),
+                        self.likelihood.away_from_rest(full.coordinates),
+                        full.held,
+                    )
                 except FitError as error:
                     failures[number] = str(error)
                     continue
@@ -118,7 +124,7 @@ class JointRegression(Learner):
 
 
 def make_likelihood(design: Design, outcome: Outcome) -> JointLikelihood:
-    module = import_module(f"selreport.models.{outcome.family.joint}.likelihood")
+    module = import_module(f"selreport.models.{outcome.family.joint or 'mixed'}.likelihood")
     likelihood: JointLikelihood = module.LIKELIHOOD(design, outcome)
     count = sum(len(one.names) * len(one.basis.design.columns) for one in likelihood.components)
     if count >= design.n_rows:
@@ -142,20 +148,24 @@ def predict_beyond(design: Design, outcome: Outcome) -> Floats:
     """Fits the design's first rows, whose outcome this is, and predicts the rest."""
     train = np.arange(design.n_rows)[None] < len(outcome.y)
     # The other rows get no weight, so any outcomes can stand in for theirs.
-    likelihood = make_likelihood(design, outcome.take(np.arange(design.n_rows) % len(outcome.y)))
+    likelihood = make_likelihood(
+        design, replace(outcome, groups=None).take(np.arange(design.n_rows) % len(outcome.y))
+    )
     built = [batch_columns(one.basis, one.basis.matrix(), train) for one in likelihood.components]
     if failures := [why for _, unlearned in built for why in unlearned.values()]:
         raise FitError(failures[0])
     problem = Problem.of(likelihood, [columns for columns, _ in built], train)
-    return predictions(problem, problem.etas(maximise(problem).coordinates[None]), Resamples(train, ~train))
+    maximum = maximise(problem)
+    if design.random:
+        problem, maximum = restricted(problem, maximum)
+    return predictions(problem, problem.etas(maximum.coordinates[None]), Resamples(train, ~train))
 
 
 def predictions(problem: Problem, etas: list[Floats], resamples: Resamples) -> Floats:
     """Of every resample's test rows, end to end."""
     if not len(resamples.tested[1]):
         return np.empty((0, *problem.likelihood.outcome.y.shape[1:]))
-    whole = (np.broadcast_to(eta, resamples.test.shape) for eta in problem.likelihood.predicting(etas))
-    return problem.likelihood.outcome.family.combine([eta[resamples.tested] for eta in whole])
+    return problem.likelihood.predict(etas, resamples)
 
 
 def running_terms(problem: Problem, direction: Floats) -> list[str]:

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.core import Outcome
+from selreport.core import Outcome, Resamples
 from selreport.core.basis import Basis, make_basis
 from selreport.formula import Design
 
@@ -29,7 +29,7 @@ class Component:
 
     basis: Basis
     names: tuple[str, ...]
-    starts: Sequence[float]  # a constant for each, from which to fit it
+    starts: Sequence[Floats | float]  # the values from which to fit each
     offset: Floats | None = None
     nuisance: bool = False  # constants to which no term could be added
     against_reference: bool = False  # they are differences from one more class, which must be held alike
@@ -70,6 +70,15 @@ class JointLikelihood(ABC):
     def predicting(self, etas: Etas) -> Etas:
         """The predictors in the form that the family combines."""
         return etas
+
+    def predict(self, etas: Etas, resamples: Resamples) -> Floats:
+        """Every resample's test rows, end to end."""
+        whole = (np.broadcast_to(eta, resamples.test.shape) for eta in self.predicting(etas))
+        return self.outcome.family.combine([eta[resamples.tested] for eta in whole])
+
+    def away_from_rest(self, coordinates: Floats) -> Floats:
+        """Where refits start, given the full fit."""
+        return coordinates
 
     def fitted_outcome(self, etas: Etas) -> Outcome:
         """With anything in its family that the fit to all rows has estimated."""

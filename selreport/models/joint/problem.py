@@ -75,7 +75,10 @@ class Problem:
 
     def gradients(self, etas: list[Floats]) -> Floats:
         scores = zip(self.owners, self.likelihood.scores(etas), strict=True)
-        return np.hstack([self.columns[owner].correlate(score, slice(None)) for owner, score in scores])
+        # The score of a constant may come already summed over the rows.
+        return np.hstack(
+            [self.columns[owner].correlate(score, slice(score.shape[1])) for owner, score in scores]
+        )
 
     def logliks(self, etas: list[Floats]) -> Floats:
         return self.likelihood.logliks(etas).sum(axis=1)

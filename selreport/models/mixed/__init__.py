@@ -1,0 +1,1 @@
+"""Random effects, as lme4 writes them."""
