@@ -154,9 +154,10 @@ def describe_effects(model: FittedModel, validator: Validator, errors: Uncertain
 
 
 def _has_levels(model: FittedModel, name: str, column: Column) -> bool:
-    if isinstance(column, pd.Categorical) or name in model.formula.factored or not len(column):
+    if isinstance(column, pd.Categorical) or name in model.formula.factored:
         return True
-    column = present(column)
+    if not len(column := present(column)):
+        return True
     return column.dtype.kind != "M" and bool(((column == column.min()) | (column == column.max())).all())
 
 
