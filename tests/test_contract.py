@@ -1,5 +1,6 @@
 """What every kind of model must do. A new kind adds a line to KINDS; a new family is found by itself."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import get_args
 
@@ -164,14 +165,23 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
         rtol=1e-4,
     )
 
-    if defense.event is None:
+    if defense.record.response.kind in ("classes", "survival"):
+        with pytest.raises(sr.SelreportError, match="no prediction interval"):
+            loaded.predict(data, interval="prediction")
+    elif defense.event is None:
         ends = loaded.predict(data, interval="prediction")
         assert 0.9 < data[defense.record.response.name].between(ends.low, ends.high).mean() < 0.995
+
+    if defense.record.model.errors != "none":
+        with warnings.catch_warnings(action="ignore"):  # of a search, or of separation
+            ends = loaded.predict(data, interval="confidence")
+        assert_allclose(ends.predicted, loaded.predict(data))
+        assert np.all((ends.low <= ends.predicted) & (ends.predicted <= ends.high) & (ends.low < ends.high))
 
     page = loaded.save(tmp_path / "report.html").read_text()
     assert defense.run_id in page
     refitted = kind not in ("bare", "separated")
-    assert ("fitted values differ by" in page) == refitted
+    assert ("fitted values differ by" in page or "relative hazards differ by" in page) == refitted
     assert (defense.record.model.statsmodels_gap is not None) == refitted
     assert ("None: statsmodels has no such estimate" in page) != refitted
     outcome = sr.verify(tmp_path / "report.html", data)
@@ -182,6 +192,13 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
 def test_it_becomes_a_statsmodels_result(kind, data):
     found = sr.compare(data, [KINDS[kind]], **quickly(kind))
     result, ours = found.to_statsmodels(), found.coefficients
+    if found.parts.model.predictors:  # statsmodels orders, names and transforms these in its own way
+        assert_allclose(result.llf, found.evidence.loglik.item())
+        slopes = ours[~ours.index.str.contains("|", regex=False)].sort_values("estimate")
+        params, errors = (np.ravel(one) for one in (result.params, result.bse))
+        nearest = np.abs(params[:, None] - slopes.estimate.to_numpy()).argmin(axis=0)
+        assert_allclose([params[nearest], errors[nearest]], slopes[["estimate", "std_error"]].T, rtol=1e-5)
+        return
     assert list(result.params.index) == list(ours.index)
     assert_allclose(result.params, ours.estimate, rtol=1e-5, atol=1e-7)
     if ours.std_error.notna().all() and kind != "separated":

@@ -6,17 +6,18 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats
-from selreport.core.family import make_family
+from selreport.core.family import family_class, make_family
 from selreport.core.links import LINKS
 from selreport.core.predictive import predictive
 from selreport.core.sample import read_variables
 from selreport.data import Table
 from selreport.errors import DataError, SelreportError, StudyError
+from selreport.findings.delta import link_errors
 from selreport.findings.intervals import FEWEST_GROUPS, FEWEST_ROWS, leverage, spread_sources
 from selreport.findings.spread import log_variance
 from selreport.formula import parse_formula
 from selreport.formula.syntax import parse_sides
-from selreport.models.prediction import NewRows, new_rows, on_response_scale
+from selreport.models.prediction import NewRows, new_rows, on_response_scale, predictor_columns
 from selreport.numbers import counted
 from selreport.record.intervals import Covariance, Intervals, Spread
 from selreport.record.model import BackTransform, ChosenModel
@@ -28,6 +29,11 @@ ROUGH = 100  # fewer independent errors than this can hide an unequal variance
 _NO_SPREAD = {
     "binary": "A yes-or-no outcome has no prediction interval: the predicted probability says all that "
     "is known of it. For the uncertainty of that probability, use interval='confidence'.",
+    "classes": "A class has no prediction interval: the predicted probabilities say all that is known of "
+    "it. For the uncertainty of each probability, use interval='confidence'.",
+    "survival": "What is predicted is the risk of the event by the horizon, not its time, so there is no "
+    "prediction interval. For the uncertainty of that risk, use interval='confidence'.",
+    "zero-inflated": "A zero-inflated model has no prediction interval. Use interval='confidence'.",
     "too few rows": f"A prediction interval is set by out-of-fold errors, and fewer than {FEWEST_ROWS} rows "
     "have one. Use more rows, or a split that scores them all.",
     "too few groups": f"A prediction interval is set by out-of-fold errors, and fewer than {FEWEST_GROUPS} "
@@ -36,6 +42,7 @@ _NO_SPREAD = {
 _CAVEATS = {
     "search": "they take no account of the search that chose the model's terms.",
     "separation": "some rows are predicted perfectly, so the data put no limit on the size of an effect.",
+    "prior": "the likelihood has no finite maximum, so a weak prior, and not the data, limits some effects.",
     "correction": "one correction brings every mean back from the transformed response, but its errors vary "
     "more in some rows than in others, which biases those means. A log link needs no correction.",
     "variance": "they use classical standard errors, and robust ones are clearly larger. `defend` changes to "
@@ -67,6 +74,10 @@ def predict_interval(
             "Weights of evidence are fitted to the outcome before the model is, and its covariance leaves "
             "out their errors, so there is no confidence interval. For one, use bin() or lump() for woe()."
         )
+    if kind == "confidence" and intervals.covariance:
+        _warn_of(intervals.covariance)
+        if model.predictors:
+            return _joint_confidence(model, intervals.covariance, table, options)
     rows = new_rows(model, table, options.functions)
     predicted = on_response_scale(model, rows.eta)
     if kind == "prediction" and isinstance(intervals.spread, Spread):
@@ -87,9 +98,48 @@ def _std_errors(covariance: Covariance, rows: NewRows) -> Floats:
     return np.asarray(np.linalg.norm(rows.matrix[:, covariance.columns] @ covariance.root(), axis=1))
 
 
-def _confidence(model: ChosenModel, covariance: Covariance, rows: NewRows, predicted: Floats) -> Floats:
+def _warn_of(covariance: Covariance) -> None:
     for caveat in covariance.caveats:
         _warn(f"These confidence intervals may be too narrow: {_CAVEATS[caveat]}")
+
+
+def _joint_confidence(
+    model: ChosenModel, covariance: Covariance, table: Table, options: Options
+) -> pd.DataFrame:
+    """For classes, each of `predicted`, `low` and `high` has a column for each class."""
+    family = family_class(model.family)(LINKS[model.link])
+    matrices, offsets = zip(*predictor_columns(model, table, options.functions), strict=True)
+    each = zip(model.predictors, matrices, offsets, strict=True)
+    etas = [matrix @ one.weights + offset for one, matrix, offset in each]
+    weights = np.hstack([one.weights for one in model.predictors])
+    root = np.zeros((len(weights), len(covariance.columns)))
+    root[covariance.columns] = covariance.root()
+    # A column with a weight and no variance: the baseline of a stratum that had no event by the horizon.
+    lacking = (weights != 0) & ~root.any(axis=1)
+    unknown = (
+        (np.abs(np.hstack(matrices)[:, lacking]) > 0).any(axis=1)
+        if lacking.any()
+        else np.zeros(len(table.rows), dtype=bool)
+    )
+    if unknown.any():
+        _warn(
+            f"There is no confidence interval for {counted(unknown.sum(), 'row')} whose stratum had no event "
+            "by the horizon: its risk is estimated as 0, but may well be higher."
+        )
+    reach = covariance.critical * link_errors(family, matrices, etas, root)
+    reach[unknown] = np.nan
+    linked, predicted = family.on_link(etas).reshape(reach.shape), family.combine(etas).reshape(reach.shape)
+    # At the ends of the scale, rounding could leave the prediction outside its interval.
+    low, high = (
+        np.minimum(family.link.mean(linked - reach), predicted),
+        np.maximum(family.link.mean(linked + reach), predicted),
+    )
+    names = ["predicted", "low", "high"]
+    columns = pd.MultiIndex.from_product([names, model.classes]) if model.classes else names
+    return pd.DataFrame(np.hstack([predicted, low, high]), index=table.rows, columns=columns)
+
+
+def _confidence(model: ChosenModel, covariance: Covariance, rows: NewRows, predicted: Floats) -> Floats:
     if rows.filled.any():
         _warn(
             f"There is no confidence interval for {counted(rows.filled.sum(), 'row')} with a gap: the mean "

@@ -173,7 +173,7 @@ class Comparison:
         For classes it is a DataFrame of their probabilities, and for survival the risk by the horizon.
         With `impute`, a missing input is filled as it was in cross-validation.
         With `interval`, a DataFrame of `predicted`, `low` and `high`, at 95%: "prediction" is for the row's
-        outcome, and "confidence" for its mean.
+        outcome, and "confidence" for its mean. For classes, each of the three has a column for each class.
         """
         options = self.parts.study.options
         table = open_table(new, options, self.parts.data.source)

@@ -78,6 +78,10 @@ class Family(ABC):
         """The prediction, from the linear predictors of a record."""
         return self.link.mean(etas[0])
 
+    def on_link(self, etas: Sequence[Floats]) -> Floats:
+        """The link of that prediction, which keeps its digits where a probability rounds to 0 or 1."""
+        return self.ratio_scale(etas, 0)[0]
+
     def ratio_scale(self, etas: Sequence[Floats], place: int) -> tuple[Floats, list[Floats]]:
         """The scale on which differences are the logs of its `ratios`, and its slope in each predictor.
 

@@ -110,6 +110,16 @@ class FittedModel(ABC):
         """Whether its `residuals` are the outcome's own, from a mean and a distribution function."""
         return self.family.joint is None
 
+    @property
+    def held_by_prior(self) -> bool:
+        """Whether a weak prior holds its coefficients, since its likelihood has no finite maximum."""
+        return False
+
+    @property
+    def unbounded_variables(self) -> set[str]:
+        """Those whose effects would be infinite without that prior."""
+        return set()
+
     def of_class(self, place: int) -> Self:
         """Of a model of classes: its prediction of this one against the rest, which is a mean."""
         outcome = replace(self.outcome, y=self.outcome.y[:, place])

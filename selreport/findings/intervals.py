@@ -1,15 +1,14 @@
 """What a model's errors and its covariance say about the intervals of new rows."""
 
-from typing import Literal
-
 import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, Mask, stream, thinned
 from selreport.core import Family, FittedModel, Response, Sample, Uncertainty, critical
 from selreport.core.predictive import LEVELS, predictive
+from selreport.findings.delta import link_slopes
 from selreport.findings.spread import fit_ramps, log_variance
-from selreport.record.intervals import Caveat, Covariance, Intervals, Spread
+from selreport.record.intervals import Caveat, Covariance, Intervals, NoSpread, Spread
 from selreport.record.model import BackTransform, ChosenModel
 from selreport.record.packing import pack
 from selreport.validation import HeldOut
@@ -30,9 +29,11 @@ def describe_intervals(
     held_out: HeldOut,
     sample: Sample,
 ) -> Intervals | None:
-    if model.family.joint:
-        return None
-    spread = _spread(model, chosen, errors, response, held_out, sample.filled(model.predictors))
+    filled = sample.filled(model.predictors)
+    inflated = model.family.joint and model.family.response_kind == "count"
+    spread: Spread | NoSpread = (
+        "zero-inflated" if inflated else _spread(model, chosen, errors, response, held_out, filled)
+    )
     uneven = isinstance(spread, Spread) and any(ramp.chi_square > CLEARLY for ramp in spread.ramps)
     return Intervals(
         covariance=errors
@@ -55,7 +56,7 @@ def _covariance(
     model: FittedModel, errors: Uncertainty, sample: Sample, units: Units, uneven: bool
 ) -> Covariance:
     width = len(errors.columns)
-    matrix = model.design.matrix(thinned(model.design.n_rows, 2_000))[:, errors.columns]
+    matrix = _gradients(model, thinned(model.design.n_rows, 2_000))[:, errors.columns]
     std_errors = errors.of(matrix)
     # A sandwich from few groups is singular, and would have no one triangular root.
     ridge = np.eye(width) * (1e-10 * errors.covariance.diagonal().max(initial=0) + 1e-300)
@@ -63,13 +64,18 @@ def _covariance(
     # Rounding may move a small standard error by this share. An ill-conditioned design thus gets more digits.
     slack = np.clip(1e-10 * width**2, 1e-8, 1e-4)
     small = np.quantile(std_errors[std_errors > 0], 0.05) if std_errors.any() else 1.0
-    sizes = np.array([np.abs(model.design.column(column)).max() for column in errors.columns])
+    columns = [
+        (one.design, place) for one in model.linear_predictors for place in range(len(one.design.columns))
+    ]
+    sizes = np.array([np.abs(design.column(place)).max() for design, place in columns])[errors.columns]
     steps = np.maximum(slack * small / np.sqrt(width) / sizes, np.abs(root).max(axis=1, initial=0) / 2**52)
 
     caveats: list[Caveat] = ["search"] if model.terms_chosen else []
     if uneven and model.outcome.scale and model.outcome.scale.function != "identity":
         caveats.append("correction")
-    if model.separated:
+    if model.held_by_prior:
+        caveats.append("prior")
+    elif model.separated:
         caveats.append("separation")
     elif errors.kind == "classical" and (robust := model.uncertainty(sample, robust=True)):
         by_chance = 0.1 + 2 * np.sqrt(width / len(sample))
@@ -83,6 +89,20 @@ def _covariance(
         correction_error=_correction_error(model, units),
         caveats=caveats,
     )
+
+
+def _gradients(model: FittedModel, rows: Ints) -> Floats:
+    """Rows x coefficients: how the link of each row's prediction moves; of classes, the last one's."""
+    if not model.family.joint:
+        return model.design.matrix(rows)
+    predictors, coefficients = model.linear_predictors, np.nan_to_num(np.asarray(model.coefficients))
+    matrices = [one.design.matrix(rows) for one in predictors]
+    etas = [
+        matrix @ coefficients[one.places] + (0 if one.offset is None else one.offset[rows])
+        for one, matrix in zip(predictors, matrices, strict=True)
+    ]
+    slopes = link_slopes(model.family, etas)[:, :, -1:]
+    return np.hstack([matrix * slope for matrix, slope in zip(matrices, slopes, strict=True)])
 
 
 def _correction_error(model: FittedModel, units: Units) -> float:
@@ -109,7 +129,9 @@ def _spread(
     response: Response,
     held_out: HeldOut,
     filled: Mask,
-) -> Spread | Literal["binary", "too few rows", "too few groups"]:
+) -> Spread | NoSpread:
+    if (kind := model.family.response_kind) == "classes" or kind == "survival":
+        return kind
     if response.event is not None:
         return "binary"
     family, rows = model.family, np.flatnonzero(held_out.scored)

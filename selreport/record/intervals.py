@@ -9,7 +9,8 @@ from selreport.arrays import Floats
 from selreport.record.base import Part
 from selreport.record.packing import unpack
 
-Caveat = Literal["search", "separation", "variance", "correction"]
+Caveat = Literal["search", "separation", "prior", "variance", "correction"]
+NoSpread = Literal["binary", "classes", "survival", "zero-inflated", "too few rows", "too few groups"]
 
 
 class Covariance(Part):
@@ -18,7 +19,7 @@ class Covariance(Part):
     A root keeps the digits that the covariance itself would lose to a raw polynomial.
     """
 
-    columns: list[int]  # of the design: one for each row of R
+    columns: list[int]  # of the design, or of all the predictors' in turn: one for each row of R
     steps: list[float]  # each row of R is a whole multiple of its step
     packed: str  # those multiples, row by row from the diagonal on
     critical: float  # the standard errors from an estimate to the end of its interval
@@ -71,4 +72,4 @@ class Spread(Part):
 
 class Intervals(Part):
     covariance: Covariance | None  # None without standard errors, as after a penalty
-    spread: Spread | Literal["binary", "too few rows", "too few groups"]  # or why there is none
+    spread: Spread | NoSpread  # or why there is none

@@ -11,6 +11,7 @@ from selreport.formula.definitions import Definition, define_columns
 from selreport.formula.gaps import GAP
 from selreport.record.model import BackTransform
 from selreport.record.results import Results
+from selreport.report.predictors import linear_predictors
 from selreport.report.preparation import KINDS, preparation
 from selreport.study.options import LinkName
 
@@ -32,6 +33,11 @@ def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
     model, digits = results.model, _digits(results)
     blueprint, room = model.blueprint, MOST_NUMBERS
     defined = define_columns(blueprint, model.built_columns or [one.term for one in model.coefficients])
+    if second := model.second:
+        known = {(one.name, one.kind, *one.suffixes) for one in defined}
+        more = define_columns(second.blueprint, second.columns)
+        defined += [one for one in more if (one.name, one.kind, *one.suffixes) not in known]
+    sides = [blueprint, *([second.blueprint] if second else [])]
     prepared = preparation([one for one in defined if one.kind in KINDS])
     defined, definitions = [one for one in defined if one.kind not in KINDS], []
     for one in defined:
@@ -44,15 +50,17 @@ def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
         "digits": digits,
         "prediction": _prediction(model.link, model.back_transform, digits),
         "offsets": blueprint.offsets,
-        "variables": blueprint.variables,
-        "functions": blueprint.functions,
-        "dates": "dates" in blueprint.kinds.values(),
-        "has_levels": bool(blueprint.levels),
-        "has_products": any(keys[1:] for keys in blueprint.terms),
+        "predictors": linear_predictors(model),
+        "variables": list(dict.fromkeys(name for one in sides for name in one.variables)),
+        "functions": list(dict.fromkeys(name for one in sides for name in one.functions)),
+        "dates": any("dates" in one.kinds.values() for one in sides),
+        "has_levels": any(one.levels for one in sides),
+        "has_products": any(keys[1:] for one in sides for keys in one.terms),
+        "has_aliases": bool(model.aliases or (second and second.aliases)),
         "definitions": definitions,
         "undefined": len(defined) - len(definitions) + prepared["no_room"],
         "prepared": prepared,
-        "has_gaps": any(GAP in levels for levels in blueprint.levels.values()),
+        "has_gaps": any(GAP in levels for one in sides for levels in one.levels.values()),
     }
 
 
@@ -64,7 +72,9 @@ def _digits(results: Results) -> int:
     elif model.link == "inverse":
         scale = 1 / response.mean
     largest = max((abs(one.in_equation) * (one.column_sd or 1) for one in model.coefficients), default=0)
-    return _enough(DIGITS, largest, scale or 1)
+    # A baseline makes up for columns that lie far from zero, as an intercept does.
+    constants = [abs(value) for one in linear_predictors(model) for _, value in one["baselines"] if value]
+    return _enough(DIGITS, max([largest, *constants]), scale or 1)
 
 
 def _enough(digits: int, size: float, detail: float) -> int:

@@ -56,12 +56,12 @@ def b_splines(text, x):
     return {f"B{place + 1}": column for place, column in enumerate(values.T)}
 
 
-def rebuild(page, new):
+def printed_columns(page, new):
     columns = {name: new[name].to_numpy(float) for name in new.select_dtypes("number")}
     for name in ("g", "h", "n"):
         for level in new[name].unique():
             columns[f"{name} = {level}"] = columns[f"{name}[{level}]"] = 1.0 * (new[name] == level).to_numpy()
-    coefficients, _, definitions = page.partition('id="definitions"')
+    definitions = page.partition('id="definitions"')[2]
     for term, text in re.findall("<tr><td>(.*?)</td><td>(.*?)</td></tr>", definitions, re.S):
         own = {f"“{level}”": columns[f"{name}[{level}]"] for name in "gh" for level in new[name].unique()}
         for symbol, source in re.findall(r"(x\d*) is <code>(.*?)</code>", text):
@@ -78,14 +78,50 @@ def rebuild(page, new):
             own[name] = columns[term + name] = arithmetic(formula, own)
         if term + "[1]" in columns and term + "[2]" not in columns:
             columns[term] = columns[term + "[1]"]
+    return columns | {"Intercept": np.ones(len(new))}
 
-    estimates = re.findall('<tr><td class="name">(.*?)</td><td class="n">(.*?)</td>', coefficients)
-    estimates += [entry.rsplit(": ", 1) for entry in re.findall(SPAN, coefficients)]
-    eta = sum(arithmetic(offset, columns) for offset in re.findall('id="offset">(.*?)<', page))
+
+def weighted_sum(text, columns):
+    estimates = re.findall('<tr><td class="name">(.*?)</td><td class="n">(.*?)</td>', text)
+    estimates += [entry.rsplit(": ", 1) for entry in re.findall(SPAN, text)]
+    eta = 0
     for term, estimate in (pair for pair in estimates if pair[1] != "aliased"):
-        factors = [arithmetic(part, columns | {"Intercept": np.ones(len(new))}) for part in term.split(":")]
-        eta = eta + arithmetic(estimate.replace(",", ""), {"η": 0}) * np.prod(factors, axis=0)
+        factors = [arithmetic(part, columns) for part in term.split(":")]
+        eta = eta + np.where(value := np.prod(factors, axis=0), value * number(estimate), 0)
+    return eta
+
+
+def number(text):
+    return float(text.translate(str.maketrans({"−": "-", ",": "", "∞": "inf"})))
+
+
+def rebuild(page, new):
+    columns = printed_columns(page, new)
+    eta = sum(arithmetic(offset, columns) for offset in re.findall('id="offset">(.*?)<', page))
+    eta = eta + weighted_sum(page.partition('id="definitions"')[0], columns)
     return arithmetic(re.search("prediction = (.*?)</code>", page)[1], {"η": eta})
+
+
+def rebuild_joint(page, new):
+    columns, equation = printed_columns(page, new), re.search('"equation"><code>.*? = (.*?)<', page)[1]
+    table = re.search("<tbody>(.*?)</tbody>", page, re.S)[1]
+    parts = [part for part in re.split('colspan="6">', table) if '<td class="n">' in part]
+    others = re.findall('class="note others">(.*?)</p>', page, re.S) + [""] * len(parts)
+    cuts = [*map(number, re.findall('class="n">(.*?)<', parts.pop())[::5])] if "ζ" in equation else []
+    etas = [weighted_sum(part + more, columns) for part, more in zip(parts, others, strict=False)]
+    for name, offset in re.findall('data-of="(.*?)">(.*?)<', page):
+        etas[name == "zero"] += arithmetic(offset, columns)
+    if cuts:
+        up_to = [arithmetic(equation, {"η": etas[0], "ζ[k]": cut}) for cut in cuts]
+        return np.diff(up_to, axis=0, prepend=0, append=1).T
+    if "Σ" in equation:
+        odds = np.exp([0 * etas[0], *etas])
+        return (odds / odds.sum(axis=0)).T
+    if "zero" in equation:
+        return arithmetic(equation, {"η[count]": etas[0], "η[zero]": etas[1]})
+    if by_stratum := re.search('id="baselines">(.*?)</p>', page, re.S):
+        return arithmetic(equation, {"η": etas[0], "b": weighted_sum(by_stratum[1], columns)})
+    return arithmetic(equation, {"η": etas[0], "b": number(re.search(">b = (.*?)<", page)[1])})
 
 
 STUDIES = {
@@ -116,6 +152,34 @@ def test_predictions_can_be_rebuilt_from_the_page(study):
     assert defense.selected.startswith("m1")
     assert_allclose(rebuild(page, new), predicted, rtol=1e-4, atol=1e-4 * predicted.std())
     assert "too long to print" not in page
+
+
+JOINT = {
+    "cox": sr.Model("Surv(1 / y, event) ~ x + year + I(year^2) + I(year^3) + offset(u)"),
+    "strata": sr.Model("Surv(months, event) ~ ns(x, 2) + g + strata(h)"),
+    "ordinal": sr.Model("grade ~ poly(x, 2) + g + I(2 * x) + offset(u)", family="ordinal"),
+    "multinomial": sr.Model("grade ~ x * g", family="multinomial"),
+    "zip": sr.Model("extra ~ x + offset(log(n))", family="zip"),
+    "zinb": sr.Model("extra ~ x + g + offset(log(n)) | ns(u, 2) + C(g, Sum) + offset(x / 9)", family="zinb"),
+}
+
+
+@pytest.mark.parametrize("study", JOINT)
+def test_so_can_those_of_several_linear_predictors(study, monkeypatch):
+    monkeypatch.setattr("selreport.report.predictors.MOST_ROWS", 12)  # the multinomial's are more
+    monkeypatch.setattr("selreport.checks.examination.smallest_repair", lambda *_: None)  # to save time
+    data, new = simulated(300, 1), simulated(200, 2, stretch=1.4)
+    data = data.assign(
+        grade=np.digitize(data.y, [1, 1.6, 3]),
+        extra=data["count"] * (data.index % 3 > 0),
+        months=1 / data.y + 9 * (data.h == "s"),  # no event in that stratum comes by the horizon
+    )
+    defense = sr.defend(data, [JOINT[study]], **QUICK)
+    page = appendix(defense)
+    with np.errstate(invalid="ignore"):
+        assert_allclose(rebuild_joint(page, new), defense.predict(new), rtol=1e-4, atol=1e-6)
+    assert ("other estimates" in page, "−∞" in page) == (study == "multinomial", study == "strata")
+    assert "Firth" not in _write_html(defense.record, {})
 
 
 def test_years_have_no_separator_and_labels_are_traced_to_their_columns():

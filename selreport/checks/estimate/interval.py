@@ -54,6 +54,7 @@ def estimate_interval(
         "incomplete": bool(lacking) and not options.choose,
         "partly undetermined": len(determined) < len(effects),
         "few": fewest < FEWEST,
+        "prior": name in model.unbounded_variables,
         "few groups": units.kind == "group" and units.count < FEWEST_GROUPS,
         "no overlap": gvif ** (1 / df) >= INFLATION,
     }

@@ -33,5 +33,8 @@ class Cox(Binomial):
         """From the log relative hazard, and the log of the baseline's cumulative hazard."""
         return self.link.mean(etas[0] + etas[1])
 
+    def on_link(self, etas: Sequence[Floats]) -> Floats:
+        return etas[0] + etas[1]
+
 
 FAMILY = Cox

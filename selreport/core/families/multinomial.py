@@ -28,6 +28,17 @@ class Multinomial(Binomial):
     def combine(self, etas: Sequence[Floats]) -> Floats:
         return np.moveaxis(softmax(etas), 0, -1)
 
+    def on_link(self, etas: Sequence[Floats]) -> Floats:
+        """The log odds of each class against the rest."""
+        logs = self._logs(etas)
+        none = np.full_like(logs[:1], -np.inf)
+        before, after = (np.logaddexp.accumulate(np.vstack([none, own[:-1]])) for own in (logs, logs[::-1]))
+        return (logs - np.logaddexp(before, after[::-1])).T
+
+    def _logs(self, etas: Sequence[Floats]) -> Floats:
+        """Classes x rows: the log probabilities, but for a constant in each row."""
+        return np.array(np.broadcast_arrays(0.0, *etas))
+
     def ratio_scale(self, etas: Sequence[Floats], place: int) -> tuple[Floats, list[Floats]]:
         """The log odds of this class against the first."""
         slopes: list[Floats] = [

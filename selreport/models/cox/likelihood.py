@@ -38,11 +38,20 @@ class PartialLikelihood(JointLikelihood):
         basis = make_basis(design, weights, _varying(design, self.strata, weights))
         offset = None if design.offset is None else design.offset - design.offset.mean()
         self.components = [Component(basis, ("hazard",), [0.0], offset)]
+        if len(self.stratum_columns) > 1:
+            self.apart = [self.sets.order[run] for run in self.sets.row_runs]
 
     def on(self, train: Mask) -> Self:
         other = super().on(train)
         other.sets = self.sets.with_weights(other.weights)
         return other
+
+    def telling(self, train: Mask) -> Mask:
+        """The rows at risk for an event that is trained on."""
+        sets = self.sets
+        places = (sets.counts > 0) * np.arange(1, len(sets.events) + 1, dtype=np.int32)
+        ends = np.column_stack([places[:, run].max(axis=1, initial=0) for run in sets.event_runs])
+        return train & (sets.latest < (ends[:, self.strata] if self.apart else ends))
 
     def hazards(self, etas: Etas) -> Hazards:
         risks = self.weights * np.exp(np.minimum(etas[0], LARGEST_ETA))

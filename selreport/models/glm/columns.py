@@ -32,7 +32,7 @@ class BatchColumns:
             eta += (coordinates[:, None, width:] @ self.own[:, :, rows])[:, 0]
         return eta
 
-    def correlate(self, values: Floats, rows: slice) -> Floats:
+    def correlate(self, values: Floats, rows: slice | Ints) -> Floats:
         """Resamples x columns: the sum of each column times these values."""
         shared = values @ self.shared[rows]
         if not self.own.size:

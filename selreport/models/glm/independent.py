@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats
-from selreport.core import FreeShape, Uncertainty
+from selreport.core import FittedModel, FreeShape, Uncertainty
 from selreport.errors import SelreportError
 from selreport.record.model import NoIndependentFit
 
@@ -46,7 +46,7 @@ def compare(
     if difference <= AGREEMENT:
         return difference
     if theirs < misfit * (1 - 1e-6):
-        raise _outdone(fit)
+        raise outdone(fit)
     return "no convergence"
 
 
@@ -135,10 +135,10 @@ def _require_best_shape(fit: "GLMFit") -> None:
             for shape in shapes
         )
         if max(others) > ours + 1e-4 * abs(ours):
-            raise _outdone(fit)
+            raise outdone(fit)
 
 
-def _outdone(fit: "GLMFit") -> SelreportError:
+def outdone(fit: FittedModel) -> SelreportError:
     return SelreportError(
         f"statsmodels fits {fit.formula.text} better than selreport did, so no report is written. "
         "Centre or drop nearly collinear predictors."

@@ -7,7 +7,6 @@ information that it keeps. All take quasi-Newton (BFGS) steps together, which ne
 import numpy as np
 
 from selreport.arrays import Floats, Ints
-from selreport.core.basis import gram
 from selreport.models.joint.newton import Maximum
 from selreport.models.joint.problem import Problem
 
@@ -24,12 +23,12 @@ def refit_together(problem: Problem, whole: Problem, full: Maximum) -> Floats:
         problem, inverses = problem.take(fits), inverses[fits]
     if not len(fits):
         return found
-    penalty, unit = whole.penalty(full.held), np.sqrt(whole.likelihood.outcome.weights.sum())
+    penalties, unit = problem.penalties(full.held), np.sqrt(whole.likelihood.outcome.weights.sum())
     coordinates = np.tile(full.coordinates, (len(fits), 1))
-    gradients = problem.gradients(problem.etas(full.coordinates[None])) - coordinates @ penalty
+    gradients = problem.gradients(problem.etas(full.coordinates[None])) - _times(penalties, coordinates)
     going, last = np.ones(len(fits), dtype=bool), np.zeros(len(fits))
     for _ in range(_MOST_STEPS):
-        steps = (inverses @ gradients[:, :, None])[:, :, 0]
+        steps = _times(inverses, gradients)
         distance = np.linalg.norm(steps, axis=1) / unit
         steps = np.where(going[:, None], steps / np.maximum(1, distance)[:, None], 0)
         coordinates += steps
@@ -42,8 +41,10 @@ def refit_together(problem: Problem, whole: Problem, full: Maximum) -> Floats:
         if 2 * going.sum() <= len(going):
             problem, fits, last = problem.take(going), fits[going], last[going]
             coordinates, gradients, steps = coordinates[going], gradients[going], steps[going]
+            penalties = penalties[going] if full.held else penalties
             inverses, going = inverses[going], going[going]
-        before, gradients = gradients, problem.gradients(problem.etas(coordinates)) - coordinates @ penalty
+        before = gradients
+        gradients = problem.gradients(problem.etas(coordinates)) - _times(penalties, coordinates)
         falls = before - gradients
         curvature = np.einsum("ij,ij->i", steps, falls)
         going &= curvature > 0
@@ -51,9 +52,14 @@ def refit_together(problem: Problem, whole: Problem, full: Maximum) -> Floats:
     return found
 
 
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    """Each fit's symmetric matrix, or one for all, times its vector."""
+    return vectors @ matrices[0] if len(matrices) == 1 else (matrices @ vectors[:, :, None])[:, :, 0]
+
+
 def _update(inverses: Floats, scaled: Floats, falls: Floats, curvature: Floats) -> None:
     """The BFGS update, in place. `scaled` is each step over its curvature."""
-    moved = (inverses @ falls[:, :, None])[:, :, 0]
+    moved = _times(inverses, falls)
     other = scaled * ((curvature + np.einsum("ij,ij->i", falls, moved)) / 2)[:, None] - moved
     inverses += np.stack([scaled, other], axis=2) @ np.stack([other, scaled], axis=1)
 
@@ -63,11 +69,9 @@ def _first_inverses(problem: Problem, whole: Problem, full: Maximum) -> tuple[Fl
     count, width = len(problem.train), len(full.coordinates)
     stretches = np.zeros((count, width, width))
     information = whole.likelihood.information(whole.etas(full.coordinates[None]))
-    for owner, place, matrix, own in zip(
-        whole.owners, whole.places, whole.matrices, information, strict=True
-    ):
-        ridge = np.eye(matrix.shape[1]) * 1e-13 * (total := gram(matrix, own[0])).max(initial=1e-250)
-        kept = problem.columns[owner].hessians(own[0], problem.train)
+    for owner, place, own in zip(whole.owners, whole.places, information, strict=True):
+        total, kept = (one.cross_products(owner, own[0]) for one in (whole, problem))
+        ridge = np.eye(total.shape[1]) * 1e-13 * total.max(initial=1e-250)
         ridges = ridge * np.maximum(
             1, kept.max(axis=(1, 2), initial=0, keepdims=True) / total.max(initial=1e-250)
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -15,9 +15,9 @@ from selreport.core.inference import uncertainty_of_scores
 from selreport.core.model import Predictor
 from selreport.core.residuals import ScoreResiduals
 from selreport.formula import Designs
-from selreport.models.joint.newton import Maximum
+from selreport.models.joint.newton import Maximum, running_terms
 from selreport.models.joint.problem import Problem
-from selreport.record.model import Alias, ChosenModel, LinearPredictor, SecondSide
+from selreport.record.model import Alias, ChosenModel, LinearPredictor, NoIndependentFit, SecondSide
 
 
 class Reported(NamedTuple):
@@ -142,6 +142,27 @@ class JointFit(FittedModel):
         return uncertainty_of_scores(
             classical, lambda: (self.scores @ rotation.T, self.residuals.working), sample, robust=robust
         )
+
+    @property
+    def held_by_prior(self) -> bool:
+        return bool(self.maximum.held)
+
+    @property
+    def unbounded_variables(self) -> set[str]:
+        if self.maximum.runaway is None or not self.separated:
+            return set()
+        running = running_terms(self.problem, self.maximum.runaway)
+        return {name for term in self.design.all_terms if term.name in running for name in term.variables}
+
+    def independent_gap(self) -> float | NoIndependentFit:
+        from selreport.models.joint.independent import gap
+
+        return gap(self, self._reported, self._classical[0])
+
+    def to_statsmodels(self, errors: Uncertainty | None) -> Any:
+        from selreport.models.joint.independent import result
+
+        return result(self, errors, self._reported, *self._classical)
 
     def record(self, designs: Designs, errors: Uncertainty | None) -> ChosenModel:
         design, family, second = self.design, self.family, self.design.second

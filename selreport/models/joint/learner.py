@@ -8,14 +8,13 @@ import numpy as np
 
 from selreport.arrays import Floats, true_counts
 from selreport.core import Learner, LeaveOneOut, Outcome, Refits, Remark, Resamples, Step, fit_size
-from selreport.core.basis import column_sds
 from selreport.errors import FitError, StudyError, listing
 from selreport.formula import Design, Designs
 from selreport.models.glm.columns import BatchColumns, batch_columns
 from selreport.models.joint.batch import refit_together
 from selreport.models.joint.fitted import JointFit
 from selreport.models.joint.likelihood import JointLikelihood
-from selreport.models.joint.newton import maximise
+from selreport.models.joint.newton import maximise, running_terms
 from selreport.models.joint.problem import Problem
 from selreport.study import Candidate, Model
 
@@ -87,23 +86,23 @@ class JointRegression(Learner):
             coordinates, k = refit_together(problem, whole, full), np.full(len(some), float(full.rank))
             limits, remarks = {}, Counter[Remark]()
             for number in np.flatnonzero(np.isnan(coordinates).any(axis=1)).tolist():
-                try:
-                    alone = maximise(problem.take(slice(number, number + 1)), full.coordinates, full.held)
+                try:  # from nothing: whether the full fit needed a prior may rest on a held-out row
+                    alone = maximise(problem.take(slice(number, number + 1)))
                 except FitError as error:
                     failures[number] = str(error)
                     continue
                 coordinates[number], k[number], limits[number] = alone.coordinates, alone.rank, alone.loglik
                 remarks["undetermined"] += alone.undetermined
-                remarks["unbounded"] += alone.held != full.held
+                remarks["unbounded"] += not alone.held <= full.held
             for number in np.flatnonzero(k >= true_counts(some.train)).tolist():
                 failures[number] = "it has as many coefficients as training rows"
             coordinates[list(failures)] = np.nan
             etas, loglik = problem.etas(coordinates), None
             if likelihood:
                 loglik = problem.logliks(etas)
-                loglik[list(limits)] = list(limits.values())
                 # Refits get back what the prior costs the full fit, to rank as it does.
                 loglik += full.loglik - whole.logliks(whole.etas(full.coordinates[None]))
+                loglik[list(limits)] = list(limits.values())
                 loglik[list(failures)] = np.nan
             yield Refits(
                 owners=some.tested[0] + start,
@@ -156,17 +155,6 @@ def predictions(problem: Problem, etas: list[Floats], resamples: Resamples) -> F
         return np.empty((0, *problem.likelihood.outcome.y.shape[1:]))
     whole = (np.broadcast_to(eta, resamples.test.shape) for eta in problem.likelihood.predicting(etas))
     return problem.likelihood.outcome.family.combine([eta[resamples.tested] for eta in whole])
-
-
-def running_terms(problem: Problem, direction: Floats) -> list[str]:
-    """The terms along which the coefficients run off."""
-    sizes: Counter[str] = Counter()
-    for owner, place in zip(problem.owners, problem.places, strict=True):
-        basis = problem.likelihood.components[owner].basis
-        reach = np.nan_to_num(np.abs(basis.coefficients(direction[place]))) * column_sds(basis.design)
-        sizes.update({term.name: reach[term.columns].sum() for term in basis.design.terms})
-    least = max([*sizes.values(), np.linalg.norm(direction) / np.sqrt(problem.likelihood.weights.sum())]) / 10
-    return [name for name, size in sizes.items() if size > least]
 
 
 def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Outcome) -> JointRegression:

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from selreport.arrays import Floats, Mask
+from selreport.arrays import Floats, Ints, Mask
 from selreport.core import Outcome
 from selreport.core.basis import Basis, make_basis
 from selreport.formula import Design
@@ -40,6 +40,7 @@ class JointLikelihood(ABC):
 
     components: list[Component]
     level_cancels: ClassVar[bool] = False  # adding a constant to the first predictor changes nothing
+    apart: Sequence[Ints] = ()  # nor does adding one to any of these sets of rows alone
 
     def __init__(self, design: Design, outcome: Outcome) -> None:
         self.design, self.outcome = design, outcome
@@ -50,6 +51,10 @@ class JointLikelihood(ABC):
         other = copy(self)
         other.weights = self.outcome.weights * train
         return other
+
+    def telling(self, train: Mask) -> Mask:
+        """Those of its training rows on whose predictors the likelihood depends."""
+        return train
 
     def constants(self, names: Sequence[str], starts: Sequence[float]) -> Component:
         basis = make_basis(self.design.constant(), self.outcome.weights)

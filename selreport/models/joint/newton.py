@@ -1,5 +1,6 @@
 """Maximum likelihood for one set of rows, by Newton's method."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -7,13 +8,12 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats
-from selreport.core.basis import gram
+from selreport.core.basis import column_sds
 from selreport.errors import FitError
 from selreport.models.glm.undetermined import variation
-from selreport.models.joint.problem import Problem
+from selreport.models.joint.problem import NO_INFORMATION, Problem
 
 _MOST_STEPS = 100
-_NO_INFORMATION = 1e-11  # of what all the rows hold
 _NO_GAIN = 1e-9  # in the log-likelihood, at a mean weight of 1
 _LONGEST_STEP = 2  # in the root mean square of the linear predictors
 
@@ -42,10 +42,12 @@ def maximise(problem: Problem, start: Floats | None = None, held: Collection[int
 
     What the rows leave undetermined is set as for a GLM. With `held`, the likelihood is the prior's fit's.
     """
-    nulls = [_undetermined(matrix, problem.likelihood.weights[0]) for matrix in problem.matrices]
+    weights = problem.likelihood.outcome.weights
+    lacks = {owner: _undetermined(problem.cross_products(owner, weights)[0]) for owner in set(problem.owners)}
+    nulls = [lacks[owner] for owner in problem.owners]
     pins = scipy.linalg.block_diag(*(null @ null.T for null in nulls))
     start = problem.start() if start is None else start
-    climb = first = _climb(problem, start, pins + problem.penalty(held))
+    climb = first = _climb(problem, start, pins + problem.penalties(held)[0])
     given, held = bool(held), frozenset(held)
     while climb.runaway is not None:
         moved = np.array([np.linalg.norm(climb.runaway[place]) for place in problem.places])
@@ -53,7 +55,7 @@ def maximise(problem: Problem, start: Floats | None = None, held: Collection[int
         if running <= held:
             raise FitError("the fit does not converge")
         held |= running
-        climb = _climb(problem, start, pins + problem.penalty(held))
+        climb = _climb(problem, start, pins + problem.penalties(held)[0])
     coordinates = climb.coordinates.copy()
     loglik = float(problem.logliks(problem.etas((climb if given else first).coordinates[None]))[0])
     for owner, place, null in zip(problem.owners, problem.places, nulls, strict=True):
@@ -65,14 +67,25 @@ def maximise(problem: Problem, start: Floats | None = None, held: Collection[int
     return Maximum(coordinates, loglik, climb.hessian, rank, lacking > 0, held, first.runaway)
 
 
-def _undetermined(matrix: Floats, weights: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(gram(matrix, weights))
-    return vectors[:, values < _NO_INFORMATION * values.max(initial=1)]
+def running_terms(problem: Problem, direction: Floats) -> list[str]:
+    """The terms along which the coefficients run off."""
+    sizes: Counter[str] = Counter()
+    for owner, place in zip(problem.owners, problem.places, strict=True):
+        basis = problem.likelihood.components[owner].basis
+        reach = np.nan_to_num(np.abs(basis.coefficients(direction[place]))) * column_sds(basis.design)
+        sizes.update({term.name: reach[term.columns].sum() for term in basis.design.terms})
+    least = max([*sizes.values(), np.linalg.norm(direction) / np.sqrt(problem.likelihood.weights.sum())]) / 10
+    return [name for name, size in sizes.items() if size > least]
+
+
+def _undetermined(products: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(products)
+    return vectors[:, values < NO_INFORMATION * values.max(initial=1)]
 
 
 def _climb(problem: Problem, coordinates: Floats, penalty: Floats) -> _Climb:
     weights = problem.likelihood.outcome.weights
-    negligible, longest = _NO_GAIN * weights.mean(), _LONGEST_STEP * np.sqrt(weights.sum())
+    negligible, shares = _NO_GAIN * weights.mean(), problem.likelihood.weights[0] / weights.sum()
 
     def height_at(point: Floats) -> tuple[float, list[Floats]]:
         etas = problem.etas(point[None])
@@ -90,14 +103,17 @@ def _climb(problem: Problem, coordinates: Floats, penalty: Floats) -> _Climb:
             sizes = np.abs(values) + 1e-15 * np.abs(values).max(initial=0)
         step = vectors @ (gradient @ vectors / sizes)
         gain = gradient @ step
-        changes = zip(problem.matrices, problem.places, etas, strict=True)
-        moved = max(np.abs(own @ step[at] / (1 + np.abs(eta[0]) / 100)).max() for own, at, eta in changes)
+        each = zip(problem.matrices, problem.places, etas, strict=True)
+        changes = [(np.abs(own @ step[at]), np.abs(eta[0])) for own, at, eta in each]
+        moved = max((change / (1 + size / 100)).max() for change, size in changes)
         # It is judged on the predictors: without a maximum the likelihood settles, and they never do.
         if moved <= 1e-7 and values.min(initial=1) > 0:
             return _Climb(coordinates + step, height, hessian, None)
         if max(gain, last) < negligible:
             return _Climb(coordinates, height, hessian, step if moved > 1e-3 or values.min() <= 0 else None)
-        step *= min(1, longest / np.linalg.norm(step))
+        # A wild row's predictor may have thousands to go, so it may go further the further it has come.
+        length = np.sqrt(sum(shares @ (change / np.maximum(1, size / 5)) ** 2 for change, size in changes))
+        step *= min(1, _LONGEST_STEP / length)
         for _ in range(40):
             if (trial := height_at(coordinates + step))[0] >= height - 1e-12 * abs(height) - negligible:
                 break

@@ -6,15 +6,15 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
-import scipy
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Ints, Mask, thinned
 from selreport.core.basis import gram
 from selreport.models.glm.columns import BatchColumns
 from selreport.models.joint.likelihood import JointLikelihood
 
 # The prior where there is no finite maximum: the SD of a level's effect, and of the predictor's own level.
 EFFECT_SD, LEVEL_SD = 2.5, 10.0
+NO_INFORMATION = 1e-11  # of what all the rows hold
 
 
 @dataclass(frozen=True)
@@ -80,23 +80,52 @@ class Problem:
     def logliks(self, etas: list[Floats]) -> Floats:
         return self.likelihood.logliks(etas).sum(axis=1)
 
-    def penalty(self, held: Collection[int]) -> Floats:
-        """The precision of a weak normal prior on these components, for the first fit.
+    def cross_products(self, owner: int, weights: Floats) -> Floats:
+        """Fits x columns x columns, for a component: singular where the training rows determine nothing."""
+        columns, telling = self.columns[owner], self.likelihood.telling(self.train)
+        products = columns.hessians(weights, telling)
+        if self.likelihood.apart:  # what differs only between strata tells nothing
+            parts = [(telling[:, rows] * weights[rows], rows) for rows in self.likelihood.apart]
+            sums = np.stack([columns.correlate(*part) for part in parts], axis=1)
+            sizes = np.stack([own.sum(axis=1, keepdims=True) for own, _ in parts], axis=1) + 1e-300
+            between = sums / sizes - sums.sum(axis=1, keepdims=True) / sizes.sum(axis=1, keepdims=True)
+            products -= between.mT @ (between * sizes)
+        return products
 
-        It weighs each row's linear predictor by its leverage, so that neither the units of a column nor the
-        reference level matters, and a level of three rows is held as firmly as one of a thousand.
-        """
-        weights, blocks = self.likelihood.weights[0], []
-        for place, component in enumerate(self.likelihood.components):
-            matrix, count = self.matrices[self.owners.index(place)], len(component.names)
-            prior = np.zeros((matrix.shape[1],) * 2)
-            if place in held:
-                inverse = np.linalg.pinv(gram(matrix, weights), 1e-11, hermitian=True)
-                leverage = weights * np.einsum("ij,ij->i", matrix @ inverse, matrix)
-                level = leverage @ matrix / leverage.sum()
-                prior += gram(matrix - level, leverage) / EFFECT_SD**2 + np.outer(level, level) / LEVEL_SD**2
-            blocks.append(np.kron(np.eye(count) - component.against_reference / (count + 1), prior))
-        penalty: Floats = scipy.linalg.block_diag(*blocks)
-        if self.likelihood.level_cancels:  # the first axis is the intercept, and this keeps it at 0
-            penalty[0, 0] += 1
-        return penalty
+    def penalties(self, held: Collection[int]) -> Floats:
+        """Each fit's precision of a weak normal prior on these components; one for all if there are none."""
+        likelihood, weights, width = self.likelihood, self.likelihood.outcome.weights, self.places[-1].stop
+        penalties = np.zeros((len(self.train) if held else 1, width, width))
+        for owner in held:
+            component, columns = likelihood.components[owner], self.columns[owner]
+            count, first = len(component.names), self.places[self.owners.index(owner)].start
+            own = slice(first, first + count * component.basis.rank)
+            priors = np.array(
+                [
+                    _prior(columns.matrix(fit, rows), weights[rows], likelihood.level_cancels)
+                    for fit, rows in enumerate(self.train)
+                ]
+            )
+            penalties[:, own, own] = np.kron(
+                np.eye(count) - component.against_reference / (count + 1), priors
+            )
+        if likelihood.level_cancels:
+            # It is 0 in a median row. One wild row could take the mean so far that the others underflow.
+            rows = np.sort(self.matrices[0][thinned(len(weights), 25)], axis=0)
+            penalties += np.outer(median := rows[len(rows) // 2], median) * weights.sum()
+        return penalties
+
+
+def _prior(matrix: Floats, weights: Floats, level_cancels: bool) -> Floats:
+    """It weighs each row's linear predictor by its leverage.
+
+    So neither the units of a column nor the reference level matters, and a level of three rows is held as
+    firmly as one of a thousand.
+    """
+    values, vectors = np.linalg.eigh(gram(matrix, weights))
+    known = values > NO_INFORMATION * values.max(initial=0)
+    unit = matrix @ (vectors[:, known] / np.sqrt(values[known]))
+    leverage = weights * np.einsum("ij,ij->i", unit, unit)
+    level = leverage @ matrix / leverage.sum()
+    effects = gram(matrix - level, leverage) / EFFECT_SD**2
+    return effects if level_cancels else effects + np.outer(level, level) / LEVEL_SD**2

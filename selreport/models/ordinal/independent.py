@@ -1,0 +1,19 @@
+"""statsmodels' OrderedModel, whose parameters end with the first cut-point and the logs of the gaps."""
+
+import numpy as np
+import pandas as pd
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+from selreport.models.joint.fitted import JointFit
+from selreport.models.joint.independent import Counterpart, Estimated
+
+
+def counterpart(fit: JointFit, parts: list[Estimated]) -> Counterpart:
+    (columns, coefficients, root), *others = parts
+    cuts, moves = np.hstack([one.coefficients for one in others]), np.vstack([one.root for one in others])
+    classes = pd.Categorical.from_codes(fit.outcome.y.argmax(axis=1), pd.Index(fit.outcome.levels), True)
+    y = pd.Series(classes, name=fit.formula.response.variables[0])
+    model = OrderedModel(y, columns, offset=fit.design.offset, distr="logit", hasconst=False)
+    params = np.hstack([coefficients, cuts[0], np.log(gaps := np.diff(cuts))])
+    root = np.vstack([root, moves[0], np.diff(moves, axis=0) / gaps[:, None]])
+    return Counterpart(model, params, root, model.predict, fit.step.fitted)
