@@ -49,11 +49,8 @@ def test_intervals_equal_the_delta_method_on_statsmodels_predictions(family):
 def test_a_gap_has_no_interval_and_a_certain_prediction_still_has_one(family):
     ends = fitted(family).predict(DATA[:2].assign(x=[np.nan, 40]), interval="confidence")
     assert ends.iloc[0].isna().all()
-    assert np.all(
-        (ends.low >= 0) & (ends.low <= ends.predicted) & (ends.predicted <= ends.high),
-        where=ends.predicted.notna(),
-    )
-    assert ends.iloc[1].notna().all()
+    predicted, low, high = ends.to_numpy()[1].reshape(3, -1)
+    assert np.all((low >= 0) & (low <= predicted) & (predicted <= high) & (high <= 1))
 
 
 def test_a_stratum_without_an_event_by_the_horizon_has_no_interval():

@@ -33,6 +33,7 @@ class PartialLikelihood(JointLikelihood):
         self.horizon = cast(float, cast(Cox, outcome.family).horizon)
         self.stratum_columns, self.strata = _strata(design)
         self.sets = RiskSets(self.times, self.status, self.strata, self.weights)
+        self.observed = self.weights * self.status
         # A row that is censored before the first event says nothing of any coefficient.
         weights = outcome.weights * (self.sets.latest < len(self.sets.events))
         basis = make_basis(design, weights, _varying(design, self.strata, weights))
@@ -43,7 +44,7 @@ class PartialLikelihood(JointLikelihood):
 
     def on(self, train: Mask) -> Self:
         other = super().on(train)
-        other.sets = self.sets.with_weights(other.weights)
+        other.sets, other.observed = self.sets.with_weights(other.weights), other.weights * self.status
         return other
 
     def telling(self, train: Mask) -> Mask:
@@ -54,25 +55,31 @@ class PartialLikelihood(JointLikelihood):
         return train & (sets.latest < (ends[:, self.strata] if self.apart else ends))
 
     def hazards(self, etas: Etas) -> Hazards:
-        risks = self.weights * np.exp(np.minimum(etas[0], LARGEST_ETA))
-        totals = np.maximum(self.sets.totals(risks), 1e-300)
+        risks = np.minimum(etas[0], LARGEST_ETA)
+        np.exp(risks, out=risks)  # in place, since refits spend most of their time here
+        risks = np.multiply(risks, self.weights, out=risks if len(risks) >= len(self.weights) else None)
+        totals = self.sets.totals(risks)
+        np.maximum(totals, 1e-300, out=totals)
         return Hazards(risks, totals, self.sets.counts / totals)
 
     def expected(self, etas: Etas) -> Floats:
         """Each row's weighted number of events, under the model, in the time for which it was followed."""
         hazards = self.hazards(etas)
-        return hazards.risks * self.sets.accumulated(hazards.steps)
+        sums = self.sets.accumulated(hazards.steps)
+        sums *= hazards.risks
+        return sums
 
     def logliks(self, etas: Etas) -> Floats:
         """With each row's martingale residual, which sums to 0 and stands for its place in the risk sets."""
-        hazards, events = self.hazards(etas), self.weights * self.status
+        hazards, events = self.hazards(etas), self.observed
         parts = events * (np.minimum(etas[0], LARGEST_ETA) + 1)
         parts -= hazards.risks * self.sets.accumulated(hazards.steps)
         parts[:, self.sets.events] -= self.sets.counts * np.log(hazards.totals)
         return parts
 
     def scores(self, etas: Etas) -> list[Floats]:
-        return [self.weights * self.status - self.expected(etas)]
+        expected = self.expected(etas)
+        return [np.subtract(self.observed, expected, out=expected)]
 
     def information(self, etas: Etas) -> list[Floats]:
         return [self.expected(etas).clip(0)]

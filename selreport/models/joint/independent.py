@@ -59,7 +59,7 @@ def gap(fit: JointFit, reported: Reported, classical: Uncertainty) -> float | No
             if difference <= AGREEMENT:
                 return float(difference)
             ours, theirs = (
-                weights @ model.loglikeobs(one) if other.by_row else model.loglike(one)
+                np.sum(weights @ model.loglikeobs(one)) if other.by_row else model.loglike(one)
                 for one in (params, moved)
             )
         except (ValueError, np.linalg.LinAlgError):
