@@ -57,7 +57,7 @@ class PartialLikelihood(JointLikelihood):
     def hazards(self, etas: Etas) -> Hazards:
         risks = np.minimum(etas[0], LARGEST_ETA)
         np.exp(risks, out=risks)  # in place, since refits spend most of their time here
-        risks = np.multiply(risks, self.weights, out=risks if len(risks) >= len(self.weights) else None)
+        risks = np.multiply(risks, self.weights, out=risks if risks.shape == self.weights.shape else None)
         totals = self.sets.totals(risks)
         np.maximum(totals, 1e-300, out=totals)
         return Hazards(risks, totals, self.sets.counts / totals)
