@@ -115,7 +115,7 @@ class MixedFit(FittedModel):
         if self.likelihood.linear:
             return fixed_covariance(problem, self.modes)
         nudges = np.eye(len(maximum.coordinates))[:width] * _NUDGE * np.sqrt(self.likelihood.weights.sum())
-        hessian, penalty = maximum.hessian.copy(), problem.penalty(maximum.held)
+        hessian, penalty = maximum.hessian.copy(), problem.penalties(maximum.held)[0]
         for place, nudge in enumerate(nudges):
             lower, upper = problem.gradients(problem.etas(maximum.coordinates + np.array([-nudge, nudge])))
             hessian[place] = hessian[:, place] = (lower - upper) / (2 * nudge[place]) + penalty[place]
