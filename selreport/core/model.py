@@ -56,6 +56,20 @@ class Predictor(NamedTuple):
         return found
 
 
+class Extension(NamedTuple):
+    drop: float  # in the deviance
+    df: int  # the coefficients added
+    dispersion: float  # Pearson's
+
+
+class Misfits(NamedTuple):
+    """By row. A size is the root of a deviance."""
+
+    sizes: Floats
+    nearer: Floats  # the size if the fit were two standard errors nearer to this row
+    leverage: Floats | float  # the variance of its prediction, over its own
+
+
 @dataclass(frozen=True)
 class FittedModel(ABC):
     """Every model has the fields and `record`. It declares each further ability by overriding the default."""
@@ -90,6 +104,15 @@ class FittedModel(ABC):
     def linear_predictors(self) -> list[Predictor]:
         """Those from which its family's `combine` makes a prediction."""
         return Predictor.in_turn([("", self.design, self.design.offset)])
+
+    def listed(self, predictor: Predictor) -> list[str | None]:
+        """The name under which R lists each of a predictor's coefficients; None for one that it does not."""
+        return list(predictor.design.columns)
+
+    @property
+    def coefficients_per_column(self) -> int:
+        """How many of its linear predictors a further term would enter."""
+        return sum(one.design is self.design for one in self.linear_predictors)
 
     @property
     def used_columns(self) -> Mask:
@@ -135,6 +158,10 @@ class FittedModel(ABC):
         deviances = self.outcome.deviance(self.eta)
         return deviances.sum() - deviances
 
+    def row_gains(self, other: Self) -> Floats:
+        """How far each row's deviance falls from this fit to another of the same outcome."""
+        return np.maximum(self.outcome.deviance(self.eta), 0) - self.outcome.deviance(other.eta)
+
     def pulls(self, loadings: Floats) -> Floats:
         """About how far each row moves an estimate, which has these loadings on its uncertainty's basis."""
         own = self.residuals
@@ -149,12 +176,12 @@ class FittedModel(ABC):
         """The same columns with other values or in other rows; NaN for any that those leave aliased."""
         return None
 
-    def with_column(self, column: Floats) -> Floats | None:
-        """The linear predictor after adding this column."""
+    def with_columns(self, columns: Floats, beside: Residuals) -> Extension | None:
+        """What these columns x rows would gain in a refit, in the linear predictor of these residuals."""
         return None
 
-    def fitted_to(self, rows: Mask) -> tuple[Outcome, Floats, Floats] | None:
-        """Fitted to these rows alone: the outcome, and every row's linear predictor and its variance."""
+    def misfits(self, kept: Mask) -> Misfits | None:
+        """How far every row lies from a fit to the kept rows alone."""
         return None
 
     def independent_gap(self) -> float | NoIndependentFit:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, stream
-from selreport.core.basis import Basis, make_basis
+from selreport.core.basis import make_basis
 from selreport.core.outcome import Outcome
 from selreport.formula import Design
 
@@ -24,6 +24,8 @@ def handful(values: Floats) -> Ints:
 
 class Residuals:
     """A fit's residuals on the weighted scale, where a GLM at its optimum is a least-squares fit."""
+
+    name = ""  # of the linear predictor, if a term could be added to it alone and the model has others
 
     def __init__(self, design: Design, columns: Ints, outcome: Outcome, eta: Floats) -> None:
         self.design, self.outcome, self.family, self.eta = design, outcome, outcome.family, eta
@@ -55,6 +57,21 @@ class Residuals:
     def working(self) -> Floats:
         """Pearson residuals, signed to point the way that eta should move."""
         return self.family.link.direction * self.pearson
+
+    @property
+    def scores(self) -> Floats:
+        """Each row's slope of the log-likelihood in the linear predictor, at unit dispersion."""
+        return self.root * self.working
+
+    @property
+    def linear(self) -> Floats:
+        """The linear predictor without its offset."""
+        return self.eta - self.design.offset_or_zeros
+
+    @property
+    def factor(self) -> Floats:
+        """Upper triangular: its cross-products are the inverse of the coefficients' unscaled covariance."""
+        return np.linalg.inv(self.basis.transform)
 
     @cached_property
     def pearson_dispersion(self) -> float:
@@ -127,30 +144,3 @@ class Residuals:
     def beyond_model(self, columns: Floats) -> Floats:
         """These weighted columns (columns x rows), with the model's own projected out."""
         return columns - (columns @ self.matrix) @ self.matrix.T
-
-
-class ScoreResiduals(Residuals):
-    """Of one linear predictor in a joint model: each row's score, in standard deviations.
-
-    The other predictors are taken as known, which overstates the variance of a score, so a test of one more
-    term errs on the side of silence.
-    """
-
-    def __init__(
-        self,
-        basis: Basis,
-        outcome: Outcome,
-        eta: Floats,
-        score: Floats,
-        information: Floats,
-        deviances: Floats,
-    ) -> None:
-        """The last three are by row, and weighted."""
-        self.design, self.outcome, self.family, self.eta = basis.design, outcome, outcome.family, eta
-        self.weights = np.maximum(information, 1e-15 * outcome.weights)
-        self.basis = make_basis(basis.design, self.weights, np.sort(basis.kept))
-        self.root = np.sqrt(self.weights)
-        self.rows, self.rank = basis.design.n_rows, self.basis.rank
-        self.df = self.rows - self.rank
-        self.pearson, self.deviances = score / self.root, np.maximum(deviances, 0)
-        self.overdispersion = 1.0

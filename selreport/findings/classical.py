@@ -95,7 +95,7 @@ def gvifs(residuals: Residuals, groups: Mapping[str, list[DesignTerm]]) -> dict[
     if len(members) < 2 or not residuals.design.formula.intercept:
         return {}
     # The intercept is the first axis of the basis, so leaving that axis out centres every column.
-    columns = np.linalg.inv(residuals.basis.transform)[1:, np.concatenate(list(members.values()))]
+    columns = residuals.factor[1:, np.concatenate(list(members.values()))]
     factor = triangular_factor(columns / np.linalg.norm(columns, axis=0))
     inverse, start, found = np.linalg.inv(factor), 0, {}
     for name, own in members.items():

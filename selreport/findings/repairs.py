@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from selreport.core import Family, FittedModel, Response
+from selreport.core import Family, FittedModel, Learner, Response
 from selreport.core.family import make_family
 from selreport.core.links import LINKS
 from selreport.errors import SelreportError
 from selreport.formula import Formula, parse_formula
-from selreport.models.glm.learner import Regression
+from selreport.models.formulas import plain_learner
 from selreport.models.refine.learner import Refinement
 from selreport.record.repair import RepairStep
 from selreport.study import Model, Refine
@@ -86,7 +86,7 @@ def repair_paths(model: FittedModel, start: Formula, validator: Validator, most:
 
 def _recast(
     model: FittedModel, start: Formula, validator: Validator
-) -> Iterator[tuple[Recast, Response, Regression]]:
+) -> Iterator[tuple[Recast, Response, Learner]]:
     """The same terms under each other link, scale or family that the study's loss can score."""
     family, response, candidates = model.family, validator.response, validator.candidates
     left, y = start.response, response.y
@@ -110,6 +110,6 @@ def _recast(
         try:
             formula = parse_formula(text, candidates.table, (), candidates.options.functions)
             outcome = scored.outcome(other, formula, validator.sample)
-            yield recast, scored, Regression(validator.designs.build(formula), outcome)
+            yield recast, scored, plain_learner(validator.designs.build(formula), outcome)
         except SelreportError:
             continue

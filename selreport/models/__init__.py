@@ -17,5 +17,7 @@ _FOLDERS = {
 
 
 def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Outcome) -> Learner:
-    folder = "joint" if outcome.family.joint else _FOLDERS[spec.kind]
+    folder = (
+        "joint" if outcome.family.joint and spec.kind not in ("search", "refine") else _FOLDERS[spec.kind]
+    )
     return import_module(f"{__name__}.{folder}.learner").make_learner(spec, designs, design, outcome)

@@ -31,12 +31,7 @@ class GLMPath(PathLearner):
 
     def __init__(self, design: Design, outcome: Outcome, columns: int) -> None:
         self.design, self.outcome, self.offset = design, outcome, design.offset_or_zeros
-        if 2 * columns >= design.n_rows:
-            self.criteria_withheld = (
-                f"With {columns:,} columns to choose from and {design.n_rows:,} rows, a close fit says "
-                "little about the noise variance, so AIC and BIC would favour a model that fits the noise. "
-                "Cross-validation decides."
-            )
+        self.criteria_withheld = criteria_withheld(columns, design.n_rows)
 
     @abstractmethod
     def path_fits(self, resamples: Resamples | LeaveOneOut, likelihood: bool) -> Iterator[list[PathFit]]:
@@ -93,6 +88,17 @@ class GLMPath(PathLearner):
                 failure=next((fit.failure for fit in fits if fit.failure), None),
             )
             first += len(fits)
+
+
+def criteria_withheld(columns: int, rows: int) -> str | None:
+    """Why a path over this many columns gives no likelihood, if it gives none."""
+    if 2 * columns < rows:
+        return None
+    return (
+        f"With {columns:,} columns to choose from and {rows:,} rows, a close fit says "
+        "little about the noise variance, so AIC and BIC would favour a model that fits the noise. "
+        "Cross-validation decides."
+    )
 
 
 def padded(chosen: Mask) -> tuple[Ints, Mask]:

@@ -148,17 +148,14 @@ def _driven_by_outliers(
 
 def _surprise(model: FittedModel, response: Response, kept: Mask) -> Floats:
     """Each row's residual from the fit to the kept rows, over the largest that chance allows."""
-    if model.residuals is None or (fitted := model.fitted_to(kept)) is None:
+    if model.residuals is None or (misfits := model.misfits(kept)) is None:
         return np.zeros(len(kept))
-    outcome, eta, variance = fitted
-    family, sizes = outcome.family, np.sqrt(outcome.deviance(eta).clip(0))
-    scale = 1.4826 * np.median(sizes[kept])
-    if family.fixed_dispersion:
-        scale = 1 if response.is_binary else max(1, scale)
+    sizes, nearer, leverage = misfits
+    scale = 1.4826 * float(np.median(sizes[kept]))
+    if model.family.fixed_dispersion:
+        scale = 1 if response.is_binary or response.levels else max(1, scale)
         # Without its misfits a small sample is nearly separated, and then any of them looks impossible.
-        nearer = eta + 2 * np.sqrt(variance) * np.sign(outcome.y - family.link.mean(eta))
-        sizes = np.minimum(sizes, np.sqrt(outcome.deviance(nearer).clip(0)))
+        sizes = np.minimum(sizes, nearer)
     # A median residual is as precise a scale as the SD of 37% as many rows.
     limit = critical(0.37 * (kept.sum() - model.residuals.rank), 1 - 0.025 / len(kept))
-    leverage = outcome.weights * family.information(eta) * variance
     return np.nan_to_num(sizes / (np.sqrt(1 + leverage * ~kept) * scale * limit))

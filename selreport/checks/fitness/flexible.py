@@ -48,8 +48,11 @@ def challengers_of(
 ) -> list[Challenger] | None:
     """The challengers: fixed where the rows can bear them, else chosen on one half. None if none exists."""
     candidates, rows = validator.candidates, len(validator.sample)
-    room = min(
-        min(information(validator.response, model)[1], rows) / ROWS_PER_COLUMN, np.sqrt(_MOST_WORK / rows)
+    room = (
+        min(
+            min(information(validator.response, model)[1], rows) / ROWS_PER_COLUMN, np.sqrt(_MOST_WORK / rows)
+        )
+        / model.coefficients_per_column
     )
     # A variable whose effect is all curve loses as a straight line, and one may have gone down with its
     # candidate. So every candidate's variables are offered, as far as these rows have them.
@@ -68,16 +71,21 @@ def challengers_of(
     challengers = [one for one in tried if one.columns <= room]
     if len(challengers) < len(tried):
         half = held_out.splits.pools.draw(0.5, 1, stream(candidates.options.seed, "challenger"))[0]
-        weighted_residuals = residuals.root * residuals.working * half
+        weighted_residuals = [one.scores * half for one in model.all_residuals if one.design is model.design]
+        places, columns = [one.columns for one in features], Standardised(design)
         singles, added = (
-            promising_singles([one.columns for one in features], Standardised(design), weighted_residuals),
-            max(room, _LEAST_ROOM),
+            np.max([promising_singles(places, columns, one) for one in weighted_residuals], axis=0),
+            max(room, _LEAST_ROOM / model.coefficients_per_column),
         )
         pairs = _screened(main_effects, features, own, singles, weighted_residuals, added)
         if not pairs:
             return challengers or None
         found = _extend(model, residuals, pairs, added)
-        if found and 2 * found.columns <= rows and (~half & held_out.splits.scored).any():
+        if (
+            found
+            and 2 * found.columns * model.coefficients_per_column <= rows
+            and (~half & held_out.splits.scored).any()
+        ):
             challengers.append(Challenger(found.formula, found.columns, ~half))
     return list({challenger.formula: challenger for challenger in challengers}.values())
 
@@ -87,7 +95,7 @@ def _screened(
     features: list[Feature],
     own: list[Feature],
     singles: Floats,
-    weighted_residuals: Floats,
+    weighted_residuals: list[Floats],
     room: float,
 ) -> list[Pair]:
     """The additions that stand out from chance, the strongest first; at least one, if any has room."""
@@ -95,7 +103,8 @@ def _screened(
     alone = {one.text: score for one, score in zip(features, singles, strict=True) if one.text not in inside}
     others = sorted((one for one in features if one.text in alone), key=lambda one: -alone[one.text])
     paired, design = main_effects(name for one in own + others[:MOST_PAIRED] for name in one.factor.variables)
-    scores = promising_products([one.columns for one in paired], Standardised(design), weighted_residuals)
+    places, columns = [one.columns for one in paired], Standardised(design)
+    scores: Floats = np.max([promising_products(places, columns, one) for one in weighted_residuals], axis=0)
     # The main effect of a variable from outside shows in each of its products too.
     main = np.array([max(alone.get(one.text, 0), 0) for one in paired])
     scores -= np.maximum.outer(main, main)

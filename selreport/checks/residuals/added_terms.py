@@ -29,7 +29,7 @@ class AddedTerms:
         # variance and so hide it. Capped deviance residuals do not, and `refit` catches their slight bias.
         # For rare counts that bias is no longer slight.
         rare = residuals.family.has_point_masses and np.mean(residuals.outcome.y == 0) > 0.5
-        self.capped = not (
+        self.capped = model.has_distribution and not (
             residuals.family.least_squares or self.binary or rare or residuals.outcome.sampling is not None
         )
         self.errors = residuals.working
@@ -97,16 +97,13 @@ class AddedTerms:
             handful(parts * sums_by(cells, parts)[cells]) if robust < SIGNIFICANT else None,
         )
 
-    def refit(self, column: Floats) -> Gain | None:
-        """Fits the term and makes an F test, since a GLM's score test is an approximation."""
+    def refit(self, columns: Floats) -> Gain | None:
+        """Fits the term's columns x rows and makes an F test, since a score test is an approximation."""
         residuals = self.residuals
-        family, outcome = residuals.family, residuals.outcome
-        if (eta := self.model.with_column(column)) is None:
+        if (fitted := self.model.with_columns(columns, residuals)) is None:
             return None
-        drop, mean = max(0.0, residuals.deviances.sum() - outcome.deviance(eta).sum()), family.link.mean(eta)
-        dispersion = float(outcome.weights @ ((outcome.y - mean) ** 2 / family.variance(mean))) / residuals.df
-        if family.fixed_dispersion:
+        drop, df, dispersion = fitted
+        if residuals.family.fixed_dispersion:
             dispersion = 1 if self.binary else max(1, dispersion)
-        return Gain(
-            float(two_sided(np.sqrt(drop / dispersion / residuals.design_effect), residuals.df)), drop
-        )
+        p = scipy.special.fdtrc(df, residuals.df, drop / df / dispersion / residuals.design_effect)
+        return Gain(float(p), max(0, drop - (df - 1)))  # less what chance gives each further coefficient

@@ -31,29 +31,46 @@ COARSE = (
     0.15  # of what can be explained; five bins lose 0.1 of a straight line, and whoever bins accepts that
 )
 _REFITTED = 3
+_WIDEST_REFIT = 100  # coefficients
+
+Kind = Literal["intercept", "fitted square", "fitted cube", "square", "rank", "steps", "bins", "interaction"]
 
 
 @dataclass(frozen=True, eq=False)
 class Addition:
     """A term to try."""
 
-    kind: Literal[
-        "intercept", "fitted square", "fitted cube", "square", "rank", "steps", "bins", "interaction"
-    ]
+    kind: Kind
     features: tuple[Feature, ...]
     column: Callable[[], Floats] | None  # made when needed: all at once would be a second design matrix
     gain: Gain | None = None
+    cells: Callable[[], Floats] | None = None  # the columns of a term that is tested whole, if they are few
+    tester: AddedTerms | None = None  # of the linear predictor that it would enter
+
+    def confirmed(self) -> Gain | None:
+        """By a refit, unless the score test is exact or the term too wide."""
+        assert self.tester
+        if self.tester.residuals.family.least_squares:
+            return None
+        if self.column:
+            return self.tester.refit(self.column()[None])
+        return self.tester.refit(self.cells()) if self.cells else None
+
+    @property
+    def after_bar(self) -> bool:
+        return self.tester is not None and self.tester.residuals.design is not self.tester.model.design
 
     @property
     def name(self) -> tuple[str, ...]:
-        return self.kind, *(one.text for one in self.features)
+        return "|" * self.after_bar + self.kind, *(one.text for one in self.features)
 
     @property
     def facts(self) -> dict[str, Any]:
         curve = (
             {"curve": self.features[0].curve, "freer": self.features[0].curve_df > 3} if self.features else {}
         )
-        return {"kind": self.kind, "of": [one.text for one in self.features], **curve}
+        where = {"part": self.tester and self.tester.residuals.name, "after_bar": self.after_bar}
+        return {"kind": self.kind, "of": [one.text for one in self.features], **curve, **where}
 
 
 @check("nonlinearity", "contenders", requires=("residuals",))
@@ -66,8 +83,8 @@ def nonlinearity(
     main_effects: MainEffects,
     validator: Validator,
 ) -> Finding:
-    tester = AddedTerms(model, residuals, units, binary=not several_trials or bool(validator.response.levels))
-    additions, untested = _additions(tester, *main_effects(model.step.variables), validator.designs)
+    binary = not several_trials or bool(validator.response.levels)
+    additions, untested = _of_each_predictor(model, units, binary, main_effects, validator)
     left = residuals.deviances.sum()
     explained = max(
         0,
@@ -103,8 +120,7 @@ def nonlinearity(
 
     leaders = significant()[:_REFITTED] or [min(tested, key=lambda addition: tested[addition].p)]
     for leader in leaders:
-        if leader.column and not residuals.family.least_squares and tested[leader].p * tests < SUSPICIOUS:
-            refitted = tester.refit(leader.column()) or tested[leader]
+        if tested[leader].p * tests < SUSPICIOUS and (refitted := leader.confirmed()):
             tested[leader] = Gain(max(tested[leader].p, refitted.p), refitted.deviance)
     strongest = next((one for one in significant() if one in leaders), leaders[0])
     p, drop = min(1, tested[strongest].p * tests), tested[strongest].deviance
@@ -114,7 +130,7 @@ def nonlinearity(
     status = grade(p, size, CAUTION, FAIL)
     rows, share_without = strongest.gain and strongest.gain.rows, None
     if status == "fail" and rows is not None:
-        shares = _shares_without(rows, tester, validator)
+        shares = _shares_without(rows, strongest, validator)
         share_without = shares.get(strongest.name, 0) if shares else share
         if share_without <= KEPT * share and max(shares.values()) * size / share < FAIL:
             status = "caution"
@@ -135,6 +151,7 @@ def nonlinearity(
         share=share,
         of_explainable=size > drop / left,
         of_variance=residuals.family.least_squares,
+        linear_predictor=not model.has_distribution,
         tried=tests,
         unsure=unsure,
         rows=None if rows is None or share_without is None else validator.sample.names(np.sort(rows)),
@@ -146,27 +163,53 @@ def nonlinearity(
     )
 
 
-def _shares_without(rows: Ints, tester: AddedTerms, validator: Validator) -> dict[tuple[str, ...], float]:
+def _of_each_predictor(
+    model: FittedModel, units: Units, binary: bool, main_effects: MainEffects, validator: Validator
+) -> tuple[list[Addition], int]:
+    """Each term in the linear predictor where it shows most clearly, and the number of other tests."""
+    found: dict[tuple[str, ...], Addition] = {}
+    others, first = 0, main_effects(model.step.variables)
+    for residuals in model.all_residuals:
+        tester, own = AddedTerms(model, residuals, units, binary), residuals.design
+        features = (
+            first if own is model.design else main_effects_of(own, [], validator, own.formula.variables)
+        )
+        additions, untested = _additions(tester, *features, validator.designs)
+        others += untested
+        for addition in (replace(one, tester=tester) for one in additions):
+            rival = found.setdefault(addition.name, addition)
+            if rival is not addition and addition.gain:
+                others += bool(rival.gain)
+                if not rival.gain or addition.gain.p < rival.gain.p:
+                    found[addition.name] = addition
+    return list(found.values()), others
+
+
+def _shares_without(rows: Ints, strongest: Addition, validator: Validator) -> dict[tuple[str, ...], float]:
     """The share of the deviance that each term would remove, with the model refitted without these rows."""
+    tester = strongest.tester
+    assert tester
     model, kept = tester.model, np.delete(np.arange(tester.residuals.rows), rows)
     rest = replace(validator, sample=validator.sample.take(kept), designs=validator.designs.take(kept))
     try:
         text = model.formula.with_terms(used_terms(model)).text
         refit = rest.fit_other(text, replace(model, outcome=model.outcome.take(kept)))
-        features = main_effects_of(refit.design, [], rest, refit.step.variables)
+        features = partial(main_effects_of, refit.design, [], rest)
+        additions, _ = _of_each_predictor(refit, tester.units.take(kept), tester.binary, features, rest)
     except SelreportError:
         return {}
     if refit.residuals is None:
         return {}
-    again = AddedTerms(refit, refit.residuals, tester.units.take(kept), tester.binary)
-    additions, _ = _additions(again, *features, rest.designs)
-    return {one.name: one.gain.deviance / refit.step.deviance for one in additions if one.gain}
+    gains = {one.name: one.gain for one in additions}
+    if not refit.has_distribution:  # its score is too low to set beside the share that a refit gave
+        gains |= {one.name: one.confirmed() or one.gain for one in additions if one.name == strongest.name}
+    return {name: gain.deviance / refit.residuals.deviances.sum() for name, gain in gains.items() if gain}
 
 
 def _better_link(model: FittedModel, drop: float) -> str | None:
     """Another link that removes at least half of this much deviance."""
     for link in () if model.family.least_squares else model.family.links:
-        other = model.in_family(replace(model.family, link=LINKS[link]))
+        other = link != model.family.link.name and model.in_family(replace(model.family, link=LINKS[link]))
         if other and 2 * (model.step.deviance - other.step.deviance) >= drop > 0:
             return link
     return None
@@ -177,9 +220,9 @@ def _additions(
 ) -> tuple[list[Addition], int]:
     """The terms tested, and the number of products screened out, which still count as tests."""
     residuals, columns = tester.residuals, Standardised(design)
-    singles = [*_powers(residuals.eta - tester.model.offset), *_curves(features, columns)]
+    singles = [*_powers(residuals.linear), *_curves(features, columns)]
     whole = list(_steps(tester, features, columns))
-    if not tester.model.formula.intercept:
+    if not residuals.design.formula.intercept:
         singles.insert(0, Addition("intercept", (), partial(np.ones, residuals.rows)))
 
     @cache
@@ -188,7 +231,7 @@ def _additions(
 
     for feature in (one for one in features if one.bins):
         finer = finer_bins(feature, designs, design.formula)
-        whole.append(Addition("bins", (feature,), None, tester.within(finer, None, len(feature.columns) + 1)))
+        whole.append(_whole("bins", (feature,), tester, finer, None, len(feature.columns) + 1))
 
     pairs = np.transpose(np.triu_indices(len(features), 1))
     if len(pairs) > MOST_PRODUCTS:
@@ -203,16 +246,38 @@ def _additions(
             continue
         if a.distinct or b.distinct:
             factor, number = (j, a) if a.distinct else (i, b)
-            gain = tester.within(levels(factor), columns.product(*number.columns), 1)
+            whole.append(
+                _whole("interaction", (a, b), tester, levels(factor), columns.product(*number.columns), 1)
+            )
         else:
             cells = pd.factorize(levels(i) * (len(b.columns) + 1) + levels(j))[0]
-            gain = tester.within(cells, None, len(a.columns) + len(b.columns) + 1)
-        whole.append(Addition("interaction", (a, b), None, gain))
+            whole.append(
+                _whole("interaction", (a, b), tester, cells, None, len(a.columns) + len(b.columns) + 1)
+            )
     for start in range(0, len(singles), 8):
         some = singles[start : start + 8]
         gains = tester.columns(np.array([addition.column() for addition in some if addition.column]))
         whole += [replace(addition, gain=gain) for addition, gain in zip(some, gains, strict=True)]
     return whole, max(0, len(pairs) - MOST_PRODUCTS)
+
+
+def _whole(
+    kind: Kind,
+    features: tuple[Feature, ...],
+    tester: AddedTerms,
+    cells: Ints,
+    values: Floats | None,
+    shared: int,
+) -> Addition:
+    """A slope on `values`, or else a mean, for each cell."""
+    addition, model = Addition(kind, features, None, tester.within(cells, values, shared)), tester.model
+    # One predictor's score understates what a joint model would gain, so only a refit gives the size.
+    if (
+        model.has_distribution
+        or (count := int(cells.max()) + 1) * model.coefficients_per_column > _WIDEST_REFIT
+    ):
+        return addition
+    return replace(addition, cells=lambda: np.eye(count)[:, cells] * (1 if values is None else values))
 
 
 def _powers(fitted: Floats) -> Iterator[Addition]:
@@ -241,8 +306,9 @@ def _steps(tester: AddedTerms, features: list[Feature], columns: Standardised) -
         if feature.distinct >= BINS and tester.residuals.rows >= 10 * BINS:
             values = columns.design.column(feature.columns[0])
             edges = np.quantile(values[thinned(len(values), 2_000)], np.arange(1, BINS) / BINS)
-            gain = tester.within(pd.factorize(np.searchsorted(edges, values))[0], None, 1)
-            yield Addition("steps", (feature,), None, gain)
+            yield _whole(
+                "steps", (feature,), tester, pd.factorize(np.searchsorted(edges, values))[0], None, 1
+            )
 
 
 def _ranked(values: Floats, grid: Floats) -> Floats:

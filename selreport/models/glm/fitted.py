@@ -11,6 +11,7 @@ from selreport.core import Family, FittedModel, Outcome, Residuals, Sample, Unce
 from selreport.core.basis import find_aliases, gram, make_basis
 from selreport.core.coefficients import coefficient_rows
 from selreport.core.inference import uncertainty
+from selreport.core.model import Extension, Misfits
 from selreport.errors import FitError, SelreportError
 from selreport.formula import Design, Designs
 from selreport.models.glm import independent
@@ -81,29 +82,33 @@ class GLMFit(FittedModel):
             self, design=design, outcome=fit.outcome, step=step, eta=fit.eta, coefficients=coefficients
         )
 
-    def with_column(self, column: Floats) -> Floats | None:
-        if (residuals := self.residuals) is None:
-            return None
-        new = residuals.beyond_model(column[None] * residuals.root)[0]
-        matrix = np.column_stack([residuals.matrix, new / np.linalg.norm(new)]) / residuals.root[:, None]
+    def with_columns(self, columns: Floats, beside: Residuals) -> Extension | None:
+        new = np.linalg.qr(beside.beyond_model(columns * beside.root).T)[0]
+        matrix = np.hstack([beside.matrix, new]) / beside.root[:, None]
+        outcome, family = self.outcome, self.family
         try:
-            return maximise_despite_separation(
-                matrix, self.outcome, residuals.eta, np.zeros(matrix.shape[1])
-            ).eta
+            eta = maximise_despite_separation(matrix, outcome, beside.eta, np.zeros(matrix.shape[1])).eta
         except FitError:
             return None
+        drop, mean = max(0.0, beside.deviances.sum() - outcome.deviance(eta).sum()), family.link.mean(eta)
+        pearson = float(outcome.weights @ ((outcome.y - mean) ** 2 / family.variance(mean)))
+        return Extension(drop, len(columns), pearson / beside.df)
 
-    def fitted_to(self, rows: Mask) -> tuple[Outcome, Floats, Floats] | None:
+    def misfits(self, kept: Mask) -> Misfits | None:
         if self.residuals is None:
             return None
         matrix = self.residuals.basis.matrix()
         try:
-            fit = maximise(matrix[rows], self.outcome.take(rows), self.offset[rows])
+            fit = maximise(matrix[kept], self.outcome.take(kept), self.offset[kept])
             outcome, eta = self.outcome.in_family(fit.outcome.family), matrix @ fit.coordinates + self.offset
-            covariance = np.linalg.inv(gram(matrix, outcome.weights * outcome.family.information(eta) * rows))
+            information = outcome.weights * outcome.family.information(eta)
+            covariance = np.linalg.inv(gram(matrix, information * kept))
         except (FitError, np.linalg.LinAlgError):
             return None
-        return outcome, eta, np.einsum("ij,ij->i", matrix @ covariance, matrix)
+        variance = np.einsum("ij,ij->i", matrix @ covariance, matrix)
+        nearer = eta + 2 * np.sqrt(variance) * np.sign(outcome.y - outcome.family.link.mean(eta))
+        sizes = (np.sqrt(outcome.deviance(one).clip(0)) for one in (eta, nearer))
+        return Misfits(next(sizes), next(sizes), information * variance)
 
     def independent_gap(self) -> float | NoIndependentFit:
         if self.separated or not len(self.estimated):

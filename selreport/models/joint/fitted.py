@@ -8,15 +8,16 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Mask
-from selreport.core import FittedModel, Outcome, Residuals, Sample, Step, Uncertainty
+from selreport.core import Family, FittedModel, Outcome, Residuals, Sample, Step, Uncertainty
 from selreport.core.basis import find_aliases
 from selreport.core.coefficients import coefficient_rows
 from selreport.core.inference import uncertainty_of_scores
-from selreport.core.model import Predictor
-from selreport.core.residuals import ScoreResiduals
-from selreport.formula import Designs
+from selreport.core.model import Extension, Misfits, Predictor
+from selreport.formula import Design, Designs
+from selreport.models.joint import variations
 from selreport.models.joint.newton import Maximum
 from selreport.models.joint.problem import Problem
+from selreport.models.joint.residuals import score_residuals
 from selreport.record.model import Alias, ChosenModel, LinearPredictor, SecondSide
 
 
@@ -94,21 +95,7 @@ class JointFit(FittedModel):
 
     @cached_property
     def all_residuals(self) -> list[Residuals]:
-        likelihood, rows = self.problem.likelihood, self.design.n_rows
-        each = zip(
-            self.problem.owners,
-            self.etas,
-            likelihood.scores(self.etas),
-            likelihood.information(self.etas),
-            strict=True,
-        )
-        return [
-            ScoreResiduals(
-                one.basis, self.outcome, np.broadcast_to(eta[0], rows), score[0], own[0], self.row_deviances
-            )
-            for owner, eta, score, own in each
-            if not (one := likelihood.components[owner]).nuisance
-        ]
+        return score_residuals(self.problem, self.maximum, self.outcome, self.row_deviances)
 
     @property
     def residuals(self) -> Residuals:
@@ -121,6 +108,26 @@ class JointFit(FittedModel):
     def deviances_without_each(self) -> Floats:
         own = 2 * (self.outcome.saturated - self.problem.likelihood.logliks(self.etas)[0])
         return self.step.deviance - own - np.einsum("ij,ij->i", self.scores, self.scores)
+
+    def row_gains(self, other: Self) -> Floats:
+        return (
+            2 * (other.problem.likelihood.logliks(other.etas) - self.problem.likelihood.logliks(self.etas))[0]
+        )
+
+    def in_family(self, family: Family) -> FittedModel | None:
+        return self.refitted(self.design, self.outcome.in_family(family))
+
+    def refitted(self, design: Design, outcome: Outcome) -> FittedModel | None:
+        return variations.fitted_afresh(design, outcome)
+
+    def with_columns(self, columns: Floats, beside: Residuals) -> Extension | None:
+        return variations.with_columns(self.problem, self.maximum, columns, beside)
+
+    def misfits(self, kept: Mask) -> Misfits | None:
+        def deviances_at(coordinates: Floats) -> Floats:
+            return replace(self, maximum=replace(self.maximum, coordinates=coordinates)).row_deviances
+
+        return variations.misfits(self.problem, self.maximum, kept, deviances_at)
 
     @property
     def aliases(self) -> list[Alias]:

@@ -172,6 +172,7 @@ def running_terms(problem: Problem, direction: Floats) -> list[str]:
 def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Outcome) -> JointRegression:
     if spec.kind != "model":
         raise StudyError(
-            f"A {spec.kind} is not available for the {outcome.family.name} family. Use formulas."
+            f"A penalty ({spec.kind}) is not available for the {outcome.family.name} family. To choose among "
+            "the terms, use a Search with method='forward'."
         )
     return JointRegression(design, outcome)

@@ -99,7 +99,8 @@ class TermChange:
 def columns_in(designs: Designs, formula: Formula) -> FactorColumns:
     @cache
     def columns_of(factor: Expression) -> tuple[Floats, bool]:
-        design = designs.build(replace(formula, intercept=True, offsets=()).with_terms([term((factor,))]))
+        alone = replace(formula, intercept=True, offsets=(), second=None)
+        design = designs.build(alone.with_terms([term((factor,))]))
         return design.matrix().T[1:], design.terms[0].categorical
 
     return columns_of

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
 from selreport.arrays import Floats, Ints, sums_by
-from selreport.core import Outcome, Residuals
+from selreport.core import FittedModel, Outcome, Residuals
 from selreport.core.products import Standardised, promising_products
 from selreport.core.residuals import KEPT, ROWS_PER_COLUMN, handful
 from selreport.errors import FitError, FormulaError
 from selreport.formula import Designs, Formula
 from selreport.formula.evaluation import Expression
 from selreport.formula.terms import term
-from selreport.models.glm.learner import Regression
+from selreport.models.formulas import plain_learner
 from selreport.models.refine.changes import (
     MOST_COLUMNS,
     MainEffect,
@@ -37,22 +37,74 @@ COLUMN_SHARE = 0.1  # of its gain, by which a change must outdo another for each
 class Trial:
     """A formula fitted to the rows that the search may see."""
 
-    regression: Regression
-    residuals: Residuals
+    model: FittedModel
+
+    @cached_property
+    def parts(self) -> list[Residuals]:
+        """Of the linear predictors that a change would enter: not the one after a bar."""
+        return [one for one in self.model.all_residuals if one.design is self.model.design]
+
+    @property
+    def residuals(self) -> Residuals:
+        return self.parts[0]
+
+    def together(self, gains: Sequence[float]) -> float:
+        """About what a term would gain in all of them, from what it would in each."""
+        return max(*gains, sum(gains) / len(gains) * self.model.coefficients_per_column)
 
     @property
     def formula(self) -> Formula:
-        return self.regression.design.formula
+        return self.model.formula
 
     @property
     def aliased(self) -> int:
-        return len(self.regression.design.columns) - self.residuals.rank
+        return len(self.model.design.columns) - self.residuals.rank
 
     def pull(self, rows: Ints) -> float:
         """How much better the other rows would be fitted without these; exact for least squares."""
-        axes, errors = self.residuals.matrix[rows], self.residuals.working[rows]
-        hat = axes @ axes.T
-        return float(errors @ hat @ _inverse_rest(hat) @ errors)
+        each = ((one.matrix[rows] @ one.matrix[rows].T, one.working[rows]) for one in self.parts)
+        return self.together([float(errors @ hat @ _inverse_rest(hat) @ errors) for hat, errors in each])
+
+
+@dataclass(frozen=True)
+class ScoreTest:
+    """Of a change to one linear predictor, as least squares on its weighted residuals."""
+
+    residuals: Residuals
+    new: Floats  # orthonormal axes that the change brings
+    line: Floats  # the axis, if any, that it takes away
+    errors: Floats  # of the fit without either
+
+    @classmethod
+    def of(cls, residuals: Residuals, blocks: list[Floats], change: TermChange) -> "ScoreTest":
+        """`blocks` are the columns of the new term's factors."""
+        columns = reduce(
+            lambda a, b: (a[:, None] * b).reshape(-1, residuals.rows), blocks, residuals.root[None]
+        )
+        new, errors, line = residuals.beyond_model(columns), residuals.working, columns[:0]
+        if change.kind == "log":  # the straight line leaves, and with it what it alone explained
+            own = next(one for one in residuals.design.terms if one.name == change.replaces[0].name)
+            line = residuals.basis.transform[residuals.basis.places(own)] @ residuals.matrix.T
+            line /= np.linalg.norm(line)
+            new = new + columns @ line.T @ line
+            errors = errors + line @ (residuals.root * residuals.linear) @ line
+        sizes, axes = np.linalg.eigh(new @ new.T)
+        kept = sizes > 1e-9 * np.sum(columns**2)
+        return cls(residuals, (axes[:, kept] / np.sqrt(sizes[kept])).T @ new, line, errors)
+
+    @property
+    def gain(self) -> float:
+        return float(np.sum((self.new @ self.errors) ** 2) - np.sum((self.line @ self.errors) ** 2))
+
+    @property
+    def row_gains(self) -> Floats:
+        before, after = (self.errors - axes @ self.errors @ axes for axes in (self.line, self.new))
+        return before**2 - after**2
+
+    def gain_without(self, rows: Ints) -> float:
+        own, line = self.residuals.matrix[rows], self.line
+        hat = own @ own.T - line[:, rows].T @ line[:, rows]
+        return _gain_without(rows, hat, self.new, self.errors) - _gain_without(rows, hat, line, self.errors)
 
 
 class ChangeSearch:
@@ -80,11 +132,9 @@ class ChangeSearch:
 
     def _fit(self, formula: Formula) -> Trial | None:
         try:
-            regression = Regression(self.designs.build(formula), self.outcome)
+            return Trial(plain_learner(self.designs.build(formula), self.outcome).fit(0))
         except (FitError, FormulaError):
             return None
-        residuals = regression.fit().residuals
-        return Trial(regression, residuals) if residuals else None
 
     def _best_change(self, fit: Trial) -> tuple[TermChange, Trial] | None:
         predictors = predictors_of(self._columns_of, fit.formula, self.offered)
@@ -114,16 +164,18 @@ class ChangeSearch:
         yield from (TermChange("variable", (one.plain,)) for one in predictors if not one.written)
         numbers = [one for one in predictors if not one.categorical]
         if len(numbers) > MOST_CURVED:
-            numbers = sorted(numbers, key=lambda one: -_bend(one.columns[0], fit.residuals))[:MOST_CURVED]
+            numbers.sort(key=lambda one: -max(_bend(one.columns[0], part) for part in fit.parts))
+            del numbers[MOST_CURVED:]
         for one in numbers:
             yield from changes_to(one, self.logs.get(one.plain))
         own = [one for one in predictors if one.written]
         pairs = np.transpose(np.triu_indices(len(own), 1))
         if len(pairs) > MOST_PAIRS:
             mains = Formula("", fit.formula.response, True, tuple(term((one.plain,)) for one in own), ())
-            design, residuals = self.designs.build(mains), fit.residuals
+            design = self.designs.build(mains)
             places = [np.arange(one.columns.start, one.columns.stop) for one in design.terms]
-            scores = promising_products(places, Standardised(design), residuals.root * residuals.working)
+            columns = Standardised(design)
+            scores = np.max([promising_products(places, columns, one.scores) for one in fit.parts], axis=0)
             pairs = pairs[np.argsort(-scores[*pairs.T], kind="stable")[:MOST_PAIRS]]
         may_lump = self.designs.filler is None  # a study that imputes refuses lump()
         for i, j in pairs.tolist():
@@ -138,32 +190,18 @@ class ChangeSearch:
 
     def _score(self, fit: Trial, change: TermChange) -> float:
         """About what a change is worth, from its score test."""
-        residuals, design = fit.residuals, fit.regression.design
         try:
             blocks = [self._centred(factor) for factor in change.factors]
         except (FitError, FormulaError):
             return 0
         if np.prod([len(block) for block in blocks]) > MOST_COLUMNS:
             return 0
-        columns = reduce(
-            lambda a, b: (a[:, None] * b).reshape(-1, residuals.rows), blocks, residuals.root[None]
-        )
-        new, errors, line = residuals.beyond_model(columns), residuals.working, columns[:0]
-        if change.kind == "log":  # the straight line leaves, and with it what it alone explained
-            own = next(one for one in design.terms if one.name == change.replaces[0].name)
-            line = residuals.basis.transform[residuals.basis.places(own)] @ residuals.matrix.T
-            line /= np.linalg.norm(line)
-            new = new + columns @ line.T @ line
-            errors = errors + line @ (residuals.root * (residuals.eta - fit.regression.offset)) @ line
-        sizes, axes = np.linalg.eigh(new @ new.T)
-        kept = sizes > 1e-9 * np.sum(columns**2)
-        new = (axes[:, kept] / np.sqrt(sizes[kept])).T @ new
-        width, moved, lost = len(new) - len(line), new @ errors @ new, line @ errors @ line
-        if self._net(fit, gain := moved @ moved - lost @ lost, width) <= 0:
+        tests = [ScoreTest.of(one, blocks, change) for one in fit.parts]
+        gain, width = fit.together([one.gain for one in tests]), len(tests[0].new) - len(tests[0].line)
+        if self._net(fit, gain, width) <= 0:
             return 0
-        rows = handful((errors - lost) ** 2 - (errors - moved) ** 2)
-        hat = residuals.matrix[rows] @ residuals.matrix[rows].T - line[:, rows].T @ line[:, rows]
-        without = _gain_without(rows, hat, new, errors) - _gain_without(rows, hat, line, errors)
+        rows = handful(np.sum([one.row_gains for one in tests], axis=0))
+        without = fit.together([one.gain_without(rows) for one in tests])
         return self._net(fit, _sure(change, gain, without), max(0, width))
 
     def _worth(self, fit: Trial, change: TermChange, other: Trial) -> float:
@@ -171,11 +209,11 @@ class ChangeSearch:
         before, after = fit.residuals, other.residuals
         if (
             other.aliased > fit.aliased
-            or other.regression.separated > fit.regression.separated
-            or after.rank * ROWS_PER_COLUMN > after.rows
+            or other.model.separated > fit.model.separated
+            or after.rank * fit.model.coefficients_per_column * ROWS_PER_COLUMN > after.rows
         ):
             return 0
-        gains = before.deviances - before.outcome.deviance(after.eta)
+        gains = fit.model.row_gains(other.model)
         rows = handful(before.deletion - after.deletion)
         without = gains.sum() - gains[rows].sum() - fit.pull(rows) + other.pull(rows)
         return self._net(fit, _sure(change, gains.sum(), without), max(0, after.rank - before.rank))
@@ -184,14 +222,15 @@ class ChangeSearch:
         """A fall in deviance, less the price of its columns. A change that adds none pays for one."""
         residuals = fit.residuals
         noise = residuals.dispersion * residuals.overdispersion * residuals.design_effect
-        return float((gain / noise - self.price * max(1, columns)) / (1 + COLUMN_SHARE * columns))
+        price = self.price * max(1, columns * fit.model.coefficients_per_column)
+        return float((gain / noise - price) / (1 + COLUMN_SHARE * columns))
 
 
 def _bend(values: Floats, residuals: Residuals) -> np.float32:
     """What a step for each of some equal shares of a variable would explain: a sign of any kind of curve."""
     edges = np.sort(values)[np.arange(1, BINS) * len(values) // BINS]
     bins = np.searchsorted(edges, values)
-    sums, sizes = (sums_by(bins, one) for one in (residuals.root * residuals.working, residuals.weights))
+    sums, sizes = (sums_by(bins, one) for one in (residuals.scores, residuals.weights))
     return np.float32(np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / residuals.dispersion)
 
 

@@ -18,6 +18,7 @@ from selreport.models.search import exhaustive, stepwise
 from selreport.models.search.likelihood import Likelihood, Scorer
 from selreport.models.search.plan import effort, make_plan, models_tried
 from selreport.models.search.pool import make_pool
+from selreport.models.search.refitting import RefittingSearch
 from selreport.models.search.squares import ScaledDesign, TrainingRows
 from selreport.models.search.winners import fit_winners
 from selreport.study.candidates import Model, Search
@@ -161,4 +162,5 @@ class SubsetSearch(GLMPath):
         return replace(step, label=str(terms), loglik=None if self.criteria_withheld else step.loglik), fit
 
 
-make_learner = SubsetSearch
+def make_learner(spec: Search, designs: Designs, design: Design, outcome: Outcome) -> Learner:
+    return (RefittingSearch if outcome.family.joint else SubsetSearch)(spec, designs, design, outcome)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ MOST_BOUNDED_TERMS = 40
 MOST_SUBSETS, MOST_SUBSETS_WITH_SHAPE = 25_000_000, 100_000
 MOST_CELLS = 2 * 10**10
 MOST_PRODUCTS = 6 * 10**12
+MOST_REFITS, MOST_REFIT_CELLS = 256, 10**9  # where every subset is refitted as a formula
 
 Route = Literal["forward", "backward", "bounds", "enumeration"]
 
@@ -70,6 +72,29 @@ def make_plan(pool: TermPool, spec: Search, family: Family, rows: int) -> Search
         f"The {spec.method} search over {terms:,} terms and {rows:,} rows is too large to rerun in "
         f"every fold. {ways}, offer fewer terms, or use a Lasso."
     )
+
+
+def plan_refits(
+    pool: TermPool, spec: Search, family: Family, rows: int, copies: int
+) -> tuple[SearchPlan, int]:
+    """For a search that refits every subset, with their number. A column has `copies` coefficients."""
+    terms, most, count = len(pool), _largest_subset(pool, spec, rows), 0
+    if spec.method != "exhaustive":
+        count = sum(terms - size for size in range(most if spec.method == "forward" else terms))
+    elif (count := terms) <= MOST_REFITS:
+        count = 0
+        for subsets in islice(pool.by_size(), most):
+            if (count := count + len(subsets)) > MOST_REFITS:
+                break
+    width = len(pool.fixed) + (terms if spec.method == "backward" else most) * float(pool.widths.mean())
+    if count > MOST_REFITS or count * rows * width * copies > MOST_REFIT_CELLS:
+        ways = "Set a small max_terms" if spec.method == "forward" else "Use method='forward', set max_terms,"
+        raise StudyError(
+            f"The {spec.method} search over {terms:,} terms and {rows:,} rows is too large to rerun in every "
+            f"fold: the {family.name} family refits each subset, and at most {MOST_REFITS} of them. {ways} "
+            "or offer fewer terms."
+        )
+    return SearchPlan("enumeration" if spec.method == "exhaustive" else spec.method, most), count
 
 
 def effort(pool: TermPool, plan: SearchPlan, family: Family) -> float:

@@ -1,6 +1,6 @@
 """The terms that a search chooses from, the margins that each needs, and the terms that are forced in."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -71,6 +71,13 @@ class TermPool:
         allowed = subset.copy()
         allowed[self.margins[subset[self.dependents]]] = False
         return np.flatnonzero(allowed)
+
+    def by_size(self) -> Iterator[Mask]:
+        """Every subset whose terms have their margins: those of one term, then of two, and so on."""
+        subsets, each = np.zeros((1, len(self)), dtype=bool), np.eye(len(self), dtype=bool)
+        for _ in range(len(self)):
+            subsets = np.unique(np.vstack([one | each[self.addable(one)] for one in subsets]), axis=0)[::-1]
+            yield subsets
 
     def formula(self, design: Design, subset: Mask) -> Formula:
         return _with_terms(design, [*self.forced, *self.terms[subset]])
