@@ -72,6 +72,8 @@ def smallest_repair(
     reason: NoRepair = "no gain" if attempt else "not cleared" if tried else "no change"
     if "few-rows" in barred and not attempt:
         reason = "outliers"
+    elif (judged["nonlinearity"].facts.get("add") or {}).get("after_bar") and "nonlinearity" in objections:
+        reason = "after the bar"
     elif judged["nonlinearity"].facts.get("rows") and not attempt and "fail" not in objections.values():
         reason = "few rows"
     kind, text = (attempt and attempt.path.recast) or (None, None)

@@ -64,7 +64,7 @@ class Design:
 
     def constant(self) -> "Design":
         """An intercept alone, on as many rows."""
-        formula = replace(self.formula, offsets=()).without_predictors()
+        formula = replace(self.formula, offsets=(), second=None).without_predictors()
         return Designs({}, pd.RangeIndex(self.n_rows)).build(formula)
 
     @property

@@ -68,6 +68,8 @@ class Formula:
     def without_predictors(self, *, strata: bool = False) -> "Formula":
         """An intercept and the offsets; and the strata if asked, without which its likelihood is another."""
         second = self.second if strata and self.strata else None
+        if self.second and self.second.offsets:
+            second = self.second.without_predictors()
         return replace(self, intercept=True, second=second).with_terms([])
 
     def spelled(self, terms: Sequence[Term], added: Sequence[str] = ()) -> str:

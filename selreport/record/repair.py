@@ -15,6 +15,7 @@ NoRepair = Literal[
     "outliers",  # a few would decide between the model and the changes that clear the objection
     "no gain",  # the changes that would clear it predict no better, once the search is paid for
     "too large",
+    "after the bar",  # where the objection lies, and the search makes no change
 ]
 
 

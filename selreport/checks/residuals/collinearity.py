@@ -60,4 +60,10 @@ def _aliased(design: Design, found: list[Alias], strata: Sequence[str] = ()) -> 
     causes = [name for name in dict.fromkeys(others) if name and name not in terms]
     causes += strata
     whole = len(found) == sum(owner in terms for owner in owners.values())
-    return finding("caution", effect=len(found), aliased=terms, determined_by=causes if whole else [])
+    return finding(
+        "caution",
+        effect=len(found),
+        aliased=terms,
+        in_strata=bool(strata),
+        determined_by=causes if whole else [],
+    )

@@ -59,10 +59,9 @@ def _largest(residuals: Residuals, sizes: Floats) -> tuple[int, float, float]:
 
 def _in_rare_levels(design: Design, designs: Designs) -> Mask:
     rare = np.zeros(design.n_rows, dtype=bool)
-    for term, side in (
-        (term, side) for side in (design, design.second) if side for term in side.formula.terms
-    ):
-        if factors := [one for one in term.factors if one.key in side.blueprint.levels]:
-            cells = row_keys((levels_of(designs, design.formula, one) for one in factors), len(rare))
-            rare |= np.bincount(cells)[cells] < RARE_LEVEL
+    for side in filter(None, (design, design.second)):
+        for term in side.formula.terms:
+            if factors := [one for one in term.factors if one.key in side.blueprint.levels]:
+                cells = row_keys((levels_of(designs, design.formula, one) for one in factors), len(rare))
+                rare |= np.bincount(cells)[cells] < RARE_LEVEL
     return rare

@@ -110,6 +110,6 @@ def _climb(problem: Problem, coordinates: Floats, penalty: Floats) -> _Climb:
                 break
             step, trial = 2 * step, further
         coordinates, (height, etas), last = coordinates + step, trial, gain
-    if np.isfinite(height) and last < 1e6 * negligible:
+    if np.isfinite(height) and (last < 1e6 * negligible or 1 < moved < np.inf):  # or still running off
         return _Climb(coordinates, height, hessian, step)
     raise FitError("the fit does not converge")

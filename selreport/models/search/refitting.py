@@ -18,7 +18,7 @@ from selreport.models.search.plan import models_tried, plan_refits
 from selreport.models.search.pool import make_pool
 from selreport.study.candidates import Search
 
-EFFORT = 5  # of one subset, in plain refits: few resamples share it
+EFFORT = 5  # of a subset that all resamples share, in plain refits
 
 
 class RefittingSearch(FormulaPath):
@@ -52,7 +52,9 @@ class RefittingSearch(FormulaPath):
             )
             for one in self._regressions
         )
-        self.size = self._regressions[-1].size * subsets * EFFORT
+        # The longer a stepwise path, the fewer resamples share a subset, and the more its own fit counts.
+        effort = EFFORT if spec.method == "exhaustive" else max(EFFORT, subsets)
+        self.size = self._regressions[-1].size * subsets * effort
 
     def coefficient_path(self) -> Floats:
         """None to trace where a column has a coefficient in each of several linear predictors."""
