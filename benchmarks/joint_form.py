@@ -9,7 +9,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
-from calibration import generator, show
+from calibration import defend, generator, show
 from scipy import special
 
 import selreport as sr
@@ -61,6 +61,10 @@ def statuses(data, family, setting, codes, goal):
     left, bar = "Surv(time, y)" if family == "cox" else "y", " | x2" if family.startswith("zi") else ""
     models = [f"{left} ~ g + x1 + x2{more}{bar}" for more in ("", " + x3", " + x3 + x4")]
     group = {"group": "unit"} if setting == "grouped" else {}
+    if "baseline" in codes:  # it needs the expected error, and so the whole defense
+        return dict(
+            defend(data, family, "independent", models, goal=goal, repeats=1, **group).checks.status[[*codes]]
+        )
     summary = sr.compare(data, models, family=family, goal=goal, jobs=1, **group).parts
     with numerics():
         inputs = CheckInputs(summary, summary.index, {})

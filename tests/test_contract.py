@@ -32,6 +32,8 @@ KINDS = {
     "forward": sr.Search(f"negbin ~ {TERMS}", method="forward", family="negbin"),
     "backward": sr.Search(f"binomial ~ {TERMS}", method="backward"),
     "refine": sr.Refine("bent ~ x + z", max_changes=1),
+    "joint search": sr.Search("Surv(months, died) ~ x + z + strata(g)", method="forward", family="cox"),
+    "joint refine": sr.Refine("ranked ~ x + z", max_changes=1, family="ordinal"),
     "lasso": sr.Lasso(f"binomial ~ {TERMS}", penalties=[0.05, 0.01]),
     "ridge": sr.Ridge(f"gaussian ~ {TERMS}", penalties=[1, 0.1]),
     "elastic net": sr.ElasticNet(f"poisson ~ {TERMS}", family="poisson", penalties=[0.2, 0.02]),
@@ -101,6 +103,7 @@ def data():
         ],
         months=np.minimum(lived := np.ceil(rng.exponential(40 / mean**2)), seen := rng.integers(2, 30, rows)),
         died=lived <= seen,
+        ranked=np.digitize(2 * (x + z + x * z) + rng.logistic(size=rows), [-1, 1]),
     )
 
 

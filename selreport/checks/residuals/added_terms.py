@@ -28,13 +28,18 @@ class AddedTerms:
         # A missed curve in a skewed outcome leaves a few huge Pearson residuals, which inflate the robust
         # variance and so hide it. Capped deviance residuals do not, and `refit` catches their slight bias.
         # For rare counts that bias is no longer slight.
-        rare = residuals.family.has_point_masses and np.mean(residuals.outcome.y == 0) > 0.5
-        self.capped = model.has_distribution and not (
+        # A joint model's score residuals are capped as they are, since each of its leaders is refitted.
+        rare = (
+            model.has_distribution
+            and residuals.family.has_point_masses
+            and np.mean(residuals.outcome.y == 0) > 0.5
+        )
+        self.capped = not (
             residuals.family.least_squares or self.binary or rare or residuals.outcome.sampling is not None
         )
         self.errors = residuals.working
         if self.capped:
-            sizes = np.sqrt(residuals.deviances)
+            sizes = np.sqrt(residuals.deviances) if model.has_distribution else np.abs(self.errors)
             cap = _CAP * max(1.4826 * float(np.median(sizes)), residuals.family.fixed_dispersion)
             self.errors = residuals.beyond_model((np.sign(self.errors) * np.minimum(sizes, cap))[None])[0]
 

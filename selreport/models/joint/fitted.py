@@ -124,8 +124,11 @@ class JointFit(FittedModel):
         return variations.with_columns(self.problem, self.maximum, columns, beside)
 
     def misfits(self, kept: Mask) -> Misfits | None:
-        def deviances_at(coordinates: Floats) -> Floats:
-            return replace(self, maximum=replace(self.maximum, coordinates=coordinates)).row_deviances
+        def deviances_at(coordinates: Floats, rows: Mask) -> Floats:
+            some = Problem.of(self.problem.likelihood, self.problem.columns, rows[None])
+            return replace(
+                self, problem=some, maximum=replace(self.maximum, coordinates=coordinates)
+            ).row_deviances
 
         return variations.misfits(self.problem, self.maximum, kept, deviances_at)
 

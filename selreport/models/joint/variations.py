@@ -62,20 +62,24 @@ def with_columns(problem: Problem, full: Maximum, columns: Floats, beside: Resid
 
 
 def misfits(
-    problem: Problem, full: Maximum, kept: Mask, deviances_at: Callable[[Floats], Floats]
+    problem: Problem, full: Maximum, kept: Mask, deviances_at: Callable[[Floats, Mask], Floats]
 ) -> Misfits | None:
+    """A row is judged among the kept ones, since in a risk set one outlier makes all the others look odd."""
     try:
         fit = maximise(
             Problem.of(problem.likelihood, problem.columns, kept[None]), full.coordinates, full.held
         )
     except FitError:
         return None
-    sizes = np.sqrt(deviances_at(fit.coordinates).clip(0))
-    scores = problem.likelihood.row_scores(problem.matrices, problem.etas(fit.coordinates[None]))
+    sizes = np.sqrt(np.where(kept, deviances_at(fit.coordinates, kept), 0).clip(0))
     nearer, covariance = sizes.copy(), np.linalg.pinv(fit.hessian, hermitian=True)
-    for row in {*np.flatnonzero(~kept), *np.argsort(-sizes * kept)[:MOST_NEARED]}:
-        pull = covariance @ scores[row]
-        if (length := scores[row] @ pull) > 0:
-            nearer[row] = np.sqrt(deviances_at(fit.coordinates + 2 * pull / np.sqrt(length))[row].clip(0))
+    etas = problem.etas(fit.coordinates[None])
+    for row in {*np.flatnonzero(~kept), *np.argsort(-sizes)[:MOST_NEARED]}:
+        rows = kept | (np.arange(len(kept)) == row)
+        score = problem.likelihood.on(rows[None]).row_scores(problem.matrices, etas)[row]
+        step = 2 * covariance @ score / np.sqrt(max(score @ covariance @ score, 1e-300))
+        sizes[row], nearer[row] = (
+            np.sqrt(max(0, deviances_at(fit.coordinates + one, rows)[row])) for one in (0, step)
+        )
     # What the other rows leave undetermined, such as the effect of a row's own level, it cannot miss.
     return Misfits(sizes, nearer * (kept | (not fit.undetermined)), 0)
