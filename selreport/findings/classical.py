@@ -1,6 +1,6 @@
 """The classical statistics that reviewers ask for by name, as R computes them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,16 @@ from statsmodels.stats.stattools import durbin_watson, jarque_bera
 from selreport.arrays import Floats, finite
 from selreport.core import FittedModel, Residuals, Sample
 from selreport.core.basis import triangular_factor
-from selreport.formula import DesignTerm
+from selreport.formula import Design, DesignTerm
 
 
 def classical_statistics(model: FittedModel, sample: Sample) -> dict[str, float | dict[str, float]]:
     if model.penalised or (residuals := model.residuals) is None or not residuals.rank:
         return {}
-    found = {"max_cooks": residuals.cooks.max(), "max_leverage": residuals.leverage.max()}
+    found = {
+        "max_cooks": residuals.cooks.max(),
+        "max_leverage": max(one.leverage.max() for one in model.all_residuals),
+    }
     if residuals.family.least_squares:
         found = _least_squares(residuals, sample) | found
     elif model.has_distribution:
@@ -26,7 +29,7 @@ def classical_statistics(model: FittedModel, sample: Sample) -> dict[str, float 
     statistics: dict[str, float | dict[str, float]] = {
         name: number for name, value in found.items() if (number := finite(value)) is not None
     }
-    inflation = gvifs(residuals, {term.name: [term] for term in model.design.terms})
+    inflation = largest_gvifs(model, lambda design: {term.name: [term] for term in design.terms})
     if by_term := {name: gvif for name, (gvif, _) in inflation.items() if np.isfinite(gvif)}:
         statistics["gvif"] = by_term
     return statistics
@@ -84,6 +87,17 @@ def _adding(residuals: Residuals, columns: Floats) -> Any:
     auxiliary = OLS(residuals.pearson, axes[:, kept], hasconst=False)
     auxiliary.df_resid = residuals.df - kept.sum()
     return auxiliary.fit()
+
+
+def largest_gvifs(
+    model: FittedModel, groups_of: Callable[[Design], Mapping[str, list[DesignTerm]]]
+) -> dict[str, tuple[float, int]]:
+    """Each group's in the linear predictor where it is largest."""
+    found: dict[str, tuple[float, int]] = {}
+    for residuals in model.all_residuals:
+        for name, own in gvifs(residuals, groups_of(residuals.design)).items():
+            found[name] = max(own, found.get(name, own))
+    return found
 
 
 def gvifs(residuals: Residuals, groups: Mapping[str, list[DesignTerm]]) -> dict[str, tuple[float, int]]:

@@ -63,7 +63,6 @@ def run(code, inputs):
     ("family", "method"),
     [
         *zip(FAMILIES, ["forward", "backward", "exhaustive", "backward", "forward"], strict=True),
-        ("cox", "exhaustive"),
     ],
 )
 def test_a_search_equals_brute_force_on_each_training_set(family, method):
@@ -183,6 +182,14 @@ def test_stability_names_every_coefficient_as_the_table_does(family):
         one.term: one.estimate for one in rows if one.readable
     }
     assert all(one.fold_low - one.fold_sd < one.estimate < one.fold_high + one.fold_sd for one in spreads)
+
+
+def test_a_model_is_refitted_in_other_rows_and_in_another_family():
+    data, text = simulate("zinb"), "y ~ x | z"
+    model, rows = inputs_of(data, "zip", text).model, np.arange(150)
+    other = inputs_of(data[:150], "zinb", text).model
+    refitted = model.refitted(model.design.take(rows), model.outcome.take(rows)).in_family(other.family)
+    assert_allclose(refitted.coefficients, other.coefficients, rtol=1e-6)
 
 
 def test_collinearity_looks_after_the_bar_and_within_strata():

@@ -8,7 +8,7 @@ import numpy as np
 from selreport.checks import EXPLANATION, Finding, check, finding, not_assessed
 from selreport.core import FittedModel
 from selreport.core.basis import find_aliases
-from selreport.findings.classical import gvifs
+from selreport.findings.classical import largest_gvifs
 from selreport.formula import Design, DesignTerm
 from selreport.record.model import Alias
 from selreport.study import Options
@@ -28,15 +28,7 @@ def collinearity(model: FittedModel, options: Options) -> Finding:
         return not_assessed("prediction")
     if model.penalised or model.residuals is None:
         return not_assessed("penalised")
-    inflation: dict[str, float] = {}
-    for residuals in model.all_residuals:
-        # A variable and its own square are collinear by construction, as is an interaction with its margins.
-        by_variable: dict[str, list[DesignTerm]] = defaultdict(list)
-        for term in residuals.design.terms:
-            if not term.margins:
-                by_variable[", ".join(term.variables)].append(term)
-        for name, (gvif, df) in gvifs(residuals, by_variable).items():
-            inflation[name] = max(gvif ** (1 / df), inflation.get(name, 0))
+    inflation = {name: gvif ** (1 / df) for name, (gvif, df) in largest_gvifs(model, _by_variable).items()}
     if not inflation:
         return not_assessed("one variable")
     worst = sorted(inflation, key=lambda name: -np.float32(inflation[name]))  # two variables tie exactly
@@ -44,6 +36,15 @@ def collinearity(model: FittedModel, options: Options) -> Finding:
     return finding(
         "caution" if high else "pass", effect=inflation[worst[0]], aliased=[], worst=worst[0], high=high
     )
+
+
+def _by_variable(design: Design) -> dict[str, list[DesignTerm]]:
+    """A variable and its own square are collinear by construction, as is an interaction with its margins."""
+    groups = defaultdict(list)
+    for term in design.terms:
+        if not term.margins:
+            groups[", ".join(term.variables)].append(term)
+    return groups
 
 
 def _within_strata(model: FittedModel) -> list[Alias]:
