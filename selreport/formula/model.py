@@ -83,6 +83,8 @@ class Formula:
     def without_predictors(self, *, strata: bool = False) -> "Formula":
         """An intercept and the offsets; if asked, the strata or random effects too, as in a null model."""
         second = self.second if strata and self.strata else None
+        if self.second and self.second.offsets:
+            second = self.second.without_predictors()
         return replace(self, intercept=True, second=second, random=self.random if strata else ()).with_terms(
             []
         )

@@ -17,5 +17,8 @@ _FOLDERS = {
 
 
 def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Outcome) -> Learner:
-    folder = "mixed" if design.random else "joint" if outcome.family.joint else _FOLDERS[spec.kind]
+    folder = (
+        "joint" if outcome.family.joint and spec.kind not in ("search", "refine") else _FOLDERS[spec.kind]
+    )
+    folder = "mixed" if design.random else folder
     return import_module(f"{__name__}.{folder}.learner").make_learner(spec, designs, design, outcome)
