@@ -20,6 +20,7 @@ from selreport.findings.limits import absolute_errors, operational_limits
 from selreport.findings.metrics.scores import trade_metrics
 from selreport.findings.paths import describe_paths
 from selreport.findings.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
+from selreport.findings.survival import describe_follow_up
 from selreport.record.draft import Draft, Finding
 from selreport.record.findings import Performance, Perturbation, Stability
 from selreport.record.results import Results
@@ -99,6 +100,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         metrics=trade_metrics(
             summary, leading.model, leading.response, leading.held_out, leading.agreement, leading.test
         ),
+        follow_up=inputs.proportionality and describe_follow_up(summary, model, inputs.held_out, inputs.proportionality.tests, _fact(findings, "proportional-hazards", "drift")),
         checks=checks,
         repair=smallest_repair(summary, inputs, judged),
         statistics=classical_statistics(inputs.completed.model, inputs.sample),

@@ -12,6 +12,7 @@ from selreport.findings.exposure import describe_exposure, needs_robust_errors
 from selreport.findings.features import MainEffects, main_effects
 from selreport.findings.learning import ordinary_folds
 from selreport.findings.perturbation import Picks
+from selreport.findings.proportionality import Proportionality
 from selreport.findings.sealed_test import TestScores, score_sealed
 from selreport.findings.segments import Division, divisions
 from selreport.findings.yardstick import Likeness
@@ -127,6 +128,11 @@ class CheckInputs:
     def agreement(self) -> Agreement:
         own = self.leading
         return out_of_fold(own.model, own.response, own.held_out)
+
+    @cached_property
+    def proportionality(self) -> Proportionality | None:
+        censored = self.model.outcome.follow_up is not None
+        return Proportionality(self.model, self.validator, self.units) if censored else None
 
     @cached_property
     def main_effects(self) -> MainEffects:

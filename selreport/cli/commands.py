@@ -141,7 +141,7 @@ def demo(out: Out = Path("demo"), formats: Formats = None, force: Force = False)
 @with_flags(ReadingOptions)
 def init(
     data: Annotated[Path, typer.Argument(help="The table to study.")],
-    response: Annotated[str | None, typer.Option(help="The column to model.")] = None,
+    response: Annotated[str | None, typer.Option(help="The column to model, or Surv(time, status).")] = None,
     out: Annotated[Path, typer.Option("--out", "-o", help="The study file to write.")] = Path("study.toml"),
     force: Annotated[bool, typer.Option("--force", help="Replace that file.")] = False,
     **flags: Any,

@@ -56,6 +56,8 @@ def _grid(headings: Sequence[str], rows: Sequence[Sequence[str]], text_columns: 
 def show_comparison(parts: "Summary | Record") -> None:
     response, choice, validation = parts.response, parts.choice, parts.validation
     event = f" = {response.event}" if response.event else ""
+    if response.horizon is not None:
+        event = f" at a horizon of {response.horizon:g}"
     repeats = f" × {validation.repeats}" if validation.repeats > 1 else ""
     _say(
         f"{response.name}{event}: {counted(parts.data.rows, 'row')}, "
@@ -114,6 +116,8 @@ def show_defense(record: "Record", paths: list[Path]) -> None:
     estimate, low, high, baseline = (sig(display.scale(error)) for error in errors)
     interval = f"{'rough ' if expected.rough else ''}95% interval {low} to {high}"
     nothing = "the offset alone" if record.model.blueprint.offsets else "no predictors"
+    if record.follow_up and not record.model.blueprint.offsets:
+        nothing = "Kaplan-Meier alone"
     if not record.exposure:
         _say(f"Expected {display.measure} {estimate} ({interval}); with {nothing} {baseline}")
     if headlines := write_headlines(record):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints
+from selreport.core.censoring import CensoringFactors
 from selreport.core.classes import Classes, asks_for_order, read_classes
 from selreport.core.family import Family, family_class, make_family
 from selreport.core.metrics import choose_metric
@@ -118,10 +119,14 @@ def _survival(
         raise StudyError("Name a survival study's event in its formula, as in Surv(time, status == 2).")
     follow_up, (weights, sampling) = checked_follow_up(left, sample), _weights(sample)
     horizon = options.horizon or usual_horizon(follow_up)
-    y, standing_in = by_horizon(follow_up, weights, horizon, left.text)
+    columns = {name: sample.columns[name] for name in sorted(sample.columns) if name not in left.variables}
+    if sample.times and options.time:
+        columns[options.time] = sample.times.values
+    factors = CensoringFactors.of(columns)
+    y, scoring, used = by_horizon(follow_up, weights, factors, horizon, left.text)
     _refuse_counting_weights(follow_up[:, 1], left, sample, options)
-    common = left.text, None, y, weights * standing_in, choose_metric(options.loss, families.values()), False
-    return Survival(*common, sampling, follow_up=follow_up, horizon=horizon, case_weights=weights)
+    common = left.text, None, y, scoring, choose_metric(options.loss, families.values()), False
+    return Survival(*common, sampling, follow_up=follow_up, horizon=horizon, case_weights=weights, factors=factors, censoring_by=used)
 
 
 def _numbers(

@@ -104,6 +104,10 @@ class Response:
         """With whatever the scoring of these rows learns, learned from them alone."""
         return self
 
+    def weights_within(self, segments: Ints, rows: Mask) -> Floats:
+        """Those that score these rows segment by segment; 0 in a segment that cannot be scored."""
+        return self.weights[rows]
+
     def table(self, rows: Ints, predicted: Floats) -> dict[str, Any]:
         """The columns in which users get these rows' outcomes and predictions."""
         return {"observed": self.y[rows], "predicted": predicted}

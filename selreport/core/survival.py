@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, Mask
+from selreport.core.censoring import CensoringFactors, standing_in
 from selreport.core.family import Family, make_family
 from selreport.core.outcome import Outcome
 from selreport.core.response import Binary, spell
@@ -24,6 +25,8 @@ class Survival(Binary):
     follow_up: Floats  # rows x (time, 1 for an event)
     horizon: float
     case_weights: Floats  # with which the rows are fitted
+    factors: CensoringFactors
+    censoring_by: list[str]  # those of them by which censoring differs
 
     kind = "survival"
 
@@ -50,13 +53,6 @@ class Survival(Binary):
     def calibration_family(self, fitted: Family) -> Family:
         return make_family("binomial", "cloglog")
 
-    def observed(self, formula: Formula, columns: Columns) -> Floats:
-        """NaN too where a row was censored before the horizon."""
-        times, status = read_follow_up(formula.response, columns).T
-        return np.where(
-            times < self.horizon, np.where(status == 1, 1, np.nan), status * (times <= self.horizon)
-        )
-
     @property
     def precisions(self) -> Floats:
         return self.case_weights if self.sampling is None else self.case_weights / self.sampling
@@ -64,9 +60,13 @@ class Survival(Binary):
     def scored_apart(self, rows: Mask) -> Self:
         """A test set may have been followed for longer, or shorter, than the rest."""
         weights, name = self.weights.copy(), f"the test set's {self.name}"
-        standing_in = by_horizon(self.follow_up[rows], self.case_weights[rows], self.horizon, name)[1]
-        weights[rows] = self.case_weights[rows] * standing_in
+        own = self.follow_up[rows], self.case_weights[rows], self.factors.take(rows)
+        weights[rows] = by_horizon(*own, self.horizon, name)[1]
         return replace(self, weights=weights)
+
+    def weights_within(self, segments: Ints, rows: Mask) -> Floats:
+        weights = self.case_weights[rows]
+        return weights * standing_in(self.follow_up[rows], weights, self.horizon, segments)
 
     def table(self, rows: Ints, predicted: Floats) -> dict[str, Any]:
         """`observed` is NaN in a row that was censored before the horizon."""
@@ -126,12 +126,10 @@ def usual_horizon(follow_up: Floats) -> float:
     return rounded if times[status == 1].min() <= rounded < times.max() else median
 
 
-def by_horizon(follow_up: Floats, weights: Floats, horizon: float, name: str) -> tuple[Floats, Floats]:
-    """Whether each row's event came by the horizon, and the inverse of the chance of knowing that.
-
-    The chance is Kaplan and Meier's of not yet being censored. At equal times events come first, so a row
-    that is censored at the horizon itself is known to have passed it.
-    """
+def by_horizon(
+    follow_up: Floats, weights: Floats, factors: CensoringFactors, horizon: float, name: str
+) -> tuple[Floats, Floats, list[str]]:
+    """Whether each row's event came by the horizon, the weight that scores it, and what censoring follows."""
     times, status = follow_up.T
     y = status * (times <= horizon)
     known = (y == 1) | (times >= horizon)
@@ -142,8 +140,5 @@ def by_horizon(follow_up: Floats, weights: Floats, horizon: float, name: str) ->
             f"in {name} the first event is at {first:g}, and the last time is {times.max():g}. Set 'horizon' "
             "between them."
         )
-    moment = np.unique(np.minimum(times, horizon), return_inverse=True)[1]
-    ending, censored = np.bincount(moment, weights), np.bincount(moment, weights * ~known)
-    later = np.append(ending[:0:-1].cumsum()[::-1], 1)
-    staying = np.append(1, np.cumprod(later / (later + censored))[:-1])
-    return y, known / staying[moment]
+    parts, used = factors.parts(follow_up, horizon)
+    return y, weights * standing_in(follow_up, weights, horizon, parts), used

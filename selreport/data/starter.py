@@ -21,6 +21,8 @@ from selreport.study.reading import ReadingOptions
 ColumnKind = Literal["number", "category", "boolean", "date", "identifier", "constant", "unreadable"]
 
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|row_?names?|obs)$)|[a-z]I[dD]$")
+_TIME = re.compile(r"(?i)time|days|weeks|months|years|duration|follow|surv|tenure|^t$")
+_STATUS = re.compile(r"(?i)status|event|died|death|dead|relapse|churn")
 _MOST_LEVELS = 50
 _MOST_SEARCHED = 30  # columns; beyond, a lasso does the choosing
 
@@ -74,8 +76,11 @@ def _summarise(name: str, column: Column) -> ColumnSummary:
 
 def starter_study(table: Table, data_path: str, response: str | None) -> str:
     """The text of a study file. `data_path` is the data's path as seen from where that file will be."""
-    response = table.require(response, "The response") if response else ""
-    summaries = [summary for summary in describe(table) if summary.name != response]
+    pair = re.fullmatch(r"Surv\(\s*`?(.+?)`?\s*,\s*`?(.+?)`?\s*\)", response or "")
+    outcomes = [table.require(name, "The response") for name in (pair.groups() if pair else [response]) if name]
+    response = _surv(*outcomes) if pair else "".join(outcomes)
+    described = describe(table)
+    summaries = [summary for summary in described if summary.name not in outcomes]
     rows = len(table.rows)
     left_out = {summary.name: why for summary in summaries if (why := _why_left_out(summary, rows))}
     kept = [summary for summary in summaries if summary.name not in left_out]
@@ -87,8 +92,10 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
     searched = fits_whole and len(kept) <= _MOST_SEARCHED
     if searched and choices >= 1:
         models["refined"] = f"refine({terms})"
+    if pair:  # a Cox model takes no penalty
+        models.pop("ridge", None)
     if choices >= 2:
-        models |= {"stepwise": f"forward({terms})"} if searched else {"lasso": f"lasso({terms})"}
+        models |= {"stepwise": f"forward({terms})"} if searched or pair else {"lasso": f"lasso({terms})"}
     group, time = (
         next((summary.name for summary in summaries if summary.kind == kind), "column")
         for kind in ("identifier", "date")
@@ -102,9 +109,11 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
         "",
         "# The column to be modelled. It goes in front of every formula that begins with ~.",
         f"response = {_toml(response)}",
+        *([] if pair else _offer_survival(table, described, response)),
         *_comment("The columns are " + listing([_toml(name) for name in table.names], 40) + "."),
         "",
         'goal = "prediction"  # or "explanation", which chooses by BIC',
+        *(["# horizon = 365  # the time by which risk is predicted; by default, about the median"] if pair else []),
         '# title = "The report\'s title"',
         '# purpose = "What the model is for"',
         f"# group = {_toml(group)}  # rows that belong together stay together in every split",
@@ -119,6 +128,26 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
         *(f"{name} = {_toml(formula)}" for name, formula in models.items()),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _surv(time: str, status: str) -> str:
+    return f"Surv({backticked(time)}, {backticked(status)})"
+
+
+def _offer_survival(table: Table, summaries: list[ColumnSummary], response: str) -> list[str]:
+    """A comment, if two columns look like a time and a status and no other is the response."""
+    known = [one.name for one in summaries if one.kind in ("number", "boolean", "category")]
+    named = table.columns([name for name in known if _TIME.search(name) or _STATUS.search(name)])
+    values = {name: pd.Series(column).dropna().unique() for name, column in named.items()}
+    status = next((name for name, own in values.items() if _STATUS.search(name) and len(own) == 2), None)
+    times = (name for name, own in values.items() if own.dtype.kind == "f" and len(own) > 2 and own.min() >= 0)
+    time = next((name for name in times if _TIME.search(name)), None)
+    if not (time and status and response in ("", time, status)):
+        return []
+    return [
+        *_comment(f"If {_toml(time)} is the time to an event or to censoring, write this instead, for a Cox model:"),
+        f"# response = {_toml(_surv(time, status))}",
+    ]
 
 
 def _why_left_out(summary: ColumnSummary, rows: int) -> str | None:

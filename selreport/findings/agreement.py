@@ -1,16 +1,21 @@
 """How far outcomes agree with predictions that were made without them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import scipy
 
-from selreport.arrays import Floats, Ints, sums_by
+from selreport.arrays import Floats, Ints, Mask, sums_by
 from selreport.core import Family, FittedModel, Outcome, Response, two_sided
 from selreport.core.basis import gram
+from selreport.core.censoring import standing_in
+from selreport.core.family import make_family
+from selreport.core.survival import Survival
 from selreport.errors import FitError
+from selreport.formula import Design
+from selreport.models.cox.fitted import CoxFit
 from selreport.models.glm.newton import maximise
 from selreport.validation import HeldOut, Units
 
@@ -35,6 +40,10 @@ class Agreement:
     variance: Floats  # of each outcome under the model, up to the dispersion
     units: Units
     inflation: float  # of every variance, for the error of the fit that made the predictions
+
+    def take(self, rows: Ints) -> Self:
+        own = "y", "predicted", "offset", "weights", "variance"
+        return replace(self, units=self.units.take(rows), **{name: getattr(self, name)[rows] for name in own})
 
     @cached_property
     def dispersion(self) -> float:
@@ -93,6 +102,59 @@ class Agreement:
         return Totals(observed, expected, whole, np.nan_to_num(p, nan=1), of_event)
 
 
+@dataclass(frozen=True)
+class CensoredAgreement(Agreement):
+    """Its slope and totals set events against those expected in the time followed, up to the horizon.
+
+    That needs no censoring weights, so it holds however censoring varies between segments or periods.
+    """
+
+    follow_up: Floats
+    horizon: float
+    case_weights: Floats
+    precisions: Floats
+    expected: Floats
+
+    @cached_property
+    def followed(self) -> Agreement:
+        """The events as Poisson counts."""
+        hazards = -np.log1p(-self.predicted.clip(1e-12, 1 - 1e-16))
+        offset, variance = self.offset + np.log(self.expected / hazards), self.expected / self.precisions
+        columns = self.y, self.expected, offset, self.case_weights, variance
+        return Agreement(make_family("poisson"), *columns, self.units, self.inflation)
+
+    @cached_property
+    def slope_fit(self) -> tuple[float, float, Floats] | None:
+        return self.followed.slope_fit
+
+    def totals(self, segments: Ints) -> Totals:
+        """Of weight 1, so that they are told as counts."""
+        totals = self.followed.totals(segments)
+        return totals._replace(weight=np.ones(len(totals.weight)))
+
+    def take(self, rows: Ints) -> Self:
+        """With censoring weights from these rows alone."""
+        names = "follow_up", "case_weights", "precisions", "expected"
+        own = replace(super().take(rows), **{name: getattr(self, name)[rows] for name in names})
+        inverses = standing_in(own.follow_up, own.case_weights, own.horizon, np.zeros(len(rows), np.intp))
+        return replace(own, weights=own.case_weights * inverses)
+
+
+def with_follow_up(plain: Agreement, model: FittedModel, response: Response, design: Design, rows: Mask) -> Agreement:
+    """The agreement of these rows of the response and design, with their follow-up if they have one."""
+    if not isinstance(response, Survival):
+        return plain
+    follow_up = response.follow_up[rows]
+    return CensoredAgreement(
+        **vars(plain),
+        follow_up=follow_up,
+        horizon=response.horizon,
+        case_weights=response.case_weights[rows],
+        precisions=response.precisions[rows],
+        expected=cast(CoxFit, model).expected_events(design, rows, follow_up, plain.predicted),
+    )
+
+
 def out_of_fold(model: FittedModel, response: Response, held_out: HeldOut) -> Agreement:
     scored = held_out.scored
     # When every row is held out in turn, the errors of the fits cancel in the totals.
@@ -103,4 +165,5 @@ def out_of_fold(model: FittedModel, response: Response, held_out: HeldOut) -> Ag
     # Between periods, a drift is the very thing to be found, and must not be taken for their scatter.
     units = Units.rows(len(y)) if held_out.units.kind == "time block" else held_out.units.take(scored)
     family = response.calibration_family(model.family)
-    return Agreement(family, y, predicted, offset, weights, variance, units, inflation)
+    plain = Agreement(family, y, predicted, offset, weights, variance, units, inflation)
+    return with_follow_up(plain, model, response, model.design, scored)

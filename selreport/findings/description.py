@@ -35,7 +35,12 @@ def describe_data(model: FittedModel, response: Response, sample: Sample, by: st
     left, shown = model.formula.response, response.name
     if response.event is None and left.scale and sample.columns[left.variables[0]].dtype.kind == "f":
         shown, outcome = left.variables[0], sample.columns[left.variables[0]]  # in its own units
-    columns = {shown: outcome} | {name: sample.columns[name] for name in model.step.variables}
+    columns = {shown: outcome}
+    if (follow_up := model.outcome.follow_up) is not None:
+        status = pd.Categorical.from_codes(follow_up[:, 1].astype(int), pd.Index(["censored", "event"]))
+        shown = left.parts[0].name
+        columns = {shown: follow_up[:, 0]} | {part.name: status for part in left.parts[1:]}
+    columns |= {name: sample.columns[name] for name in model.step.variables}
     factors = _factors(model)
     strata: Strata = [(Stratum(kind="all", rows=len(sample)), np.ones(len(sample), dtype=bool))]
     if by is not None:
@@ -67,6 +72,11 @@ def describe_data(model: FittedModel, response: Response, sample: Sample, by: st
     return Description(
         by=by, strata=[one for one, _ in strata], variables=variables, left_out=len(columns) - len(variables)
     )
+
+
+def split_by(model: FittedModel, sample: Sample, name: str) -> Strata:
+    """The rows by a variable, as the table splits them."""
+    return _split(_as_described(sample.columns[name], name in _factors(model)))
 
 
 def _outcome_levels(model: FittedModel, response: Response, sample: Sample) -> pd.Index:

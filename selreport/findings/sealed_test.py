@@ -9,7 +9,7 @@ from selreport.arrays import Floats, Mask
 from selreport.core import FittedModel, Outcome, Resamples, critical
 from selreport.core.metrics import auc
 from selreport.errors import DataError, FitError, listing
-from selreport.findings.agreement import Agreement
+from selreport.findings.agreement import Agreement, with_follow_up
 from selreport.findings.features import levels_of
 from selreport.formula import Designs
 from selreport.models import make_learner
@@ -107,6 +107,8 @@ def score_sealed(
         )
         for one, mean, its in zip(response.each_class(), means, variances, strict=True)
     ]
+    if model.outcome.follow_up is not None:
+        agreements = [with_follow_up(agreements[0], model, response, designs.build(model.formula), test)]
     agreement = agreements[study.leading]
     y, mean = agreement.y, agreement.predicted
     result = SealedTest(
@@ -117,7 +119,7 @@ def score_sealed(
         auc=auc(y, mean, weights) if response.is_probability and 0 < y.mean() < 1 else None,
         versus_expected=versus(found.estimate - expected.estimate, spread, expected.estimate),
         observed=np.average(y, weights=weights),
-        predicted=np.average(mean, weights=weights),
+        predicted=np.average(mean, weights=getattr(agreement, "case_weights", weights)),
         slope=agreement.slope[0] if agreement.slope else None,
         new_levels=new_levels,
         new_level_rows=new_rows,

@@ -18,6 +18,7 @@ from selreport.record.provenance import Provenance
 from selreport.record.repair import Repair
 from selreport.record.selection import Choice, EvidenceRow, Path
 from selreport.record.setting import Data, ResponseSummary, Study, Validation
+from selreport.record.survival import FollowUp
 from selreport.study.options import CheckCode
 
 
@@ -38,6 +39,7 @@ class Results(Part):
     performance: Performance
     benchmarks: list[BenchmarkResult] = Field([])
     metrics: Metrics | None = None
+    follow_up: FollowUp | None = None  # of a survival study
     checks: list[Check]  # each code at most once: failures, then cautions, the gravest first; then the rest
     repair: Repair | None = None  # sought only if the form was objected to
     statistics: dict[str, float | dict[str, float]]  # the classical statistics that apply

@@ -16,6 +16,7 @@ from selreport.report.display import Display, clip, p_cell, ratio
 from selreport.report.equation import equation
 from selreport.report.headlines import effect_cases
 from selreport.report.metrics import metrics_view
+from selreport.report.survival import curve_name
 
 
 def comparison_context(display: Display, choice: Choice, selected: str) -> dict[str, Any]:
@@ -65,6 +66,7 @@ def report_context(results: Results) -> dict[str, Any]:
         "benchmark_case": lambda one: benchmark_case(results, one),
         "says": effect_cases(results),
         "measured": metrics_view(results),
+        "curve_names": (own := results.follow_up) and [curve_name(one, not own.curves_by) for one in own.curves],
         "largest": _largest,
         "described_cell": described_cell,
         "equation": lambda: equation(results, context["term"]),

@@ -121,6 +121,7 @@ def _shown(contrast: Effect, unit: str) -> dict[str, Any]:
         # Enough to tell a ratio from 1.
         "ratio_digits": contrast.ratio and min(8, max(3, decimals(contrast.ratio.estimate - 1 or 1, 2))),
         "direction": _direction(source, origin),
+        "ratio_direction": _direction(contrast.ratio, 1),
     }
 
 

@@ -8,12 +8,13 @@ from selreport.record.results import Results
 
 _SHARES = ("sensitivity", "specificity", "ppv", "npv", "accuracy")
 _PERCENTS = ("median_percent_error", "mean_percent_error")
-_PLACES = dict.fromkeys(("auc", "gini", "ks", "r_squared"), 3) | dict.fromkeys(
+_PLACES = dict.fromkeys(("concordance", "auc", "gini", "ks", "r_squared"), 3) | dict.fromkeys(
     ("lift", "observed_expected", "calibration_slope", "calibration_intercept"), 2
 )
 _SAME_AS_LOSS = {"mse": "rmse", "mae": "mae", "brier": "brier", "error_rate": "accuracy"}
 _BY_SEGMENT = {
     "probability": ("auc", "observed_expected", "sensitivity", "specificity"),
+    "survival": ("concordance", "observed_expected", "sensitivity", "specificity"),
     "amount": ("observed_expected", "lift", "mae"),
     "continuous": ("r_squared", "mae", "bias", "median_percent_error"),
 }
@@ -39,7 +40,7 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
         "level_factors": list(level),
         "level_range": " to ".join(dict.fromkeys(fixed(end(ratios), 2) for end in (min, max) if ratios)),
         "segments": [
-            (column, _segments(segments, _BY_SEGMENT[metrics.kind]) | {"on_test": scores is metrics.test})
+            (column, _segments(segments, _BY_SEGMENT["survival" if results.follow_up else metrics.kind]) | {"on_test": scores is metrics.test})
             for scores in sets
             for column, segments in scores.segments.items()
         ],

@@ -166,5 +166,5 @@ def _with_response(name: str, candidate: Entrant, response: str) -> Entrant:
             f"Candidate {name!r} has no response. Name the column to be modelled near the top of the file, "
             'as in response = "y".'
         )
-    spelled = response if re.fullmatch("`.+`", response) else backticked(response.strip())
+    spelled = response if re.fullmatch(r"`.+`|Surv\(.+\)", response) else backticked(response.strip())
     return candidate.model_copy(update={"formula": f"{spelled} {formula}"})

@@ -44,6 +44,7 @@ CheckCode = Literal[
     "unequal-variance",
     "dispersion",
     "zeros",
+    "proportional-hazards",
     "calibration",
     "autocorrelation",
     "influence",

@@ -9,6 +9,8 @@ import numpy as np
 from selreport.arrays import Floats, Mask
 from selreport.checks import GRAVITY, SIGNIFICANT, Finding, Status, check, finding
 from selreport.core import Response, Sample, two_sided
+from selreport.core.censoring import risk_by
+from selreport.core.survival import Survival, read_follow_up
 from selreport.core.exclusions import TableRows
 from selreport.formula import Formula
 from selreport.validation import CVResults
@@ -58,7 +60,10 @@ def _lost(formulas: Mapping[str, Formula], own: str, response: Response, rows: T
     lost, total = (rows.counts > 0) & ~kept, rows.counts.sum()
     if not lost.any():
         return finding("pass", effect=0)
-    y = response.observed(formulas[own], rows.all.columns)
+    if isinstance(response, Survival):
+        y, risks = _pseudo_values(response, formulas[own], rows, kept, lost)
+    else:
+        y, risks = response.observed(formulas[own], rows.all.columns), None
     if response.levels:
         y, response = y[:, response.leading], response.each_class()[response.leading]
     share, known = rows.counts @ lost / total, np.isfinite(y)
@@ -84,13 +89,26 @@ def _lost(formulas: Mapping[str, Formula], own: str, response: Response, rows: T
         rivals=[name for name, formula in formulas.items() if (spare & ~rows.usable([formula])).any()],
         spare=rows.counts @ spare,
         fillable=rows.counts @ (lost & np.any(fillable, axis=0) & ~np.any(others, axis=0)),
-        means=means,
+        means=means if risks is None else risks if means and np.isfinite(risks).all() else None,
         compared=rows.counts @ (lost & known),
         unknown=unknown,
         many_unknown=unknown / total >= UNKNOWN,
         of_test=False,
         test_share=None,
     )
+
+
+def _pseudo_values(
+    response: Survival, formula: Formula, rows: TableRows, kept: Mask, lost: Mask
+) -> tuple[Floats, list[float]]:
+    """Each row's part in the risk by the horizon, which a censored row has too; the lost and kept rows' risks."""
+    follow_up = read_follow_up(formula.response, rows.all.columns)
+    weights = rows.counts * (1 if rows.all.sampling is None else np.nan_to_num(rows.all.sampling))
+    known, y = np.isfinite(follow_up).all(axis=1) & (weights > 0), np.full(len(kept), np.nan)
+    risk, influence = risk_by(follow_up[known], weights[known], response.horizon)
+    y[known] = risk + influence * weights[known].sum() / weights[known]
+    parts = (lost & known, kept & known)
+    return y, [risk_by(follow_up[one], weights[one], response.horizon)[0] if one.any() else np.nan for one in parts]
 
 
 def _compare(

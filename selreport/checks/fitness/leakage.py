@@ -10,6 +10,7 @@ from selreport.checks.fitness.hidden_structure import copied_rows, counted_copie
 from selreport.core import FittedModel, Response, Sample
 from selreport.core.metrics import auc
 from selreport.data import Column
+from selreport.findings.metrics.concordance import concordance
 from selreport.findings.prepared import as_merged
 from selreport.formula import Designs
 from selreport.validation import CVResults, HeldOut, Shortcuts, Validator
@@ -17,6 +18,7 @@ from selreport.validation import CVResults, HeldOut, Shortcuts, Validator
 CAUTION, FAIL = 0.975, 0.995  # one predictor's R², or its AUC for a binary response
 JOINTLY = 5e-4  # the share of the deviance that all of them leave
 FORETOLD = 0.25  # of the rarer outcome, by separation
+_FEWEST_ALIKE = 5
 _MOST_TRIED = 4  # suspects, each of which costs a cross-validation
 
 
@@ -37,7 +39,7 @@ def leakage(
     if strength >= CAUTION:
         leaks.append(finding("fail" if strength >= FAIL else "caution", effect=strength, kind="predictor"))
     elif model.separated and response.is_binary:
-        rarer = response.y == (response.y.mean() < 0.5)
+        rarer = (response.y == (response.y[response.weights > 0].mean() < 0.5)) & (response.weights > 0)
         if (share := np.mean(np.abs(response.y - model.step.fitted)[rarer] < 0.05)) >= FORETOLD:
             leaks.append(finding("caution", effect=strength, kind="separation", share=share))
     elif (left := model.step.deviance / null.step.deviance) < JOINTLY:
@@ -80,6 +82,8 @@ def _strongest_predictor(
         {*model.predictors, *(designs.filler.observed if designs.filler and model.design.has_fills else ())}
     )
     columns = {name: as_merged(model.design, name, sample.columns[name]) for name in names}
+    if outcome.follow_up is not None:
+        return _strongest_by_concordance(columns, outcome.follow_up, outcome.weights)
     strengths = {name: max(_explained(columns[name], y) for y in centred) for name in names}
     if response.is_binary:
         leaders = sorted(names, key=lambda name: -strengths[name])[:3]
@@ -88,6 +92,21 @@ def _strongest_predictor(
         }
         strengths = {name: max(area, 1 - area) for name, area in areas.items()}
     return max(strengths.items(), key=lambda pair: pair[1], default=("", 0.0))
+
+
+def _strongest_by_concordance(columns: dict[str, Column], follow_up: Floats, weights: Floats) -> tuple[str, float]:
+    """A predictor can give away when the event came, or only whether it did."""
+    times, status = follow_up.T
+    found, one_fold = [("", 0.0)], np.zeros(len(times), dtype=np.intp)
+    whether = np.column_stack([np.ones(len(times)), status])
+    for y, ends in ((pd.Series(times).rank().to_numpy(), follow_up), (status, whether)):
+        # With a few censored rows, or a few events, chance alone could put them at one end.
+        if ends is follow_up or min(status.sum(), (1 - status).sum()) >= _FEWEST_ALIKE:
+            unit_y = (y - y.mean()) / (np.linalg.norm(y - y.mean()) or 1)
+            for name in sorted(columns, key=lambda name: -_explained(columns[name], unit_y))[:3]:
+                share = concordance(ends, _scores(columns[name], y), weights, one_fold)[0]
+                found.append((name, max(share, 1 - share)))
+    return max(found, key=lambda pair: pair[1])
 
 
 def _scores(column: Column, y: Floats) -> Floats:

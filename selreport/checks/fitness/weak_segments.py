@@ -19,6 +19,7 @@ from selreport.checks import (
     not_assessed,
 )
 from selreport.core import FittedModel, Response, one_sided
+from selreport.findings.agreement import Agreement, CensoredAgreement
 from selreport.findings.segments import FEWEST_ROWS, Division
 from selreport.record.findings import Segment
 from selreport.study import Options
@@ -82,8 +83,9 @@ def weak_segments(
     options: Options,
     divisions: Iterator[Division],
     classes: int,
+    agreement: Agreement,
 ) -> Finding:
-    if not (tested := _test_segments(model, response, held_out, divisions)):
+    if not (tested := _test_segments(model, response, held_out, divisions, agreement)):
         return not_assessed("no segment", fewest=FEWEST_ROWS)
     caution, fail = (BINARY_CAUTION, BINARY_FAIL) if response.is_binary else (CAUTION, FAIL)
     graded = []
@@ -111,23 +113,34 @@ def weak_segments(
 
 
 def _test_segments(
-    model: FittedModel, response: Response, held_out: HeldOut, cuts: Iterator[Division]
+    model: FittedModel, response: Response, held_out: HeldOut, cuts: Iterator[Division], agreement: Agreement
 ) -> list[tuple[float, Segment]]:
     scored = held_out.scored
-    weights, residuals = response.weights[scored], (response.y - held_out.mean)[scored]
-    weighted = weights * held_out.row_losses[scored], weights * residuals
-    errors, tested = _squared_errors(model, held_out, residuals), []
+    residuals, tested = (response.y - held_out.mean)[scored], []
+    if isinstance(agreement, CensoredAgreement):
+        errors = _squared_martingales(agreement, held_out.units.take(scored))
+    else:
+        errors = _squared_errors(model, held_out, residuals)
     capped = errors if response.is_binary and model.family.fixed_dispersion else errors.capped()
     for column, levels, codes in cuts:
         sizes, (z, units) = np.bincount(codes), capped.against_the_rest(codes)
-        ratios = errors.ratios(codes)
+        ratios, weights = errors.ratios(codes), response.weights_within(codes, scored)
+        weighted = weights * held_out.row_losses[scored], weights * residuals
         losses, biases = (np.bincount(codes, values) / np.bincount(codes, weights) for values in weighted)
         enough = np.minimum(sizes, len(codes) - sizes) >= FEWEST_ROWS
-        for code in np.flatnonzero(enough & np.isfinite(ratios)):
+        for code in np.flatnonzero(enough & np.isfinite(ratios + losses)):
             p = one_sided(z[code], units[code] - 1) if z[code] > 0 and units[code] > 1 else 1.0
             numbers = {"rows": sizes[code], "loss": losses[code], "ratio": ratios[code], "bias": biases[code]}
             tested.append((p, Segment(column=column, level=levels[code], weak=False, **numbers)))
     return tested
+
+
+def _squared_martingales(agreement: CensoredAgreement, units: Units) -> SquaredErrors:
+    """However a row is censored, the square of its events less those expected has the latter as its mean."""
+    expected = agreement.expected
+    weights = agreement.case_weights / np.maximum(-np.log1p(-np.minimum(agreement.predicted, 1 - 1e-16)), 1)
+    chance = expected - 2 * expected**2 + 4 / 3 * expected**3
+    return SquaredErrors(weights * (agreement.y - expected) ** 2, weights * expected, weights**2 * chance, units)
 
 
 def _squared_errors(model: FittedModel, held_out: HeldOut, residuals: Floats) -> SquaredErrors:

@@ -29,7 +29,9 @@ def autocorrelation(
     model: FittedModel, residuals: Residuals, sample: Sample, units: Units, table: Table, options: Options
 ) -> Finding:
     """File order is never used: a correct model fails this test on rows that are sorted by the response."""
-    errors = residuals.pearson - residuals.pearson.mean()
+    # A censored row's Pearson residual has a mean that follows its time at risk; its martingale has none.
+    errors = residuals.pearson if model.outcome.follow_up is None else residuals.pearson * residuals.root
+    errors = errors - errors.mean()
     tests: list[Correlation] = []
     if sample.times is not None:
         tests.extend(_in_time(errors, sample.times.values, units))

@@ -42,9 +42,7 @@ class Scored:
         return self.agreement.units
 
     def take(self, rows: Ints) -> "Scored":
-        whole = self.agreement
-        own = "y", "predicted", "offset", "weights", "variance"
-        part = replace(whole, units=self.units.take(rows), **{n: getattr(whole, n)[rows] for n in own})
+        part = self.agreement.take(rows)
         names = "folds", "sampling", "exposure", "ties"
         columns = {name: getattr(self, name)[rows] for name in names}
         return replace(self, agreement=part, repeats=self.repeats[:, rows], **columns)

@@ -47,7 +47,7 @@ def _auc(rows: Scored, events: Floats, others: Floats) -> Estimate:
         reach = critical() * np.sqrt(sum(np.dot(part, part) * size / (size - 1) for part, size in parts))
         if 0 < 3 * reach < min(area, 1 - area):
             return Estimate(area, area - reach, area + reach, of_events + of_others)
-    return _bounded(area, of_events + of_others, rows, events, others)
+    return bounded(area, of_events + of_others, rows, events, others)
 
 
 def _ks(rows: Scored, events: Floats, others: Floats) -> Estimate:
@@ -58,12 +58,12 @@ def _ks(rows: Scored, events: Floats, others: Floats) -> Estimate:
     above = places > cut
     caught, raised = events @ above, others @ above
     influence = events * (above - caught) - others * (above - raised)
-    found = _bounded(min(1, (1 + caught - raised) / 2), influence / 2, rows, events, others).scaled(2, -1)
+    found = bounded(min(1, (1 + caught - raised) / 2), influence / 2, rows, events, others).scaled(2, -1)
     # The best of many cut-offs is flattered by chance, so the interval reaches further down.
     return found._replace(low=np.maximum(found.low - KS_ALLOWANCE * (found.value - found.low), 0))
 
 
-def _bounded(value: float, influence: Floats, rows: Scored, events: Floats, others: Floats) -> Estimate:
+def bounded(value: float, influence: Floats, rows: Scored, events: Floats, others: Floats) -> Estimate:
     """A share that compares the two classes, with an interval that is symmetric on the logit scale."""
     error, t = spread(influence, rows.units)
     fewest = min(int(np.count_nonzero(rows.units.totals(side))) for side in (events, others))

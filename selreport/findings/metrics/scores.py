@@ -11,7 +11,7 @@ from selreport.arrays import Floats, Ints, sums_by, thinned
 from selreport.core import FittedModel, Response, Sample
 from selreport.data import Table
 from selreport.findings.agreement import Agreement
-from selreport.findings.metrics import breakdown, calibration, decisions, errors, ranking
+from selreport.findings.metrics import breakdown, calibration, decisions, errors, ranking, survival
 from selreport.findings.metrics.estimates import Estimate, Scored
 from selreport.findings.sealed_test import TestScores
 from selreport.findings.segments import by_columns
@@ -80,6 +80,10 @@ class _Scorer:
         is_amount = self.response.is_rate or (never_negative and not self.shared_scale)
         return "amount" if is_amount and self.response.y.min() >= 0 else "continuous"
 
+    @property
+    def censored(self) -> bool:
+        return self.model.outcome.follow_up is not None
+
     @cached_property
     def has_predictors(self) -> bool:
         """Without any, held-out predictions differ only by the offset and against their own outcomes."""
@@ -92,7 +96,7 @@ class _Scorer:
 
     @cached_property
     def threshold(self) -> Threshold | None:
-        if self.response.is_probability and (self.ranks or self.options.threshold):
+        if self.response.is_probability and ((self.ranks and not self.censored) or self.options.threshold):
             return decisions.choose_threshold(self.options.threshold, self.response)
         return None
 
@@ -115,16 +119,19 @@ class _Scorer:
             exposure=np.exp(agreement.offset * per_exposure),
             ties=np.zeros(len(sampling), np.intp),
             dispersion=agreement.dispersion,
-            independent=units.kind == "row" and self.response.is_binary,
+            independent=units.kind == "row" and self.response.is_binary and not self.censored,
         )
 
     def measures(self, rows: Scored) -> dict[str, Estimate]:
         slope = calibration.slope(rows) if self.has_predictors else {}
         if self.kind == "probability":
-            found = ranking.discrimination(rows) | ranking.lift(rows) if self.ranks else {}
-            found |= {"brier": errors.brier(rows), "observed_expected": calibration.observed_expected(rows)}
-            found |= slope | calibration.intercept(rows)
-            if self.threshold:
+            if self.censored:
+                found = survival.measures(rows, ranks=self.ranks) | slope
+            else:
+                found = ranking.discrimination(rows) | ranking.lift(rows) if self.ranks else {}
+                found |= {"brier": errors.brier(rows), "observed_expected": calibration.observed_expected(rows)}
+                found |= slope | calibration.intercept(rows)
+            if self.threshold and rows.agreement.weights.any():
                 costs = self.options.threshold if isinstance(self.options.threshold, dict) else None
                 found |= decisions.at_threshold(rows, self.threshold.value, costs)
             return found
@@ -149,19 +156,24 @@ class _Scorer:
         """`places` says where the rows are in `sample`."""
         y, _, weights = rows.columns
         events, trials = np.inf, weights / rows.sampling
-        if self.response.is_probability:
+        if self.censored:
+            events = min(y.sum(), np.count_nonzero(weights) - y.sum())
+        elif self.response.is_probability:
             events = min(np.dot(trials, y), np.dot(trials, 1 - y))
         elif self.kind == "amount":
             events = y.sum() if self.response.is_rate else float(np.count_nonzero(y))
         cells = partial(breakdown.cells, rows, ratios=self.kind != "continuous")
         parts = dict(self._parts([*self.options.segments, *factors], table, sample, places))
         cut = self.threshold.value if self.threshold else None
+        grades = []
+        if self.ranks:
+            grades = survival.grades(rows, events) if self.censored else cells(breakdown.grades(rows, events))
         return MetricScores(
             rows=len(rows),
             units=rows.units.count,
             rough=bool(rows.units.count < FEWEST_UNITS or events < FEWEST_EVENTS),
             measures=breakdown.as_measures(self.measures(rows)),
-            grades=cells(breakdown.grades(rows, events)) if self.ranks else [],
+            grades=grades,
             factors={name: cells(parts[name]) for name in factors if name in parts},
             segments={
                 name: breakdown.by_segment(rows, parts[name], self.measures)

@@ -9,10 +9,11 @@ from typing import cast
 import numpy as np
 import scipy
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Mask
 from selreport.core import Sample, Uncertainty
 from selreport.core.model import Predictor
-from selreport.models.cox.likelihood import NO_HAZARD, Hazards, PartialLikelihood
+from selreport.formula import Design
+from selreport.models.cox.likelihood import NO_HAZARD, Hazards, PartialLikelihood, stratum_names
 from selreport.models.joint.fitted import JointFit, Reported
 
 
@@ -84,6 +85,28 @@ class CoxFit(JointFit):
     def uncertainty(self, sample: Sample, *, robust: bool = False) -> Uncertainty:
         """Robust too if the weights are not whole numbers, as in R."""
         return super().uncertainty(sample, robust=robust or bool((self.outcome.weights % 1).any()))
+
+    def expected_events(self, design: Design, rows: Mask, follow_up: Floats, risks: Floats) -> Floats:
+        """In the time for which these rows were followed, up to the horizon, given their risks by then.
+
+        The baseline says what share of the hazard had come by that time. A new stratum borrows the largest's.
+        """
+        likelihood, (times, status) = self.likelihood, follow_up.T
+        sets, horizon = likelihood.sets, likelihood.horizon
+        known = {name: place for place, name in enumerate(stratum_names(self.design)[0])}
+        names, codes = stratum_names(design)
+        strata = np.array([known.get(name, np.bincount(likelihood.strata).argmax()) for name in names])[codes[rows]]
+        shares, ends = np.ones((2, len(times))), np.minimum(times, horizon)
+        for place, run in enumerate(sets.event_runs):
+            moments, inside = sets.times[run][::-1], strata == place
+            totals = np.append(0, self.hazards.steps[0, run][::-1].cumsum())
+            if whole := totals[np.searchsorted(moments, horizon, "right")]:
+                shares[0, inside] = totals[np.searchsorted(moments, ends[inside], "left")] / whole
+                shares[1, inside] = totals[np.searchsorted(moments, ends[inside], "right")] / whole
+        before, after = shares * -np.log1p(-np.minimum(risks, 1 - 1e-16))
+        # Where times are coarse, a row was at risk for only a part of the step in which its event came.
+        at_event = before + 1 - 1 / scipy.special.exprel(after - before)
+        return np.maximum(np.where((status == 1) & (times <= horizon), at_event, after), 1e-9)
 
     def listed(self, predictor: Predictor) -> list[str | None]:
         if predictor.design is self.design:

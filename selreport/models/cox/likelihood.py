@@ -132,6 +132,12 @@ def _strata(design: Design) -> tuple[Ints, Ints]:
     return np.unique(codes.astype(np.intp), return_inverse=True)
 
 
+def stratum_names(design: Design) -> tuple[list[str], Ints]:
+    """And each row's place among them."""
+    columns, codes = _strata(design)
+    return [design.second.columns[column] if design.second else "" for column in columns], codes
+
+
 def _varying(design: Design, strata: Ints, weights: Floats) -> Ints | slice:
     """The intercept, and the columns that the strata and earlier columns do not reproduce."""
     if not strata.any() or len(design.columns) == 1:

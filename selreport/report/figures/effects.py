@@ -20,6 +20,8 @@ def draw(record: Record, display: Display) -> Charts:
     outcome = (
         "Probability (%)" if probability else style.with_unit(display.label(name), display.unit_of(name))
     )
+    if record.follow_up:
+        outcome = "Risk by the horizon (%)"
     for curve in (one for one in record.effects.curves if one.variable in says["curves"]):
         label = display.label(curve.variable)
         axes = style.chart(
@@ -34,7 +36,15 @@ def draw(record: Record, display: Display) -> Charts:
         yield f"effect:{curve.variable}", axes
     if record.exposure:
         named = says["lead"]["candidates"] | {FLEXIBLE: says["lead"]["flexible"]}
-        if len(shown := {name: one["shown"] for name, one in named.items() if one and one["shown"]}) > 1:
+        ratios = {name: one["ratio"] for name, one in named.items() if one and one["ratio"]}
+        if record.follow_up and len(ratios) > 1:
+            ends = {name: [one[end] for end in ("estimate", "low", "high")] for name, one in ratios.items()}
+            logs = {name: np.log10(np.array(one, float).clip(1e-9, 1e9)).tolist() for name, one in ends.items()}
+            title = f"The estimate for {display.label(record.exposure.variable)}"
+            axes = _forest(logs, record.selected, title, "Hazard ratio (log scale)")
+            style.log_ticks(axes.xaxis)
+            yield "forest", axes
+        elif len(shown := {name: one["shown"] for name, one in named.items() if one and one["shown"]}) > 1:
             unit = {"points": "percentage points", "percent": "percent", "outcome": outcome}[says["unit"]]
             title = f"The estimate for {display.label(record.exposure.variable)}"
             yield "forest", _forest(shown, record.selected, title, f"Difference in {unit}")

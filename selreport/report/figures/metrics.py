@@ -14,6 +14,7 @@ from selreport.report.figures.style import BLUE, GREY, ORANGE, Charts
 from selreport.report.metrics import is_level, leading_scores
 
 WIDEST_RATIO = 4  # intervals that run past this are cut off, so that the others can still be read
+_RISKS = "Predicted risk by the horizon", "Kaplan–Meier risk"
 
 
 def draw(record: Record, display: Display) -> Charts:
@@ -21,10 +22,11 @@ def draw(record: Record, display: Display) -> Charts:
         return
     scores, unit = leading_scores(metrics), display.unit_of(record.response.name)
     where = "test set" if metrics.test else "out of fold"
+    labels = _calibration_labels(metrics, unit) if record.follow_up is None else _RISKS
     if metrics.held_out.grades:
-        yield "calibration", _calibration(metrics.held_out.grades, metrics, unit, "out of fold")
+        yield "calibration", _calibration(metrics.held_out.grades, labels, "out of fold")
     if metrics.test and scores.grades and metrics.kind != "amount":  # for amounts, the lift chart shows it
-        yield "test-calibration", _calibration(scores.grades, metrics, unit, where)
+        yield "test-calibration", _calibration(scores.grades, labels, where)
     if scores.net_benefit and metrics.threshold and (table := scores.confusion):
         events = table.true_positive + table.false_negative
         rate = events / (events + table.false_positive + table.true_negative)
@@ -49,12 +51,15 @@ def _observed(axes: Axes, at: list[float], cells: list[Cell]) -> None:
     axes.plot(at, observed, "o", color=BLUE, markersize=2.8)
 
 
-def _calibration(grades: list[Cell], metrics: Metrics, unit: str | None, where: str) -> Axes:
-    labels = style.with_unit("Mean predicted", unit), "Mean observed"
+def _calibration_labels(metrics: Metrics, unit: str | None) -> tuple[str, str]:
     if metrics.kind == "probability":
-        labels = "Predicted probability", "Observed share"
-    elif metrics.per_exposure:
-        labels = "Predicted, per unit of exposure", "Observed"
+        return "Predicted probability", "Observed share"
+    if metrics.per_exposure:
+        return "Predicted, per unit of exposure", "Observed"
+    return style.with_unit("Mean predicted", unit), "Mean observed"
+
+
+def _calibration(grades: list[Cell], labels: tuple[str, str], where: str) -> Axes:
     axes, expected = style.chart(f"Calibration, {where}", *labels), [cell.expected for cell in grades]
     style.diagonal(axes, expected)
     _observed(axes, expected, grades)

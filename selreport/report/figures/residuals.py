@@ -19,6 +19,8 @@ def draw(record: Record, display: Display) -> Charts:
     residual = charts.residual_name.partition(",")[0].capitalize()
     binary = record.response.kind == "binary"
     fitted = "Fitted probability (logit scale)" if binary else "Fitted value"
+    if record.follow_up:
+        fitted = "Predicted risk by the horizon"
     if len((means := charts.residual_means).x) > 1:
         axes = style.chart("Residuals against fitted values", fitted, residual)
         if charts.residuals:
