@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import selreport as sr
-from examples import credit_risk, engel, genomics
+from examples import credit_risk, engel, genomics, survival
 from selreport.api import demo
 from selreport.study.file import load_study
 
@@ -40,6 +40,15 @@ def test_the_credit_risk_validation(tmp_path):
     assert incumbent.held_out.versus_selected == "worse"
     assert boosted.held_out.versus_selected == "indistinguishable"
     assert sr.verify(tmp_path / "credit-risk.pdf", loans).differences == []
+
+
+def test_the_survival_trial(tmp_path, monkeypatch):
+    monkeypatch.setattr(sr.Defense, "save", lambda _, path: path)  # other tests render a survival report
+    defense, _ = survival.main(tmp_path)
+    ratio = defense.record.exposure.estimates[0].candidates["adjusted"].ratio
+    assert (defense.selected, defense.verdict) == ("adjusted", "defensible")
+    assert ratio.low < 0.65 < ratio.high < 1
+    assert [curve.group.level for curve in defense.record.follow_up.curves] == ["control", "treated"]
 
 
 def test_engels_law(tmp_path):

@@ -100,7 +100,14 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         metrics=trade_metrics(
             summary, leading.model, leading.response, leading.held_out, leading.agreement, leading.test
         ),
-        follow_up=inputs.proportionality and describe_follow_up(summary, model, inputs.held_out, inputs.proportionality.tests, _fact(findings, "proportional-hazards", "drift")),
+        follow_up=inputs.proportionality
+        and describe_follow_up(
+            summary,
+            model,
+            inputs.held_out,
+            inputs.proportionality.tests,
+            _fact(findings, "proportional-hazards", "drift"),
+        ),
         checks=checks,
         repair=smallest_repair(summary, inputs, judged),
         statistics=classical_statistics(inputs.completed.model, inputs.sample),

@@ -48,7 +48,9 @@ def risk_by(follow_up: Floats, weights: Floats, horizon: float) -> tuple[float, 
     """Kaplan and Meier's risk, and each row's influence on it; their squares sum to Greenwood's variance."""
     curve = KaplanMeier.of(follow_up, weights)
     survival, left = float(curve.at(horizon)), curve.at_risk - curve.events
-    jumps = np.divide(curve.times <= horizon, left, out=np.zeros(len(left)), where=left > 1e-9 * weights.min())
+    jumps = np.divide(
+        curve.times <= horizon, left, out=np.zeros(len(left)), where=left > 1e-9 * weights.min()
+    )
     expected = np.cumsum(jumps * curve.events / curve.at_risk)
     return 1 - survival, survival * weights * (follow_up[:, 1] * jumps[curve.places] - expected[curve.places])
 

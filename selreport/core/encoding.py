@@ -126,7 +126,15 @@ def _survival(
     y, scoring, used = by_horizon(follow_up, weights, factors, horizon, left.text)
     _refuse_counting_weights(follow_up[:, 1], left, sample, options)
     common = left.text, None, y, scoring, choose_metric(options.loss, families.values()), False
-    return Survival(*common, sampling, follow_up=follow_up, horizon=horizon, case_weights=weights, factors=factors, censoring_by=used)
+    return Survival(
+        *common,
+        sampling,
+        follow_up=follow_up,
+        horizon=horizon,
+        case_weights=weights,
+        factors=factors,
+        censoring_by=used,
+    )
 
 
 def _numbers(

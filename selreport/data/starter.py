@@ -77,7 +77,9 @@ def _summarise(name: str, column: Column) -> ColumnSummary:
 def starter_study(table: Table, data_path: str, response: str | None) -> str:
     """The text of a study file. `data_path` is the data's path as seen from where that file will be."""
     pair = re.fullmatch(r"Surv\(\s*`?(.+?)`?\s*,\s*`?(.+?)`?\s*\)", response or "")
-    outcomes = [table.require(name, "The response") for name in (pair.groups() if pair else [response]) if name]
+    outcomes = [
+        table.require(name, "The response") for name in (pair.groups() if pair else [response]) if name
+    ]
     response = _surv(*outcomes) if pair else "".join(outcomes)
     described = describe(table)
     summaries = [summary for summary in described if summary.name not in outcomes]
@@ -113,7 +115,11 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
         *_comment("The columns are " + listing([_toml(name) for name in table.names], 40) + "."),
         "",
         'goal = "prediction"  # or "explanation", which chooses by BIC',
-        *(["# horizon = 365  # the time by which risk is predicted; by default, about the median"] if pair else []),
+        *(
+            ["# horizon = 365  # the time by which risk is predicted; by default, about the median"]
+            if pair
+            else []
+        ),
         '# title = "The report\'s title"',
         '# purpose = "What the model is for"',
         f"# group = {_toml(group)}  # rows that belong together stay together in every split",
@@ -140,12 +146,16 @@ def _offer_survival(table: Table, summaries: list[ColumnSummary], response: str)
     named = table.columns([name for name in known if _TIME.search(name) or _STATUS.search(name)])
     values = {name: pd.Series(column).dropna().unique() for name, column in named.items()}
     status = next((name for name, own in values.items() if _STATUS.search(name) and len(own) == 2), None)
-    times = (name for name, own in values.items() if own.dtype.kind == "f" and len(own) > 2 and own.min() >= 0)
+    times = (
+        name for name, own in values.items() if own.dtype.kind == "f" and len(own) > 2 and own.min() >= 0
+    )
     time = next((name for name in times if _TIME.search(name)), None)
     if not (time and status and response in ("", time, status)):
         return []
     return [
-        *_comment(f"If {_toml(time)} is the time to an event or to censoring, write this instead, for a Cox model:"),
+        *_comment(
+            f"If {_toml(time)} is the time to an event or to censoring, write this instead, for a Cox model:"
+        ),
         f"# response = {_toml(_surv(time, status))}",
     ]
 

@@ -123,6 +123,13 @@ class CensoredAgreement(Agreement):
         columns = self.y, self.expected, offset, self.case_weights, variance
         return Agreement(make_family("poisson"), *columns, self.units, self.inflation)
 
+    @property
+    def error_sizes(self) -> Floats:
+        """A row censored early gets the error that the model expects of it, having lasted as long as it did."""
+        rest = (1 - (1 - self.predicted) * np.exp(self.expected)).clip(0, 1)
+        y = np.where(self.weights > 0, self.y, rest)
+        return np.sqrt((y - self.predicted) ** 2 + y * (1 - y))
+
     @cached_property
     def slope_fit(self) -> tuple[float, float, Floats] | None:
         return self.followed.slope_fit
@@ -140,7 +147,9 @@ class CensoredAgreement(Agreement):
         return replace(own, weights=own.case_weights * inverses)
 
 
-def with_follow_up(plain: Agreement, model: FittedModel, response: Response, design: Design, rows: Mask) -> Agreement:
+def with_follow_up(
+    plain: Agreement, model: FittedModel, response: Response, design: Design, rows: Mask
+) -> Agreement:
     """The agreement of these rows of the response and design, with their follow-up if they have one."""
     if not isinstance(response, Survival):
         return plain

@@ -174,7 +174,8 @@ def compared_values(model: FittedModel, name: str, validator: Validator) -> Comp
         return column[:1], [GAP]
     sampling = None if sampling is None else sampling[~validator.sample.filled([name])][~gaps]
     values, labels = _present_values(model, name, present(column), sampling, learned)
-    if not factors_of(model.design, name):  # the model asks only whether it is there
+    in_strata = any(name in factor.variables for factor in model.formula.strata)
+    if not (in_strata or factors_of(model.design, name)):  # the model asks only whether it is there
         values, labels = values[:1], ["present"]
     elif "levels" in learned and set(learned["levels"]) <= {*labels, GAP}:
         factors = (model.design.reference_levels.get(one.name) for one in factors_of(model.design, name))

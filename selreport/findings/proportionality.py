@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 import scipy
 
 from selreport.arrays import Floats, Ints, sums_by
@@ -25,7 +26,7 @@ from selreport.validation import CVResults, Units, Validator
 
 FEWEST_EVENTS = 5  # in each period, and in each bin of the chart
 MOST_BINS = 8
-MOST_STRATA = 12  # that a remedy may make
+MOST_LEVELS, MOST_VALUES = 12, 4  # of a factor and of a number, that a remedy may make into strata
 QUARTILES_APART = 1.349  # standard deviations
 
 
@@ -33,7 +34,9 @@ class Proportionality:
     def __init__(self, model: FittedModel, validator: Validator, units: Units) -> None:
         self.model, self.validator, self.units = cast(CoxFit, model), validator, units
         self.times, self.status = np.asarray(model.outcome.follow_up).T
-        self.terms = {term.name: term for term in model.design.terms if model.used_columns[term.columns].any()}
+        self.terms = {
+            term.name: term for term in model.design.terms if model.used_columns[term.columns].any()
+        }
 
     @cached_property
     def split(self) -> float | None:
@@ -78,14 +81,20 @@ class Proportionality:
         columns = self.terms[name].columns
         early, late = (np.asarray(one.coefficients)[columns] for one in self._periods)
         changes = np.nan_to_num(late - early)
-        moved = sum(change * self.model.design.column(columns.start + at) for at, change in enumerate(changes))
+        moved = sum(
+            change * self.model.design.column(columns.start + at) for at, change in enumerate(changes)
+        )
         return float(np.exp(min(20, QUARTILES_APART * np.std(moved))))
 
     def drift(self, name: str) -> HazardDrift | None:
         """Of the comparisons that the report makes of the term's variables, the one that changes most clearly."""
         model, validator, exposure = self.model, self.validator, self.validator.candidates.options.exposure
         variables = self.terms[name].variables
-        values = {one: compared_values(model, one, validator) for one in variables if exposure not in variables or one == exposure}
+        values = {
+            one: compared_values(model, one, validator)
+            for one in variables
+            if exposure not in variables or one == exposure
+        }
         early, late = (Contrasts(one, validator, validator.uncertainty(one), values) for one in self._periods)
         pairs = [
             (_clarity(first, second), first, second, place)
@@ -100,7 +109,12 @@ class Proportionality:
         contrast = (averages[place].eta - averages[0].eta)[1 : 1 + len(model.design.columns)]
         overall = np.exp(contrast @ np.nan_to_num(np.asarray(model.coefficients))[: len(contrast)])
         return HazardDrift(
-            term=name, split=self.split, early=first, late=second, overall=overall, course=self._course(contrast)
+            term=name,
+            split=self.split,
+            early=first,
+            late=second,
+            overall=overall,
+            course=self._course(contrast),
         )
 
     def _course(self, contrast: Floats) -> Band | None:
@@ -124,7 +138,8 @@ class Proportionality:
         """The model with strata in place of the term's variable, if that has few values and then passes."""
         formula, (variable, *others) = self.model.formula, self.terms[name].variables
         column = self.validator.sample.columns[variable]
-        if others or variable == self.validator.candidates.options.exposure or len(set(column.tolist())) > MOST_STRATA:
+        few = len(pd.unique(column)) <= (MOST_LEVELS if self.terms[name].categorical else MOST_VALUES)
+        if others or not few or variable == self.validator.candidates.options.exposure:
             return None
         text = formula.spelled(
             [term for term in formula.terms if variable not in term.variables], [f"strata({quote(variable)})"]
@@ -141,8 +156,16 @@ class Proportionality:
         ends = {float(f"{end:.2g}") for end in np.quantile(events, [0.75, 0.5, 0.25])}
         for end in sorted({cast(float, cast(Cox, self.model.family).horizon), *ends}, reverse=True):
             with suppress(SelreportError):
-                if events.min() <= end < events.max() and (p := self._least_p(self._fitted_to(self.times <= end)) or 0) >= passes:
-                    return {"left": self._censored_at(end), "end": spell(end), "p": p, "events": np.sum(events <= end)}
+                if (
+                    events.min() <= end < events.max()
+                    and (p := self._least_p(self._fitted_to(self.times <= end)) or 0) >= passes
+                ):
+                    return {
+                        "left": self._censored_at(end),
+                        "end": spell(end),
+                        "p": p,
+                        "events": np.sum(events <= end),
+                    }
         return None
 
     def _censored_at(self, end: float) -> str:

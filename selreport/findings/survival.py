@@ -20,7 +20,11 @@ MOST_TICKS = 6
 
 
 def describe_follow_up(
-    summary: Summary, model: FittedModel, held_out: HeldOut, tests: list[HazardTest], drift: HazardDrift | None
+    summary: Summary,
+    model: FittedModel,
+    held_out: HeldOut,
+    tests: list[HazardTest],
+    drift: HazardDrift | None,
 ) -> FollowUp:
     response, exposure = cast(Survival, summary.results.response), summary.options.exposure
     follow_up, weights, left = response.follow_up, response.case_weights, model.formula.response
@@ -28,7 +32,11 @@ def describe_follow_up(
     groups = split_by(model, summary.validator.sample, exposure) if exposure else _by_risk(model, held_out)
     # The curves end where few rows are left, since their tails would be noise, and single rows.
     end = max(response.horizon, np.sort(times)[-min(len(times), max(FEWEST_ROWS, len(times) // 50))])
-    gap = next(one for one in 10 ** np.floor(np.log10(end / 10)) * np.array([1, 2, 5, 10, 20]) if end < one * MOST_TICKS)
+    gap = next(
+        one
+        for one in 10 ** np.floor(np.log10(end / 10)) * np.array([1, 2, 5, 10, 20])
+        if end < one * MOST_TICKS
+    )
     ticks = np.array([float(f"{gap * count:.6g}") for count in range(int(end / gap) + 1)])
     step = float(f"{end / STEPS:.2g}")
 
@@ -49,13 +57,16 @@ def describe_follow_up(
         events_by_horizon=response.y.sum(),
         censored_early=np.sum((status == 0) & (times < response.horizon)),
         median_follow_up=KaplanMeier.of(np.column_stack([times, 1 - status]), weights).median,
+        longest=float(f"{times.max():.2g}"),
         median_survival=KaplanMeier.of(follow_up, weights).median,
         usual_horizon=response.horizon == usual_horizon(checked_follow_up(left, summary.complete)),
         censoring_by=response.censoring_by,
         curves_by=exposure,
         step=step,
         ticks=ticks.tolist(),
-        curves=[curve(one, follow_up[rows], weights[rows]) for one, rows in groups if one.rows >= FEWEST_ROWS],
+        curves=[
+            curve(one, follow_up[rows], weights[rows]) for one, rows in groups if one.rows >= FEWEST_ROWS
+        ],
         hazard_tests=tests,
         drift=drift,
     )

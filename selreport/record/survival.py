@@ -42,6 +42,7 @@ class FollowUp(Part):
     events_by_horizon: int
     censored_early: int  # before the horizon
     median_follow_up: float | None  # by the reverse Kaplan-Meier curve
+    longest: float  # to two digits
     median_survival: float | None
     usual_horizon: bool  # the horizon is the default for these rows
     censoring_by: list[str]  # the columns by which the curve of censoring was split

@@ -66,7 +66,8 @@ def report_context(results: Results) -> dict[str, Any]:
         "benchmark_case": lambda one: benchmark_case(results, one),
         "says": effect_cases(results),
         "measured": metrics_view(results),
-        "curve_names": (own := results.follow_up) and [curve_name(one, not own.curves_by) for one in own.curves],
+        "curve_names": (own := results.follow_up)
+        and [curve_name(one, not own.curves_by) for one in own.curves],
         "largest": _largest,
         "described_cell": described_cell,
         "equation": lambda: equation(results, context["term"]),

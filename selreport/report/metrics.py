@@ -40,7 +40,11 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
         "level_factors": list(level),
         "level_range": " to ".join(dict.fromkeys(fixed(end(ratios), 2) for end in (min, max) if ratios)),
         "segments": [
-            (column, _segments(segments, _BY_SEGMENT["survival" if results.follow_up else metrics.kind]) | {"on_test": scores is metrics.test})
+            (
+                column,
+                _segments(segments, _BY_SEGMENT["survival" if results.follow_up else metrics.kind])
+                | {"on_test": scores is metrics.test},
+            )
             for scores in sets
             for column, segments in scores.segments.items()
         ],

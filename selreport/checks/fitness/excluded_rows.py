@@ -10,8 +10,8 @@ from selreport.arrays import Floats, Mask
 from selreport.checks import GRAVITY, SIGNIFICANT, Finding, Status, check, finding
 from selreport.core import Response, Sample, two_sided
 from selreport.core.censoring import risk_by
-from selreport.core.survival import Survival, read_follow_up
 from selreport.core.exclusions import TableRows
+from selreport.core.survival import Survival, read_follow_up
 from selreport.formula import Formula
 from selreport.validation import CVResults
 from selreport.validation.candidates import CandidateSet
@@ -108,7 +108,9 @@ def _pseudo_values(
     risk, influence = risk_by(follow_up[known], weights[known], response.horizon)
     y[known] = risk + influence * weights[known].sum() / weights[known]
     parts = (lost & known, kept & known)
-    return y, [risk_by(follow_up[one], weights[one], response.horizon)[0] if one.any() else np.nan for one in parts]
+    return y, [
+        risk_by(follow_up[one], weights[one], response.horizon)[0] if one.any() else np.nan for one in parts
+    ]
 
 
 def _compare(

@@ -94,7 +94,9 @@ def _strongest_predictor(
     return max(strengths.items(), key=lambda pair: pair[1], default=("", 0.0))
 
 
-def _strongest_by_concordance(columns: dict[str, Column], follow_up: Floats, weights: Floats) -> tuple[str, float]:
+def _strongest_by_concordance(
+    columns: dict[str, Column], follow_up: Floats, weights: Floats
+) -> tuple[str, float]:
     """A predictor can give away when the event came, or only whether it did."""
     times, status = follow_up.T
     found, one_fold = [("", 0.0)], np.zeros(len(times), dtype=np.intp)

@@ -38,7 +38,9 @@ def sample_size(
     return finding(
         status,
         effect=each,
-        counted="non-events" if response.kind in ("binary", "proportion") and response.y.mean() > 0.5 else counted,
+        counted="non-events"
+        if response.kind in ("binary", "proportion") and response.y.mean() > 0.5
+        else counted,
         amount=amount,
         size=size,
         shrinkage=shrinkage,

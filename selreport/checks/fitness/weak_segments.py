@@ -117,10 +117,8 @@ def _test_segments(
 ) -> list[tuple[float, Segment]]:
     scored = held_out.scored
     residuals, tested = (response.y - held_out.mean)[scored], []
-    if isinstance(agreement, CensoredAgreement):
-        errors = _squared_martingales(agreement, held_out.units.take(scored))
-    else:
-        errors = _squared_errors(model, held_out, residuals)
+    sizes = agreement.error_sizes if isinstance(agreement, CensoredAgreement) else residuals
+    errors = _squared_errors(model, held_out, sizes)
     capped = errors if response.is_binary and model.family.fixed_dispersion else errors.capped()
     for column, levels, codes in cuts:
         sizes, (z, units) = np.bincount(codes), capped.against_the_rest(codes)
@@ -133,14 +131,6 @@ def _test_segments(
             numbers = {"rows": sizes[code], "loss": losses[code], "ratio": ratios[code], "bias": biases[code]}
             tested.append((p, Segment(column=column, level=levels[code], weak=False, **numbers)))
     return tested
-
-
-def _squared_martingales(agreement: CensoredAgreement, units: Units) -> SquaredErrors:
-    """However a row is censored, the square of its events less those expected has the latter as its mean."""
-    expected = agreement.expected
-    weights = agreement.case_weights / np.maximum(-np.log1p(-np.minimum(agreement.predicted, 1 - 1e-16)), 1)
-    chance = expected - 2 * expected**2 + 4 / 3 * expected**3
-    return SquaredErrors(weights * (agreement.y - expected) ** 2, weights * expected, weights**2 * chance, units)
 
 
 def _squared_errors(model: FittedModel, held_out: HeldOut, residuals: Floats) -> SquaredErrors:

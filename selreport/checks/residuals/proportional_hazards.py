@@ -10,7 +10,7 @@ CAUTION, FAIL = 1.5, 2.0  # the larger of the early and the late hazard ratio, o
 MENDED = 0.05  # the p-value that a remedy must reach
 
 
-@check("proportional-hazards", only_with="proportionality", follows=FORM)
+@check("proportional-hazards", only_with="proportionality")
 def proportional_hazards(proportionality: Proportionality, results: CVResults, options: Options) -> Finding:
     terms = proportionality.terms
     if not terms:
@@ -49,5 +49,6 @@ def proportional_hazards(proportionality: Proportionality, results: CVResults, o
         of_exposure=name in own,
         others=[one[1] for one in graded if one[0] in RAISED and one[1] != name],
         strata=strata,
+        follows=() if name in own else FORM,  # an exposure's is a condition whatever its cause
         shorter=proportionality.shortened(MENDED) if status in RAISED and not strata else None,
     )

@@ -16,7 +16,9 @@ def concordance(follow_up: Floats, risks: Floats, weights: Floats, folds: Ints) 
     turned, down = ends.max() - ends, ranks.max() - ranks
     # Each row as the one that had its event first, then as the one that outlasted another.
     pairs = events * _later(ends, weights, folds) + weights * _later(turned, events, folds)
-    lead = events * (_later_and_lower(ends, ranks, weights, folds) - _later_and_lower(ends, down, weights, folds))
+    lead = events * (
+        _later_and_lower(ends, ranks, weights, folds) - _later_and_lower(ends, down, weights, folds)
+    )
     lead += weights * (
         _later_and_lower(turned, down, events, folds) - _later_and_lower(turned, ranks, events, folds)
     )

@@ -129,7 +129,10 @@ class _Scorer:
                 found = survival.measures(rows, ranks=self.ranks) | slope
             else:
                 found = ranking.discrimination(rows) | ranking.lift(rows) if self.ranks else {}
-                found |= {"brier": errors.brier(rows), "observed_expected": calibration.observed_expected(rows)}
+                found |= {
+                    "brier": errors.brier(rows),
+                    "observed_expected": calibration.observed_expected(rows),
+                }
                 found |= slope | calibration.intercept(rows)
             if self.threshold and rows.agreement.weights.any():
                 costs = self.options.threshold if isinstance(self.options.threshold, dict) else None

@@ -19,7 +19,9 @@ def measures(rows: Scored, *, ranks: bool) -> dict[str, Estimate]:
     if ranks:
         value, influence = concordance(own.follow_up, rows.repeats[0], own.case_weights, rows.folds)
         if np.isfinite(value):
-            found["concordance"] = ranking.bounded(value, influence, rows, own.follow_up[:, 1], own.case_weights)
+            found["concordance"] = ranking.bounded(
+                value, influence, rows, own.follow_up[:, 1], own.case_weights
+            )
         found |= {name: one for name, one in ranking.discrimination(rows).items() if name == "auc"}
     if own.weights.any():
         found["brier"] = errors.brier(rows)
@@ -33,7 +35,10 @@ def grades(rows: Scored, events: float) -> list[Cell]:
     for level, places in breakdown.grades(every_row, events):
         weights, follow_up, units = own.case_weights[places], own.follow_up[places], rows.units.take(places)
         risk, influence = risk_by(follow_up, weights, own.horizon)
-        expected, (error, t) = float(np.average(own.predicted[places], weights=weights)), spread(influence, units)
+        expected, (error, t) = (
+            float(np.average(own.predicted[places], weights=weights)),
+            spread(influence, units),
+        )
         known = (follow_up[:, 1] == 1) | (follow_up[:, 0] >= own.horizon)
         trials = risk * (1 - risk) / error**2 if error > 1e-9 else np.count_nonzero(units.totals(known * 1.0))
         if not np.isfinite(risk):
@@ -41,5 +46,7 @@ def grades(rows: Scored, events: float) -> list[Cell]:
         observed = np.array([risk, *wilson(risk, trials, t)])
         if measure := breakdown.as_measure(*observed):
             ratio = breakdown.as_measure(*observed / expected) if expected > 1e-9 else None
-            cells.append(Cell(level=level, rows=len(places), observed=measure, expected=expected, ratio=ratio))
+            cells.append(
+                Cell(level=level, rows=len(places), observed=measure, expected=expected, ratio=ratio)
+            )
     return cells

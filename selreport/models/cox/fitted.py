@@ -95,7 +95,9 @@ class CoxFit(JointFit):
         sets, horizon = likelihood.sets, likelihood.horizon
         known = {name: place for place, name in enumerate(stratum_names(self.design)[0])}
         names, codes = stratum_names(design)
-        strata = np.array([known.get(name, np.bincount(likelihood.strata).argmax()) for name in names])[codes[rows]]
+        strata = np.array([known.get(name, np.bincount(likelihood.strata).argmax()) for name in names])[
+            codes[rows]
+        ]
         shares, ends = np.ones((2, len(times))), np.minimum(times, horizon)
         for place, run in enumerate(sets.event_runs):
             moments, inside = sets.times[run][::-1], strata == place

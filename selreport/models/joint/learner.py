@@ -26,7 +26,10 @@ class JointRegression(Learner):
     def __init__(self, design: Design, outcome: Outcome) -> None:
         self.design, self.likelihood = design, make_likelihood(design, outcome)
         whole = on_all_rows(self.likelihood)
-        self.maximum = full = maximise(whole)
+        try:
+            self.maximum = full = maximise(whole)
+        except FitError as error:
+            raise FitError(f"{error}{self.likelihood.usual_cause}") from None
         etas = whole.etas(full.coordinates[None])
         self.outcome = self.likelihood.fitted_outcome(etas)
         self.size = fit_size(design, outcome, len(etas) * (1 + len(etas) * len(design.columns) / 100))

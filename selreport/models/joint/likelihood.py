@@ -39,6 +39,7 @@ class JointLikelihood(ABC):
     """Of many fits at once, each with its own `weights`. A folder's `likelihood.LIKELIHOOD` is one."""
 
     components: list[Component]
+    usual_cause: ClassVar[str] = ""  # of a fit that does not converge; it continues that sentence
     level_cancels: ClassVar[bool] = False  # adding a constant to the first predictor changes nothing
 
     def __init__(self, design: Design, outcome: Outcome) -> None:

@@ -39,7 +39,9 @@ def draw(record: Record, display: Display) -> Charts:
         ratios = {name: one["ratio"] for name, one in named.items() if one and one["ratio"]}
         if record.follow_up and len(ratios) > 1:
             ends = {name: [one[end] for end in ("estimate", "low", "high")] for name, one in ratios.items()}
-            logs = {name: np.log10(np.array(one, float).clip(1e-9, 1e9)).tolist() for name, one in ends.items()}
+            logs = {
+                name: np.log10(np.array(one, float).clip(1e-9, 1e9)).tolist() for name, one in ends.items()
+            }
             title = f"The estimate for {display.label(record.exposure.variable)}"
             axes = _forest(logs, record.selected, title, "Hazard ratio (log scale)")
             style.log_ticks(axes.xaxis)

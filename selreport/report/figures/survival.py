@@ -31,7 +31,10 @@ def draw(record: Record, display: Display) -> Charts:
 
 def _curves(follow_up: FollowUp, horizon: float, title: str, time: str) -> Axes:
     drawn = list(zip(follow_up.curves, _LINES, strict=False))
-    names = [f"{_MARKS[line]} {style.fit(curve_name(one, not follow_up.curves_by), 16)}" for one, (_, line) in drawn]
+    names = [
+        f"{_MARKS[line]} {style.fit(curve_name(one, not follow_up.curves_by), 20)}"
+        for one, (_, line) in drawn
+    ]
     left, below = 0.25 + max(0.35, *map(labels.width, names)), _ROW * (len(drawn) + 1)
     tall = style.HEIGHT + below
     axes = style.chart(title, time, "Without the event", left=left, tall=tall)
@@ -60,7 +63,10 @@ def _course(drift: HazardDrift, display: Display, time: str) -> Axes:
     assert drift.course
     one, course = drift.early, drift.course
     title = f"{display.label(one.variable)}: {one.end} against {one.start}, over time"
-    axes, at = style.chart(title, f"{time}, in groups of events", "Hazard ratio (log scale)"), range(len(course.x))
+    axes, at = (
+        style.chart(title, f"{time}, in groups of events", "Hazard ratio (log scale)"),
+        range(len(course.x)),
+    )
     y, low, high = np.clip(np.array([course.y, course.low, course.high]) / np.log(10), -9, 9)
     axes.axhline(0, color=GREY, linewidth=0.6)
     style.guide(axes, y=float(np.clip(np.log10(drift.overall), -9, 9)))
