@@ -1,4 +1,4 @@
-"""The calibration study for Cox models: false alarms, planted faults and coverage, under four kinds of censoring.
+"""The calibration study for Cox models: false alarms, planted faults and coverage.
 
 Usage: python benchmarks/survival.py [--scale 1.0] [--jobs 2] [--only correct|censoring|planted|exposure]
 Every data set is simulated from its own seed. Prints the tables of docs/calibration.md.
@@ -89,27 +89,48 @@ def fading(data):
 # What plants each fault, how the table is then edited, the checks that should notice, and the options.
 FAULTS = {
     "an effect that fades": ({"times": fading}, None, ["proportional-hazards"], {}),
-    "omitted square": ({"signal": lambda d, s: s + 0.6 * (d.x2**2 - 1)}, None, ["nonlinearity", "challenger"], {}),
-    "omitted interaction": ({"signal": lambda d, s: s + 0.9 * d.x1 * d.x3}, None, ["nonlinearity", "challenger"], {}),
+    "omitted square": (
+        {"signal": lambda d, s: s + 0.6 * (d.x2**2 - 1)},
+        None,
+        ["nonlinearity", "challenger"],
+        {},
+    ),
+    "omitted interaction": (
+        {"signal": lambda d, s: s + 0.9 * d.x1 * d.x3},
+        None,
+        ["nonlinearity", "challenger"],
+        {},
+    ),
     "one site in five differs": (
-        {"signal": lambda d, s: np.where(d.site == "c", -s, s)}, None, ["weak-segments"], {"segments": "site"},
+        {"signal": lambda d, s: np.where(d.site == "c", -s, s)},
+        None,
+        ["weak-segments"],
+        {"segments": "site"},
     ),
     "one site has twice the hazard": (
-        {"signal": lambda d, s: s + (d.site == "c") * np.log(2) / SIZE}, None, ["calibration"], {"segments": "site"},
+        {"signal": lambda d, s: s + (d.site == "c") * np.log(2) / SIZE},
+        None,
+        ["calibration"],
+        {"segments": "site"},
     ),
     "a predictor copies the time": (
-        {}, lambda d, rng: d.assign(x1=np.log(d.time) + 0.06 * rng.normal(size=len(d))), ["leakage"], {},
+        {},
+        lambda d, rng: d.assign(x1=np.log(d.time) + 0.06 * rng.normal(size=len(d))),
+        ["leakage"],
+        {},
     ),
     "gaps that follow the outcome": (
         {},
-        lambda d, rng: d.assign(x1=d.x1.mask((d.status == 1) & (d.time < HORIZON) & (rng.random(len(d)) < 0.3))),
+        lambda d, rng: d.assign(
+            x1=d.x1.mask((d.status == 1) & (d.time < HORIZON) & (rng.random(len(d)) < 0.3))
+        ),
         ["excluded-rows"],
         {},
     ),
     "every row entered twice": ({}, lambda d, rng: copied(d, rng, "cox"), ["leakage"], {}),
     "AR(1) errors of 0.6": ({"dependence": 0.6}, None, ["autocorrelation"], {}),
     "no signal": ({"signal": lambda d, s: 0 * s}, None, ["baseline"], {}),
-}  # fmt: skip
+}
 ONLY_IN = {"every row entered twice": ["independent"], "AR(1) errors of 0.6": ["time"]}
 
 

@@ -12,7 +12,7 @@ from selreport.data import Column
 
 BINS = 10  # of a number, between which the rows may be split
 SPLIT_P = 0.01  # after multiplying by the splits that were tried
-# A part with its own curve needs rows that passed the horizon: a count, and a share of those without an event.
+# Each part needs rows that passed the horizon: a count, and a share of those without an event.
 FEWEST_PASSED, LEAST_PASSED = 10, 0.15
 
 

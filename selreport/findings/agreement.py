@@ -125,7 +125,7 @@ class CensoredAgreement(Agreement):
 
     @property
     def error_sizes(self) -> Floats:
-        """A row censored early gets the error that the model expects of it, having lasted as long as it did."""
+        """A row censored early gets the error that the model expects of it, given how long it lasted."""
         rest = (1 - (1 - self.predicted) * np.exp(self.expected)).clip(0, 1)
         y = np.where(self.weights > 0, self.y, rest)
         return np.sqrt((y - self.predicted) ** 2 + y * (1 - y))

@@ -65,7 +65,7 @@ class Proportionality:
         return HazardTest(term=term, statistic=statistic, df=len(places), p_value=p)
 
     def _fitted_to(self, events: np.ndarray) -> FittedModel:
-        """With only these rows' events. The others stay in the risk sets for as long as they were followed."""
+        """With only these rows' events. The others stay in the risk sets while they were followed."""
         outcome = self.model.outcome
         family = replace(cast(Cox, outcome.family), horizon=self.times.max())
         follow_up = np.column_stack([self.times, self.status * events])
@@ -87,7 +87,7 @@ class Proportionality:
         return float(np.exp(min(20, QUARTILES_APART * np.std(moved))))
 
     def drift(self, name: str) -> HazardDrift | None:
-        """Of the comparisons that the report makes of the term's variables, the one that changes most clearly."""
+        """Of the report's comparisons for the term's variables, the one that changes most clearly."""
         model, validator, exposure = self.model, self.validator, self.validator.candidates.options.exposure
         variables = self.terms[name].variables
         values = {
@@ -151,7 +151,7 @@ class Proportionality:
         return None
 
     def shortened(self, passes: float) -> dict[str, Any] | None:
-        """The longest follow-up that passes, of the horizon and the times of 3/4, 1/2 and 1/4 of the events."""
+        """The longest follow-up that passes, of the horizon and the quartiles of the events' times."""
         events = self.times[self.status == 1]
         ends = {float(f"{end:.2g}") for end in np.quantile(events, [0.75, 0.5, 0.25])}
         for end in sorted({cast(float, cast(Cox, self.model.family).horizon), *ends}, reverse=True):

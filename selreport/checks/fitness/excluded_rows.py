@@ -101,7 +101,7 @@ def _lost(formulas: Mapping[str, Formula], own: str, response: Response, rows: T
 def _pseudo_values(
     response: Survival, formula: Formula, rows: TableRows, kept: Mask, lost: Mask
 ) -> tuple[Floats, list[float]]:
-    """Each row's part in the risk by the horizon, which a censored row has too; the lost and kept rows' risks."""
+    """Each row's part in the risk, which a censored row has too; and the lost and the kept rows' risks."""
     follow_up = read_follow_up(formula.response, rows.all.columns)
     weights = rows.counts * (1 if rows.all.sampling is None else np.nan_to_num(rows.all.sampling))
     known, y = np.isfinite(follow_up).all(axis=1) & (weights > 0), np.full(len(kept), np.nan)

@@ -117,8 +117,8 @@ def _test_segments(
 ) -> list[tuple[float, Segment]]:
     scored = held_out.scored
     residuals, tested = (response.y - held_out.mean)[scored], []
-    sizes = agreement.error_sizes if isinstance(agreement, CensoredAgreement) else residuals
-    errors = _squared_errors(model, held_out, sizes)
+    misses = agreement.error_sizes if isinstance(agreement, CensoredAgreement) else residuals
+    errors = _squared_errors(model, held_out, misses)
     capped = errors if response.is_binary and model.family.fixed_dispersion else errors.capped()
     for column, levels, codes in cuts:
         sizes, (z, units) = np.bincount(codes), capped.against_the_rest(codes)

@@ -43,7 +43,7 @@ def grades(rows: Scored, events: float) -> list[Cell]:
         trials = risk * (1 - risk) / error**2 if error > 1e-9 else np.count_nonzero(units.totals(known * 1.0))
         if not np.isfinite(risk):
             continue
-        observed = np.array([risk, *wilson(risk, trials, t)])
+        observed = np.array([risk, *wilson(risk, float(trials), t)])
         if measure := breakdown.as_measure(*observed):
             ratio = breakdown.as_measure(*observed / expected) if expected > 1e-9 else None
             cells.append(

@@ -22,7 +22,7 @@ def draw(record: Record, display: Display) -> Charts:
     time = style.with_unit(display.label(follow_up.time), display.unit_of(follow_up.time))
     if follow_up.curves:
         by = display.label(follow_up.curves_by) if follow_up.curves_by else "out-of-fold risk"
-        title = f"Survival by {by}" if follow_up.curves[1:] else "Survival"
+        title = f"Survival by {by}" if follow_up.curves[0].group.kind != "all" else "Survival"
         yield "survival", _curves(follow_up, record.response.horizon or 0, title, time)
     raised = any(one.code == "proportional-hazards" and one.remedy for one in record.checks)
     if raised and follow_up.drift and follow_up.drift.course:
