@@ -1,7 +1,7 @@
 """Survival after a simulated cancer trial: a treatment's hazard ratio, with curves and numbers at risk.
 
 No real patient is in the data. Patients enter over three years, and follow-up ends in the fifth. The
-treatment multiplies the hazard by 0.65, and the two kinds of tumour have baseline hazards of different shapes.
+treatment multiplies the hazard by 0.65, and each kind of tumour has its own baseline hazard.
 
     python examples/survival.py [FOLDER]
 """

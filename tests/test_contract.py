@@ -148,7 +148,7 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
     defense = sr.defend(data, [KINDS[kind]], test_size=30, **quickly(kind))
     assert set(defense.checks.index) == {
         code for code, one in registry().items() if one.with_exposure != "only" and not one.only_with
-    }
+    } | ({"proportional-hazards"} if defense.record.follow_up else set())
     assert defense.checks.status["baseline"] == "pass"
 
     loaded = sr.load(defense.save(tmp_path / "results.json"))

@@ -72,7 +72,8 @@ def test_the_manual_gives_each_checks_bearing():
 @pytest.mark.parametrize("code", registry())
 def test_a_check_gets_the_types_that_it_names(code, line):
     exposure = "a" if registry()[code].with_exposure == "only" else None
-    summary = sr.compare(line(), ["y ~ a + b"], test_size=50, exposure=exposure).parts
+    left = "Surv(exp(y))" if code == "proportional-hazards" else "y"
+    summary = sr.compare(line(), [f"{left} ~ a + b"], test_size=50, exposure=exposure).parts
     inputs, function = CheckInputs(summary, 0, {}), registry()[code].function
     inputs.findings["challenger"] = not_assessed("residuals")
     hints = get_type_hints(function)

@@ -166,7 +166,7 @@ def test_a_copy_of_the_time_leaks_and_censored_rows_have_an_outcome():
     assert checks.status["leakage"] in ("caution", "fail")
     assert checks.status["excluded-rows"] == "pass"
     with pytest.raises(sr.SelreportError, match="gives away the time"):
-        sr.compare(data.assign(stay=data.time), ["Surv(time, status) ~ stay"], **QUICK)
+        sr.compare(data.assign(stay=data.time.round(2)), ["Surv(time, status) ~ x + stay"], **QUICK)
 
 
 @pytest.mark.parametrize(
