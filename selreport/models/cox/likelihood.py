@@ -26,6 +26,7 @@ class Hazards(NamedTuple):
 
 class PartialLikelihood(JointLikelihood):
     level_cancels = True
+    usual_cause = ", as when a predictor gives away the time. Use only what is known when follow-up starts"
 
     def __init__(self, design: Design, outcome: Outcome) -> None:
         super().__init__(design, outcome)
@@ -146,6 +147,12 @@ def _strata(design: Design) -> tuple[Ints, Ints]:
         )
     codes = sum((place * design.second.column(place) for place in range(count)), np.zeros(design.n_rows))
     return np.unique(codes.astype(np.intp), return_inverse=True)
+
+
+def stratum_names(design: Design) -> tuple[list[str], Ints]:
+    """And each row's place among them."""
+    columns, codes = _strata(design)
+    return [design.second.columns[column] if design.second else "" for column in columns], codes
 
 
 def _varying(design: Design, strata: Ints, weights: Floats) -> Ints | slice:
