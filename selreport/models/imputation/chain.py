@@ -18,7 +18,7 @@ from selreport.errors import FitError
 from selreport.formula import Design
 from selreport.formula.filling import Filler
 from selreport.models.glm.firth import maximise_despite_separation
-from selreport.models.imputation.proposals import Predictor
+from selreport.models.imputation.proposals import ImputedColumn
 
 PROPOSALS = 15  # for each gap in each sweep
 SETTLING = 5  # spacings, before the first imputation
@@ -33,7 +33,7 @@ class Chain:
         self.design, self.outcome, self.eta = design, outcome, eta.copy()
         self.columns = {name: columns[name].copy() for name in design.formula.variables}
         self.predictors = {
-            name: Predictor(filler, name, design.formula) for name in self.columns if name in filler.observed
+            name: ImputedColumn(filler, name, design.formula) for name in self.columns if name in filler.observed
         }
         self.incomplete = {name: one for name, one in self.predictors.items() if len(one.gaps)}
         self.matrix, self.basis = design.matrix(), make_basis(design, np.ones(design.n_rows))

@@ -17,7 +17,7 @@ PILE = 0.01  # of the rows, at an end of the range, which is then a limit
 BOUNDS = (0, 1, 100)  # not crossed unless an observed value does
 
 
-class Predictor:
+class ImputedColumn:
     """One column, as each row's place among the values that it can take."""
 
     def __init__(self, filler: Filler, name: str, formula: Formula) -> None:
