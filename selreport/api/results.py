@@ -175,7 +175,8 @@ class Comparison:
         With `interval`, a DataFrame of `predicted`, `low` and `high`, at 95%: "prediction" is for the row's
         outcome, and "confidence" for its mean.
         """
-        options = self.parts.study.options
+        power = self.parts.response.power
+        options = self.parts.study.options.with_estimated_power(power and power.estimate)
         table = open_table(new, options, self.parts.data.source)
         with numerics():
             if interval is not None:

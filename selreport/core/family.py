@@ -47,7 +47,7 @@ class Family(ABC):
     joint: ClassVar[str | None] = None
 
     @classmethod
-    def for_study(cls, link: Link, options: Options) -> Self:
+    def for_study(cls, link: Link, options: Options) -> "Family":
         """A family with a setting of its own reads it here."""
         return cls(link)
 

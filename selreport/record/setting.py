@@ -38,6 +38,15 @@ class Data(Part):
     notes: list[str]
 
 
+class EstimatedPower(Part):
+    """The Tweedie power of a study that gave none, which all its Tweedie candidates share."""
+
+    estimate: float
+    low: float | None  # of the 95% interval; None if the estimate is at an end of its range
+    high: float | None
+    candidate: str  # whose terms it was estimated with
+
+
 class ResponseSummary(Part):
     """The quantity that every candidate is scored on."""
 
@@ -52,6 +61,7 @@ class ResponseSummary(Part):
         {}
     )  # each one's share, in their order; `event` is the one reported first
     horizon: float | None = None  # of a survival study, whose `mean` is Kaplan and Meier's risk by then
+    power: EstimatedPower | None = None
 
 
 class Validation(Part):

@@ -67,6 +67,7 @@ FAMILY_OPTIONS: dict[str, FamilyName] = {
     "horizon": "cox",
 }  # those that belong to one family
 
+POWERS = (1.01, 1.99)
 MOST_FOLDS = 1_000
 MOST_REPEATS = 200
 
@@ -90,7 +91,10 @@ class Options(ReadingOptions):
     )
     link: LinkName | None = Field(None, description="The link function, if not the family's usual one.")
     power: float | None = Field(
-        None, ge=1.01, le=1.99, description="The tweedie family's variance is the mean to this power."
+        None,
+        ge=POWERS[0],
+        le=POWERS[1],
+        description="The tweedie family's variance is the mean to this power. Estimated unless set.",
     )
     horizon: float | None = Field(
         None, gt=0, description="For survival: the time by which risk is predicted and scored."
@@ -161,6 +165,17 @@ class Options(ReadingOptions):
     functions: dict[str, Callable[..., Any]] = Field(
         {}, exclude=True, description="Your own row-wise functions for formulas (Python only)."
     )
+
+    _estimated_power: float | None = None  # no option: a record holds what was asked, so a rerun estimates too
+
+    @property
+    def estimated_power(self) -> float | None:
+        return self._estimated_power
+
+    def with_estimated_power(self, power: float | None) -> Self:
+        other = self.model_copy()
+        other._estimated_power = power
+        return other
 
     @property
     def deciding_rule(self) -> RuleName:

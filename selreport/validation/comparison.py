@@ -13,6 +13,7 @@ from selreport.validation.benchmarks import run_benchmarks
 from selreport.validation.candidates import CandidateSet
 from selreport.validation.choice import asked_for
 from selreport.validation.imputing import refuse_prepared, require_imputable
+from selreport.validation.power import estimate_power
 from selreport.validation.rules import CRITERIA
 from selreport.validation.sealed import seal, seal_table
 from selreport.validation.summary import Summary
@@ -66,6 +67,9 @@ def run_comparison(
                 f"'threshold' is a cut-off on a probability, and {validator.response.name} is not modelled "
                 "as a binary outcome. Drop the option."
             )
+        if power := estimate_power(validator):  # after the sealing, so that the test set has no say in it
+            candidates = replace(candidates, options=options.with_estimated_power(power.estimate))
+            validator = Validator.on(candidates, sample, workers)
         results = validator.run(likelihood=likelihood)
         # The rows that only a failed candidate could not use go back in.
         rest = replace(candidates, withdrawn=results.failures)
@@ -74,7 +78,7 @@ def run_comparison(
             summary = Summary(
                 validator, results, rows, complete, exclusions, sealed, *asked_for(results, options)
             )
-            return replace(summary, benchmark_runs=run_benchmarks(validator, results))
+            return replace(summary, benchmark_runs=run_benchmarks(validator, results), power=power)
         candidates = rest
 
 

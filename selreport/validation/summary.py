@@ -14,7 +14,7 @@ from selreport.numbers import counted
 from selreport.record.benchmarks import BenchmarkResult
 from selreport.record.model import ChosenModel
 from selreport.record.selection import Choice, EvidenceRow, Override
-from selreport.record.setting import Data, ResponseSummary, Study, Validation
+from selreport.record.setting import Data, EstimatedPower, ResponseSummary, Study, Validation
 from selreport.study import Options
 from selreport.validation.benchmark_gaps import BenchmarkGap
 from selreport.validation.benchmarks import BenchmarkRun
@@ -39,6 +39,7 @@ class Summary:
     contender_checks: ContenderChecks = field(default_factory=dict)
     tested: dict[str, Any] | None = None  # the sealed outcomes and their predictions, once scored
     benchmark_runs: list[BenchmarkRun] = field(default_factory=list)
+    power: EstimatedPower | None = None
 
     @property
     def options(self) -> Options:
@@ -52,7 +53,7 @@ class Summary:
     def study(self) -> Study:
         benchmarks = {run.name: run.spec for run in self.benchmark_runs}
         specs = dict(self.validator.candidates.specs)
-        return Study(candidates=specs, options=self.options, benchmarks=benchmarks)
+        return Study(candidates=specs, options=self.options.with_estimated_power(None), benchmarks=benchmarks)
 
     @cached_property
     def benchmarks(self) -> list[BenchmarkResult]:
@@ -102,6 +103,7 @@ class Summary:
             loss_name=response.metric.title,
             classes=shares,
             horizon=self.options.horizon,
+            power=self.power,
         )
 
     @cached_property

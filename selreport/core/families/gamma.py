@@ -12,7 +12,7 @@ class Gamma(Family):
     title = "gamma"
     statsmodels = "Gamma"
     links = ("log", "inverse")
-    support = "values above zero. Use the gaussian family, or correct those rows"
+    support = "values above zero. For exact zeros, use family = 'tweedie'; for values below zero, 'gaussian'"
 
     def outside_support(self, y: Floats, weights: Floats) -> Mask:
         return y <= 0
