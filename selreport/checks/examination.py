@@ -13,6 +13,7 @@ from selreport.findings.charts import chart_points
 from selreport.findings.classical import classical_statistics
 from selreport.findings.description import describe_data
 from selreport.findings.effects import describe_effects
+from selreport.findings.extra_zeros import describe_extra_zeros
 from selreport.findings.gaps import describe_gaps
 from selreport.findings.intervals import describe_intervals
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
@@ -109,6 +110,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         ),
         effects=effects,
         exposure=inputs.exposure,
+        extra_zeros=describe_extra_zeros(model, chosen, effects, validator, errors),
         intervals=describe_intervals(model, chosen, errors, inputs.response, inputs.held_out, inputs.sample),
         description=describe_data(model, inputs.response, inputs.sample, by=options.exposure),
         gaps=describe_gaps(model, validator, errors, effects, inputs.held_out, summary.sealed),

@@ -62,7 +62,11 @@ class CheckInputs:
 
     @property
     def distribution(self) -> bool:
-        return self.model.has_distribution
+        return self.model.has_distribution or self.model.outcome_residuals is not None
+
+    @property
+    def outcome_residuals(self) -> Residuals | None:
+        return self.model.outcome_residuals
 
     @cached_property
     def _of_classes(self) -> list["CheckInputs"]:

@@ -148,6 +148,10 @@ class Family(ABC):
         """The chance of exactly `y`, given its `cdf`."""
         return 0.0
 
+    def spread_scores(self, y: Floats, mean: Floats, precision: Floats) -> Floats:
+        """Parameters x rows: the log-likelihood's slopes in those that fit the zeros beside the mean."""
+        return np.empty((0, len(y)))
+
     def dispersion_score(
         self, y: Floats, mean: Floats, precisions: Floats, leverage: Floats
     ) -> tuple[Floats, float]:

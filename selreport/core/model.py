@@ -11,6 +11,7 @@ from selreport.arrays import Floats, Mask
 from selreport.core.family import Family
 from selreport.core.inference import Uncertainty
 from selreport.core.outcome import Outcome
+from selreport.core.predictive import InflatedCounts
 from selreport.core.residuals import Residuals
 from selreport.core.sample import Sample
 from selreport.errors import SelreportError
@@ -109,6 +110,20 @@ class FittedModel(ABC):
     def has_distribution(self) -> bool:
         """Whether its `residuals` are the outcome's own, from a mean and a distribution function."""
         return self.family.joint is None
+
+    @property
+    def outcome_residuals(self) -> Residuals | None:
+        """Those of the outcome against each row's fitted distribution, if it has one."""
+        return self.residuals if self.has_distribution else None
+
+    @property
+    def inflated(self) -> InflatedCounts | None:
+        """Each row's distribution, if the model has extra zeros."""
+        return None
+
+    def variance_at(self, mean: Floats) -> Floats:
+        """How it expects the variance of each of its rows to scale, if these are their means."""
+        return self.outcome.variance_at(mean)
 
     def of_class(self, place: int) -> Self:
         """Of a model of classes: its prediction of this one against the rest, which is a mean."""

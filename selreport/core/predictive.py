@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import scipy
@@ -112,6 +113,31 @@ class CountDistribution(Bounded):
             reached = self.cdf(middle) >= level
             short, enough = np.where(reached, short, middle), np.where(reached, middle, enough)
         return enough
+
+
+@dataclass(frozen=True)
+class InflatedCounts(CountDistribution):
+    """An extra zero with the chance `share`, and otherwise a count of this mean and variance."""
+
+    share: Floats
+
+    @classmethod
+    def of(cls, log_mean: Floats, log_odds: Floats, shape: float) -> Self:
+        mean = np.exp(log_mean.clip(-30, 40))
+        return cls(mean, mean + mean**2 * shape, scipy.special.expit(np.minimum(log_odds, 30)))
+
+    @property
+    def whole_variance(self) -> Floats:
+        return (1 - self.share) * (self.variance + self.share * self.mean**2)
+
+    @property
+    def log_chance_of_zero(self) -> Floats:
+        """Of the count alone."""
+        excess = np.maximum(self.variance / self.mean - 1, 1e-100)
+        return -self.mean * np.log1p(excess) / excess
+
+    def cdf(self, y: Floats) -> Floats:
+        return self.share + (1 - self.share) * super().cdf(y)
 
 
 @dataclass(frozen=True)

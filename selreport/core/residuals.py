@@ -124,6 +124,26 @@ class Residuals:
         y, precisions = self.outcome.y, self.outcome.precisions
         return precisions / self.family.likeliest_dispersion(y, precisions, self.deviances.sum())
 
+    def dispersion_score(self) -> tuple[Floats, float]:
+        """Each row's part in a test that the dispersion is 1, and the variance of their sum."""
+        return self.family.dispersion_score(self.outcome.y, self.mean, self.outcome.precisions, self.leverage)
+
+    @cached_property
+    def chance_of_zero(self) -> Floats:
+        return self.family.cdf(np.zeros(self.rows), self.mean, self.precision)
+
+    def zeros_matched(self, marks: Floats) -> tuple[Floats, float]:
+        """The fit has matched part of any sum of zeros times `marks`: what it adds by row, and its variance."""
+        outcome, marked = self.outcome, marks * self.chance_of_zero
+        scale = np.sqrt(self.precision / outcome.precisions)
+        tie = (marked * self.mean * scale * np.sqrt(outcome.weights / self.family.variance(self.mean))) @ self.matrix
+        parts, variance = self.matrix @ tie * self.pearson * scale, float(tie @ tie)
+        if len(scores := self.family.spread_scores(outcome.y, self.mean, self.precision)):
+            slopes = self.family.spread_scores(np.zeros(self.rows), self.mean, self.precision) @ marked
+            loadings = np.linalg.pinv(scores @ scores.T) @ slopes
+            parts, variance = parts - loadings @ scores, variance + float(slopes @ loadings)
+        return parts, variance
+
     def beyond_model(self, columns: Floats) -> Floats:
         """These weighted columns (columns x rows), with the model's own projected out."""
         return columns - (columns @ self.matrix) @ self.matrix.T

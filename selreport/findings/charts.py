@@ -27,7 +27,7 @@ def chart_points(
     sample: Sample,
 ) -> Charts:
     """The points of every chart. `shortlist` starts with the model's own entry."""
-    residuals = model.residuals if model.has_distribution else None
+    residuals = model.outcome_residuals
     scored = held_out.weights > 0
     units = held_out.units.take(scored)
     y, predicted, weights = response.y[scored], held_out.mean[scored], response.weights[scored]

@@ -9,6 +9,7 @@ from selreport.record.benchmarks import BenchmarkResult
 from selreport.record.charts import Charts
 from selreport.record.description import Description
 from selreport.record.effects import Effects, Exposure
+from selreport.record.extra_zeros import ExtraZeros
 from selreport.record.findings import Check, Limits, Performance, Stability, Verdict
 from selreport.record.gaps import Gaps
 from selreport.record.intervals import Intervals
@@ -46,6 +47,7 @@ class Results(Part):
     charts: Charts
     effects: Effects | None = None  # records of 0.1.0 lack them
     exposure: Exposure | None = None
+    extra_zeros: ExtraZeros | None = None
     intervals: Intervals | None = None  # earlier records have none
     description: Description | None = None
     gaps: Gaps | None = None  # those that `impute` filled

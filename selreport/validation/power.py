@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 import scipy
 
-from selreport.core import critical
+from selreport.core import FittedModel, critical
 from selreport.core.families.tweedie import EstimatedTweedie
 from selreport.errors import FitError, StudyError
 from selreport.models.glm.power import Peak, PowerProfile
@@ -42,6 +42,11 @@ def estimate_power(validator: Validator) -> EstimatedPower | None:
         f"{ROWS_PER_COLUMN} rows above zero for each of its columns. Add a smaller formula, or set 'power', "
         f"such as power = {_USUAL}."
     )
+
+
+def likeliest_power(model: FittedModel) -> float:
+    """With this Tweedie model's own terms. Raises FitError."""
+    return PowerProfile(model.design, model.outcome).peak().power
 
 
 def _with_interval(peak: Peak, candidate: str, validator: Validator) -> EstimatedPower:

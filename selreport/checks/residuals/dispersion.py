@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from selreport.checks import EXPLANATION, NEVER, RAISED, Finding, check, finding, grade
+from selreport.checks import EXPLANATION, NEVER, RAISED, Finding, check, finding, grade, not_assessed
 from selreport.core import FittedModel, Residuals, two_sided
 from selreport.core.family import make_family
 from selreport.validation import CVResults, Units
@@ -19,11 +19,11 @@ CAUTION, FAIL = 1.2, 1.5  # times the variance allowed, or that fraction of it
     requires=("fixed_dispersion", "several_trials", "residuals", "distribution"),
     bears_on=EXPLANATION,
 )
-def dispersion(model: FittedModel, residuals: Residuals, results: CVResults, units: Units) -> Finding:
-    outcome = residuals.outcome
-    excess, variance = model.family.dispersion_score(
-        outcome.y, residuals.mean, outcome.precisions, residuals.leverage
-    )
+def dispersion(model: FittedModel, outcome_residuals: Residuals, results: CVResults, units: Units) -> Finding:
+    residuals, outcome = outcome_residuals, model.outcome
+    if model.inflated and np.isnan(residuals.pearson_dispersion):
+        return not_assessed("few counts")
+    excess, variance = residuals.dispersion_score()
     if outcome.sampling is not None:
         excess = excess * outcome.sampling
         variance = len(excess) * excess.var()
@@ -36,6 +36,7 @@ def dispersion(model: FittedModel, residuals: Residuals, results: CVResults, uni
     status = grade(p, max(ratio, 1 / ratio), CAUTION, FAIL if ratio > 1 else NEVER, large=FAIL)
     remedy = _remedy(model, results, ratio) if status in RAISED else {}
     follows = () if ratio > 1 else ("zeros",)  # only too much spread makes zeros
+    remedy["above_zero"] = model.inflated is not None
     return finding(status, p=p, effect=ratio, over=ratio > 1, robust=True, follows=follows, **remedy)
 
 
@@ -49,7 +50,7 @@ def _remedy(model: FittedModel, results: CVResults, ratio: float) -> dict[str, A
     if ratio < 1:
         return {"way": "binomial" if np.isin(results.response.y, (0, 1)).all() else "distrust criteria"}
     wider = overdispersed_fit(model)
-    if wider and wider.residuals and (left := wider.residuals.pearson_dispersion) < ratio:
+    if wider and wider.outcome_residuals and (left := wider.outcome_residuals.pearson_dispersion) < ratio:
         rivals = (
             results.name(index) for index in results.fitted if results.entries[index].family == wider.family
         )

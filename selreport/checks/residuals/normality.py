@@ -17,11 +17,12 @@ SKEW, KURTOSIS, DISTANCE = 1.0, 3.0, 0.05
     bears_on=NEITHER,
     follows=("influence", "dispersion", "zeros", "unequal-variance"),
 )
-def normality(model: FittedModel, residuals: Residuals, response: Response) -> Finding:
+def normality(model: FittedModel, outcome_residuals: Residuals, response: Response) -> Finding:
     if response.is_binary:
         return not_assessed("binary")
     if response.sampling is not None:
         return not_assessed("sampling weights")
+    residuals = outcome_residuals
     if not model.family.normal_errors:
         test = scipy.stats.ks_1samp(residuals.normal, scipy.special.ndtr, method="asymp")
         status = grade(test.pvalue, test.statistic, DISTANCE, large=3 * DISTANCE)

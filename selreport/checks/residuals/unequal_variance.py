@@ -45,7 +45,7 @@ class SpreadTest(NamedTuple):
 )
 def unequal_variance(
     model: FittedModel,
-    residuals: Residuals,
+    outcome_residuals: Residuals,
     results: CVResults,
     index: int,
     main_effects: MainEffects,
@@ -54,6 +54,7 @@ def unequal_variance(
 ) -> Finding:
     if results.response.is_binary:
         return not_assessed("binary")
+    residuals = outcome_residuals
     rows = thinned(residuals.rows, _MOST_ROWS)
     rows = rows[np.isfinite(residuals.one_minus_leverage[rows])]
     if residuals.rows > _MOST_ROWS:

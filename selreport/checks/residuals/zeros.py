@@ -1,52 +1,104 @@
-"""Are there more zeros than the family allows, or none at all?"""
+"""Are there more zeros than the family allows, or none at all, or are they in other rows than expected?"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.checks import EXPLANATION, RAISED, Finding, Status, check, finding, grade, not_assessed
-from selreport.checks.residuals.dispersion import overdispersed_fit
-from selreport.core import FittedModel, Residuals, Response, Sample, one_sided
-from selreport.validation import Units
+from selreport.checks import EXPLANATION, FORM, RAISED, Finding, Status, check, finding, grade, not_assessed
+from selreport.checks.residuals.zero_remedies import better_zeros
+from selreport.core import FittedModel, Residuals, Response, Sample, one_sided, two_sided
+from selreport.validation import Units, Validator
 
 CAUTION, FAIL = 0.02, 0.1  # zeros beyond those expected, as a share of the rows
 PILE = 0.1  # of the rows, at exactly zero, under a continuous family
 
 
 @check("zeros", "contenders", requires=("distribution",), bears_on=EXPLANATION, follows=("dispersion",))
-def zeros(model: FittedModel, response: Response, sample: Sample, units: Units) -> Finding:
+def zeros(model: FittedModel, response: Response, sample: Sample, units: Units, validator: Validator) -> Finding:
     if response.is_binary or np.isin(response.y, (0, 1)).all():
         return not_assessed("binary")
     if not model.family.has_point_masses:
         return _pile_at_zero(model, sample)
-    if not model.family.fixed_dispersion:
-        return not_assessed("free dispersion")
-    if (residuals := model.residuals) is None:
+    if (amounts := not model.family.fixed_dispersion) and response.sampling is not None:
+        return not_assessed("sampling weights")
+    if (residuals := model.outcome_residuals) is None:
         return not_assessed("residuals")
-    outcome, shares, chance = model.outcome, model.outcome.shares, _chance_of_zero(residuals)
-    surplus = shares * ((outcome.y == 0) - chance)
-    # The fit has matched the mean, which takes out part of the zeros' variance (van den Broek's score test).
-    tie = (
-        chance * residuals.mean * np.sqrt(outcome.weights / model.family.variance(residuals.mean))
-    ) @ residuals.matrix
-    parts = surplus + residuals.matrix @ tie * residuals.pearson
-    variance = max(len(parts) * parts.var(), shares @ (chance * (1 - chance)) - tie @ tie)
-    p = one_sided(surplus.sum() / np.sqrt(variance * units.design_effect(parts, np.ones(len(parts)))))
-    excess, count, expected = surplus.mean(), shares @ (outcome.y == 0), shares @ chance
+    shares, z = model.outcome.shares, _surplus(residuals, np.ones(residuals.rows), units)
+    count, expected = shares @ (model.outcome.y == 0), shares @ residuals.chance_of_zero
+    excess, p = (count - expected) / len(shares), one_sided(z)
     if not count and grade(1 - p, -excess, CAUTION) in RAISED:
-        return finding("caution", p=1 - p, effect=excess, found="none", expected=expected)
-    status, better = grade(p, excess, CAUTION, FAIL), None
-    if status in RAISED and (wider := overdispersed_fit(model)) and wider.residuals:
-        its_zeros = shares @ _chance_of_zero(wider.residuals)
-        if count - its_zeros < CAUTION * len(shares):
-            better = {"family": wider.family.name, "expected": its_zeros}
-    found = "fewer" if excess < 0 else "more"
+        return finding("caution", p=1 - p, effect=excess, found="none", expected=expected, amounts=amounts)
+    status = grade(p, excess, CAUTION, FAIL)
+    if amounts:  # no check of dispersion is there to find too few
+        status = grade(p := float(two_sided(z)), abs(excess), CAUTION, FAIL)
+    elif status == "pass" and model.inflated and (misplaced := _misplaced(model, residuals, units, validator)):
+        return misplaced
     return finding(
-        status, p=p, effect=excess, found=found, count=round(count), expected=expected, better=better
+        status,
+        p=p,
+        effect=excess,
+        found="fewer" if excess < 0 else "more",
+        count=round(count),
+        expected=expected,
+        amounts=amounts,
+        better=better_zeros(model, validator, CAUTION) if status in RAISED else None,
+        follows=FORM if amounts else ("dispersion",),
     )
 
 
-def _chance_of_zero(residuals: Residuals) -> Floats:
-    return residuals.family.cdf(np.zeros(residuals.rows), residuals.mean, residuals.precision)
+def _surplus(residuals: Residuals, marks: Floats, units: Units) -> float:
+    """The z-score of the zeros less those expected, each times its mark: van den Broek's score test."""
+    shares, chance = residuals.outcome.shares, residuals.chance_of_zero
+    surplus = marks * shares * ((residuals.outcome.y == 0) - chance)
+    matched, its_variance = residuals.zeros_matched(marks)
+    parts = surplus + matched
+    variance = max(len(parts) * parts.var(), marks**2 * shares @ (chance * (1 - chance)) - its_variance, 1e-12)
+    return float(surplus.sum() / np.sqrt(variance * units.design_effect(parts, np.ones(len(parts)))))
+
+
+def _misplaced(model: FittedModel, residuals: Residuals, units: Units, validator: Validator) -> Finding | None:
+    """A zero-inflated model matches the number of zeros by design, but may put them in the wrong rows."""
+    shares, zero = model.outcome.shares, model.outcome.y == 0
+    surplus = shares * (zero - residuals.chance_of_zero)
+    tests = [
+        (float(two_sided(_surplus(residuals, marks, units))), marks @ surplus / 2 / len(marks), term, column)
+        for term, column, marks in _omitted(model)
+    ]
+    for p, shift, term, column in sorted(tests):
+        if (status := grade(p * len(tests), abs(shift), CAUTION, FAIL)) in RAISED:
+            rows = _ends(model.design.column(column)) > 0
+            return finding(
+                status,
+                p=p * len(tests),
+                effect=abs(shift),
+                found="misplaced",
+                column=model.design.columns[column],
+                indicator=bool(np.isin(model.design.column(column), (0, 1)).all()),
+                count=round(shares @ (zero & rows)),
+                expected=shares @ (residuals.chance_of_zero * rows),
+                better=better_zeros(model, validator, CAUTION, term),
+                follows=("dispersion", *FORM),
+            )
+    return None
+
+
+def _omitted(model: FittedModel) -> Iterator[tuple[str, int, Floats]]:
+    """The count's columns that the extra zeros lack, each with its term and its `_ends`."""
+    counts, extra = (one.design for one in model.linear_predictors)
+    held = {term.name for term in extra.terms}
+    for term in counts.terms:
+        for column in () if term.name in held else np.arange(len(counts.columns))[term.columns].tolist():
+            if (marks := _ends(counts.column(column))).any():
+                yield term.name, column, marks
+
+
+def _ends(values: Floats) -> Floats:
+    """1 in the highest third and -1 in the lowest. Ties stay together, so two values give those two groups."""
+    low, high = np.quantile(values, [1 / 3, 2 / 3])
+    if low == high:
+        return np.where(values > low if (values > low).any() else values == low, 1.0, -1.0) * (np.ptp(values) > 0)
+    return (values >= high) * 1.0 - (values <= low)
 
 
 def _pile_at_zero(model: FittedModel, sample: Sample) -> Finding:

@@ -1,7 +1,7 @@
 """Amounts with exact zeros, of variance mean^power: a Poisson number of gamma amounts, added up."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -12,6 +12,8 @@ from selreport.arrays import Floats, Mask
 from selreport.core.family import Family
 from selreport.core.links import Link
 from selreport.study import Options
+
+_NUDGE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,13 @@ class Tweedie(Family):
             lambda log_phi: counted @ density(log_rates - log_phi), counted.sum(), deviance
         )
         return shares * self.logliks(y, mean, precisions / dispersion)
+
+    def spread_scores(self, y: Floats, mean: Floats, precision: Floats) -> Floats:
+        """In the log of the dispersion and, if it was estimated, in the power."""
+        nudged = [self.logliks(y, mean, precision * np.exp(-_NUDGE))]
+        if self.extra_parameters > 1:
+            nudged.append(replace(self, power=self.power + _NUDGE).logliks(y, mean, precision))
+        return (np.array(nudged) - self.logliks(y, mean, precision)) / _NUDGE
 
     def cdf(self, y: Floats, mean: Floats, precision: Floats) -> Floats:
         rate, shape = self._rate(mean, precision), self._gamma_shape

@@ -11,6 +11,8 @@ from selreport.core.links import LINKS
 from selreport.formula import Design
 from selreport.models.joint.likelihood import LARGEST_ETA, Component, Etas, JointLikelihood
 
+ZEROS, SHAPE = 1, 2  # the components after the count's
+_NO_ROW = 1e-3  # extra zeros expected in all the rows
 _logistic = LINKS["logit"].mean
 
 
@@ -77,6 +79,14 @@ class InflatedLikelihood(JointLikelihood):
         squares = self.weights * np.exp(2 * etas[0]) * (1 - share)
         excess = np.sum(squares * (share + (0 if shape is None else shape))) / np.sum(squares * (1 - share))
         return self.outcome.in_family(family.with_shape(float(excess)))
+
+    def boundaries(self, etas: Etas) -> dict[int, str]:
+        found, shape = {}, self.shape(etas)
+        if np.broadcast_to(_logistic(etas[1]), self.weights.shape).sum() < _NO_ROW:
+            found[ZEROS] = "The counts show no extra zeros, so this fit equals the one without them."
+        if shape is not None and shape.item() < 1.1 * self.least_shape:
+            found[SHAPE] = "The counts show no overdispersion, so this fit equals the zero-inflated Poisson one."
+        return found
 
     def notes(self, etas: Etas) -> list[str]:
         if self.design.second or self.design.offset is None:

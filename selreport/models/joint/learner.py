@@ -50,7 +50,9 @@ class JointRegression(Learner):
         if aliased := dict.fromkeys(name for one in components for name in one.basis.aliased):
             known = "earlier columns or the strata" if self.design.formula.strata else "earlier columns"
             yield f"Dropped because {known} already determine them: {listing([*aliased], 8)}."
-        if self.maximum.runaway is not None:
+        explained = self.likelihood.boundaries(whole.etas(self.maximum.limit[None]))
+        yield from explained.values()
+        if self.maximum.runaway is not None and self.maximum.held - explained.keys():
             culprits = listing(running_terms(whole, self.maximum.runaway))
             yield (
                 f"The likelihood has no finite maximum{culprits and f' in {culprits}'}. Coefficients and "

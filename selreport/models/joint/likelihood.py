@@ -79,6 +79,10 @@ class JointLikelihood(ABC):
         """What the evidence matrix should say of the fit to all rows."""
         return []
 
+    def boundaries(self, etas: Etas) -> dict[int, str]:
+        """The components whose running off to here leaves a simpler model, each with a note that says so."""
+        return {}
+
     def hessian(self, matrices: Sequence[Floats], etas: Etas) -> Floats:
         """The observed information of one fit, whose predictors have these columns.
 

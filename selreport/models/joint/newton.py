@@ -27,6 +27,7 @@ class Maximum:
     undetermined: bool  # these rows lack a level or a cell
     held: frozenset[int]  # the components that a prior holds
     runaway: Floats | None  # the direction in which they ran off without it
+    limit: Floats  # how far the coordinates had got by then
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def maximise(problem: Problem, start: Floats | None = None, held: Collection[int
             coordinates[place] -= null @ np.linalg.pinv(pull @ null) @ pull @ coordinates[place]
     lacking = sum(null.shape[1] for null in nulls)
     rank = len(coordinates) - lacking - problem.likelihood.level_cancels
-    return Maximum(coordinates, loglik, climb.hessian, rank, lacking > 0, held, first.runaway)
+    return Maximum(coordinates, loglik, climb.hessian, rank, lacking > 0, held, first.runaway, first.coordinates)
 
 
 def _undetermined(matrix: Floats, weights: Floats) -> Floats:

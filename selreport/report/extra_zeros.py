@@ -1,0 +1,33 @@
+"""What a study with a zero-inflated candidate may say of the extra zeros. Templates see it as `inflated`."""
+
+from typing import Any
+
+from selreport.record.results import Results
+from selreport.record.selection import EvidenceRow
+from selreport.report.headlines import MOST_TABLE_ROWS, _clarity, _shown
+
+FAMILIES = ("zip", "zinb")
+CLEAR_LEAD = 6  # in BIC
+
+
+def extra_zero_cases(results: Results) -> dict[str, Any]:
+    chosen = next(row for row in results.evidence if row.name == results.selected)
+    others = [row for row in results.evidence if not row.failure and _differs_in_zeros(row, chosen)]
+    ranked = [row for row in others if row.bic_rank and chosen.bic_rank]
+    nearest = min(ranked, key=lambda row: row.bic or 0, default=None)
+    gap = (nearest.bic or 0) - (chosen.bic or 0) if nearest else 0
+    tied = [row for row in others if row.versus_selected != "worse"]
+    contrasts = results.extra_zeros.contrasts if results.extra_zeros else []
+    clearest = sorted(contrasts, key=lambda one: -_clarity(one))[:MOST_TABLE_ROWS]
+    driver = next((_shown(one, "points") for one in clearest[:1]), None)
+    return {
+        # Rivals that cross-validation does not rule out, though they model the zeros otherwise.
+        "alike_in_mean": [row.name for row in tied],
+        "by_bic": {"name": nearest.name, "gap": gap} if nearest and abs(gap) >= CLEAR_LEAD else None,
+        "table": [_shown(one, "points") for one in contrasts if one in clearest],
+        "driver": driver if driver and driver["direction"] in ("higher", "lower") else None,
+    }
+
+
+def _differs_in_zeros(row: EvidenceRow, other: EvidenceRow) -> bool:
+    return row.family != other.family and (row.family in FAMILIES or other.family in FAMILIES)
