@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Mask
 from selreport.core.family import make_family
 from selreport.core.links import LINKS
-from selreport.core.predictive import predictive
+from selreport.core.predictive import InflatedCounts, predictive
 from selreport.core.sample import read_variables
 from selreport.data import Table
 from selreport.errors import DataError, SelreportError, StudyError
@@ -16,7 +16,7 @@ from selreport.findings.intervals import FEWEST_GROUPS, FEWEST_ROWS, leverage, s
 from selreport.findings.spread import log_variance
 from selreport.formula import parse_formula
 from selreport.formula.syntax import parse_sides
-from selreport.models.prediction import NewRows, new_rows, on_response_scale
+from selreport.models.prediction import NewRows, new_rows, on_response_scale, predictor_columns
 from selreport.numbers import counted
 from selreport.record.intervals import Covariance, Intervals, Spread
 from selreport.record.model import BackTransform, ChosenModel
@@ -57,6 +57,8 @@ def predict_interval(
         )
     if kind == "prediction" and isinstance(intervals.spread, str):
         raise SelreportError(_NO_SPREAD[intervals.spread])
+    if kind == "prediction" and model.predictors and isinstance(intervals.spread, Spread):
+        return _inflated_prediction(model, intervals.spread, table, options)
     if kind == "confidence" and intervals.covariance is None:
         why = "A penalty biases the coefficients on purpose, so this" if model.origin == "penalty" else "This"
         raise SelreportError(
@@ -129,23 +131,7 @@ def _prediction(
         )
     variance *= np.exp(spread.level + log_variance(spread.ramps, sources))
 
-    if (worth := round(spread.df + 1)) < ROUGH:
-        _warn(
-            f"These prediction intervals rest on about {worth} independent errors. They hold about 95% on "
-            "average, but may be too narrow for the rows that vary most."
-        )
-    if rows.filled.any():
-        _warn(
-            f"A gap was filled in {counted(rows.filled.sum(), 'row')}. The intervals allow only for such "
-            "gaps as the study had, on average, and may be too narrow where an important variable is missing."
-        )
-    least, most = spread.seen
-    margin = FAR * (most - least) + 1e-9 * (abs(least) + np.abs(rows.offset))
-    if (far := (sources[:, 0] < least - margin) | (sources[:, 0] > most + margin)).any():
-        _warn(
-            f"The prediction lies far outside the fitted values in {counted(far.sum(), 'row')}, first in row "
-            f"{table.rows[far.argmax()]}. No error was seen there, so the interval may be too narrow."
-        )
+    _warn_of_spread(spread, sources[:, 0], rows.offset, rows.filled, table)
     ends = np.full((2, len(mean)), np.nan)
     known = np.isfinite(variance) & (family.normal_errors | (mean > 0))
     if known.any():
@@ -153,6 +139,43 @@ def _prediction(
             spread.cuts
         )
     return ends if model.back_transform is None else _inverted(ends, model.back_transform)
+
+
+def _inflated_prediction(model: ChosenModel, spread: Spread, table: Table, options: Options) -> pd.DataFrame:
+    sides = predictor_columns(model, table, options.functions)
+    etas = [
+        matrix @ one.weights + offset for one, (matrix, offset) in zip(model.predictors, sides, strict=True)
+    ]
+    predicted, offset = make_family(model.family).combine(etas), sides[0][1]
+    known, ends = np.isfinite(predicted), np.full((2, len(predicted)), np.nan)
+    _warn_of_spread(spread, np.log(predicted) - offset, offset, np.zeros(0, dtype=bool), table)
+    ends[:, known] = InflatedCounts.of(etas[0][known], etas[1][known], spread.shape).interval(spread.cuts)
+    return pd.DataFrame({"predicted": predicted, "low": ends[0], "high": ends[1]}, index=table.rows)
+
+
+def _warn_of_spread(spread: Spread, fitted: Floats, offset: Floats, filled: Mask, table: Table) -> None:
+    """`fitted` is on the scale of the link, less the offset."""
+    if (worth := round(spread.df + 1)) < ROUGH:
+        _warn(
+            f"These prediction intervals rest on about {worth} independent errors. They hold about 95% on "
+            "average, but may be too narrow for the rows that vary most.",
+            6,
+        )
+    if filled.any():
+        _warn(
+            f"A gap was filled in {counted(filled.sum(), 'row')}. The intervals allow only for such "
+            "gaps as the study had, on average, and may be too narrow where an important variable is "
+            "missing.",
+            6,
+        )
+    least, most = spread.seen
+    margin = FAR * (most - least) + 1e-9 * (abs(least) + np.abs(offset))
+    if (far := (fitted < least - margin) | (fitted > most + margin)).any():
+        _warn(
+            f"The prediction lies far outside the fitted values in {counted(far.sum(), 'row')}, first in row "
+            f"{table.rows[far.argmax()]}. No error was seen there, so the interval may be too narrow.",
+            6,
+        )
 
 
 def _inverted(ends: Floats, back: BackTransform) -> Floats:
@@ -187,5 +210,5 @@ def _precisions(model: ChosenModel, table: Table, options: Options) -> Floats:
     return np.where(precisions > 0, precisions, np.nan)
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=5)  # the caller of `predict`
+def _warn(message: str, depth: int = 5) -> None:
+    warnings.warn(message, stacklevel=depth)  # the caller of `predict`

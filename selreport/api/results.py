@@ -176,7 +176,7 @@ class Comparison:
         outcome, and "confidence" for its mean.
         """
         power = self.parts.response.power
-        options = self.parts.study.options.with_estimated_power(power and power.estimate)
+        options = self.parts.study.options.with_estimated_power(power.estimate if power else None)
         table = open_table(new, options, self.parts.data.source)
         with numerics():
             if interval is not None:

@@ -133,10 +133,12 @@ class Residuals:
         return self.family.cdf(np.zeros(self.rows), self.mean, self.precision)
 
     def zeros_matched(self, marks: Floats) -> tuple[Floats, float]:
-        """The fit has matched part of any sum of zeros times `marks`: what it adds by row, and its variance."""
+        """What the fit takes out of the zeros' surplus times `marks`: by row, and its variance."""
         outcome, marked = self.outcome, marks * self.chance_of_zero
         scale = np.sqrt(self.precision / outcome.precisions)
-        tie = (marked * self.mean * scale * np.sqrt(outcome.weights / self.family.variance(self.mean))) @ self.matrix
+        tie = (
+            marked * self.mean * scale * np.sqrt(outcome.weights / self.family.variance(self.mean))
+        ) @ self.matrix
         parts, variance = self.matrix @ tie * self.pearson * scale, float(tie @ tie)
         if len(scores := self.family.spread_scores(outcome.y, self.mean, self.precision)):
             slopes = self.family.spread_scores(np.zeros(self.rows), self.mean, self.precision) @ marked

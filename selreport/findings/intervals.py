@@ -8,6 +8,7 @@ import scipy
 from selreport.arrays import Floats, Ints, Mask, stream, thinned
 from selreport.core import Family, FittedModel, Response, Sample, Uncertainty, critical
 from selreport.core.predictive import LEVELS, predictive
+from selreport.findings.inflated_spread import held_out_counts
 from selreport.findings.spread import fit_ramps, log_variance
 from selreport.record.intervals import Caveat, Covariance, Intervals, Spread
 from selreport.record.model import BackTransform, ChosenModel
@@ -30,13 +31,14 @@ def describe_intervals(
     held_out: HeldOut,
     sample: Sample,
 ) -> Intervals | None:
-    if model.family.joint:
+    if model.family.joint and not model.inflated:
         return None
     spread = _spread(model, chosen, errors, response, held_out, sample.filled(model.predictors))
     uneven = isinstance(spread, Spread) and any(ramp.chi_square > CLEARLY for ramp in spread.ramps)
     return Intervals(
-        covariance=errors
-        and _covariance(model, errors, sample, held_out.units, uneven or model.design.has_fills),
+        covariance=None
+        if model.inflated
+        else errors and _covariance(model, errors, sample, held_out.units, uneven or model.design.has_fills),
         spread=spread,
     )
 
@@ -124,6 +126,12 @@ def _spread(
     if units.kind == "group" and units.count < FEWEST_GROUPS:
         return "too few groups"
 
+    if model.inflated:
+        counts, shape = held_out_counts(outcome, mean, model.inflated.share[rows])
+        scores, fitted = counts.scores(outcome.y), model.eta - model.offset
+        df = _degrees_of_freedom(scores, outcome.shares, units)
+        cuts, seen = _cuts(scores, outcome.shares, df, 0).tolist(), (fitted.min(), fitted.max())
+        return Spread(shape=shape, dispersion=1, level=0, ramps=[], cuts=cuts, df=df, seen=seen)
     matrix, shares, misses = model.design.matrix(rows), outcome.shares, outcome.y - mean
     variance = family.variance(mean) / outcome.precisions
     dispersion = max(np.average(misses**2 / variance, weights=shares), 1e-200)

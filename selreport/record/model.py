@@ -92,4 +92,6 @@ class ChosenModel(Part):
     second: SecondSide | None = None
     classes: list[str] = Field([])  # in the order in which it gives their probabilities
     unbounded: list[str] = Field([])  # the predictors that have no finite maximum, and got a weak prior
-    lacks: list[Literal["extra zeros", "overdispersion"]] = Field([])  # its family allows them; the fit has none
+    lacks: list[Literal["extra zeros", "overdispersion"]] = Field(
+        []
+    )  # its family allows them; the fit has none

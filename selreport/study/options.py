@@ -166,7 +166,9 @@ class Options(ReadingOptions):
         {}, exclude=True, description="Your own row-wise functions for formulas (Python only)."
     )
 
-    _estimated_power: float | None = None  # no option: a record holds what was asked, so a rerun estimates too
+    _estimated_power: float | None = (
+        None  # no option: a record holds what was asked, so a rerun estimates too
+    )
 
     @property
     def estimated_power(self) -> float | None:

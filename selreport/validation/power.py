@@ -54,7 +54,7 @@ def _with_interval(peak: Peak, candidate: str, validator: Validator) -> Estimate
         return EstimatedPower(estimate=peak.power, low=None, high=None, candidate=candidate)
     units = make_units(validator.sample)
     # The larger of the likelihood's variance and the sandwich, which allows for sampling weights.
-    variance = max(1 / peak.information, peak.scores @ peak.scores / peak.information**2)
+    variance = max(1 / peak.information, float(peak.scores @ peak.scores) / peak.information**2)
     variance *= units.design_effect(peak.scores, np.ones(len(peak.scores)))
     reach = critical(units.count - 1) * np.sqrt(variance) * np.array([-1, 1])
     low, high = 1 + scipy.special.expit(scipy.special.logit(peak.power - 1) + reach)

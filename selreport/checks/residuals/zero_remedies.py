@@ -31,7 +31,9 @@ def better_zeros(
     for other in sorted(tried, key=_bic):
         if (residuals := other.outcome_residuals) is None or not _bic(other) < _bic(model):
             continue
-        if abs(shares @ (model.outcome.y == 0) - (expected := shares @ residuals.chance_of_zero)) < near * len(shares):
+        if abs(
+            shares @ (model.outcome.y == 0) - (expected := shares @ residuals.chance_of_zero)
+        ) < near * len(shares):
             return {
                 "family": other.family.name,
                 "formula": other.formula.text if other.formula.text != model.formula.text else None,

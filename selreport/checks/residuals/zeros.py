@@ -15,7 +15,9 @@ PILE = 0.1  # of the rows, at exactly zero, under a continuous family
 
 
 @check("zeros", "contenders", requires=("distribution",), bears_on=EXPLANATION, follows=("dispersion",))
-def zeros(model: FittedModel, response: Response, sample: Sample, units: Units, validator: Validator) -> Finding:
+def zeros(
+    model: FittedModel, response: Response, sample: Sample, units: Units, validator: Validator
+) -> Finding:
     if response.is_binary or np.isin(response.y, (0, 1)).all():
         return not_assessed("binary")
     if not model.family.has_point_masses:
@@ -32,7 +34,9 @@ def zeros(model: FittedModel, response: Response, sample: Sample, units: Units, 
     status = grade(p, excess, CAUTION, FAIL)
     if amounts:  # no check of dispersion is there to find too few
         status = grade(p := float(two_sided(z)), abs(excess), CAUTION, FAIL)
-    elif status == "pass" and model.inflated and (misplaced := _misplaced(model, residuals, units, validator)):
+    elif (
+        status == "pass" and model.inflated and (misplaced := _misplaced(model, residuals, units, validator))
+    ):
         return misplaced
     return finding(
         status,
@@ -53,11 +57,15 @@ def _surplus(residuals: Residuals, marks: Floats, units: Units) -> float:
     surplus = marks * shares * ((residuals.outcome.y == 0) - chance)
     matched, its_variance = residuals.zeros_matched(marks)
     parts = surplus + matched
-    variance = max(len(parts) * parts.var(), marks**2 * shares @ (chance * (1 - chance)) - its_variance, 1e-12)
+    variance = max(
+        len(parts) * parts.var(), marks**2 * shares @ (chance * (1 - chance)) - its_variance, 1e-12
+    )
     return float(surplus.sum() / np.sqrt(variance * units.design_effect(parts, np.ones(len(parts)))))
 
 
-def _misplaced(model: FittedModel, residuals: Residuals, units: Units, validator: Validator) -> Finding | None:
+def _misplaced(
+    model: FittedModel, residuals: Residuals, units: Units, validator: Validator
+) -> Finding | None:
     """A zero-inflated model matches the number of zeros by design, but may put them in the wrong rows."""
     shares, zero = model.outcome.shares, model.outcome.y == 0
     surplus = shares * (zero - residuals.chance_of_zero)
@@ -94,10 +102,12 @@ def _omitted(model: FittedModel) -> Iterator[tuple[str, int, Floats]]:
 
 
 def _ends(values: Floats) -> Floats:
-    """1 in the highest third and -1 in the lowest. Ties stay together, so two values give those two groups."""
+    """1 in the highest third and -1 in the lowest. Ties stay together, so two values give two groups."""
     low, high = np.quantile(values, [1 / 3, 2 / 3])
     if low == high:
-        return np.where(values > low if (values > low).any() else values == low, 1.0, -1.0) * (np.ptp(values) > 0)
+        return np.where(values > low if (values > low).any() else values == low, 1.0, -1.0) * (
+            np.ptp(values) > 0
+        )
     return (values >= high) * 1.0 - (values <= low)
 
 

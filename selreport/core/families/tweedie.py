@@ -70,7 +70,9 @@ class Tweedie(Family):
     def _profile(self, y: Floats, weights: Floats, deviance: float) -> tuple[float, float]:
         """The dispersion that maximises the `remainder`, and that maximum."""
         log_rates, density = np.log(self._rate(y, weights)[y > 0]), _saturated(self._gamma_shape)
-        return self._best_dispersion(lambda log_phi: density(log_rates - log_phi).sum(), len(log_rates), deviance)
+        return self._best_dispersion(
+            lambda log_phi: density(log_rates - log_phi).sum(), len(log_rates), deviance
+        )
 
     def _best_dispersion(
         self, saturated: Callable[[float], float], amounts: float, deviance: float
@@ -95,7 +97,7 @@ class Tweedie(Family):
         log_rates, density = np.log(self._rate(y, precisions)[y > 0]), _saturated(self._gamma_shape, True)
         counted, deviance = shares[y > 0], (shares * precisions) @ self.deviance(y, mean)
         dispersion, _ = self._best_dispersion(
-            lambda log_phi: counted @ density(log_rates - log_phi), counted.sum(), deviance
+            lambda log_phi: float(counted @ density(log_rates - log_phi)), counted.sum(), float(deviance)
         )
         return shares * self.logliks(y, mean, precisions / dispersion)
 
@@ -127,7 +129,7 @@ class EstimatedTweedie(Tweedie):
 
 
 def _runs(rate: Floats, sd: Floats) -> tuple[Floats, Floats, int]:
-    """The numbers of amounts near each rate: the first, the run that each stands for, and how many to take."""
+    """The numbers of amounts near each rate: the first, the run that each stands for, and how many."""
     first, width = np.maximum(1, np.floor(rate - 9 * sd - 5)), 18 * sd + 15
     run = np.ceil(width / 128)
     return first, run, int(np.max(width / run)) + 1
@@ -141,7 +143,12 @@ def _saturated_at(log_rates: Floats, shape: float) -> Floats:
     rate = np.exp(log_rates)[:, None]
     first, run, steps = _runs(rate, np.sqrt(rate / (1 + shape)))
     count = first + np.arange(steps) * run
-    terms = _log_chance(count, rate, run) + count * shape * np.log(rate * shape) - rate * shape - scipy.special.gammaln(count * shape)
+    terms = (
+        _log_chance(count, rate, run)
+        + count * shape * np.log(rate * shape)
+        - rate * shape
+        - scipy.special.gammaln(count * shape)
+    )
     top = terms.max(axis=1)
     return top + np.log(np.exp(terms - top[:, None]).sum(axis=1))
 
@@ -155,7 +162,9 @@ def _saturated(shape: float, coarse: bool = False) -> Callable[[Floats], Floats]
         grid = np.concatenate([np.arange(-30, -6, 0.25), middle, np.arange(6.1, 15, 0.5)])
     # Low rates need few terms, so each stretch of the grid is summed by itself.
     stretches = np.split(grid, np.searchsorted(grid, [0, 3]))
-    spline = scipy.interpolate.CubicSpline(grid, np.concatenate([_saturated_at(one, shape) for one in stretches]))
+    spline = scipy.interpolate.CubicSpline(
+        grid, np.concatenate([_saturated_at(one, shape) for one in stretches])
+    )
 
     def density(log_rate: Floats) -> Floats:
         beyond = log_rate - (inside := log_rate.clip(grid[0], grid[-1]))

@@ -59,7 +59,11 @@ class PowerProfile:
         best = scipy.optimize.minimize_scalar(
             lambda logit: -at(logit).sum(), bounds=(low, high), options={"xatol": 1e-3}
         ).x
-        power, below, above = round(1 + scipy.special.expit(best), DIGITS), at(best - _NUDGE), at(best + _NUDGE)
+        power, below, above = (
+            round(1 + scipy.special.expit(best), DIGITS),
+            at(best - _NUDGE),
+            at(best + _NUDGE),
+        )
         information = float(np.sum(2 * at(best) - below - above)) / _NUDGE**2
         inside = POWERS[0] < power < POWERS[1] and information > 0
         return Peak(float(power), information if inside else None, (above - below) / (2 * _NUDGE))

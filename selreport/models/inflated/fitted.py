@@ -65,7 +65,9 @@ class InflatedFit(JointFit):
         at = self._likelihood.boundaries(self.problem.etas(self.maximum.limit[None]))
         found = {
             "theta": None if self._shape is None or SHAPE in at else 1 / self._shape,
-            "lacks": [name for place, name in ((ZEROS, "extra zeros"), (SHAPE, "overdispersion")) if place in at],
+            "lacks": [
+                name for place, name in ((ZEROS, "extra zeros"), (SHAPE, "overdispersion")) if place in at
+            ],
         }
         return super().record(designs, errors).model_copy(update=found)
 

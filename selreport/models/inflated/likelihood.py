@@ -1,5 +1,7 @@
 """The log of the count's mean, the log odds of an extra zero and, for a negative binomial, its log shape."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy
 
@@ -7,8 +9,11 @@ from selreport.arrays import Floats
 from selreport.core import Outcome
 from selreport.core.basis import make_basis
 from selreport.core.families.negbin import NegativeBinomial
+from selreport.core.family import make_family
 from selreport.core.links import LINKS
+from selreport.errors import FitError
 from selreport.formula import Design
+from selreport.models.glm.firth import maximise_despite_separation
 from selreport.models.joint.likelihood import LARGEST_ETA, Component, Etas, JointLikelihood
 
 ZEROS, SHAPE = 1, 2  # the components after the count's
@@ -80,12 +85,32 @@ class InflatedLikelihood(JointLikelihood):
         excess = np.sum(squares * (share + (0 if shape is None else shape))) / np.sum(squares * (1 - share))
         return self.outcome.in_family(family.with_shape(float(excess)))
 
+    def other_starts(self, matrices: Sequence[Floats]) -> list[Floats]:
+        """R's: a Poisson regression, a logistic one of whether the count is zero, and a theta of 1.
+
+        Steeper starts do reach higher now and then, but only by walling off a few zeros by chance.
+        """
+        y, weights, starts = self.outcome.y, self.outcome.weights, []
+        outcomes = (
+            Outcome(make_family("poisson"), y, weights),
+            Outcome(make_family("binomial"), 1.0 * self.zero, weights),
+        )
+        for component, matrix, outcome in zip(self.components, matrices, outcomes, strict=False):
+            offset = np.zeros(len(y)) if component.offset is None else component.offset
+            try:
+                starts.append(maximise_despite_separation(matrix, outcome, offset).coordinates)
+            except FitError:
+                return []
+        return [np.hstack([*starts, np.zeros(len(matrices) - 2)])]
+
     def boundaries(self, etas: Etas) -> dict[int, str]:
         found, shape = {}, self.shape(etas)
         if np.broadcast_to(_logistic(etas[1]), self.weights.shape).sum() < _NO_ROW:
             found[ZEROS] = "The counts show no extra zeros, so this fit equals the one without them."
         if shape is not None and shape.item() < 1.1 * self.least_shape:
-            found[SHAPE] = "The counts show no overdispersion, so this fit equals the zero-inflated Poisson one."
+            found[SHAPE] = (
+                "The counts show no overdispersion, so this fit equals the zero-inflated Poisson one."
+            )
         return found
 
     def notes(self, etas: Etas) -> list[str]:

@@ -48,7 +48,12 @@ class InflatedResiduals(Residuals):
         """Given a count above zero: its deviation, its 2nd to 4th moments, and its leverage."""
         mean, variance, log_zero = self.counts.mean, self.counts.variance, self.counts.log_chance_of_zero
         spread, above, zero = variance / mean, -np.expm1(log_zero), np.exp(log_zero)
-        central = 0, variance, variance * (2 * spread - 1), variance * (1 + 6 * spread * (spread - 1) + 3 * variance)
+        central = (
+            0 * mean,
+            variance,
+            variance * (2 * spread - 1),
+            variance * (1 + 6 * spread * (spread - 1) + 3 * variance),
+        )
         a, b, c, d = ((one - zero * (-mean) ** power) / above for power, one in enumerate(central, 1))
         second, third = np.maximum(b - a**2, 1e-9), c - 3 * a * b + 2 * a**3
         fourth = d - 4 * a * c + 6 * a**2 * b - 3 * a**4

@@ -17,6 +17,7 @@ from selreport.models.joint.fitted import JointFit
 from selreport.models.joint.likelihood import JointLikelihood
 from selreport.models.joint.newton import maximise
 from selreport.models.joint.problem import Problem
+from selreport.models.joint.starts import highest_maximum
 from selreport.study import Candidate, Model
 
 MOST_PARAMETERS = 2_000
@@ -26,7 +27,7 @@ class JointRegression(Learner):
     def __init__(self, design: Design, outcome: Outcome) -> None:
         self.design, self.likelihood = design, make_likelihood(design, outcome)
         whole = on_all_rows(self.likelihood)
-        self.maximum = full = maximise(whole)
+        self.maximum = full = highest_maximum(whole)
         etas = whole.etas(full.coordinates[None])
         self.outcome = self.likelihood.fitted_outcome(etas)
         self.size = fit_size(design, outcome, len(etas) * (1 + len(etas) * len(design.columns) / 100))
@@ -149,7 +150,9 @@ def predict_beyond(design: Design, outcome: Outcome) -> Floats:
     if failures := [why for _, unlearned in built for why in unlearned.values()]:
         raise FitError(failures[0])
     problem = Problem.of(likelihood, [columns for columns, _ in built], train)
-    return predictions(problem, problem.etas(maximise(problem).coordinates[None]), Resamples(train, ~train))
+    return predictions(
+        problem, problem.etas(highest_maximum(problem).coordinates[None]), Resamples(train, ~train)
+    )
 
 
 def predictions(problem: Problem, etas: list[Floats], resamples: Resamples) -> Floats:

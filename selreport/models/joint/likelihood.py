@@ -79,6 +79,10 @@ class JointLikelihood(ABC):
         """What the evidence matrix should say of the fit to all rows."""
         return []
 
+    def other_starts(self, matrices: Sequence[Floats]) -> list[Floats]:
+        """Coordinates from which one fit might climb to a higher maximum than from the constants."""
+        return []
+
     def boundaries(self, etas: Etas) -> dict[int, str]:
         """The components whose running off to here leaves a simpler model, each with a note that says so."""
         return {}

@@ -63,7 +63,9 @@ def maximise(problem: Problem, start: Floats | None = None, held: Collection[int
             coordinates[place] -= null @ np.linalg.pinv(pull @ null) @ pull @ coordinates[place]
     lacking = sum(null.shape[1] for null in nulls)
     rank = len(coordinates) - lacking - problem.likelihood.level_cancels
-    return Maximum(coordinates, loglik, climb.hessian, rank, lacking > 0, held, first.runaway, first.coordinates)
+    return Maximum(
+        coordinates, loglik, climb.hessian, rank, lacking > 0, held, first.runaway, first.coordinates
+    )
 
 
 def _undetermined(matrix: Floats, weights: Floats) -> Floats:
@@ -111,6 +113,6 @@ def _climb(problem: Problem, coordinates: Floats, penalty: Floats) -> _Climb:
                 break
             step, trial = 2 * step, further
         coordinates, (height, etas), last = coordinates + step, trial, gain
-    if np.isfinite(height) and last < 1e6 * negligible:
+    if np.isfinite(height) and (last < 1e6 * negligible or 1 < moved < np.inf):  # or still running off
         return _Climb(coordinates, height, hessian, step)
     raise FitError("the fit does not converge")
