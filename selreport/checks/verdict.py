@@ -55,8 +55,12 @@ def judge(
 
 
 def _cause(symptom: CheckCode, findings: Mapping[CheckCode, Finding], goal: str) -> CheckCode | None:
-    """A likely cause that is at least as grave. The fact `follows` replaces a check's usual causes."""
-    for code in findings[symptom].facts.get("follows", registry()[symptom].follows):
+    """A likely cause that is at least as grave. The fact `follows` replaces a check's usual causes.
+
+    A finding that `explains` another check's is one more cause of it.
+    """
+    claimed = [code for code, one in findings.items() if symptom in one.facts.get("explains", ())]
+    for code in (*findings[symptom].facts.get("follows", registry()[symptom].follows), *claimed):
         cause = findings.get(code)
         if (
             cause

@@ -4,10 +4,11 @@ from typing import Any
 
 from selreport.record.results import Results
 from selreport.record.selection import EvidenceRow
-from selreport.report.headlines import MOST_TABLE_ROWS, _clarity, _shown
+from selreport.report.headlines import MOST_TABLE_ROWS, _clarity, _direction, _shown
 
 FAMILIES = ("zip", "zinb")
 CLEAR_LEAD = 6  # in BIC
+CLEAR = ({"higher"}, {"lower"})
 
 
 def extra_zero_cases(results: Results) -> dict[str, Any]:
@@ -19,13 +20,14 @@ def extra_zero_cases(results: Results) -> dict[str, Any]:
     tied = [row for row in others if row.versus_selected != "worse"]
     contrasts = results.extra_zeros.contrasts if results.extra_zeros else []
     clearest = sorted(contrasts, key=lambda one: -_clarity(one))[:MOST_TABLE_ROWS]
-    driver = next((_shown(one, "points") for one in clearest[:1]), None)
+    # The interval of the change and that of its odds ratio can disagree, and page one needs both.
+    clear = (one for one in clearest if {_direction(one.change), _direction(one.ratio, 1)} in CLEAR)
     return {
         # Rivals that cross-validation does not rule out, though they model the zeros otherwise.
         "alike_in_mean": [row.name for row in tied],
         "by_bic": {"name": nearest.name, "gap": gap} if nearest and abs(gap) >= CLEAR_LEAD else None,
         "table": [_shown(one, "points") for one in contrasts if one in clearest],
-        "driver": driver if driver and driver["direction"] in ("higher", "lower") else None,
+        "driver": next((_shown(one, "points") for one in clear), None),
     }
 
 

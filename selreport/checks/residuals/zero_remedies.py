@@ -25,7 +25,7 @@ def better_zeros(
     if isinstance(model.family, Tweedie):
         tried = _other_power(model, model.family)
     else:
-        tried = [wider] if (wider := overdispersed_fit(model)) else []
+        tried = [wider] if not term and (wider := overdispersed_fit(model)) else []
         tried += _inflated(model, validator, term)
     shares = model.outcome.shares
     for other in sorted(tried, key=_bic):

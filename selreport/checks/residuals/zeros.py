@@ -1,6 +1,7 @@
 """Are there more zeros than the family allows, or none at all, or are they in other rows than expected?"""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,10 @@ def zeros(
         status == "pass" and model.inflated and (misplaced := _misplaced(model, residuals, units, validator))
     ):
         return misplaced
+    better = better_zeros(model, validator, CAUTION) if status in RAISED else None
+    causes: dict[str, Any] = {"follows": FORM} if amounts else {}
+    if better and better["family"] == model.family.inflated_form:  # the zeros alone make the excess spread
+        causes = {"follows": (), "explains": ("dispersion",)}
     return finding(
         status,
         p=p,
@@ -46,8 +51,9 @@ def zeros(
         count=round(count),
         expected=expected,
         amounts=amounts,
-        better=better_zeros(model, validator, CAUTION) if status in RAISED else None,
-        follows=FORM if amounts else ("dispersion",),
+        better=better,
+        inflated=model.inflated is not None,
+        **causes,
     )
 
 

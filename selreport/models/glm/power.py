@@ -16,12 +16,13 @@ from selreport.models.glm.newton import Separation, maximise
 from selreport.study.options import POWERS
 
 DIGITS = 3  # so that every machine finds the same power, and the one that is printed gives the same fits
+RAGGED = 1.05  # below this power the density is a row of peaks, which whole numbers can hit
 _NUDGE = 0.05  # in the logit of the power less 1, on which its likelihood is nearly quadratic
 
 
 class Peak(NamedTuple):
     power: float
-    # In the logit of the power less 1; None at either end of the range, where the likelihood still rises.
+    # In the logit of the power less 1; None near either end of the range, where it would mislead.
     information: float | None
     scores: Floats  # of each row, weighted
 
@@ -65,5 +66,5 @@ class PowerProfile:
             at(best + _NUDGE),
         )
         information = float(np.sum(2 * at(best) - below - above)) / _NUDGE**2
-        inside = POWERS[0] < power < POWERS[1] and information > 0
+        inside = RAGGED < power < POWERS[1] and information > 0
         return Peak(float(power), information if inside else None, (above - below) / (2 * _NUDGE))

@@ -114,9 +114,12 @@ class InflatedLikelihood(JointLikelihood):
         return found
 
     def notes(self, etas: Etas) -> list[str]:
-        if self.design.second or self.design.offset is None:
+        if self.design.second:
             return []
-        return ["The offset is the count's alone. To give the zeros one too, write it after a bar."]
+        notes = ["It has no bar, so the extra zeros get the count's terms."] if self.design.terms else []
+        if self.design.offset is not None:
+            notes.append("The offset is the count's alone. To give the zeros one too, write it after a bar.")
+        return notes
 
 
 LIKELIHOOD = InflatedLikelihood
