@@ -42,7 +42,7 @@ class EstimatedPower(Part):
     """The Tweedie power of a study that gave none, which all its Tweedie candidates share."""
 
     estimate: float
-    low: float | None  # of the 95% interval; None if the estimate is near an end of its range
+    low: float | None  # of the 95% interval; None if the likelihood has no smooth peak there
     high: float | None
     candidate: str  # whose terms it was estimated with
 

@@ -60,7 +60,7 @@ def test_structural_zeros_are_found(formula, family, counts, rng, defend):
     data["y"] *= rng.random(1_000) < 0.75
     checks = defend(data, [formula], family=family).checks
     assert checks.status["zeros"] in ("caution", "fail")
-    assert "above zero" in checks.remedy["zeros"]
+    assert ("above zero" if family == "binomial" else "Use y ~ a | 1 with") in checks.remedy["zeros"]
 
 
 def test_excess_zeros_are_those_beyond_the_fitted_poissons(counts, rng, defend):

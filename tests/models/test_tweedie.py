@@ -108,7 +108,7 @@ def test_its_likelihood_is_not_ranked_against_a_density(rng):
 @pytest.mark.parametrize(
     ("shift", "options", "message"),
     [
-        (0, {"family": "tweedie"}, "needs its variance power"),
+        (0, {"family": "gamma"}, "For exact zeros, use family = 'tweedie'"),
         (0, {"family": "tweedie", "power": 2}, "'power' cannot be 2"),
         (0, {"power": 1.5}, "no candidate has"),
         (-1, {"family": "tweedie", "power": 1.5}, "needs values from 0 up"),

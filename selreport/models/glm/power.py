@@ -22,7 +22,7 @@ _NUDGE = 0.05  # in the logit of the power less 1, on which its likelihood is ne
 
 class Peak(NamedTuple):
     power: float
-    # In the logit of the power less 1; None near either end of the range, where it would mislead.
+    # In the logit of the power less 1; None near either end of the range, or at a jump.
     information: float | None
     scores: Floats  # of each row, weighted
 
@@ -66,5 +66,7 @@ class PowerProfile:
             at(best + _NUDGE),
         )
         information = float(np.sum(2 * at(best) - below - above)) / _NUDGE**2
-        inside = RAGGED < power < POWERS[1] and information > 0
+        # Whole numbers can also make the likelihood jump, and then it falls away on one side only.
+        smooth = abs(np.sum(above - below)) < information * _NUDGE**2 / 2
+        inside = RAGGED < power < POWERS[1] and smooth
         return Peak(float(power), information if inside else None, (above - below) / (2 * _NUDGE))
