@@ -51,7 +51,9 @@ def run(data, family, design, **options):
 
 def correct(family, design, rows, number):
     rng = generator(family, design, rows, number)
-    defense = run(table(rng, family, design, rows), family, design, goal=("prediction", "explanation")[number % 2])
+    defense = run(
+        table(rng, family, design, rows), family, design, goal=("prediction", "explanation")[number % 2]
+    )
     fresh, expected = table(rng, family, design, 20_000), defense.expected_error
     if power := defense.record.response.power:
         truth = Tweedie(LINKS["log"], power=power.estimate).deviance(fresh.y, defense.predict(fresh)).mean()
@@ -88,10 +90,22 @@ def thinned(data, rng, _):
 
 FAULTS = {
     "omitted square": (changed(lambda d, s, e: (s + 0.6 * (d.x2**2 - 1), e)), "nonlinearity", FAMILIES),
-    "noise SD of exp(x / 2)": (changed(lambda d, s, e: (s, e * np.exp(d.x2 / 2))), "unequal-variance", FAMILIES),
+    "noise SD of exp(x / 2)": (
+        changed(lambda d, s, e: (s, e * np.exp(d.x2 / 2))),
+        "unequal-variance",
+        FAMILIES,
+    ),
     "a predictor copies the response": (changed(edit=leaked), "leakage", FAMILIES),
     "one site in five differs": (changed(noisy_site, segments="site"), "weak-segments", FAMILIES),
-    "no signal": (changed(lambda d, s, e: (0 * s, e), zeros_by="x5", edit=lambda d, rng, _: d.assign(x5=rng.normal(size=len(d)))), "baseline", FAMILIES),
+    "no signal": (
+        changed(
+            lambda d, s, e: (0 * s, e),
+            zeros_by="x5",
+            edit=lambda d, rng, _: d.assign(x5=rng.normal(size=len(d))),
+        ),
+        "baseline",
+        FAMILIES,
+    ),
     "negative binomial counts": (changed(drawn="zinb"), "dispersion", ["zip"]),
     "the zeros follow another variable": (changed(zeros_by="x2"), "zeros", FAMILIES[:2]),
     "a power of 1.7 is given for 1.4": (changed(power=1.7), "zeros", ["tweedie"]),
@@ -108,7 +122,9 @@ def study_correct(scale, first):
     keys = pd.DataFrame(results.pop("case").tolist())
     print(keys.assign(failed=(failed := results.pop("failed")))[results["false alarm"] & failed.map(bool)])
     results = results.astype(float)
-    means = pd.concat([*(results.groupby(keys[key]).mean() for key in keys), results.mean().to_frame("all").T])
+    means = pd.concat(
+        [*(results.groupby(keys[key]).mean() for key in keys), results.mean().to_frame("all").T]
+    )
     show(f"{len(results)} correct models, {results.covered.count()} not rough", means.T[means.any()])
 
 
@@ -135,7 +151,9 @@ def study_power(scale, first):
             covered.append(power.low is not None and power.low <= POWER <= power.high)
             if number % 10 == 0:
                 folds = (data.fold == fold for fold in range(10))
-                apart = pd.concat(sr.compare(data[~own], folds=2, repeats=1, **settings).predict(data[own]) for own in folds)
+                apart = pd.concat(
+                    sr.compare(data[~own], folds=2, repeats=1, **settings).predict(data[own]) for own in folds
+                )
                 honest = Tweedie(LINKS["log"], power=power.estimate).deviance(data.y, apart).mean()
                 flattery.append(100 * (1 - found.evidence.cv_mean.iloc[0] / honest))
         print(
@@ -148,8 +166,12 @@ def study_speed(scale, first):
     """Eight candidates of up to 20 predictors in 10 x 5 folds; the table is left for `glm` to be timed on."""
     for rows in (1_000, 50_000):
         rng = generator("speed", rows, first)
-        data = table(rng, "tweedie", "independent", rows).assign(**{f"x{j}": rng.normal(size=rows) for j in range(6, 21)})
-        models = ["y ~ " + " + ".join(f"x{j + 1}" for j in range(size)) for size in (1, 2, 3, 5, 8, 12, 16, 20)]
+        data = table(rng, "tweedie", "independent", rows).assign(
+            **{f"x{j}": rng.normal(size=rows) for j in range(6, 21)}
+        )
+        models = [
+            "y ~ " + " + ".join(f"x{j + 1}" for j in range(size)) for size in (1, 2, 3, 5, 8, 12, 16, 20)
+        ]
         sr.compare(data[:200], models, family="tweedie", power=1.5, jobs=1)  # the imports
         for power in (None, POWER):
             start = time.process_time()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -14,7 +15,7 @@ from selreport.core.basis import column_sds
 from selreport.data import Column, Columns, clock, level_name
 from selreport.findings.joint_scenarios import make_scenarios
 from selreport.findings.learning import variance_metric
-from selreport.findings.prepared import factors_of, present, sole_call
+from selreport.findings.prepared import factors_of, present, side_with, sole_call
 from selreport.findings.scenarios import MOST_ROWS, Average, Scenarios, pooled_averages
 from selreport.findings.term_tests import term_tests
 from selreport.formula.binning import OTHER
@@ -168,6 +169,8 @@ def compared_values(model: FittedModel, name: str, validator: Validator) -> Comp
 
     A gap comes last, and the levels that the model merges are compared as one.
     """
+    if (side := side_with(model.design, name)) is not model.design:
+        model = replace(model, design=side)
     column, sampling = validator.sample.values(name), validator.response.sampling
     gaps, learned = pd.isna(column), _learned(model, name)
     if gaps.all():

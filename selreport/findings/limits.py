@@ -8,7 +8,7 @@ import pandas as pd
 from selreport.arrays import Floats, stream
 from selreport.core import FittedModel, Response
 from selreport.data import Column, clock
-from selreport.findings.prepared import present
+from selreport.findings.prepared import present, side_with
 from selreport.formula import Term
 from selreport.formula.gaps import GAP
 from selreport.record.findings import Limits, Monitoring, Performance, Segment, Variable
@@ -69,7 +69,9 @@ def operational_limits(
 
 
 def _variable(model: FittedModel, name: str, column: Column, cost: float | None) -> Variable:
-    term = next((term for term in model.formula.terms if name in term.variables), None)
+    term = next(
+        (term for term in side_with(model.design, name).formula.terms if name in term.variables), None
+    )
     gaps, column = int(pd.isna(column).sum()), present(column)
     if column.dtype.kind == "f" and term and _is_factor(term):
         column = pd.Categorical(column).rename_categories("{:.15g}".format)

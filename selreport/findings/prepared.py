@@ -39,6 +39,12 @@ def factors_of(design: Design, name: str) -> list[Expression]:
     return [one for one in dict.fromkeys(factors) if not one.calls("is.na")]
 
 
+def side_with(design: Design, name: str) -> Design:
+    """The design itself, or the terms after its bar for a variable that enters only there."""
+    second = design.second if design.formula.has_bar else None
+    return second if second and factors_of(second, name) and not factors_of(design, name) else design
+
+
 def sole_call(design: Design, name: str) -> Expression | None:
     """The bin(), lump() or woe() of this variable alone, if it enters through nothing else."""
     factors = factors_of(design, name)

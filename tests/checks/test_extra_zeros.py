@@ -54,7 +54,9 @@ def test_each_row_has_its_own_distribution():
 def test_the_zeros_of_a_plain_model_get_a_formula_that_was_tried(defend):
     plain = defend(data := table(), ["y ~ a + b"], family="poisson", **QUICK)
     assert (plain.record.grounds[0], plain.checks.follows["dispersion"]) == ("zeros", "zeros")
-    formula, gain = re.match(r"Use (.*) with family = 'zip'.* by ([\d.]+)", plain.checks.remedy["zeros"]).groups()
+    formula, gain = re.match(
+        r"Use (.*) with family = 'zip'.* by ([\d.]+)", plain.checks.remedy["zeros"]
+    ).groups()
     bic = sr.compare(data, ["y ~ a + b", formula], family="poisson", **QUICK).evidence.bic
     assert bic["m1"] - bic["m2"] == pytest.approx(float(gain), abs=0.06)
 
@@ -68,7 +70,9 @@ def test_overdispersion_points_to_zinb_and_misplaced_zeros_to_their_term(defend)
 
 def test_a_correct_model_passes_and_its_report_gives_the_extra_zeros(defend, tmp_path):
     data, fresh = table(), table(3_000, seed=3)
-    defense = defend(data, {"plain": "y ~ a + b", "zip": "y ~ a | b"}, family="poisson", goal="explanation", **QUICK)
+    defense = defend(
+        data, {"plain": "y ~ a + b", "zip": "y ~ a | b"}, family="poisson", goal="explanation", **QUICK
+    )
     assert (defense.checks.status[["dispersion", "zeros", "unequal-variance", "normality"]] == "pass").all()
     zero, by_b = defense.coefficients.iloc[2], defense.coefficients.iloc[3]
     found = defense.record.extra_zeros
@@ -77,7 +81,9 @@ def test_a_correct_model_passes_and_its_report_gives_the_extra_zeros(defend, tmp
     assert np.log([ratio.estimate, ratio.low]) == pytest.approx([by_b.estimate, by_b.low], rel=1e-5)
     assert f"It takes {found.share.estimate:.0%} of the rows" in words(defense, tmp_path)
     assert "scores only the mean; on BIC" in defense.paragraphs[1]
-    ends = sr.load(defense.save(tmp_path / "results.json")).predict(fresh[fresh.a.abs() < 3], interval="prediction")
+    ends = sr.load(defense.save(tmp_path / "results.json")).predict(
+        fresh[fresh.a.abs() < 3], interval="prediction"
+    )
     assert 0.94 < fresh.y[ends.index].between(ends.low, ends.high).mean() < 0.985
 
 

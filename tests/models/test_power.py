@@ -35,7 +35,9 @@ def test_the_power_is_the_peak_of_the_likelihood_summed_term_by_term():
         def misfit(log_dispersion):
             rate = w * mean ** (2 - power) / (2 - power) / np.exp(log_dispersion)
             amounts = stats.gamma.logpdf(y.clip(1e-9), counts * shape, scale=mean / rate / shape)
-            return -np.where(y > 0, special.logsumexp(stats.poisson.logpmf(counts, rate) + amounts, 0), -rate).sum()
+            return -np.where(
+                y > 0, special.logsumexp(stats.poisson.logpmf(counts, rate) + amounts, 0), -rate
+            ).sum()
 
         return -optimize.minimize_scalar(misfit, bounds=(0.5, 2.5), options={"xatol": 1e-3}).fun
 

@@ -6,7 +6,7 @@ import pandas as pd
 from selreport.checks import Finding, check, finding
 from selreport.core import FittedModel, Response, Sample
 from selreport.findings.classical import gvifs
-from selreport.findings.prepared import as_merged, factors_of
+from selreport.findings.prepared import as_merged, factors_of, side_with
 from selreport.record.effects import Exposure
 from selreport.study import Options
 from selreport.validation import CVResults, Units
@@ -35,11 +35,11 @@ def estimate_interval(
     # In a smaller sample the variance that the interval rests on is itself little more than a guess.
     fewest, counted = np.inf, str(units.kind)
     if not determined[0].numeric:
-        column = as_merged(model.design, name, sample.columns[name])
-        arms = column if factors_of(model.design, name) else pd.isna(column)
+        column = as_merged(side := side_with(model.design, name), name, sample.columns[name])
+        arms = column if factors_of(side, name) else pd.isna(column)
         codes, levels = pd.factorize(arms, use_na_sentinel=False)
         sides = [(codes == code) & ~sample.filled([name]) for code in range(len(levels))]
-        fewest = min(len(np.unique(units.of[side])) for side in sides)
+        fewest = min(len(np.unique(units.of[rows])) for rows in sides)
         if (events := min(map(response.events, sides))) < fewest:
             fewest, counted = events, "event"
     terms = model.design.terms
