@@ -157,8 +157,8 @@ def study_power(scale, first):
                 honest = Tweedie(LINKS["log"], power=power.estimate).deviance(data.y, apart).mean()
                 flattery.append(100 * (1 - found.evidence.cv_mean.iloc[0] / honest))
         print(
-            f"{rows:,} rows: the interval covers in {100 * np.mean(covered):.0f}% of {len(covered)}; the loss is "
-            f"lower by {np.mean(flattery):.3f}% on average, and {np.max(flattery):.3f}% at most, in {len(flattery)}"
+            f"{rows:,} rows: the interval covers in {np.mean(covered):.0%} of {len(covered)}; the loss is "
+            f"lower by {np.mean(flattery):.3f}% on average, {np.max(flattery):.3f}% at most"
         )
 
 

@@ -1,4 +1,4 @@
-"""Zero-inflated and Tweedie models: their distribution, its checks, and what the report says. All simulated."""
+"""Zero-inflated and Tweedie models: their distribution, its checks and the report. All simulated."""
 
 import re
 

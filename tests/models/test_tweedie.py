@@ -89,14 +89,12 @@ def test_the_true_model_is_defensible_and_added_zeros_are_found(rng, tmp_path):
     )
     defense = sr.defend(data, ["y ~ x", "y ~ x + g"], goal="explanation", **options)
     assert (defense.selected, defense.verdict) == ("m2", "defensible")
-    assert list(defense.checks.status[["zeros", "normality", "unequal-variance"]]) == [
-        "not assessed",
-        "pass",
-        "pass",
-    ]
+    assert (defense.checks.status[["zeros", "normality", "unequal-variance"]] == "pass").all()
     assert "Tweedie (power 1.5) regression" in defense.save(tmp_path / "report.html").read_text()
     inflated = premiums(rng, 3_000, dispersion=2).assign(y=lambda d: d.y * (rng.random(len(d)) < 0.7))
-    assert sr.defend(inflated, ["y ~ x + g"], **options).checks.status["normality"] == "caution"
+    statuses = sr.defend(inflated, ["y ~ x + g"], **options).checks.status
+    assert statuses["normality"] == "caution"
+    assert statuses["zeros"] in ("caution", "fail")
 
 
 def test_its_likelihood_is_not_ranked_against_a_density(rng):
