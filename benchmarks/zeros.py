@@ -8,6 +8,7 @@ import itertools
 import sys
 import time
 import warnings
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -128,14 +129,18 @@ def study_correct(scale, first):
     show(f"{len(results)} correct models, {results.covered.count()} not rough", means.T[means.any()])
 
 
-def study_planted(scale, first):
-    numbers, rows = range(first, first + round(2 * scale)), []
-    for fault, (make, code, families) in FAULTS.items():
-        for case in itertools.product(families, DESIGNS, numbers):
-            status = make(generator(fault, *case), *case[:2]).checks.status[code]
-            rows.append((f"{fault} ({code})", case[0], status in ("caution", "fail")))
-    results = pd.DataFrame(rows).pivot_table(2, 0, 1, sort=False)
-    show(f"A planted fault is caught, of {3 * len(numbers)} data sets", results)
+def study_planted(scale, first, faults=FAULTS):
+    numbers = range(first, first + round(2 * scale))
+    for fault in faults:
+        make, code, families = FAULTS[fault]
+        for family in families:
+            statuses = []
+            for case in itertools.product([family], DESIGNS, numbers):
+                try:
+                    statuses.append(make(generator(fault, *case), *case[:2]).checks.status[code])
+                except sr.SelreportError:
+                    statuses.append("refused")
+            print(f"{fault} ({code}), {family}: {dict(Counter(statuses))}", flush=True)
 
 
 def study_power(scale, first):
