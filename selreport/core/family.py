@@ -47,7 +47,7 @@ class Family(ABC):
     joint: ClassVar[str | None] = None
 
     @classmethod
-    def for_study(cls, link: Link, options: Options) -> Self:
+    def for_study(cls, link: Link, options: Options) -> "Family":
         """A family with a setting of its own reads it here."""
         return cls(link)
 
@@ -151,6 +151,10 @@ class Family(ABC):
     def mass(self, y: Floats, mean: Floats, precision: Floats, cdf: Floats) -> Floats | float:
         """The chance of exactly `y`, given its `cdf`."""
         return 0.0
+
+    def spread_scores(self, y: Floats, mean: Floats, precision: Floats) -> Floats:
+        """Parameters x rows: the log-likelihood's slopes in those that fit the zeros beside the mean."""
+        return np.empty((0, len(y)))
 
     def dispersion_score(
         self, y: Floats, mean: Floats, precisions: Floats, leverage: Floats

@@ -7,6 +7,7 @@ from selreport.arrays import Floats, Ints, Mask, stream, thinned
 from selreport.core import Family, FittedModel, Response, Sample, Uncertainty, critical
 from selreport.core.predictive import LEVELS, predictive
 from selreport.findings.delta import link_slopes
+from selreport.findings.inflated_spread import held_out_counts
 from selreport.findings.spread import fit_ramps, log_variance
 from selreport.record.intervals import Caveat, Covariance, Intervals, NoSpread, Spread
 from selreport.record.model import BackTransform, ChosenModel
@@ -31,11 +32,7 @@ def describe_intervals(
 ) -> Intervals | None:
     if model.formula.random:
         return None
-    filled = sample.filled(model.predictors)
-    inflated = model.family.joint and model.family.response_kind == "count"
-    spread: Spread | NoSpread = (
-        "zero-inflated" if inflated else _spread(model, chosen, errors, response, held_out, filled)
-    )
+    spread = _spread(model, chosen, errors, response, held_out, sample.filled(model.predictors))
     uneven = isinstance(spread, Spread) and any(ramp.chi_square > CLEARLY for ramp in spread.ramps)
     return Intervals(
         covariance=errors
@@ -148,6 +145,12 @@ def _spread(
     if units.kind == "group" and units.count < FEWEST_GROUPS:
         return "too few groups"
 
+    if model.inflated:
+        counts, shape = held_out_counts(outcome, mean, model.inflated.share[rows])
+        scores, fitted = counts.scores(outcome.y), model.eta - model.offset
+        df = _degrees_of_freedom(scores, outcome.shares, units)
+        cuts, seen = _cuts(scores, outcome.shares, df, 0).tolist(), (fitted.min(), fitted.max())
+        return Spread(shape=shape, dispersion=1, level=0, ramps=[], cuts=cuts, df=df, seen=seen)
     matrix, shares, misses = model.design.matrix(rows), outcome.shares, outcome.y - mean
     variance = family.variance(mean) / outcome.precisions
     dispersion = max(np.average(misses**2 / variance, weights=shares), 1e-200)

@@ -10,7 +10,7 @@ from selreport.record.base import Part
 from selreport.record.packing import unpack
 
 Caveat = Literal["search", "separation", "prior", "variance", "correction"]
-NoSpread = Literal["binary", "classes", "survival", "zero-inflated", "too few rows", "too few groups"]
+NoSpread = Literal["binary", "classes", "survival", "too few rows", "too few groups"]
 
 
 class Covariance(Part):

@@ -95,3 +95,6 @@ class ChosenModel(Part):
     classes: list[str] = Field([])  # in the order in which it gives their probabilities
     random: list[RandomEffects] = Field([])
     unbounded: list[str] = Field([])  # the predictors that have no finite maximum, and got a weak prior
+    lacks: list[Literal["extra zeros", "overdispersion"]] = Field(
+        []
+    )  # its family allows them; the fit has none

@@ -33,7 +33,9 @@ class Chain:
         self.design, self.outcome, self.eta = design, outcome, eta.copy()
         self.columns = {name: columns[name].copy() for name in design.formula.variables}
         self.predictors = {
-            name: ImputedColumn(filler, name, design.formula) for name in self.columns if name in filler.observed
+            name: ImputedColumn(filler, name, design.formula)
+            for name in self.columns
+            if name in filler.observed
         }
         self.incomplete = {name: one for name, one in self.predictors.items() if len(one.gaps)}
         self.matrix, self.basis = design.matrix(), make_basis(design, np.ones(design.n_rows))

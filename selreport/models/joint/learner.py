@@ -17,6 +17,7 @@ from selreport.models.joint.fitted import JointFit
 from selreport.models.joint.likelihood import JointLikelihood
 from selreport.models.joint.newton import maximise, running_terms
 from selreport.models.joint.problem import Problem
+from selreport.models.joint.starts import highest_maximum
 from selreport.models.mixed.reml import restricted
 from selreport.study import Candidate, Model
 
@@ -28,7 +29,7 @@ class JointRegression(Learner):
         self.design, self.likelihood = design, make_likelihood(design, outcome)
         whole = on_all_rows(self.likelihood)
         try:
-            self.maximum = full = maximise(whole)
+            self.maximum = full = highest_maximum(whole)
         except FitError as error:
             raise FitError(f"{error}{self.likelihood.usual_cause}") from None
         etas = whole.etas(full.coordinates[None])
@@ -54,7 +55,9 @@ class JointRegression(Learner):
         if aliased := dict.fromkeys(name for one in components for name in one.basis.aliased):
             known = "earlier columns or the strata" if self.design.formula.strata else "earlier columns"
             yield f"Dropped because {known} already determine them: {listing([*aliased], 8)}."
-        if self.maximum.runaway is not None:
+        explained = self.likelihood.boundaries(whole.etas(self.maximum.limit[None]))
+        yield from explained.values()
+        if self.maximum.runaway is not None and self.maximum.held - explained.keys():
             culprits = listing(running_terms(whole, self.maximum.runaway))
             yield (
                 f"The likelihood has no finite maximum{culprits and f' in {culprits}'}. Coefficients and "
@@ -153,7 +156,7 @@ def predict_beyond(design: Design, outcome: Outcome) -> Floats:
     if failures := [why for _, unlearned in built for why in unlearned.values()]:
         raise FitError(failures[0])
     problem = Problem.of(likelihood, [columns for columns, _ in built], train)
-    maximum = maximise(problem)
+    maximum = highest_maximum(problem)
     if design.random:
         problem, maximum = restricted(problem, maximum)
     return predictions(problem, problem.etas(maximum.coordinates[None]), Resamples(train, ~train))
