@@ -64,7 +64,7 @@ class Comparison:
 
     @property
     def event(self) -> str | None:
-        """The value of a binary response whose probability is modelled."""
+        """The value of a binary response whose probability is modelled; of classes, the one shown first."""
         return self.parts.response.event
 
     @property
@@ -99,15 +99,25 @@ class Comparison:
         table = _estimates(contrasts)
         table.insert(0, "variable", [one.variable for one in contrasts])
         table.insert(1, "contrast", [f"{one.end} vs {one.start}" for one in contrasts])
+        if self.parts.model.classes:
+            table.insert(2, "class", [one.of_class for one in contrasts])
         return table
 
     @cached_property
     def exposure(self) -> pd.DataFrame:
-        """The exposure's first effect under each candidate; NaN under one that lacks it."""
+        """The exposure's first effect under each candidate; NaN under one that lacks it.
+
+        For classes, each candidate has a row for each `class`.
+        """
         if (variable := self.parts.study.options.exposure) is None:
             raise SelreportError("This study has no exposure. Set the option 'exposure', or see .effects.")
-        candidates = self._exposure(variable).estimates[0].candidates
-        return _estimates(list(candidates.values())).set_axis(pd.Index(candidates, name="name"))
+        classes = self.parts.model.classes
+        first = self._exposure(variable).estimates[: len(classes) or 1]
+        names = pd.Index(first[0].candidates, name="name")
+        table = _estimates([one.candidates[name] for name in names for one in first])
+        if classes:
+            table.insert(0, "class", classes * len(names))
+        return table.set_axis(names.repeat(len(first)))
 
     def _effects(self) -> Effects:
         from selreport.findings.effects import describe_effects

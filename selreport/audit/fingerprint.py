@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import thinned
+from selreport.arrays import Floats, Ints, thinned
 from selreport.audit.hashes import column_digest, json_digest, table_digest
 from selreport.core import Sample
 from selreport.data import Column, Columns, Table
@@ -35,6 +35,10 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
     candidates, complete, sealed = summary.validator.candidates, summary.complete, summary.sealed
     table, options = candidates.table, candidates.options
     columns = _digests(complete, options)
+    if summary.results.response.levels:  # only then can a column's being ordered change a result
+        outcome = next(iter(candidates.formulas.values())).response.variables
+        ordered = (name for name in outcome if getattr(complete.columns[name], "ordered", False))
+        columns |= {name: json_digest([columns[name], "ordered"]) for name in ordered}
     compared = [name for run in summary.benchmark_runs for name in run.variables]
     asides = [
         *options.segments,
@@ -96,9 +100,13 @@ def _benchmark_inputs(summary: Summary) -> list[str]:
     runs = (
         run for run in summary.benchmark_runs if run.spec.kind == "estimator" or summary.options.functions
     )
-    sums = [f"{np.nansum(np.abs(run.predicted) * np.arange(run.predicted.shape[1])):.6g}" for run in runs]
+    sums = [f"{np.nansum(np.abs(run.predicted) * _places(run.predicted)):.6g}" for run in runs]
     tested = summary.benchmark_runs and summary.sealed and summary.sealed.table
     return [*sums, whole_digest(tested)] if tested else sums
+
+
+def _places(predicted: Floats) -> Ints:
+    return np.arange(predicted[0].size).reshape(predicted.shape[1:])
 
 
 def _outcomes(table: Table, responses: Sequence[str]) -> str:

@@ -17,11 +17,13 @@ from selreport.findings.gaps import describe_gaps
 from selreport.findings.intervals import describe_intervals
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
 from selreport.findings.limits import absolute_errors, operational_limits
-from selreport.findings.metrics.scores import trade_metrics
+from selreport.findings.metrics.classes import class_metrics
+from selreport.findings.metrics.scores import scored_rows, trade_metrics
 from selreport.findings.paths import describe_paths
 from selreport.findings.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
 from selreport.record.draft import Draft, Finding
 from selreport.record.findings import Performance, Perturbation, Stability
+from selreport.record.metrics import Metrics
 from selreport.record.results import Results
 from selreport.study.options import CheckCode
 from selreport.validation import Shortcuts
@@ -96,9 +98,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         ),
         performance=performance,
         benchmarks=[gap.result(inputs.response, inputs.held_out, model) for gap in inputs.benchmarks],
-        metrics=trade_metrics(
-            summary, leading.model, leading.response, leading.held_out, leading.agreement, leading.test
-        ),
+        metrics=_metrics(summary, inputs),
         checks=checks,
         repair=smallest_repair(summary, inputs, judged),
         statistics=classical_statistics(inputs.completed.model, inputs.sample),
@@ -125,6 +125,13 @@ def _run(inputs: CheckInputs, subject: Subject) -> Findings:
         if applies and (check.only_with is None or getattr(inputs, check.only_with)):
             found[code] = inputs.findings[code] = check.run(inputs)
     return found
+
+
+def _metrics(summary: Summary, inputs: CheckInputs) -> Metrics:
+    each = [(one.model, one.response, one.held_out, one.agreement, one.test) for one in inputs.each_class]
+    if not inputs.levels:
+        return trade_metrics(summary, *each[0])
+    return class_metrics(summary, inputs.model, [scored_rows(summary, *one) for one in each], inputs.test)
 
 
 def _fact(findings: Findings, code: CheckCode, name: str) -> Any:

@@ -52,6 +52,7 @@ class CheckInputs:
         self.place = 0  # of the class that these are for
         self.whole: CheckInputs | None = None  # the inputs for all classes together
         self.classes = 1  # of which this is one: a check of each multiplies its p-values by their number
+        self.levels = self.response.levels
         self.order = bool(self.options.time or self.options.coordinates)
         self.fixed_dispersion = self.model.family.fixed_dispersion
         self.several_trials = not (self.response.is_binary and self.model.family.models_probability)
@@ -70,7 +71,7 @@ class CheckInputs:
         for place, response in enumerate(self.response.each_class() if self.response.levels else ()):
             view = CheckInputs(self.summary, self.index, self.shortcuts)
             view.response, view.findings, view.classes = response, self.findings, len(self.response.levels)
-            view.model, view.held_out = self.model.of_class(place), self.held_out.of_class(place, response)
+            view.model, view.held_out = self.model.of_class(place), self.held_out.of_class(place)
             view.place, view.whole = place, proxy(self)
             views.append(view)
         return views
@@ -125,8 +126,13 @@ class CheckInputs:
 
     @cached_property
     def agreement(self) -> Agreement:
-        own = self.leading
-        return out_of_fold(own.model, own.response, own.held_out)
+        if (own := self.leading) is not self:
+            return own.agreement
+        return out_of_fold(self.model, self.response, self.held_out)
+
+    @property
+    def agreements(self) -> list[Agreement]:
+        return [one.agreement for one in self.each_class]
 
     @cached_property
     def main_effects(self) -> MainEffects:

@@ -56,6 +56,8 @@ def _grid(headings: Sequence[str], rows: Sequence[Sequence[str]], text_columns: 
 def show_comparison(parts: "Summary | Record") -> None:
     response, choice, validation = parts.response, parts.choice, parts.validation
     event = f" = {response.event}" if response.event else ""
+    if response.classes:
+        event = f" ({(' < ' if response.ordered else ', ').join(response.classes)})"
     repeats = f" × {validation.repeats}" if validation.repeats > 1 else ""
     _say(
         f"{response.name}{event}: {counted(parts.data.rows, 'row')}, "

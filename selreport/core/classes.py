@@ -1,7 +1,7 @@
 """A response of three or more classes, with an order or without."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,15 +13,19 @@ from selreport.core.links import LINKS
 from selreport.core.metrics import choose_metric
 from selreport.core.response import Binary, Response, spell
 from selreport.data import Columns
+from selreport.data.words import ABSENT, loose_name
 from selreport.errors import DataError, StudyError, listing
 from selreport.formula import Formula, LeftSide
+from selreport.formula.evaluation import Expression
 
 MOST_CLASSES = 30
+_KEEP_ORDER = ("factor", "ordered", "C")
+_ANSWERS = dict.fromkeys(("y", "true"), "yes") | dict.fromkeys(("n", "false"), "no")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Classes(Response):
-    """`y` is rows x classes, with a 1 in each row. `event` is the class that a report speaks of first."""
+    """`y` is rows x classes, with a 1 in each row. `event` is the class to show where one must do."""
 
     names: tuple[str, ...]
     ordered: bool
@@ -82,13 +86,55 @@ class Classes(Response):
 
 def as_classes(left: LeftSide, columns: Columns) -> pd.Categorical:
     """The left side's values as levels. They are `ordered` if anything but the alphabet gave their order."""
-    values, (part,) = left.evaluate(columns), left.parts
-    if isinstance(values, pd.Categorical):
-        source = columns[left.variables[0]]
-        listed = any(one.calls("cut") or "levels =" in one.key for one in part.walk() if one.kind == "call")
-        kept = not part.calls("relevel") and (source.dtype.kind == "f" or getattr(source, "ordered", False))
-        return pd.Categorical(values.rename_categories(spell), ordered=listed or kept)
-    return pd.Categorical(values, ordered=True).rename_categories(spell)
+    values = pd.Categorical(left.evaluate(columns), ordered=_has_order(left, columns))
+    return values.rename_categories(spell)
+
+
+def _has_order(left: LeftSide, columns: Columns) -> bool:
+    (part,) = left.parts
+    if part.calls("cut") or _lists_levels(part):
+        return True
+    if any(map(part.calls, _KEEP_ORDER)):
+        return _has_order(replace(left, parts=part.args[:1]), columns)
+    if part.kind == "column" and getattr(columns[part.value], "ordered", False):
+        return True
+    values = left.evaluate(columns)
+    if not isinstance(values, pd.Categorical):
+        return True
+    numbers = _as_numbers(values.categories)
+    return not part.calls("relevel") and bool((np.diff(numbers) > 0).all())
+
+
+def _lists_levels(part: Expression) -> bool:
+    """Whether this call itself has `levels`, and not one inside it."""
+    return any(map(part.calls, _KEEP_ORDER)) and "levels =" in part.key.replace(part.args[0].key, "", 1)
+
+
+def _as_numbers(levels: pd.Index) -> Floats:
+    """NaN for a word."""
+    return np.asarray(pd.to_numeric(levels.astype(str), errors="coerce"), dtype=float)
+
+
+def refuse_accidents(name: str, values: pd.Categorical) -> None:
+    """Refuses a column that would become classes only through a stray word or a second spelling."""
+    levels = values.remove_unused_categories().categories.astype(str)
+    meanings = pd.Index([_ANSWERS.get(loose_name(one), loose_name(one)) for one in levels])
+    numeric = np.isfinite(_as_numbers(levels))
+    # Among other words, "none" is the mildest grade.
+    absent = meanings.isin(ABSENT) & ((meanings != "none") | meanings.isin(["yes", "no"]).any())
+    if meanings.has_duplicates:
+        fault = f"both {listing([*map(repr, levels[meanings == meanings[meanings.duplicated()][0]])])}"
+        way_out = "Spell them alike"
+    elif absent.any():
+        fault, way_out = f"{levels[absent][0]!r}", f"If that is a gap, set missing = {levels[absent][0]!r}"
+    elif numeric.any() and not numeric.all():
+        fault, way_out = f"{levels[~numeric][0]!r} among numbers", "Correct it, or list it in 'missing'"
+    else:
+        return
+    raise DataError(
+        f"The response {name} holds {fault}, which would make {len(levels):,} classes. {way_out}. "
+        "If all are meant as classes, set family = 'multinomial'."
+    )
 
 
 def asks_for_order(left: LeftSide, columns: Columns) -> bool:
@@ -103,13 +149,14 @@ def read_classes(lefts: Mapping[LeftSide, bool], columns: Columns) -> tuple[Left
     found = {left: as_classes(left, columns).remove_unused_categories() for left in lefts}
     for left, values in found.items():
         if lefts[left] and not values.ordered:
-            name, shown = left.variables[0], ", ".join(f'"{level}"' for level in values.categories[:6])
+            name, levels = left.variables[0], values.categories[:MOST_CLASSES]
+            shown = ", ".join(f'"{level}"' for level in levels)
             raise StudyError(
                 f"The values of {name} have no declared order, and the alphabet's would be a guess. List "
-                f"them from low to high, as in ordered({name}, levels = c({shown})); or use family = "
-                "'multinomial'."
+                f"them in ordered({name}, levels = c({shown})), rearranged from low to high; or use family "
+                "= 'multinomial'."
             )
-    first = max(lefts, key=lambda left: (lefts[left], found[left].ordered))
+    first = max(lefts, key=lambda left: (lefts[left], asks_for_order(left, columns)))
     values = found[first]
     for left, other in found.items():
         codes = [one.codes if lefts[left] else pd.factorize(one)[0] for one in (values, other)]
@@ -129,4 +176,6 @@ def read_classes(lefts: Mapping[LeftSide, bool], columns: Columns) -> tuple[Left
             f"The response {name} has only {listing(values.categories)} in the rows used. For two classes, "
             "use family = 'binomial'."
         )
-    return first, values
+    # Numbers, or levels listed to choose the reference, have an order that nobody may have meant.
+    meant = any(needed or asks_for_order(left, columns) for left, needed in lefts.items())
+    return first, values if meant else values.as_unordered()

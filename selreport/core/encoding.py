@@ -1,12 +1,13 @@
 """From the formulas' left sides to one response: encoded as numbers, and checked against each family."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints
-from selreport.core.classes import Classes, asks_for_order, read_classes
+from selreport.core.classes import Classes, asks_for_order, read_classes, refuse_accidents
 from selreport.core.family import Family, family_class, make_family
 from selreport.core.metrics import choose_metric
 from selreport.core.response import UNTRANSFORMED, Binary, Count, Proportion, Response, spell
@@ -20,9 +21,13 @@ from selreport.study.options import FAMILY_OPTIONS, FamilyName
 
 
 def make_response(
-    candidates: Mapping[str, Candidate], formulas: Mapping[str, Formula], sample: Sample, options: Options
+    candidates: Mapping[str, Candidate],
+    formulas: Mapping[str, Formula],
+    sample: Sample,
+    options: Options,
+    labelled: Collection[str] = (),
 ) -> tuple[Response, dict[str, Family]]:
-    """The response, and each candidate's family."""
+    """The response, and each candidate's family. The `labelled` columns' levels follow their codes."""
     lefts = list({formula.response.text: formula.response for formula in formulas.values()}.values())
     if len({left.variables for left in lefts}) > 1:
         raise StudyError(
@@ -45,6 +50,14 @@ def make_response(
             f"The candidates' families ({names}) predict different things, so their errors cannot be "
             "compared. Set 'family', or run a study for each."
         )
+    for name, family in families.items():
+        (part, *_), stated = formulas[name].response.parts, candidates[name].family or options.family
+        if family.proportional_odds:
+            coded = (one for one in part.variables if one in labelled)
+            in_order = {one: pd.Categorical(sample.columns[one], ordered=True) for one in coded}
+            sample = replace(sample, columns=sample.columns | in_order)
+        elif family.response_kind == "classes" and part.kind == "column" and not stated:
+            refuse_accidents(part.value, pd.Categorical(sample.columns[part.value]))
     read = _classes if kinds == {"classes"} else _survival if kinds == {"survival"} else _numbers
     response = read({name: formulas[name].response for name in families}, families, sample, options)
     return response, families
@@ -93,7 +106,7 @@ def _classes(
         raise StudyError(
             f"{paired[0]} is no column of classes. Give one row for each class, and its count as 'frequency'."
         )
-    in_order = {lefts[name] for name, family in families.items() if family.name == "ordinal"}
+    in_order = {lefts[name] for name, family in families.items() if family.proportional_odds}
     left, values = read_classes({left: left in in_order for left in lefts.values()}, sample.columns)
     name = left.variables[0] if len(left.variables) == 1 else left.text
     if (undefined := values.codes < 0).any():

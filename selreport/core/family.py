@@ -41,6 +41,7 @@ class Family(ABC):
     extra_parameters: ClassVar[int] = 1  # sigma, dispersion or shape, which count in k
     overdispersed_form: ClassVar[FamilyName | None] = None
     default_loss: ClassVar[LossName] = "deviance"
+    proportional_odds: ClassVar[bool] = False  # one slope serves every cut-point between ordered classes
     inflated_form: ClassVar[FamilyName | None] = None  # what a bar in the formula makes of it
     # The folder under `models` with its likelihood, if that takes more than one linear predictor and a shape.
     # The row-wise methods below then speak only of the mean that it predicts.

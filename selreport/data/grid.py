@@ -29,6 +29,7 @@ class Grid:
     floats: dict[int, Floats] = field(default_factory=dict)  # a wide frame's numbers, ready for use
     reading: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    labelled: frozenset[str] = frozenset()  # columns of labels, in the order of their numeric codes
     advice: str = ""  # added to the refusal of an unknown column: what else might explain it
 
 

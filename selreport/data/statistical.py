@@ -60,6 +60,7 @@ def read_statistical(path: Path, format: str, reading: ReadingOptions) -> Grid:
     frame = frame.replace("", None)  # these programs have no other missing text
 
     program, notes, as_numbers = format.split()[0], [], set(map(loose_name, reading.numbers))
+    coded = set()
     stated = [*reading.missing, *numbers.among_words(reading.missing, reading.decimal or ".")]
     for name, display in about.original_variable_types.items():
         labels = about.variable_value_labels.get(name, {})
@@ -80,12 +81,16 @@ def read_statistical(path: Path, format: str, reading: ReadingOptions) -> Grid:
         labelled = [code for code in codes if code in labels]
         if len(labelled) == len(codes):
             frame[name] = _categories(frame[name], codes, labels)
+            if about.readstat_variable_types[name] != "string":
+                coded.add(name)
         elif labelled:
             notes.append(
                 f"Column {name!r} was read by its codes, because only some have a label, "
                 f"such as {labelled[-1]} for {quoted(labels[labelled[-1]])}."
             )
-    return replace(frame_grid(frame, format, pd.RangeIndex(1, len(frame) + 1)), notes=notes)
+    return replace(
+        frame_grid(frame, format, pd.RangeIndex(1, len(frame) + 1)), notes=notes, labelled=frozenset(coded)
+    )
 
 
 def _categories(column: pd.Series, codes: list[Any], labels: dict[Any, str]) -> pd.Categorical:

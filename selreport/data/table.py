@@ -108,6 +108,11 @@ class Table:
             date_orders=dict(sorted(self._date_orders.items())),
         )
 
+    @property
+    def labelled(self) -> set[str]:
+        """The columns whose levels are labels in the order of their numeric codes."""
+        return set(self._grid.labelled) - self._numbers
+
     def open_new_rows(self, data: object) -> "Table":
         """More rows of the same kind, such as a test set."""
         return open_table(data, self.reading, self.source)

@@ -14,6 +14,8 @@ from selreport.errors import FitError
 from selreport.models.glm.newton import maximise
 from selreport.validation import HeldOut, Units
 
+FLAT = 0.3  # the SD of a class's log odds below which even a wrong slope would change little
+
 
 class Totals(NamedTuple):
     """Totals by segment. For a probability they count the outcome that is rarer there."""
@@ -77,6 +79,11 @@ class Agreement:
         per_error = influence * family.link.slope(fit.eta) / family.variance(mean)
         variance = self.variance * family.variance(mean) / family.variance(inside)
         return float(slope), np.sqrt(max(seen, self.dispersion * per_error**2 @ variance)), by_row
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether these probabilities hardly vary, as those of a middle class may in a sound model."""
+        return bool(scipy.special.logit(self.predicted.clip(1e-12, 1 - 1e-12)).std() < FLAT)
 
     def totals(self, segments: Ints) -> Totals:
         observed, expected, whole = (sums_by(segments, self.weights * x) for x in (self.y, self.predicted, 1))

@@ -19,6 +19,9 @@ def benchmark_gaps(
     if test is None:
         return gaps
     y, weights, own = test.agreement.y, test.agreement.weights, test.agreement.predicted[None]
+    if response.levels:
+        y = np.column_stack([one.y for one in test.agreements])
+        own = np.column_stack([one.predicted for one in test.agreements])[None]
     units, one_fold = make_units(test.sealed.sample), np.zeros(len(y), dtype=np.intp)
     predictions = (predict_sealed(run, validator, test.sealed, y)[None] for run in runs)
     return [

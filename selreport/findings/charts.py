@@ -50,7 +50,7 @@ def chart_points(
     shown, bins = _shown(np.abs(values)), _bins(fitted)
     means = _binned(fitted, values, shares, bins, residual_units, binary)
     spread = np.sqrt(np.bincount(bins, shares * values**2) / np.bincount(bins, shares))
-    has_pairs = response.is_probability and not results.splits.single_rows
+    has_pairs = response.is_probability and not (results.splits.single_rows or model.outcome.levels)
     return Charts(
         fold_losses=_fold_losses(results, shortlist[:8]),
         residual_name=name,

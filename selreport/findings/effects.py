@@ -1,7 +1,7 @@
 """What each variable does to the predicted mean, through its splines, transforms and interactions."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -21,12 +21,12 @@ from selreport.formula.binning import OTHER
 from selreport.formula.gaps import GAP
 from selreport.formula.values import State
 from selreport.numbers import span
-from selreport.record.effects import Curve, Effect, Effects, EffectSize, Subgroup
+from selreport.record.effects import ClassCurve, Curve, Effect, Effects, EffectSize, Subgroup
 from selreport.record.model import Ratio
 from selreport.validation import Validator
 
 MOST_VARIABLES = 200
-MOST_CURVES = 24
+MOST_CURVES, MOST_CLASS_CURVES = 24, 4  # the latter in one chart
 CURVE_POINTS, CURVE_ROWS = 30, 1_000
 MOST_CELLS = 200_000_000  # of all the matrices that one pass over the scenarios reads
 SHUFFLED_ROWS = 5_000  # fewer rows are shuffled several times
@@ -68,12 +68,15 @@ class Contrasts:
         return (name, 1) if (name := family.ratios.get(family.link.name)) else None
 
     def of(self, name: str, averages: list[Average] | None = None) -> Iterator[Effect]:
-        (_, labels), (start, *ends) = self.values[name], averages or self.averages[name]
+        (_, labels), levels = self.values[name], self.model.outcome.levels
         numeric = not _has_levels(self.model, name, self.validator.sample.values(name))
-        for label, end in zip(labels[1:], ends, strict=True):
+        for turn, place, start, end in comparisons(averages or self.averages[name]):
+            label = labels[turn]
             change = original = ratio = None
             if np.isfinite(end.mean[0] - start.mean[0]) and self._is_determined((end.eta - start.eta)[1:]):
                 change, ratio = self.estimate(name, end.mean - start.mean), self._ratio(name, start, end)
+                if levels and not (place or self.model.family.proportional_odds):
+                    ratio = None  # the others' odds are against this class
                 if self.scenarios.transformed and np.isfinite(end.original[0] - start.original[0]):
                     original = self.estimate(name, end.original - start.original)
             yield Effect(
@@ -86,6 +89,7 @@ class Contrasts:
                 ratio=ratio,
                 means=(start.original[0], end.original[0]) if change else None,
                 varies=name in self.scenarios.interacting,
+                of_class=levels[place] if levels else None,
             )
 
     def estimate(self, name: str, with_gradient: Floats) -> EffectSize:
@@ -123,6 +127,14 @@ class Contrasts:
     def _is_determined(self, change: Floats) -> bool:
         """Whether a change of the columns keeps them as they were related in the rows fitted."""
         return bool((np.abs(self._aliases @ change[: len(self.model.design.columns)]) < 1e-7).all())
+
+
+def comparisons(averages: list[Average]) -> Iterator[tuple[int, int, Average, Average]]:
+    """Each later value against the first, class by class: the value's place, the class's, and the two."""
+    starts = averages[0].each_class()
+    for turn, ends in enumerate(averages[1:], start=1):
+        for place, (start, end) in enumerate(zip(starts, ends.each_class(), strict=True)):
+            yield turn, place, start, end
 
 
 def describe_effects(model: FittedModel, validator: Validator, errors: Uncertainty | None) -> Effects | None:
@@ -314,11 +326,24 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
     for name, averages in found.items():
         x = np.asarray(grids[name])
         x = 1970 + x.astype("datetime64[s]").astype(float) / 31_556_952 if x.dtype.kind == "M" else x
-        eta, means = np.array([(one.eta[0], one.original[0]) for one in averages]).T
-        bend = np.abs(eta - np.interp(x, x[[0, -1]], eta[[0, -1]])).max()
-        if np.isfinite(means).all() and np.ptp(eta) > 0 and (name in leading or bend > 1e-6 * np.ptp(eta)):
-            points = [contrasts.estimate(name, one.original) for one in averages]
-            ends = np.array([(one.low, one.high) for one in points if one.low is not None]).reshape(-1, 2)
-            low, high = ends.clip(*model.family.mean_range).T.tolist()
-            curves.append(Curve(variable=name, x=x.tolist(), y=means.tolist(), low=low, high=high))
+        by_class = list(zip(*(one.each_class() for one in averages), strict=True))
+        eta, means = np.array([[(one.eta[0], one.original[0]) for one in own] for own in by_class]).T
+        bend = max(np.abs(one - np.interp(x, x[[0, -1]], one[[0, -1]])).max() for one in eta.T)
+        reach = np.ptp(eta, axis=0).max()
+        if np.isfinite(means).all() and reach > 0 and (name in leading or bend > 1e-6 * reach):
+            moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:MOST_CLASS_CURVES])
+            classes = [
+                ClassCurve(name=levels[place], **_band(contrasts, name, by_class[place]))
+                for place in moving
+                if (levels := model.outcome.levels)
+            ]
+            band = _band(contrasts, name, by_class[validator.response.leading])
+            curves.append(Curve(variable=name, x=x.tolist(), classes=classes, **band))
     return curves
+
+
+def _band(contrasts: Contrasts, name: str, averages: Sequence[Average]) -> dict[str, list[float]]:
+    points = [contrasts.estimate(name, one.original) for one in averages]
+    ends = np.array([(one.low, one.high) for one in points if one.low is not None]).reshape(-1, 2)
+    low, high = ends.clip(*contrasts.model.family.mean_range).T.tolist()
+    return {"y": [one.estimate for one in points], "low": low, "high": high}

@@ -8,7 +8,7 @@ import numpy as np
 from selreport.arrays import finite, sums_by
 from selreport.core import FittedModel
 from selreport.errors import SelreportError, StudyError
-from selreport.findings.effects import Contrasts, compared_values
+from selreport.findings.effects import Contrasts, compared_values, comparisons
 from selreport.record.effects import Effect, Exposure, ExposureEstimate
 from selreport.validation import CVResults, Validator
 from selreport.validation.choice import path_picks
@@ -40,13 +40,16 @@ def describe_exposure(
 ) -> Exposure:
     """Every candidate compares the defended model's values, with its kind of standard error."""
     own = _own_contrasts(variable, results.model(index), validator, robust)
-    count = len(own.values[variable][1]) - 1
+    count = (len(own.values[variable][1]) - 1) * max(1, len(own.model.outcome.levels))
 
     def under(model: FittedModel) -> list[Effect | None]:
         if model.coefficients is not None and variable in model.predictors:
             with suppress(SelreportError):  # as a factor, it has no level at a quartile between two values
                 errors = validator.uncertainty(model, robust=robust)
-                return list(Contrasts(model, validator, errors, own.values).of(variable))
+                found = Contrasts(model, validator, errors, own.values).of(variable)
+                # An ordinal model's odds ratio and a multinomial's are not of the same odds.
+                alike = model.family.proportional_odds == own.model.family.proportional_odds
+                return [one if alike else one.model_copy(update={"ratio": None}) for one in found]
         return [None] * count
 
     # One strength stands for a whole penalty.
@@ -88,8 +91,7 @@ def _own_contrasts(variable: str, model: FittedModel, validator: Validator, robu
 def _largest_shifts(own: Contrasts, variable: str) -> Iterator[tuple[float | None, str | None]]:
     """Each comparison's largest change from leaving out a row or group, by one Newton step for each row."""
     residuals, errors, sample = own.model.residuals, own.errors, own.validator.sample
-    start, *ends = own.averages[variable]
-    for end in ends:
+    for _, _, start, end in comparisons(own.averages[variable]):
         if residuals is None or errors is None:
             yield None, None
             continue

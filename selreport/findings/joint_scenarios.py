@@ -20,18 +20,15 @@ Built = list[tuple[Floats, Floats]]  # each predictor's columns, and its values
 
 
 class JointScenarios(Scenarios):
-    """Of a model of classes, the averages are those of one class's probability."""
+    """Of a model of classes, the averages have a row for each class's probability."""
 
-    def __init__(
-        self, model: FittedModel, validator: Validator, most_rows: int = MOST_ROWS, place: int | None = None
-    ) -> None:
+    def __init__(self, model: FittedModel, validator: Validator, most_rows: int = MOST_ROWS) -> None:
         self.model, self.coefficients = model, np.nan_to_num(np.asarray(model.coefficients))
         self.functions, self.transformed = validator.candidates.options.functions, False
         self.rows = averaged_rows(len(validator.sample), most_rows)
         self.columns = {name: validator.sample.columns[name] for name in model.formula.variables}
         self.weights = model.outcome.shares[self.rows] / model.outcome.shares[self.rows].sum()
         self.fitted, self.predictors = model.step.fitted[self.rows], model.linear_predictors
-        self.place = validator.response.leading if place is None else place
         terms = model.design.terms if model.formula.strata else model.design.all_terms
         self.interacting = {name for term in terms if term.variables[1:] for name in term.variables}
         self.without_ratio = {name for factor in model.formula.strata for name in factor.variables}
@@ -58,18 +55,16 @@ class JointScenarios(Scenarios):
 
         def average(value: Floats, slopes: list[Floats]) -> Floats:
             parts = (
-                (self.weights * slope) @ matrix for slope, (matrix, _) in zip(slopes, built, strict=True)
+                (self.weights * slope.T) @ matrix for slope, (matrix, _) in zip(slopes, built, strict=True)
             )
-            return np.hstack([self.weights @ value, *parts])
+            return np.hstack([(self.weights @ value)[..., None], *parts])
 
-        def own(values: Floats) -> Floats:
-            return values[:, self.place] if values.ndim == 2 else values
-
-        slopes = [own(up - down) / (2 * _NUDGE) for up, down in zip(ups, downs, strict=True)]
-        mean = average(own(family.combine(etas)), slopes)
+        slopes = [(up - down) / (2 * _NUDGE) for up, down in zip(ups, downs, strict=True)]
+        mean = average(family.combine(etas), slopes)
         if self._absorbed & held.keys() or not all(map(self._keeps_relations, self.predictors, built)):
-            mean[0] = np.nan
-        return Average(average(*family.ratio_scale(etas, self.place)), mean, mean)
+            mean[..., 0] = np.nan
+        scales = [average(*family.ratio_scale(etas, place)) for place in range(len(np.atleast_2d(mean)))]
+        return Average(np.reshape(scales, mean.shape), mean, mean)
 
     def shuffled(self, name: str, order: Ints) -> Floats:
         built = self._predictors({name: self.columns[name][self.rows[order]]})

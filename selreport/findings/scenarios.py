@@ -32,6 +32,10 @@ class Average(NamedTuple):
     mean: Floats  # as `predict` gives it
     original: Floats  # in the outcome's own units, even if every candidate models a log or root of it
 
+    def each_class(self) -> list["Average"]:
+        """Of a model of classes, every field has a first axis for them."""
+        return [self] if self.mean.ndim == 1 else [Average(*one) for one in zip(*self, strict=True)]
+
 
 class Scenarios:
     def __init__(

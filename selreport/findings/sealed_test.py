@@ -62,6 +62,11 @@ def score_sealed(
     joined = Validator.on(validator.candidates, join(validator.sample, sealed.sample), validator.workers)
     response, designs, test = joined.response, joined.designs, np.arange(len(joined.sample)) >= fitted_rows
     study = results.response
+    if study.levels and (unseen := [one for one in response.levels if one not in study.levels]):
+        raise DataError(
+            f"In the test set {response.name} is {listing([*map(repr, unseen)])}, which no fitted row is, so "
+            "the model cannot predict it. Spell the classes alike, merge them, or leave those rows out."
+        )
     if (response.kind, response.levels or response.event) != (study.kind, study.levels or study.event):
         raise DataError(
             f"The test set holds values of {response.name} of another kind than the data. Check both tables."
@@ -122,6 +127,8 @@ def score_sealed(
         new_levels=new_levels,
         new_level_rows=new_rows,
     )
+    if study.levels:  # the metrics give these for every class
+        result = result.model_copy(update=dict.fromkeys(("observed", "predicted", "slope")))
     table = response.table(np.flatnonzero(test), predicted[0])
     return TestScores(
         result, sealed, UnitLosses.of(losses, weights, units), agreement, spread, table, agreements

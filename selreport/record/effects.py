@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from selreport.record.base import Part
 from selreport.record.model import Ratio
 
@@ -27,6 +29,9 @@ class Effect(Part):
     ratio: EffectSize | None  # its standard error is that of its log
     means: tuple[float, float] | None  # at the start and at the end, in the outcome's own units
     varies: bool  # with other variables, through an interaction
+    # The class whose probability changes. Its ratio is an ordinal model's common odds ratio, or else that
+    # of its odds against the first class.
+    of_class: str | None = None
 
 
 class Subgroup(Part):
@@ -37,6 +42,13 @@ class Subgroup(Part):
     effect: Effect
 
 
+class ClassCurve(Part):
+    name: str
+    y: list[float]
+    low: list[float]
+    high: list[float]
+
+
 class Curve(Part):
     """The outcome's predicted mean, averaged over the rows, along one variable. Dates are given in years."""
 
@@ -45,6 +57,7 @@ class Curve(Part):
     y: list[float]
     low: list[float]  # empty for a penalised model
     high: list[float]
+    classes: list[ClassCurve] = Field([])  # those that move most; `y` is then that of the response's `event`
 
 
 class TermTest(Part):
@@ -82,4 +95,6 @@ class ExposureEstimate(Part):
 class Exposure(Part):
     variable: str
     adjusted: dict[str, list[str]]  # each candidate's other variables
-    estimates: list[ExposureEstimate]  # one for each level but the reference, or one for a quantity
+    estimates: list[
+        ExposureEstimate
+    ]  # one for each level but the reference, or one for a quantity; each by class

@@ -159,6 +159,7 @@ class Segment(Part):
     ratio: float  # its error over the error that the model itself leads one to expect there
     bias: float  # the mean of observed minus predicted
     weak: bool
+    of_class: str | None = None  # the class whose probability `ratio` and `bias` are about
 
 
 class Monitoring(Part):

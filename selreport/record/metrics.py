@@ -2,10 +2,12 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from selreport.record.base import Part
 from selreport.record.charts import Points
 
-MetricsKind = Literal["probability", "amount", "continuous"]
+MetricsKind = Literal["probability", "amount", "continuous", "classes"]
 
 
 class Measure(Part):
@@ -42,6 +44,14 @@ class Confusion(Part):
     true_negative: float
 
 
+class ClassScores(Part):
+    """One class against the rest. Its measures are among the others, as in `auc(NAME)`."""
+
+    name: str
+    called: list[float]  # its line of the confusion matrix: its rows, by their likeliest class
+    grades: list[Cell]
+
+
 class MetricScores(Part):
     """Of one set of rows that the model was not fitted to."""
 
@@ -54,6 +64,7 @@ class MetricScores(Part):
     segments: dict[str, list[SegmentMetrics]]
     confusion: Confusion | None
     net_benefit: Points | None  # against the threshold
+    classes: list[ClassScores] = Field([])
 
 
 class Threshold(Part):

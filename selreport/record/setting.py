@@ -51,6 +51,7 @@ class ResponseSummary(Part):
     classes: dict[str, float] = Field(
         {}
     )  # each one's share, in their order; `event` is the one reported first
+    ordered: bool = False  # those classes run from low to high
     horizon: float | None = None  # of a survival study, whose `mean` is Kaplan and Meier's risk by then
 
 

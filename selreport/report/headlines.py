@@ -7,6 +7,7 @@ from typing import Any
 from selreport.numbers import decimals
 from selreport.record.effects import Effect, Effects, EffectSize, ExposureEstimate
 from selreport.record.results import Results
+from selreport.report.classes import class_case, leading_effects
 
 MOST_HEADLINES = 3
 MOST_TABLE_ROWS, MOST_LEVELS = 30, 6
@@ -19,7 +20,7 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
     # A rate over an offset has no natural unit per row, and a log response is meant in percent.
     in_percent = effects.of_log or (effects.ratio == "rate ratio" and bool(results.model.blueprint.offsets))
     by_variable: dict[str, list[Effect]] = {name: [] for name in effects.importance}
-    for contrast in effects.contrasts:
+    for contrast in leading_effects(results, effects.contrasts, _clarity):
         by_variable[contrast.variable].append(contrast)
     if exposure := results.exposure:
         # Every candidate's estimate must be in one unit.
@@ -29,11 +30,12 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
         by_variable = {exposure.variable: by_variable.get(exposure.variable, [])}
     probability = results.response.kind in ("binary", "proportion", "classes", "survival")
     unit = "percent" if in_percent else "points" if probability else "outcome"
-    case = partial(_case, effects=effects, unit=unit)
+    case = partial(_case, results=results, effects=effects, unit=unit)
 
     clearest = {name: sorted(own, key=lambda one: -_clarity(one)) for name, own in by_variable.items() if own}
     levels = len(effects.contrasts) if exposure else MOST_LEVELS
     table = [one for name, own in clearest.items() for one in by_variable[name] if one in own[:levels]]
+    rows = MOST_TABLE_ROWS // (2 if results.response.classes else 1)  # each then takes several lines
     unproven = _unproven(results.model.weighed, effects)
     leading = (own[0] for name, own in clearest.items() if name not in unproven)
     headlines = [one for one in leading if one.change][:MOST_HEADLINES]
@@ -43,7 +45,7 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
         "unit": unit,
         "with_ratio": bool(effects.ratio) and not (effects.of_log and in_percent),
         "headlines": list(map(case, headlines)),
-        "table": list(map(case, table[:MOST_TABLE_ROWS])),
+        "table": list(map(case, table[:rows])),
         "complete_case": [(case(one), case(alone[id(one)])) for one in table[:MOST_COMPARED] if alone],
         "contrasts": sum(map(len, by_variable.values())),
         "tests": [dict(test) for test in effects.tests if by_variable.keys() & test.variables],
@@ -52,9 +54,9 @@ def effect_cases(results: Results) -> dict[str, Any] | None:
     if exposure is None:
         return says
     estimates = [_estimate(one, results.selected, case) for one in exposure.estimates]
-    ranked = sorted(
-        range(len(estimates)), key=lambda n: -_clarity(exposure.estimates[n].candidates[results.selected])
-    )
+    own = [one.candidates[results.selected] for one in exposure.estimates]
+    stated = leading_effects(results, [one for one in own if one], _clarity)
+    ranked = sorted(map(own.index, stated), key=lambda place: -_clarity(own[place])) or [0]
     return says | {
         "headlines": [estimates[place]["own"] for place in sorted(ranked[:MOST_HEADLINES])],
         "estimates": estimates,
@@ -89,21 +91,24 @@ def _shift(shift: float | None, effect: Effect | None, case: dict[str, Any] | No
     return float(abs(shift) * (high - low) / ((effect.change.high or 0) - (effect.change.low or 0)))
 
 
-def _case(contrast: Effect, effects: Effects, unit: str) -> dict[str, Any]:
+def _case(contrast: Effect, results: Results, effects: Effects, unit: str) -> dict[str, Any]:
     """`range` spans the subgroups' effects, if any lies outside the interval of their average."""
     case, within = _shown(contrast, unit), (one for one in effects.subgroups if _alike(one.effect, contrast))
     subgroups = [_shown(one.effect, unit) | {"by": one.by, "at": one.at} for one in within]
     sizes = [one["shown"][0] for one in subgroups if one["shown"]]
     apart = case["bounded"] and any(not case["shown"][1] <= size <= case["shown"][2] for size in sizes)
+    if contrast.of_class is not None:
+        case |= class_case(results, effects, contrast, partial(_shown, unit=unit))
+    alike = contrast.variable, contrast.of_class
     return case | {
-        "levels": 1 + sum(one.variable == contrast.variable for one in effects.contrasts),
+        "levels": 1 + sum((one.variable, one.of_class) == alike for one in effects.contrasts),
         "subgroups": subgroups,
         "range": (min(sizes), max(sizes)) if apart and len(sizes) > 1 else None,
     }
 
 
 def _alike(one: Effect, other: Effect) -> bool:
-    return (one.variable, one.end) == (other.variable, other.end)
+    return (one.variable, one.end, one.of_class) == (other.variable, other.end, other.of_class)
 
 
 def _shown(contrast: Effect, unit: str) -> dict[str, Any]:

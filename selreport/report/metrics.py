@@ -6,13 +6,24 @@ from selreport.numbers import UNDEFINED, decimals, fixed, sig
 from selreport.record.metrics import Cell, Measure, Metrics, MetricScores, SegmentMetrics
 from selreport.record.results import Results
 
-_SHARES = ("sensitivity", "specificity", "ppv", "npv", "accuracy")
+_SHARES = (
+    "sensitivity",
+    "specificity",
+    "ppv",
+    "npv",
+    "accuracy",
+    "commonest_accuracy",
+    "accuracy_gain",
+    "balanced_accuracy",
+)
 _PERCENTS = ("median_percent_error", "mean_percent_error")
-_PLACES = dict.fromkeys(("auc", "gini", "ks", "r_squared"), 3) | dict.fromkeys(
+_PLACES = dict.fromkeys(("auc", "gini", "ks", "r_squared", "concordance"), 3) | dict.fromkeys(
     ("lift", "observed_expected", "calibration_slope", "calibration_intercept"), 2
 )
 _SAME_AS_LOSS = {"mse": "rmse", "mae": "mae", "brier": "brier", "error_rate": "accuracy"}
+_BY_CLASS = ("auc", "sensitivity", "observed_expected", "calibration_slope")
 _BY_SEGMENT = {
+    "classes": ("accuracy", "balanced_accuracy", "brier", "concordance"),
     "probability": ("auc", "observed_expected", "sensitivity", "specificity"),
     "amount": ("observed_expected", "lift", "mae"),
     "continuous": ("r_squared", "mae", "bias", "median_percent_error"),
@@ -24,8 +35,9 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
         return None
     sets = [scores for scores in (metrics.held_out, metrics.test) if scores]
     # The study's own loss is in the section on performance, corrected for the choice.
-    names = dict.fromkeys(name for scores in sets for name in scores.measures)
-    names.pop(_SAME_AS_LOSS.get(results.response.loss, ""), None)
+    names = dict.fromkeys(name for scores in sets for name in scores.measures if "(" not in name)
+    if metrics.kind != "classes":
+        names.pop(_SAME_AS_LOSS.get(results.response.loss, ""), None)
     leading = leading_scores(metrics)
     level = {name: cells for name, cells in leading.factors.items() if is_level(cells)}
     ratios = [cell.ratio.estimate for cells in level.values() for cell in cells if cell.ratio]
@@ -36,6 +48,8 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
         "ranks": _exceeds(leading.measures.get("lift"), 1),
         "explains": _exceeds(leading.measures.get("r_squared"), 0),
         "grades": [_grade(cell) for cell in leading.grades] if metrics.kind == "probability" else [],
+        "by_class": _by_class(leading),
+        "beats_commonest": _exceeds(leading.measures.get("accuracy_gain"), 0),
         "level_factors": list(level),
         "level_range": " to ".join(dict.fromkeys(fixed(end(ratios), 2) for end in (min, max) if ratios)),
         "segments": [
@@ -63,7 +77,7 @@ def _shown(name: str, measure: Measure | None, *, gap: bool = False) -> dict[str
     if measure is None:
         return {"value": UNDEFINED, "range": ""}
     factor = 100 if name in (*_SHARES, "rate", "net_benefit") else 1
-    mark = "%" if name in (*_SHARES, *_PERCENTS, "rate") and not gap else ""
+    mark = "%" if name in (*_SHARES, *_PERCENTS, "rate") and not (gap or name == "accuracy_gain") else ""
     value, *ends = (factor * one for one in (measure.estimate, measure.low, measure.high) if one is not None)
     size = max(map(abs, (value, *ends))) if name == "bias" or gap or not value else abs(value)
     if name in _PLACES:
@@ -103,6 +117,18 @@ def _grade(cell: Cell) -> dict[str, Any]:
         "observed": _shown("rate", cell.observed)["value"],
         "ratio": _shown("observed_expected", cell.ratio),
         "apart": _excludes(cell.ratio, 1),
+    }
+
+
+def _by_class(scores: MetricScores) -> dict[str, Any]:
+    classes, measures = scores.classes, scores.measures
+    names = [name for name in _BY_CLASS if any(f"{name}({one.name})" in measures for one in classes)]
+    return {
+        "names": names,
+        "lines": [[_shown(name, measures.get(f"{name}({one.name})")) for name in names] for one in classes],
+        "never": [
+            one.name for place, one in enumerate(classes) if not any(own.called[place] for own in classes)
+        ],
     }
 
 

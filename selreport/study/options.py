@@ -44,6 +44,7 @@ CheckCode = Literal[
     "unequal-variance",
     "dispersion",
     "zeros",
+    "proportional-odds",
     "calibration",
     "autocorrelation",
     "influence",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, finite, sums_by
+from selreport.arrays import Floats, Ints, Mask, finite, sums_by
 from selreport.core import FittedModel, Response, critical, one_sided
 from selreport.core.metrics import BRIER, auc_within
 from selreport.record.benchmarks import BenchmarkResult, PairedError
@@ -37,7 +37,7 @@ def pair(
 
     The interval is for the log of the ratio, in which one wild row cannot make a disaster look like a tie.
     """
-    if (units := units.take(rows := ~np.isnan(other[0]))).count < 2:
+    if (units := units.take(rows := _known(other))).count < 2:
         return None
     y, weights, own, other, metric = y[rows], weights[rows], own[:, rows], other[:, rows], response.metric
     by_row = np.array([metric.of(y, one).mean(axis=0) for one in (own, other)])
@@ -62,10 +62,15 @@ def pair(
         versus_selected="better" if high < 1 else "worse" if low > 1 else "indistinguishable",
         auc=auc,
         model_auc=model_auc,
-        observed=np.average(y, weights=weights),
-        predicted=np.average(other.mean(axis=0), weights=weights),
+        observed=np.ravel(np.average(y, 0, weights))[response.leading],
+        predicted=np.ravel(np.average(other.mean(axis=0), 0, weights))[response.leading],
     )
     return Pairing(error, log_ratio, se, units.count - 1)
+
+
+def _known(predicted: Floats) -> Mask:
+    """The rows that have a prediction."""
+    return ~np.isnan(np.atleast_3d(predicted)[0, :, 0])
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ class BenchmarkGap:
 
     def result(self, response: Response, held_out: HeldOut, model: FittedModel) -> BenchmarkResult:
         run, formula = self.run, self.run.formula
-        rows = ~np.isnan(run.predicted[0])
+        rows = _known(run.predicted)
         y, weights, predicted = response.y[rows], response.weights[rows], run.predicted[:, rows]
         by_fold = np.concatenate(
             [

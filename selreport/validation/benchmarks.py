@@ -39,7 +39,7 @@ class BenchmarkRun:
     name: str
     spec: AnyBenchmark
     formula: Formula | None  # None for scores
-    predicted: Floats  # repeats x rows; NaN where a row is never held out, or has no score
+    predicted: Floats  # repeats x rows, and any classes; NaN where a row is never held out, or has no score
     notes: list[str]
 
     @property
@@ -74,7 +74,7 @@ def predict_sealed(run: BenchmarkRun, validator: Validator, sealed: SealedRows, 
             test = np.arange(len(sample) + len(y)) >= len(sample)
             unseen = replace(
                 response,
-                y=np.append(response.y, y * np.nan),
+                y=np.concatenate([response.y, y * np.nan]),
                 weights=np.append(response.weights, np.ones(len(y))),
             )
             fitter = _Fitter.of(run.spec, run.formula, validator, join(own, tested), unseen)
@@ -150,8 +150,12 @@ def _cross_validate(
     name: str, spec: AnyBenchmark, formula: Formula | None, validator: Validator, splits: Splits
 ) -> tuple[Floats, list[str]]:
     table, sample, response = validator.candidates.table, validator.sample, validator.response
-    predicted, known = np.full(splits.folds.shape, np.nan), splits.scored
+    predicted, known = np.full((*splits.folds.shape, *response.prediction_shape), np.nan), splits.scored
     if isinstance(spec, Scores):
+        if response.levels:
+            raise StudyError(
+                "one column cannot hold the probabilities of three or more classes. Leave it out"
+            )
         predicted[:, known] = _scores(spec, table, sample)[known]
         known = ~np.isnan(predicted[0])
         _require_scores(predicted[0, known], response.y[known], splits.units.take(known))
@@ -206,6 +210,10 @@ def _require_response(formula: Formula, validator: Validator) -> None:
     theirs = next(iter(validator.candidates.formulas.values())).response
     if response.mixed_scales:
         same = own.variables == theirs.variables and own.scale == UNTRANSFORMED
+    elif response.levels:  # a classifier takes no order, so the bare column will do
+        same = own.text == theirs.text or (
+            own.variables == theirs.variables and own.parts[0].kind == "column"
+        )
     else:
         same = own.text == theirs.text
     if not same:
@@ -246,6 +254,10 @@ def _require_scores(scores: Floats, y: Floats, units: Units) -> None:
 
 def _require_possible(predicted: Floats, known: Mask, y: Floats, response: Response, sample: Sample) -> None:
     """No row is skipped and no prediction is clipped, since either would change the gap."""
+    if response.levels:
+        if not (np.minimum(predicted, 1 - predicted)[:, known] >= 0).all():
+            raise DataError("it predicts what are no probabilities. Check its predict_proba")
+        return
     wrong = ~(np.abs(response.metric.of(y, predicted)) < LARGEST_LOSS) | ~np.isfinite(predicted)
     why = f"for which there is no {response.metric.title}. It must predict the mean of {response.name}"
     if response.is_probability:

@@ -61,6 +61,12 @@ def run_comparison(
         validator = Validator.on(candidates, sample, workers)
         if joint := next((family.name for family in validator.families.values() if family.joint), None):
             _refuse_beside(joint, validator)
+        if options.threshold is not None and validator.response.levels:
+            name, event = validator.response.name, validator.response.event
+            raise StudyError(
+                f"'threshold' is a cut-off for two classes, and {name} has more, of which the likeliest is "
+                f'predicted. Drop the option, or model one class, as in I({name} == "{event}").'
+            )
         if options.threshold is not None and not validator.response.is_probability:
             raise StudyError(
                 f"'threshold' is a cut-off on a probability, and {validator.response.name} is not modelled "
@@ -86,7 +92,7 @@ def _refuse_beside(family: str, validator: Validator) -> None:
             f"'impute' is not available for the {family} family. Drop the option, and let is.na(), addNA() "
             "or bin() keep the gaps."
         )
-    if candidates.benchmarks and validator.response.kind != "count":
+    if candidates.benchmarks and validator.response.kind not in ("count", "classes"):
         raise StudyError(f"Benchmarks are not available for the {family} family. Leave them out.")
 
 

@@ -53,13 +53,9 @@ class HeldOut:
         """Each row's prediction, averaged over repeats."""
         return self.predicted.mean(axis=0)
 
-    def of_class(self, place: int, response: Response) -> "HeldOut":
-        """`response` is that class against the rest."""
-        predicted = self.predicted[..., place]
-        losses = np.where(self.scored, response.losses(predicted).mean(axis=0), 0)
-        return HeldOut(
-            self.splits, self.weights, predicted, losses, self.weights @ losses / self.weights.sum()
-        )
+    def of_class(self, place: int) -> "HeldOut":
+        """With that class's probabilities alone. The losses remain the study's."""
+        return HeldOut(self.splits, self.weights, self.predicted[..., place], self.row_losses, self.loss)
 
     def beside(self, row_losses: Floats, rows: Mask | bool = True) -> UnitLosses:
         """Its own losses, then these, on the rows given."""

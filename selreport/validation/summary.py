@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.core import Sample
+from selreport.core.classes import Classes
 from selreport.core.exclusions import ExclusionLog, TableRows
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, MOST_LEVERAGE
 from selreport.numbers import counted
@@ -101,6 +102,7 @@ class Summary:
             loss=response.metric.name,
             loss_name=response.metric.title,
             classes=shares,
+            ordered=isinstance(response, Classes) and response.ordered,
             horizon=self.options.horizon,
         )
 

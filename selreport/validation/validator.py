@@ -34,7 +34,9 @@ class Validator:
     def on(cls, candidates: CandidateSet, sample: Sample, workers: Workers) -> "Validator":
         if filler := make_filler(candidates, sample) if candidates.options.impute else None:
             sample = replace(sample, columns=sample.columns | filler.filled, gaps=filler.gaps)
-        response, families = make_response(candidates.specs, candidates.formulas, sample, candidates.options)
+        response, families = make_response(
+            candidates.specs, candidates.formulas, sample, candidates.options, candidates.table.labelled
+        )
         weighs = any(formula.weighed for formula in candidates.formulas.values())
         designs = Designs(sample.columns, sample.rows, response.tallied() if weighs else None, filler)
         return cls(candidates, sample, designs, response, families, workers)

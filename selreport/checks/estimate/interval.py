@@ -40,7 +40,10 @@ def estimate_interval(
         codes, levels = pd.factorize(arms, use_na_sentinel=False)
         sides = [(codes == code) & ~sample.filled([name]) for code in range(len(levels))]
         fewest = min(len(np.unique(units.of[side])) for side in sides)
-        if (events := min(map(response.events, sides))) < fewest:
+        events = min(map(response.events, sides))
+        if model.family.proportional_odds:  # one slope serves all classes, so an empty cell does no harm
+            events = min(side.sum() - response.y[side].sum(axis=0).max() for side in sides)
+        if events < fewest:
             fewest, counted = events, "event"
     terms = model.design.terms
     groups = {term.name: [term] for term in terms if not term.margins and term.variables != (name,)}

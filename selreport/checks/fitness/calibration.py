@@ -36,7 +36,7 @@ def calibration(
         return not_assessed("linear")
     bias = Bias(agreement, model, response)
     whole = [bias.overall]
-    if not unbiased and model.predictors and agreement.slope:
+    if not unbiased and model.predictors and agreement.slope and not (classes > 1 and agreement.is_flat):
         whole.insert(0, slope_mismatch(*agreement.slope))
     parts = list(bias.by_segment([*divisions, *by_period(held_out, options, sample)], options))
     # The segments share one allowance, so that their number costs the two main tests no power.

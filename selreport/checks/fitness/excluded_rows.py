@@ -59,11 +59,15 @@ def _lost(formulas: Mapping[str, Formula], own: str, response: Response, rows: T
     if not lost.any():
         return finding("pass", effect=0)
     y = response.observed(formulas[own], rows.all.columns)
-    if response.levels:
-        y, response = y[:, response.leading], response.each_class()[response.leading]
-    share, known = rows.counts @ lost / total, np.isfinite(y)
+    columns = np.atleast_2d(y.T)  # one for each class, if there are classes
+    share, known = rows.counts @ lost / total, np.isfinite(columns[0])
     unknown = rows.counts @ (lost & ~known)
-    means, p, shift = _compare(response, rows, np.where(known, y, 0), kept, lost & known)
+    compared = {
+        one.event: _compare(one, rows, np.where(known, own, 0), kept, lost & known)
+        for one, own in zip(response.each_class(), columns, strict=True)
+    }
+    event, (means, p, shift) = min(compared.items(), key=lambda pair: np.float32(pair[1][1] or 0))
+    p = p and p * len(compared)
     status: Status = "pass"
     if (
         share >= CAUTION
@@ -90,6 +94,7 @@ def _lost(formulas: Mapping[str, Formula], own: str, response: Response, rows: T
         many_unknown=unknown / total >= UNKNOWN,
         of_test=False,
         test_share=None,
+        **({"of_class": event} if response.levels else {}),
     )
 
 

@@ -15,6 +15,8 @@ def impossible_predictions(
     model: FittedModel, response: Response, held_out: HeldOut, sample: Sample
 ) -> Finding:
     y, fitted = response.y, model.step.fitted
+    if response.levels:
+        return not_assessed("classes")
     if response.name not in sample.columns and model.family.link.additive and not response.is_probability:
         return not_assessed("transform")
     if y.min() < 0:

@@ -1,5 +1,7 @@
 """Could cross-validation be flattered, by a copy of the response or by rows that are not independent?"""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -17,6 +19,7 @@ from selreport.validation import CVResults, HeldOut, Shortcuts, Validator
 CAUTION, FAIL = 0.975, 0.995  # one predictor's R², or its AUC for a binary response
 JOINTLY = 5e-4  # the share of the deviance that all of them leave
 FORETOLD = 0.25  # of the rarer outcome, by separation
+FEWEST_APART = 20  # rows of a class that one predictor gives away
 _MOST_TRIED = 4  # suspects, each of which costs a cross-validation
 
 
@@ -31,11 +34,21 @@ def leakage(
     shortcuts: Shortcuts,
 ) -> Finding:
     response, sample, options = validator.response, validator.sample, validator.candidates.options
-    each = (_strongest_predictor(model, one, sample, validator.designs) for one in response.each_class())
-    name, strength = max(each, key=lambda pair: pair[1])
+    each = [_strongest_predictor(model, one, sample, validator.designs) for one in response.each_class()]
+    name, strength = (
+        _strongest_for_all(model, sample, [one for one, _ in each]) if response.levels else each[0]
+    )
+    # One class at the end of a range stands apart more easily than all do, so it takes more to suspect it.
+    apart = [
+        finding("caution", effect=area, kind="class", column=column, name=level, area=area)
+        for level, y, (column, area) in zip(response.levels, response.y.T, each, strict=False)
+        if area >= FAIL and y.sum() >= FEWEST_APART
+    ]
     leaks = []
     if strength >= CAUTION:
         leaks.append(finding("fail" if strength >= FAIL else "caution", effect=strength, kind="predictor"))
+    elif apart:
+        leaks.append(apart[0])
     elif model.separated and response.is_binary:
         rarer = response.y == (response.y.mean() < 0.5)
         if (share := np.mean(np.abs(response.y - model.step.fitted)[rarer] < 0.05)) >= FORETOLD:
@@ -87,6 +100,20 @@ def _strongest_predictor(
             name: auc(response.y, _scores(columns[name], response.y), response.weights) for name in leaders
         }
         strengths = {name: max(area, 1 - area) for name, area in areas.items()}
+    return max(strengths.items(), key=lambda pair: pair[1], default=("", 0.0))
+
+
+def _strongest_for_all(model: FittedModel, sample: Sample, names: list[str]) -> tuple[str, float]:
+    """Of these predictors, by the mean AUC with which it tells each class from the next."""
+    y, weights, strengths = model.outcome.y, model.outcome.weights, {}
+    for name in sorted(filter(None, set(names))):
+        column = as_merged(model.design, name, sample.columns[name])
+        order = np.argsort(_scores(column, y.argmax(axis=1) * 1.0) @ y / y.sum(axis=0), kind="stable")
+        areas = []
+        for low, high in pairwise(order):
+            rows = y[:, low] + y[:, high] > 0
+            areas.append(auc(y[rows, high], _scores(column[rows], y[rows, high]), weights[rows]))
+        strengths[name] = float(np.mean(np.maximum(areas, np.subtract(1, areas))))
     return max(strengths.items(), key=lambda pair: pair[1], default=("", 0.0))
 
 

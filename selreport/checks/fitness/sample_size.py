@@ -17,17 +17,24 @@ SHRINKAGE, HEAVY = 0.1, 0.4  # a caution below the customary size, and at any si
 
 @check("sample-size", "contenders", follows=("baseline",))
 def sample_size(
-    model: FittedModel, response: Response, agreement: Agreement, units: Units, options: Options
+    model: FittedModel, response: Response, agreements: list[Agreement], units: Units, options: Options
 ) -> Finding:
     if not model.predictors:
         return not_assessed("no predictors")
     (counted, amount), size = information(response, model), coefficient_count(model)
+    rarest = None
+    if response.levels and not model.family.proportional_odds:  # each class learns its own coefficients
+        shares, y = model.outcome.shares, response.y
+        effective = (shares @ y) ** 2 / (shares**2 @ y)
+        rarest, amount, size = (
+            response.levels[effective.argmin()],
+            effective.min(),
+            size / (len(effective) - 1),
+        )
     each = amount / size
     # The out-of-fold slope is the factor by which the effects hold on new rows, after any search.
     # It is a matter of prediction, and says nothing against an exposure's estimate.
-    shrinkage = (
-        min(1.0, max(0.0, 1 - agreement.slope[0])) if options.exposure is None and agreement.slope else None
-    )
+    shrinkage = _shrinkage(agreements) if options.exposure is None else None
     status: Status = "pass"
     if each < (FEW_EVENTS if counted == "events" else FEW_ROWS) or (shrinkage or 0) >= (
         SHRINKAGE if each < CUSTOMARY else HEAVY
@@ -41,6 +48,7 @@ def sample_size(
         counted="non-events" if response.is_probability and response.y.mean() > 0.5 else counted,
         amount=amount,
         size=size,
+        rarest=rarest,
         shrinkage=shrinkage,
         slight=(shrinkage or 0) < 0.01,
         vanishes=(shrinkage or 0) >= 0.95,
@@ -48,6 +56,15 @@ def sample_size(
         wanted=CUSTOMARY * size if each < CUSTOMARY else 2 * amount,
         shrinking=shrinking(model),
     )
+
+
+def _shrinkage(agreements: list[Agreement]) -> float | None:
+    """The slopes of several classes count by their precision."""
+    if not (fits := [one.slope_fit[:2] for one in agreements if one.slope_fit]):
+        return None
+    slopes, errors = np.array(fits).T
+    precisions = 1 / np.fmax(errors, 1e-12) ** 2
+    return min(1.0, max(0.0, 1 - float(slopes @ (precisions / precisions.sum()))))
 
 
 def _group_coefficients(model: FittedModel, units: Units) -> int:

@@ -36,7 +36,7 @@ def bears_out(
     )
     parts = [
         _gain(test, response),
-        *_calibration(test, bias.overall, list(segments), _TESTS * classes),
+        *_calibration(test, bias.overall, list(segments), classes),
         _error(test, expected),
     ]
     if new := test.result.new_level_rows:
@@ -64,9 +64,10 @@ def _gain(test: TestScores, response: Response) -> Finding:
 
 
 def _calibration(
-    test: TestScores, overall: Mismatch, segments: list[Mismatch], tests: int
+    test: TestScores, overall: Mismatch, segments: list[Mismatch], classes: int
 ) -> Iterator[Finding]:
-    if test.agreement.slope:
+    tests = _TESTS * classes
+    if test.agreement.slope and not (classes > 1 and test.agreement.is_flat):
         # Below a slope of one half, the test set's own mean would predict it better than the model does.
         slope = slope_mismatch(*test.agreement.slope)
         fail = size_of(FAIL) if slope.effect < 1 else NEVER

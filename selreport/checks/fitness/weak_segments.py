@@ -86,12 +86,14 @@ def weak_segments(
     if not (tested := _test_segments(model, response, held_out, divisions)):
         return not_assessed("no segment", fewest=FEWEST_ROWS)
     caution, fail = (BINARY_CAUTION, BINARY_FAIL) if response.is_binary else (CAUTION, FAIL)
-    graded = []
+    graded, of_class = [], response.event if classes > 1 else None
     for p, segment in tested:
         # A segment that the analyst named matters to them; one that the search turned up is only a lead.
         named = segment.column in options.segments
         status = grade(p * len(tested) * classes, segment.ratio, caution, fail if named else NEVER)
-        graded.append((status, p, segment.model_copy(update={"weak": status in RAISED})))
+        graded.append(
+            (status, p, segment.model_copy(update={"weak": status in RAISED, "of_class": of_class}))
+        )
     graded.sort(key=lambda found: (GRAVITY.index(found[0]), -found[2].ratio))
 
     status, p, worst = graded[0]

@@ -29,13 +29,14 @@ def autocorrelation(
     model: FittedModel, residuals: Residuals, sample: Sample, units: Units, table: Table, options: Options
 ) -> Finding:
     """File order is never used: a correct model fails this test on rows that are sorted by the response."""
-    errors = residuals.pearson - residuals.pearson.mean()
     tests: list[Correlation] = []
-    if sample.times is not None:
-        tests.extend(_in_time(errors, sample.times.values, units))
-    if options.coordinates:
-        columns = table.columns(options.coordinates).values()
-        tests.extend(_in_space(errors, np.column_stack([column[sample.origins] for column in columns])))
+    for own in model.all_residuals if model.outcome.levels else [residuals]:
+        errors = own.pearson - own.pearson.mean()
+        if sample.times is not None:
+            tests.extend(_in_time(errors, sample.times.values, units))
+        if options.coordinates:
+            columns = table.columns(options.coordinates).values()
+            tests.extend(_in_space(errors, np.column_stack([column[sample.origins] for column in columns])))
     if not tests:
         return not_assessed("few pairs", pairs=FEWEST_PAIRS)
     graded = [(grade(test.p * len(tests), abs(test.value), CAUTION, FAIL), test) for test in tests]

@@ -14,6 +14,7 @@ class Ordinal(Multinomial):
     name = "ordinal"
     joint = "ordinal"
     title = "ordinal"
+    proportional_odds = True
 
     ratio_scale = Family.ratio_scale
 

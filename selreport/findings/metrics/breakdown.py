@@ -79,11 +79,11 @@ def cells(rows: Scored, parts: Parts, *, ratios: bool) -> list[Cell]:
 
 
 def by_segment(
-    rows: Scored, parts: Parts, measure: Callable[[Scored], dict[str, Estimate]]
+    rows: Scored, parts: Parts, measure: Callable[[Ints], dict[str, Estimate]]
 ) -> list[SegmentMetrics]:
     """Every measure in each segment, and its gap to the largest segment, which comes first."""
     largest = max(parts, key=lambda part: len(part[1]))
-    reference = measure(rows.take(largest[1]))
+    reference = measure(largest[1])
     found: list[SegmentMetrics] = []
 
     def by_unit(estimate: Estimate, places: Ints) -> Floats:
@@ -97,7 +97,7 @@ def by_segment(
         return float(np.nan_to_num(by_unit(own, places) @ by_unit(reference[name], largest[1])))
 
     for level, places in [largest, *(part for part in parts if part is not largest)]:
-        own = measure(rows.take(places)) if found else reference
+        own = measure(places) if found else reference
         gaps = {
             name: gap(one, reference[name], correlation(name, one, places))
             for name, one in own.items()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.core.metrics import BRIER, SQUARED_ERROR, Metric
+from selreport.core.metrics import BRIER, CLASS_BRIER, SQUARED_ERROR, Metric
 from selreport.core.outcome import back_transform
 from selreport.findings.metrics.estimates import Estimate, Scored, mean, positive, share
 from selreport.formula import Scale
@@ -13,6 +13,13 @@ from selreport.validation.expected import interval
 
 def brier(rows: Scored) -> Estimate:
     return _loss(BRIER.of(rows.agreement.y, rows.repeats), rows, BRIER)
+
+
+def class_brier(each: list[Scored]) -> Estimate:
+    """Summed over the classes, so it runs from 0 to 2."""
+    return _loss(
+        np.sum([BRIER.of(one.agreement.y, one.repeats) for one in each], axis=0), each[0], CLASS_BRIER
+    )
 
 
 def sizes(rows: Scored) -> dict[str, Estimate]:

@@ -1,5 +1,7 @@
 """How well predictions put rows in order: AUC, Gini, KS and lift."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 
@@ -24,9 +26,23 @@ def discrimination(rows: Scored) -> dict[str, Estimate]:
     return {"auc": area, "gini": area.scaled(2, -1), "ks": _ks(rows, events, others)}
 
 
-def _auc(rows: Scored, events: Floats, others: Floats) -> Estimate:
-    """Over the pairs that `auc_within` counts for the evidence matrix, with DeLong's placement values."""
-    folds, ranking = rows.folds, rows.repeats[0]
+def concordance(each: list[Scored]) -> Estimate:
+    """Of the pairs in a fold that differ in class, the share in which the higher has the higher expected rank."""
+    rows = each[0]
+    y, weights = np.array([one.agreement.y for one in each]), rows.agreement.weights
+    below = _placements(rows.folds, np.sum([rank * one.repeats[0] for rank, one in enumerate(each)], axis=0))
+    (agreeing, pairs), ranks = np.zeros((2, len(rows))), y.argmax(axis=0)
+    for rank, own in enumerate(y):
+        lower, whole = below(weights * own)
+        agreeing += (ranks > rank) * lower + (ranks < rank) * (whole - lower)
+        pairs += (ranks != rank) * whole
+    value = float(np.clip(weights @ agreeing / (weights @ pairs), 0, 1))
+    influence = 2 * weights * (agreeing - value * pairs) / (weights @ pairs)
+    commonest = y[y.sum(axis=1).argmax()]
+    return _bounded(value, influence, rows, commonest, 1 - commonest)
+
+
+def _placements(folds: Ints, ranking: Floats) -> Callable[[Floats], tuple[Floats, Floats]]:
     if folds.any():
         ranking = folds + (ranking - ranking.min()) / (2 * np.ptp(ranking) or 1)
     places = np.unique(ranking, return_inverse=True)[1]
@@ -36,6 +52,12 @@ def _auc(rows: Scored, events: Floats, others: Floats) -> Estimate:
         tied, by_fold = sums_by(places, weights), sums_by(folds, weights)
         return (np.cumsum(tied) - tied / 2)[places] - (np.cumsum(by_fold) - by_fold)[folds], by_fold[folds]
 
+    return below
+
+
+def _auc(rows: Scored, events: Floats, others: Floats) -> Estimate:
+    """Over the pairs that `auc_within` counts for the evidence matrix, with DeLong's placement values."""
+    below = _placements(rows.folds, rows.repeats[0])
     (others_below, all_others), (events_below, all_events) = below(others), below(events)
     pairs = events @ all_others
     area = float(np.clip(events @ others_below / pairs, 0, 1))

@@ -40,19 +40,11 @@ def trade_metrics(
     options = summary.options
     table, sample = summary.validator.candidates.table, summary.validator.sample
     scorer, scored = _Scorer(model, response, options), np.flatnonzero(held_out.scored)
-    folds = held_out.splits.folds[0, scored]
-    rows = scorer.rows(agreement, held_out.units.take(scored), model.outcome.shares[scored])
-    ties = ranking.large_ties(model.step.fitted[scored], rows.exposure)
-    rows = replace(rows, repeats=held_out.predicted[:, scored], folds=folds, ties=ties)
+    rows, test_rows = scored_rows(summary, model, response, held_out, agreement, test)
     factors = scorer.leading_factors(rows, table, sample, scored) if scorer.kind == "amount" else []
     tested = None
-    if test:
+    if test and test_rows:
         sealed = test.sealed.sample
-        sampling = np.ones(len(sealed))
-        if sample.sampling is not None and sealed.sampling is not None:  # scaled as in the test's weights
-            sampling = sealed.sampling / np.append(sample.sampling, sealed.sampling).mean()
-        # These intervals are about the fitted model itself, so the error of its fit does not widen them.
-        test_rows = scorer.rows(replace(test.agreement, inflation=1), make_units(sealed), sampling)
         tested = scorer.scores(test_rows, factors, test.sealed.table or table, sealed, np.arange(len(sealed)))
     return Metrics(
         kind=scorer.kind,
@@ -64,6 +56,30 @@ def trade_metrics(
         held_out=scorer.scores(rows, factors, table, sample, scored),
         test=tested,
     )
+
+
+def scored_rows(
+    summary: Summary,
+    model: FittedModel,
+    response: Response,
+    held_out: HeldOut,
+    agreement: Agreement,
+    test: TestScores | None,
+) -> tuple[Scored, Scored | None]:
+    """The held-out rows, and those of the test set."""
+    scorer, scored = _Scorer(model, response, summary.options), np.flatnonzero(held_out.scored)
+    folds = held_out.splits.folds[0, scored]
+    rows = scorer.rows(agreement, held_out.units.take(scored), model.outcome.shares[scored])
+    ties = ranking.large_ties(model.step.fitted[scored], rows.exposure)
+    rows = replace(rows, repeats=held_out.predicted[:, scored], folds=folds, ties=ties)
+    if test is None:
+        return rows, None
+    sample, sealed = summary.validator.sample, test.sealed.sample
+    sampling = np.ones(len(sealed))
+    if sample.sampling is not None and sealed.sampling is not None:  # scaled as in the test's weights
+        sampling = sealed.sampling / np.append(sample.sampling, sealed.sampling).mean()
+    # These intervals are about the fitted model itself, so the error of its fit does not widen them.
+    return rows, scorer.rows(replace(test.agreement, inflation=1), make_units(sealed), sampling)
 
 
 @dataclass(frozen=True)
@@ -164,7 +180,7 @@ class _Scorer:
             grades=cells(breakdown.grades(rows, events)) if self.ranks else [],
             factors={name: cells(parts[name]) for name in factors if name in parts},
             segments={
-                name: breakdown.by_segment(rows, parts[name], self.measures)
+                name: breakdown.by_segment(rows, parts[name], lambda part: self.measures(rows.take(part)))
                 for name in self.options.segments
                 if name in parts
             },

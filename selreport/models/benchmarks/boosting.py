@@ -25,17 +25,20 @@ def boost(
     near the best are grown again on the whole training set, and averaged.
     """
     grow, stop = trial
-    mean = np.average(target.y[train], weights=target.weights[train])
+    mean = np.average(target.y[train], axis=0, weights=target.weights[train])
     varied = ~(np.fmin.reduce(x[grow], initial=np.inf) >= np.fmax.reduce(x[grow], initial=-np.inf))
     varied |= np.isnan(x[grow]).any(axis=0) & ~np.isnan(x[grow]).all(axis=0)
+    if target.y.ndim == 2:  # trees cannot be stopped by a class that they were not grown on
+        stop = stop & (target.y @ target.y[grow].any(axis=0) > 0)
     counts_events = not target.family.models_probability and target.power == 1
     can_stop = target.y[stop].any() if counts_events else stop.any()  # Poisson's loss needs an event
-    if not (can_stop and varied.any() and np.ptp(target.y[grow])):
-        return np.full(test.sum(), mean)
+    if not (can_stop and varied.any() and np.ptp(target.y[grow], axis=0).any()):
+        return np.full((test.sum(), *np.shape(mean)), mean)
     trees = _Trees(target, x[:, varied], train, spec.learning_rate, seed)
     depths = [spec.depth] if spec.depth else [*DEPTHS, DEEP] if train.sum() >= DEEP_FROM else DEPTHS
     counts, predicted = zip(*(trees.try_depth(depth, grow, stop) for depth in depths), strict=True)
-    losses = target.weights[stop] * target.family.scoring_family.deviance(target.y[stop], np.array(predicted))
+    deviances = target.family.scoring_family.deviance(target.y[stop], np.array(predicted))
+    losses = target.weights[stop] * np.atleast_3d(deviances).sum(axis=2)  # over classes, if there are any
     gaps = losses - losses[losses.mean(axis=1).argmin()]
     behind = gaps.mean(axis=1) > NEAR * gaps.std(axis=1) / np.sqrt(stop.sum())
     kept = [(depth, count) for depth, count, out in zip(depths, counts, behind, strict=True) if not out]
@@ -44,7 +47,7 @@ def boost(
 
 class _Trees:
     def __init__(self, target: Target, x: Floats, train: Mask, rate: float, seed: int) -> None:
-        self.target, self.x, self.rate, self.seed = target, x, rate, seed
+        self.target, self.x, self.train, self.rate, self.seed = target, x, train, rate, seed
         self.classes = target.family.models_probability
         self.leaf = int(np.clip(train.sum() // 100, 5, 20))
         # The penalty and the tolerances are absolute, so an amount must lose its units. A count has none.
@@ -58,17 +61,19 @@ class _Trees:
         model.fit(*self._cases(grow), X_val=x, y_val=y, sample_weight_val=weights)
         count = int(np.argmax(model.validation_score_[1:])) + 1
         stages = (model.staged_predict_proba if self.classes else model.staged_predict)(self.x[stop])
-        return count, self._means(next(islice(stages, count - 1, None)))
+        return count, self._means(model, next(islice(stages, count - 1, None)))
 
     def predict(self, depth: int, count: int, train: Mask, test: Mask) -> Floats:
         model = self._model(depth, int(FURTHER * count), stopping=False).fit(*self._cases(train))
-        return self._means((model.predict_proba if self.classes else model.predict)(self.x[test]))
+        return self._means(model, (model.predict_proba if self.classes else model.predict)(self.x[test]))
 
     def _cases(self, rows: Mask) -> tuple[Floats, Floats, Floats | None]:
         places, y, weights = self.target.cases(rows, classes=self.classes)
         return self.x[places], y / self.unit, weights
 
-    def _means(self, predicted: Floats) -> Floats:
+    def _means(self, model: Any, predicted: Floats) -> Floats:
+        if self.target.y.ndim == 2:
+            return self.target.of_every_class(predicted, model.classes_, self.train)
         return predicted[:, 1] if self.classes else predicted * self.unit
 
     def _model(self, depth: int, count: int, *, stopping: bool) -> Any:

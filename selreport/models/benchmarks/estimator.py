@@ -17,6 +17,8 @@ def estimate(estimator: Any, target: Target, x: Floats, train: Mask, test: Mask,
         places, y, weights = target.cases(train, classes=classes)
         settings = {} if weights is None else {_weight_keyword(model): weights}
         model.fit(x[places], y.astype(int) if classes else y, **settings)
+        if target.y.ndim == 2:
+            return target.of_every_class(model.predict_proba(x[test]), model.classes_, train)
         if classes:
             return model.predict_proba(x[test]) @ np.asarray(model.classes_, dtype=float)
         return np.asarray(model.predict(x[test]), dtype=float).reshape(test.sum())
@@ -47,6 +49,8 @@ def _gives_probabilities(model: Any, target: Target) -> bool:
     from sklearn.base import is_classifier
 
     if not is_classifier(model):
+        if target.y.ndim == 2:
+            raise FitError("its estimator is no classifier, and the response has classes. Use a classifier")
         return False
     if not target.family.models_probability:
         raise FitError("its estimator is a classifier, and the response is not binary. Use a regressor")

@@ -27,6 +27,8 @@ class Target:
         plain = cls(family, y, weights, np.zeros(len(y)), np.ones(len(y)))
         if offset is None:
             return plain
+        if y.ndim == 2:
+            raise FitError("it cannot take an offset for classes. Enter it as a predictor")
         if family.least_squares:
             return replace(plain, y=y - offset, shift=offset)
         if not family.link.multiplicative:
@@ -54,13 +56,19 @@ class Target:
         if not self.family.models_probability:  # trials are counts, and other weights have no scale
             weights = weights / weights.mean()
         if classes:
-            shares = np.column_stack([1 - y, y])
+            shares = y if y.ndim == 2 else np.column_stack([1 - y, y])
             row, outcome = np.nonzero(shares)
             places, y, weights = places[row], outcome.astype(float), weights[row] * shares[row, outcome]
         return places, y, None if np.allclose(weights, 1, rtol=1e-12, atol=0) else weights
 
     def mean(self, learned: Floats, rows: Mask) -> Floats:
-        return self.shift[rows] + self.multiple[rows] * learned
+        return learned if learned.ndim == 2 else self.shift[rows] + self.multiple[rows] * learned
+
+    def of_every_class(self, probabilities: Floats, seen: Floats, train: Mask) -> Floats:
+        """From a classifier's columns. A class that it never saw gets the share of half a training row."""
+        shares = np.full((len(probabilities), self.y.shape[1]), 0.5 / train.sum())
+        shares[:, np.asarray(seen, dtype=np.intp)] = probabilities
+        return shares / shares.sum(axis=1, keepdims=True)
 
 
 def one_thread() -> Any:

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
+from selreport.report.figures.classes import class_curves
 from selreport.report.figures.style import BLUE, ORANGE, PALE, Charts
 from selreport.report.headlines import effect_cases
 
@@ -28,9 +29,12 @@ def draw(record: Record, display: Display) -> Charts:
         y, band = (
             np.multiply(one, 100 if probability else 1) for one in (curve.y, curve.low + curve.high[::-1])
         )
-        if curve.low:
-            axes.fill(curve.x + curve.x[::-1], band, color=PALE, linewidth=0)
-        axes.plot(curve.x, y, color=BLUE)
+        if curve.classes:
+            class_curves(axes, curve)
+        else:
+            if curve.low:
+                axes.fill(curve.x + curve.x[::-1], band, color=PALE, linewidth=0)
+            axes.plot(curve.x, y, color=BLUE)
         yield f"effect:{curve.variable}", axes
     if record.exposure:
         named = says["lead"]["candidates"] | {FLEXIBLE: says["lead"]["flexible"]}

@@ -10,6 +10,7 @@ from selreport.record.metrics import Cell, Measure, Metrics
 from selreport.record.results import Record
 from selreport.report.display import Display
 from selreport.report.figures import style
+from selreport.report.figures.classes import class_calibration
 from selreport.report.figures.style import BLUE, GREY, ORANGE, Charts
 from selreport.report.metrics import is_level, leading_scores
 
@@ -21,6 +22,10 @@ def draw(record: Record, display: Display) -> Charts:
         return
     scores, unit = leading_scores(metrics), display.unit_of(record.response.name)
     where = "test set" if metrics.test else "out of fold"
+    if panels := class_calibration(metrics.held_out.classes, "out of fold"):
+        yield "calibration", panels
+    if metrics.test and (panels := class_calibration(scores.classes, where)):
+        yield "test-calibration", panels
     if metrics.held_out.grades:
         yield "calibration", _calibration(metrics.held_out.grades, metrics, unit, "out of fold")
     if metrics.test and scores.grades and metrics.kind != "amount":  # for amounts, the lift chart shows it
