@@ -149,7 +149,8 @@ def read_classes(lefts: Mapping[LeftSide, bool], columns: Columns) -> tuple[Left
     found = {left: as_classes(left, columns).remove_unused_categories() for left in lefts}
     for left, values in found.items():
         if lefts[left] and not values.ordered:
-            name, levels = left.variables[0], values.categories[:MOST_CLASSES]
+            (part,), levels = left.parts, values.categories[:MOST_CLASSES]
+            name = (part.args[0] if any(map(part.calls, _KEEP_ORDER)) else part).node.typed
             shown = ", ".join(f'"{level}"' for level in levels)
             raise StudyError(
                 f"The values of {name} have no declared order, and the alphabet's would be a guess. List "

@@ -57,6 +57,8 @@ def make_response(
             in_order = {one: pd.Categorical(sample.columns[one], ordered=True) for one in coded}
             sample = replace(sample, columns=sample.columns | in_order)
         elif family.response_kind == "classes" and part.kind == "column" and not stated:
+            if part.value in options.categories or options.letter_case == "keep":
+                continue
             refuse_accidents(part.value, pd.Categorical(sample.columns[part.value]))
     read = _classes if kinds == {"classes"} else _survival if kinds == {"survival"} else _numbers
     response = read({name: formulas[name].response for name in families}, families, sample, options)

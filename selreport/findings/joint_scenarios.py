@@ -59,7 +59,7 @@ class JointScenarios(Scenarios):
             )
             return np.hstack([(self.weights @ value)[..., None], *parts])
 
-        slopes = [(up - down) / (2 * _NUDGE) for up, down in zip(ups, downs, strict=True)]
+        slopes: list[Floats] = [(up - down) / (2 * _NUDGE) for up, down in zip(ups, downs, strict=True)]
         mean = average(family.combine(etas), slopes)
         if self._absorbed & held.keys() or not all(map(self._keeps_relations, self.predictors, built)):
             mean[..., 0] = np.nan

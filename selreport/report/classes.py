@@ -14,7 +14,7 @@ CLEAR = 0.05  # the p-value of a variable's effect on all classes together
 def leading_effects(
     results: Results, contrasts: list[Effect], clarity: Callable[[Effect], float]
 ) -> list[Effect]:
-    """One for each comparison: that on the `event` if it was named or is the top of an order, else the clearest."""
+    """One for each comparison: on the `event` if it was named or tops an order, else the clearest."""
     response = results.response
     if not response.classes:
         return contrasts

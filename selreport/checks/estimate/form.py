@@ -18,9 +18,14 @@ def estimate_form(
     benchmark = findings["challenger"].facts.get("benchmark")
     better = benchmark is not None and benchmark.versus_selected == "better"
     misfit, found, compared = better or findings["nonlinearity"].is_open, [], False
+    # An ordinal model's one slope shows in the end classes. A middle one gains and loses, and nets a trifle.
+    response = results.response
+    middle = response.levels[1:-1] if results.entries[index].family.proportional_odds else ()
     for place, estimate in enumerate(exposure.estimates):
         own, flexible = estimate.candidates[results.name(index)], estimate.flexible
         if not (own and own.change and (error := own.change.std_error)):
+            continue
+        if own.of_class in middle and own.of_class != response.event:
             continue
         compared = True
         if not (flexible and flexible.change):

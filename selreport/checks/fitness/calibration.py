@@ -17,7 +17,7 @@ from selreport.validation import HeldOut
     "calibration",
     "contenders",
     bears_on=PREDICTION,
-    follows=("baseline", *FORM, "autocorrelation", "sample-size"),
+    follows=("baseline", *FORM, "proportional-odds", "autocorrelation", "sample-size"),
     with_exposure="never",
     each_class=True,
 )

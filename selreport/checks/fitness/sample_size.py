@@ -22,26 +22,29 @@ def sample_size(
     if not model.predictors:
         return not_assessed("no predictors")
     (counted, amount), size = information(response, model), coefficient_count(model)
-    rarest = None
-    if response.levels and not model.family.proportional_odds:  # each class learns its own coefficients
-        shares, y = model.outcome.shares, response.y
-        effective = (shares @ y) ** 2 / (shares**2 @ y)
-        rarest, amount, size = (
-            response.levels[effective.argmin()],
-            effective.min(),
-            size / (len(effective) - 1),
-        )
     each = amount / size
     # The out-of-fold slope is the factor by which the effects hold on new rows, after any search.
     # It is a matter of prediction, and says nothing against an exposure's estimate.
     shrinkage = _shrinkage(agreements) if options.exposure is None else None
     status: Status = "pass"
+    rarest = None
     if each < (FEW_EVENTS if counted == "events" else FEW_ROWS) or (shrinkage or 0) >= (
         SHRINKAGE if each < CUSTOMARY else HEAVY
     ):
         status = "fail" if each < TOO_FEW else "caution"
     elif (of_groups := _group_coefficients(model, units)) >= 2 and units.count / of_groups < FEW_ROWS:
         return finding("caution", effect=units.count / of_groups, counted="groups", size=of_groups)
+    elif response.levels and not model.family.proportional_odds:  # each class learns its own coefficients
+        shares, own = model.outcome.shares, size / (len(response.levels) - 1)
+        effective = (shares @ response.y) ** 2 / (shares**2 @ response.y)
+        if (least := effective.min()) < FEW_EVENTS * own:
+            status, rarest, amount, size, each = (
+                "caution",
+                response.levels[effective.argmin()],
+                least,
+                own,
+                least / own,
+            )
     return finding(
         status,
         effect=each,

@@ -71,7 +71,7 @@ def _rest(totals: Floats) -> Floats:
 @check(
     "weak-segments",
     bears_on=PREDICTION,
-    follows=(*FORM, "unequal-variance"),
+    follows=(*FORM, "unequal-variance", "proportional-odds"),
     with_exposure="never",
     each_class=True,
 )

@@ -90,7 +90,7 @@ class _ClassScorer:
         weights, ranks = rows.agreement.weights, bool(self.model.step.variables)
         hits = (y * called).sum(axis=0)
         # The class that is commonest among the rows fitted, and not among those scored.
-        usual = y[np.float32(list(response.classes.values())).argmax()]
+        usual = y[np.array([*response.classes.values()], dtype=np.float32).argmax()]
         accuracy, commonest = (share(weights * one, weights * (1 - one), rows) for one in (hits, usual))
         recalls = [share(weights * own * hits, weights * own * (1 - hits), rows) for own in y]
         found = {
@@ -126,7 +126,9 @@ def _difference(one: Estimate, other: Estimate, rows: Scored) -> Estimate:
     size = np.linalg.norm(first) * np.linalg.norm(second)
     if np.allclose(first, second, rtol=0, atol=1e-14) and one.value == other.value:
         return Estimate(0, np.nan, np.nan, 0 * one.influence)
-    return Estimate(*gap(one, other, first @ second / size if size else 0), one.influence - other.influence)
+    return Estimate(
+        *gap(one, other, float(first @ second / size) if size else 0), one.influence - other.influence
+    )
 
 
 def _average(shares: list[Estimate], rows: Scored) -> Estimate:

@@ -27,7 +27,7 @@ def discrimination(rows: Scored) -> dict[str, Estimate]:
 
 
 def concordance(each: list[Scored]) -> Estimate:
-    """Of the pairs in a fold that differ in class, the share in which the higher has the higher expected rank."""
+    """Of a fold's pairs that differ in class, the share that the expected ranks put in the right order."""
     rows = each[0]
     y, weights = np.array([one.agreement.y for one in each]), rows.agreement.weights
     below = _placements(rows.folds, np.sum([rank * one.repeats[0] for rank, one in enumerate(each)], axis=0))

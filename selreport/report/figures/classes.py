@@ -23,14 +23,20 @@ def class_curves(axes: Axes, curve: Curve) -> None:
             band = np.multiply(one.low + one.high[::-1], 100)
             axes.fill(curve.x + curve.x[::-1], band, color=colour, alpha=0.12, linewidth=0)
         lines += axes.plot(curve.x, np.multiply(one.y, 100), color=colour, linestyle=dashes)
-    axes.set_ylim(0, 1.25 * axes.get_ylim()[1])  # room for the key
+    axes.set_ylim(0, 1.3 * axes.get_ylim()[1])  # room for the key
     axes.set_yticks(
         ticks := [one for one in axes.get_yticks() if one <= min(100, axes.get_ylim()[1])], map(plain, ticks)
     )
-    names = [style.fit(one.name, 42 // len(lines)) for one in curve.classes]
+    names = [style.fit(one.name, 13 if len(lines) == 3 else 22) for one in curve.classes]
     spacing = {"borderaxespad": 0, "columnspacing": 0.8, "handlelength": 1.6, "handletextpad": 0.4}
     key = axes.legend(
-        lines, ["."] * len(lines), loc="upper left", ncols=4, frameon=False, fontsize=7, **spacing
+        lines,
+        ["."] * len(lines),
+        loc="upper left",
+        ncols=3 if len(lines) == 3 else 2,
+        frameon=False,
+        fontsize=7,
+        **spacing,
     )
     for text, name in zip(key.get_texts(), names, strict=True):  # a legend drops a label that starts with _
         text.set_text(name)
