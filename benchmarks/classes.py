@@ -33,7 +33,7 @@ def chances(family, data, extra=0, cuts=CUTS):
 
 
 def simulate(rng, family, design, rows, truth=chances, dependence=None):
-    """The class is read off the quantile of the noise, so dependence leaves each row's probabilities right."""
+    """The class is read off the noise's quantile, so dependence leaves each row's probabilities right."""
     data = study(rng, "gaussian", design, rows, extra=lambda _, s, e: (0 * s, e), dependence=dependence)
     below = truth(family, data).cumsum(axis=1)[:, :-1]
     return data.assign(y=(special.ndtr(data.y.to_numpy())[:, None] > below).sum(axis=1))
