@@ -24,6 +24,11 @@ _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row|row_
 _MOST_LEVELS = 50
 _MOST_SEARCHED = 30  # columns; beyond, a lasso does the choosing
 
+_ORDER = (
+    "The response has classes. If they have an order that the table does not declare, add a candidate like "
+    'ordered(RESPONSE, levels = c("low", "mid", "high")) ~ x.'
+)
+
 
 @dataclass(frozen=True)
 class ColumnSummary:
@@ -75,12 +80,15 @@ def _summarise(name: str, column: Column) -> ColumnSummary:
 def starter_study(table: Table, data_path: str, response: str | None) -> str:
     """The text of a study file. `data_path` is the data's path as seen from where that file will be."""
     response = table.require(response, "The response") if response else ""
-    summaries = [summary for summary in describe(table) if summary.name != response]
+    described = describe(table)
+    summaries = [summary for summary in described if summary.name != response]
+    # Classes have a set of coefficients for each but the first.
+    sets = next((one.width for one in described if one.name == response and one.kind == "category"), 1)
     rows = len(table.rows)
     left_out = {summary.name: why for summary in summaries if (why := _why_left_out(summary, rows))}
     kept = [summary for summary in summaries if summary.name not in left_out]
     terms = " - ".join(["~ .", *map(backticked, left_out)])
-    fits_whole = 2 * sum(summary.width for summary in kept) <= rows
+    fits_whole = 2 * sets * sum(summary.width for summary in kept) <= rows
     choices = len(kept) - (not response)
 
     models = {"all": terms} if fits_whole or choices < 2 else {"ridge": f"ridge({terms})"}
@@ -89,6 +97,9 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
         models["refined"] = f"refine({terms})"
     if choices >= 2:
         models |= {"stepwise": f"forward({terms})"} if searched else {"lasso": f"lasso({terms})"}
+    if sets > 1:  # penalties are not available for them
+        models = {name: one for name, one in models.items() if name not in ("ridge", "lasso")}
+        models |= {"stepwise": f"forward({terms})"} if choices >= 2 else {}
     group, time = (
         next((summary.name for summary in summaries if summary.kind == kind), "column")
         for kind in ("identifier", "date")
@@ -103,6 +114,7 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
         "# The column to be modelled. It goes in front of every formula that begins with ~.",
         f"response = {_toml(response)}",
         *_comment("The columns are " + listing([_toml(name) for name in table.names], 40) + "."),
+        *(_comment(_ORDER) if sets > 1 else []),
         "",
         'goal = "prediction"  # or "explanation", which chooses by BIC',
         '# title = "The report\'s title"',
