@@ -1,6 +1,6 @@
 """False alarms, planted faults and coverage for ordinal and multinomial models.
 
-Usage: python benchmarks/classes.py [--scale 1.0] [--jobs 2] [--only correct|planted|odds]
+Usage: python benchmarks/classes.py [--scale 1.0] [--jobs 2] [--rows 200 1000] [--only correct|planted|odds]
 Every data set is simulated from its own seed. Prints the tables of "Classes" in docs/calibration.md.
 """
 
@@ -133,6 +133,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of data sets")
     parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--rows", type=int, nargs="+", default=[50, 200, 1_000], help="of a correct model")
     parser.add_argument("--only", choices=["correct", "planted", "odds"])
     arguments = parser.parse_args()
 
@@ -141,7 +142,7 @@ def main():
         return Parallel(arguments.jobs)(delayed(function)(*case, n) for case in cases for n in numbers)
 
     if arguments.only in (None, "correct"):
-        results = pd.DataFrame(run(correct, itertools.product(FAMILIES, DESIGNS, (50, 200, 1_000)), 20))
+        results = pd.DataFrame(run(correct, itertools.product(FAMILIES, DESIGNS, arguments.rows), 20))
         print(results.groupby("rows").failed.value_counts(dropna=False).to_string())
         show("A correct model", results.drop(columns="failed").groupby(["family", "rows"]).mean())
     if arguments.only in (None, "planted"):
