@@ -138,7 +138,7 @@ def test_an_exposure_is_defended_or_its_interval_is_refused(kind, data, tmp_path
         return
     defense = sr.defend(data, [KINDS[kind]], exposure="x", **quickly(kind))
     has_interval = defense.record.model.errors != "none"
-    assert (defense.exposure.low[defense.selected] > 0) == has_interval
+    assert (defense.exposure.low[[defense.selected]] > 0).any() == has_interval
     assert (defense.verdict == "not defensible") != has_interval
     assert "the estimate for x" in defense.save(tmp_path / "report.html").read_text()
 
@@ -146,7 +146,8 @@ def test_an_exposure_is_defended_or_its_interval_is_refused(kind, data, tmp_path
 @each_kind
 def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_path):
     defense = sr.defend(data, [KINDS[kind]], test_size=30, **quickly(kind))
-    assert set(defense.checks.index) == {
+    own = {"proportional-odds"} if defense.record.model.classes else set()
+    assert set(defense.checks.index) == own | {
         code for code, one in registry().items() if one.with_exposure != "only" and not one.only_with
     }
     assert defense.checks.status["baseline"] == "pass"
