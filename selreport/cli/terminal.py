@@ -58,6 +58,8 @@ def show_comparison(parts: "Summary | Record") -> None:
     event = f" = {response.event}" if response.event else ""
     if response.horizon is not None:
         event = f" at a horizon of {response.horizon:g}"
+    if response.classes:
+        event = f" ({(' < ' if response.ordered else ', ').join(response.classes)})"
     repeats = f" × {validation.repeats}" if validation.repeats > 1 else ""
     _say(
         f"{response.name}{event}: {counted(parts.data.rows, 'row')}, "

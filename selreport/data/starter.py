@@ -26,6 +26,11 @@ _STATUS = re.compile(r"(?i)status|event|died|death|dead|relapse|churn")
 _MOST_LEVELS = 50
 _MOST_SEARCHED = 30  # columns; beyond, a lasso does the choosing
 
+_ORDER = (
+    "The response has classes. If they have an order that the table does not declare, add a candidate like "
+    'ordered(RESPONSE, levels = c("low", "mid", "high")) ~ x.'
+)
+
 
 @dataclass(frozen=True)
 class ColumnSummary:
@@ -83,11 +88,13 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
     response = _surv(*outcomes) if pair else "".join(outcomes)
     described = describe(table)
     summaries = [summary for summary in described if summary.name not in outcomes]
+    # Classes have a set of coefficients for each but the first.
+    sets = next((one.width for one in described if one.name == response and one.kind == "category"), 1)
     rows = len(table.rows)
     left_out = {summary.name: why for summary in summaries if (why := _why_left_out(summary, rows))}
     kept = [summary for summary in summaries if summary.name not in left_out]
     terms = " - ".join(["~ .", *map(backticked, left_out)])
-    fits_whole = 2 * sum(summary.width for summary in kept) <= rows
+    fits_whole = 2 * sets * sum(summary.width for summary in kept) <= rows
     choices = len(kept) - (not response)
 
     models = {"all": terms} if fits_whole or choices < 2 else {"ridge": f"ridge({terms})"}
@@ -98,6 +105,9 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
         models.pop("ridge", None)
     if choices >= 2:
         models |= {"stepwise": f"forward({terms})"} if searched or pair else {"lasso": f"lasso({terms})"}
+    if sets > 1:  # penalties are not available for them
+        models = {name: one for name, one in models.items() if name not in ("ridge", "lasso")}
+        models |= {"stepwise": f"forward({terms})"} if choices >= 2 else {}
     group, time = (
         next((summary.name for summary in summaries if summary.kind == kind), "column")
         for kind in ("identifier", "date")
@@ -113,6 +123,7 @@ def starter_study(table: Table, data_path: str, response: str | None) -> str:
         f"response = {_toml(response)}",
         *([] if pair else _offer_survival(table, described, response)),
         *_comment("The columns are " + listing([_toml(name) for name in table.names], 40) + "."),
+        *(_comment(_ORDER) if sets > 1 else []),
         "",
         'goal = "prediction"  # or "explanation", which chooses by BIC',
         *(

@@ -45,6 +45,7 @@ CheckCode = Literal[
     "dispersion",
     "zeros",
     "proportional-hazards",
+    "proportional-odds",
     "calibration",
     "autocorrelation",
     "influence",

@@ -29,15 +29,16 @@ def autocorrelation(
     model: FittedModel, residuals: Residuals, sample: Sample, units: Units, table: Table, options: Options
 ) -> Finding:
     """File order is never used: a correct model fails this test on rows that are sorted by the response."""
-    # A censored row's Pearson residual has a mean that follows its time at risk; its martingale has none.
-    errors = residuals.pearson if model.outcome.follow_up is None else residuals.pearson * residuals.root
-    errors = errors - errors.mean()
     tests: list[Correlation] = []
-    if sample.times is not None:
-        tests.extend(_in_time(errors, sample.times.values, units))
-    if options.coordinates:
-        columns = table.columns(options.coordinates).values()
-        tests.extend(_in_space(errors, np.column_stack([column[sample.origins] for column in columns])))
+    for own in model.all_residuals if model.outcome.levels else [residuals]:
+        # A censored row's Pearson residual has a mean that follows its time at risk; its martingale has none.
+        errors = own.pearson if model.outcome.follow_up is None else own.pearson * own.root
+        errors = errors - errors.mean()
+        if sample.times is not None:
+            tests.extend(_in_time(errors, sample.times.values, units))
+        if options.coordinates:
+            columns = table.columns(options.coordinates).values()
+            tests.extend(_in_space(errors, np.column_stack([column[sample.origins] for column in columns])))
     if not tests:
         return not_assessed("few pairs", pairs=FEWEST_PAIRS)
     graded = [(grade(test.p * len(tests), abs(test.value), CAUTION, FAIL), test) for test in tests]
