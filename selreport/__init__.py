@@ -10,8 +10,9 @@ if TYPE_CHECKING:
     from selreport.api.analysis import compare, defend
     from selreport.api.loading import load
     from selreport.api.results import Comparison, Defense
+    from selreport.api.signing import sign
     from selreport.api.verification import verify
-    from selreport.audit.outcome import Verification
+    from selreport.audit.outcome import Signature, Verification
     from selreport.study import ElasticNet, Lasso, Model, Refine, Ridge, Search
     from selreport.study.benchmarks import Boosting, Estimator, Scores
     from selreport.study.planning import plan
@@ -33,12 +34,14 @@ __all__ = [
     "Scores",
     "Search",
     "SelreportError",
+    "Signature",
     "StudyError",
     "Verification",
     "compare",
     "defend",
     "load",
     "plan",
+    "sign",
     "verify",
 ]
 
@@ -47,8 +50,9 @@ _HOMES = {
     "api.analysis": ("compare", "defend"),
     "api.loading": ("load",),
     "api.results": ("Comparison", "Defense"),
+    "api.signing": ("sign",),
     "api.verification": ("verify",),
-    "audit.outcome": ("Verification",),
+    "audit.outcome": ("Signature", "Verification"),
     "study": ("ElasticNet", "Lasso", "Model", "Refine", "Ridge", "Search"),
     "study.benchmarks": ("Boosting", "Estimator", "Scores"),
     "study.planning": ("plan",),

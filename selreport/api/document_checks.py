@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from selreport.api.output import documents
-from selreport.audit.checksum import checksum_holds, find_checksum
+from selreport.audit.checksum import before_signing, checksum_holds, find_checksum, is_signed
 from selreport.audit.document_text import compare_document
 from selreport.audit.outcome import Verification
 from selreport.audit.provenance import versions
@@ -32,7 +32,21 @@ def open_report(path: Path) -> tuple[Stored, dict[Path, str]]:
         with suppress(OutputError):
             if find_checksum(content := read_bytes(page)) and _belongs(content, stored):
                 found[page] = "html"
+    found |= {copy: "pdf" for copy, own in signed_copies(stored).items() if own}
     return stored, {one: kind for one, kind in found.items() if os.path.lexists(one)}
+
+
+def signed_copies(stored: Stored) -> dict[Path, bool]:
+    """The signed reports beside the record, and whether each is this record's."""
+    copies = {}
+    for path in sorted(stored.path.parent.glob("*.pdf")):
+        with suppress(OutputError):
+            if is_signed(content := read_bytes(path)) and find_checksum(content):
+                copies[path] = _belongs(original := before_signing(content), stored) or (
+                    parse_record(path, attachment(path, original)).record.provenance.record_sha256
+                    == stored.record.provenance.record_sha256
+                )
+    return copies
 
 
 def _record_beside(document: Path) -> Stored:
@@ -74,7 +88,9 @@ def check_documents(
         content = read_bytes(path)
         if kind == "pdf" and path != stored.path:
             _check_attachment(outcome, stored, path, content)
-        _check_document(outcome, record, kind, path.name, content, fresh.get(kind))
+        original = before_signing(content)
+        name = path.name if original == content else f"{path.name}, as it stood before signing,"
+        _check_document(outcome, record, kind, name, original, fresh.get(kind))
 
 
 def _writable(outcome: Verification, kind: str) -> bool:
@@ -117,4 +133,4 @@ def _check_document(
         differences.insert(0, f"{name} was edited, or is another record's: it does not match its checksum.")
     alike = ", and has the text that the record gives" if unchecked == "figures" else ""
     outcome.settle(differences, f"{name} matches its checksum{alike}.")
-    outcome.notes.append(f"In {name}, the {unchecked} were checked by the checksum only.")
+    outcome.notes.append(f"In {name.removesuffix(',')}, the {unchecked} were checked by the checksum only.")

@@ -14,7 +14,7 @@ from selreport.audit.atomic import (
     workspace_of,
     writing,
 )
-from selreport.audit.checksum import find_checksum, with_checksum
+from selreport.audit.checksum import find_checksum, is_signed, with_checksum
 from selreport.audit.stored import FILES, read_bytes, serialise
 from selreport.errors import OutputError
 from selreport.record.results import Record
@@ -38,6 +38,8 @@ def save_file(record: Record, inputs: Inputs, path: Path) -> Path:
         raise OutputError(f"Cannot write {path}: it is read-only or not a file. Choose another name.")
     content = serialise(record, inputs, target.parent) if kind == "json" else documents(record, [kind])[kind]
     with writing(target) as work:
+        if kind == "pdf" and target.exists() and is_signed(read_bytes(target)):
+            raise OutputError(f"{path} is signed, so it is not replaced. Move it, or choose another name.")
         replace_file(work, target, content)
     return path
 
@@ -113,6 +115,10 @@ def _earlier(folder: Path, kinds: Collection[str], force: bool, extras: Mapping[
         if not os.path.lexists(path := real / name):
             continue
         content = read_bytes(path) if path.is_file() else b""
+        if is_signed(content):
+            raise OutputError(
+                f"{folder / name} is signed, so even --force leaves it. Move it, or choose another --out."
+            )
         if content == extras[name] if name in extras else _is_ours(name, content):
             ours.append(name)
         elif name in needed:

@@ -1,6 +1,6 @@
 """`verify`: the record against its hash, a rerun, the documents and the log."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from selreport.api.loading import Functions, Place, with_options
 from selreport.api.locating import find_files, find_templates
 from selreport.api.output import as_path, require_templates
 from selreport.api.rerun import check_rerun, file_digest
+from selreport.api.signature_checks import check_signatures, note_other_copies
 from selreport.audit.history import check_logs
 from selreport.audit.outcome import Verification
 from selreport.audit.provenance import this_platform, versions
@@ -29,11 +30,13 @@ def verify(
     estimators: Mapping[str, Any] | None = None,
     templates: Place | None = None,
     history: Place | None = None,
+    trust: Place | Sequence[Place] = (),
     jobs: int | None = None,
 ) -> Verification:
     """Check a report's folder, or one of its files: the hashes, a rerun, the documents and the log.
 
     The data, test data, templates and log are looked for where they were when the report was written.
+    With `trust`, files of certificates, there must be a signature, and each must lead to one of them.
     Nothing is written. What makes the check impossible, such as missing data, raises `SelreportError`.
     """
     stored, documents = open_report(as_path(path))
@@ -57,6 +60,9 @@ def verify(
         )
 
     outcome = Verification(record.run_id, provenance.record_sha256)
+    check_signatures(outcome, documents, trust)
+    if as_path(path).is_dir():
+        note_other_copies(outcome, stored, documents)
     runnable = with_estimators(outcome, record.study, estimators or {})
     if stored.intact:
         outcome.confirmed.append(f"The record matches its hash, {provenance.record_sha256}.")

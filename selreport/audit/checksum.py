@@ -9,6 +9,7 @@ import re
 
 _LABEL = b"selreport checksum "
 _MARK = re.compile(_LABEL + rb"([0-9a-f]{64})")
+_PDF_END = re.compile(_MARK.pattern + rb"\nstartxref\n\d+\n%%EOF\n")
 
 
 def with_checksum(kind: str, content: bytes, record_sha256: str) -> bytes:
@@ -31,6 +32,17 @@ def checksum_holds(content: bytes, record_sha256: str) -> bool:
     if (mark := find_checksum(content)) is None:
         return False
     return mark[1] == _checksum(record_sha256, content[: mark.start()], content[mark.end() :])
+
+
+def is_signed(content: bytes) -> bool:
+    """Whether it is a PDF with a signature, sound or not. That key is never compressed."""
+    return content.startswith(b"%PDF") and b"/ByteRange" in content
+
+
+def before_signing(content: bytes) -> bytes:
+    """A signed PDF as selreport wrote it, since signing only appends. Anything else is returned whole."""
+    end = _PDF_END.search(content) if is_signed(content) else None
+    return content[: end.end()] if end else content
 
 
 def _checksum(record_sha256: str, head: bytes, tail: bytes) -> bytes:

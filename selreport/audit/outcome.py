@@ -9,6 +9,19 @@ MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
+class Signature:
+    """A signature that holds. The name is the certificate's own claim, unless `trusted_by` vouches for it."""
+
+    document: str
+    role: str | None  # None for a signature that does not show in the sign-off table
+    name: str
+    signed: str  # in UTC, by the signer's own clock
+    expires: str  # when the certificate does
+    certificate_sha256: str
+    trusted_by: str | None  # the name on the trusted certificate that it leads to
+
+
+@dataclass(frozen=True)
 class Verification:
     """Only `differences` make it fail."""
 
@@ -18,6 +31,7 @@ class Verification:
     notes: list[str] = field(default_factory=list)  # other versions, and what could not be checked
     confirmed: list[str] = field(default_factory=list)
     not_rechecked: list[str] = field(default_factory=list)  # because the method changed; each has a note
+    signatures: list[Signature] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:

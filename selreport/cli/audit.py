@@ -11,6 +11,7 @@ import typer
 import selreport
 from selreport.audit.atomic import real_path
 from selreport.cli.flags import remark
+from selreport.errors import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 NoHistory = Annotated[bool, typer.Option("--no-history", help="Leave this run out of the log.")]
@@ -25,16 +26,39 @@ def verify(
         Path | None, typer.Option(help="The study's own templates, if they have moved.")
     ] = None,
     history: Annotated[Path | None, typer.Option(help="The log, if it has moved.")] = None,
+    trust: Annotated[
+        list[Path] | None,
+        typer.Option(help="A certificate that signatures must lead to, as PEM or DER. Repeat for more."),
+    ] = None,
     jobs: Annotated[int | None, typer.Option(help="Local workers; all cores unless set.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Rerun a study, and check its record, documents and log. Exit with 1 if anything differs."""
     outcome = selreport.verify(
-        path, data, test_data=test_data, templates=templates, history=history, jobs=jobs
+        path, data, test_data=test_data, templates=templates, history=history, trust=trust or (), jobs=jobs
     )
     print(json.dumps({"ok": outcome.ok, **asdict(outcome)}, indent=2) if as_json else outcome)
     if not outcome.ok:
         raise typer.Exit(1)
+
+
+def sign(
+    path: Annotated[Path, typer.Argument(help="A report's folder, or its PDF.")],
+    certificate: Annotated[
+        Path, typer.Option("--certificate", "--cert", help="Yours, as PKCS#12 (.p12, .pfx) or PEM.")
+    ],
+    key: Annotated[Path | None, typer.Option(help="Its private key as PEM, if that is apart.")] = None,
+    role: Annotated[
+        str | None, typer.Option(help="A row of the sign-off table; the first that is unsigned unless set.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="Write a signed copy, and leave the PDF as it is.")
+    ] = None,
+) -> None:
+    """Sign a report's PDF. A locked key's password is asked for, or read from SELREPORT_PASSWORD."""
+    one = selreport.sign(path, certificate, key=key, role=role, out=out)
+    print(printable(f"Signed {one.document} as {one.role!r}, in the name of {one.name!r}."))
+    print(f"The certificate's SHA-256 is {one.certificate_sha256}.")
 
 
 def diff(

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import selreport
-from selreport.cli.audit import AsJson, NoHistory, choose_log, diff, verify
+from selreport.cli.audit import AsJson, NoHistory, choose_log, diff, sign, verify
 from selreport.cli.flags import given, remark, study_from, with_flags
 from selreport.errors import OutputError, StudyError, did_you_mean
 from selreport.study import Options, ReadingOptions
@@ -193,6 +193,7 @@ def plan(
     print("Count independent units: groups if rows are grouped, and positives for a sensitivity.")
 
 
+app.command()(sign)
 app.command()(verify)
 app.command()(diff)
 

@@ -49,6 +49,20 @@ def write_pdf(html: str, record: Record, attachment: bytes) -> bytes:
         ) from None
 
 
+def write_stamp(cells: str, width: float, height: float) -> bytes:
+    """A page of that many points with one table row, in the report's fonts and in type that fits."""
+    weasyprint = import_weasyprint()
+    page = (
+        f"<style>@page {{ size: {width}pt {height}pt; margin: 0 }}"
+        'body { margin: 0; font: 9.5pt/1.1 "Report Serif", serif; color: #17497a }'
+        f"table {{ table-layout: fixed; border-spacing: 0; width: 100%; height: {height - 0.1}pt }}"
+        "td { box-sizing: border-box; padding: 0 4.3pt 1.9pt; vertical-align: bottom; overflow-wrap: anywhere }"
+        f'</style><div id="summary"><table><tr>{cells}</tr></table><div id="summary-end"></div></div>'
+    )
+    options = {"pdf_variant": "pdf/a-3b", "output_intent": "srgb"}
+    return _lay_out(weasyprint, page, options).write_pdf(finisher=_finish, **options)
+
+
 def import_weasyprint() -> Any:
     try:
         with redirect_stdout(io.StringIO()):  # it prints its own advice when Pango is missing
