@@ -4,7 +4,10 @@ python examples/credit_risk.py [FOLDER]
 """
 
 import sys
+from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -69,5 +72,39 @@ def main(folder):
     return defense, loans
 
 
+def make_certificate(name):
+    """A key and a certificate that vouches for itself, as PEM. In earnest, your organisation issues them."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key, now, pem = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC), serialization.Encoding.PEM
+    holder = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    certificate = x509.CertificateBuilder(
+        holder, holder, key.public_key(), x509.random_serial_number(), now, now + timedelta(days=365)
+    ).sign(key, hashes.SHA256())
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return private, certificate.public_bytes(pem)
+
+
+def sign_off(report):
+    """Sign a copy as its preparer. The certificate is kept, for `verify --trust`, and the key is not."""
+    signed, public = report.with_stem(f"{report.stem}-signed"), report.with_name("model-development.pem")
+    if signed.exists():
+        print(f"{signed} is from an earlier run. Move it to sign this one.")
+    elif not find_spec("pyhanko"):
+        print("To sign the report as well, run: pip install 'selreport[sign]'")
+    else:
+        private, certificate = make_certificate("Model development (example)")
+        public.write_bytes(certificate)
+        with TemporaryDirectory() as scratch:
+            (key := Path(scratch, "key.pem")).write_bytes(private)
+            signature = sr.sign(report, public, key=key, role="Prepared by", out=signed)
+        print(f"{signature.role} {signature.name}. See {signed}")
+    return signed, public
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "reports"))
+    reports = Path(sys.argv[1] if len(sys.argv) > 1 else "reports")
+    main(reports)
+    sign_off(reports / "credit-risk.pdf")

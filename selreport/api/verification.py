@@ -30,7 +30,7 @@ def verify(
     estimators: Mapping[str, Any] | None = None,
     templates: Place | None = None,
     history: Place | None = None,
-    trust: Place | Sequence[Place] = (),
+    trust: Place | Sequence[Place] | None = None,
     jobs: int | None = None,
 ) -> Verification:
     """Check a report's folder, or one of its files: the hashes, a rerun, the documents and the log.
@@ -60,7 +60,7 @@ def verify(
         )
 
     outcome = Verification(record.run_id, provenance.record_sha256)
-    check_signatures(outcome, documents, trust)
+    check_signatures(outcome, documents, () if trust is None else trust)
     if as_path(path).is_dir():
         note_other_copies(outcome, stored, documents)
     runnable = with_estimators(outcome, record.study, estimators or {})

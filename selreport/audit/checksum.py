@@ -35,8 +35,11 @@ def checksum_holds(content: bytes, record_sha256: str) -> bool:
 
 
 def is_signed(content: bytes) -> bool:
-    """Whether it is a PDF with a signature, sound or not. That key is never compressed."""
-    return content.startswith(b"%PDF") and b"/ByteRange" in content
+    """Whether it is a PDF with a signature, sound or not. A signature's keys are never compressed."""
+    if not content.startswith(b"%PDF"):
+        return False
+    end = _PDF_END.search(content)  # up to there, the word could only be in a title
+    return content.find(b"/ByteRange", end.end() if end else 0) >= 0
 
 
 def before_signing(content: bytes) -> bytes:

@@ -35,7 +35,7 @@ def verify(
 ) -> None:
     """Rerun a study, and check its record, documents and log. Exit with 1 if anything differs."""
     outcome = selreport.verify(
-        path, data, test_data=test_data, templates=templates, history=history, trust=trust or (), jobs=jobs
+        path, data, test_data=test_data, templates=templates, history=history, trust=trust, jobs=jobs
     )
     print(json.dumps({"ok": outcome.ok, **asdict(outcome)}, indent=2) if as_json else outcome)
     if not outcome.ok:

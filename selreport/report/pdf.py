@@ -1,5 +1,6 @@
 """The HTML report as a tagged PDF/A-3 file with the record embedded."""
 
+import hashlib
 import io
 import sys
 from contextlib import redirect_stdout
@@ -51,27 +52,38 @@ def write_pdf(html: str, record: Record, attachment: bytes) -> bytes:
 
 def write_stamp(cells: str, width: float, height: float) -> bytes:
     """A page of that many points with one table row, in the report's fonts and in type that fits."""
-    weasyprint = import_weasyprint()
+    weasyprint = import_weasyprint(otherwise="sign on another machine")
     page = (
         f"<style>@page {{ size: {width}pt {height}pt; margin: 0 }}"
-        'body { margin: 0; font: 9.5pt/1.1 "Report Serif", serif; color: #17497a }'
-        f"table {{ table-layout: fixed; border-spacing: 0; width: 100%; height: {height - 0.1}pt }}"
-        "td { box-sizing: border-box; padding: 0 4.3pt 1.9pt; vertical-align: bottom; overflow-wrap: anywhere }"
+        'body { margin: 0; font: 9.5pt/1.1 "Report Serif", serif; color: #17497a } small { font-size: .85em }'
+        "table { table-layout: fixed; border-spacing: 0; width: 100% }"
+        f"td {{ box-sizing: border-box; height: {height - 0.1}pt; padding: 0 4.3pt 2.6pt;"
+        "vertical-align: bottom; overflow-wrap: anywhere }"
         f'</style><div id="summary"><table><tr>{cells}</tr></table><div id="summary-end"></div></div>'
     )
+    # Viewers take fonts of one name for one font, and these hold other letters than the report's do.
+    tag = "".join(chr(ord("A") + byte % 26) for byte in hashlib.sha256(page.encode()).digest()[:6])
+
+    def finish(document: Any, pdf: Any) -> None:
+        _finish(document, pdf)
+        for item in pdf.objects:
+            for key in ("BaseFont", "FontName"):
+                if isinstance(item, dict) and key in item:
+                    name = item[key].decode() if isinstance(item[key], bytes) else item[key]
+                    item[key] = f"/{tag}+{name.partition('+')[2]}"
+
     options = {"pdf_variant": "pdf/a-3b", "output_intent": "srgb"}
-    return _lay_out(weasyprint, page, options).write_pdf(finisher=_finish, **options)
+    return _lay_out(weasyprint, page, options).write_pdf(finisher=finish, **options)
 
 
-def import_weasyprint() -> Any:
+def import_weasyprint(otherwise: str = "ask for HTML alone with --format html") -> Any:
     try:
         with redirect_stdout(io.StringIO()):  # it prints its own advice when Pango is missing
             import weasyprint
     except (ImportError, OSError):
         advice = _INSTALLING.get(sys.platform, _INSTALLING["linux"])
         raise OutputError(
-            "Writing a PDF needs WeasyPrint and its system library, Pango. "
-            f"{advice}, or ask for HTML alone with --format html."
+            f"Writing a PDF needs WeasyPrint and its system library, Pango. {advice}, or {otherwise}."
         ) from None
     return weasyprint
 

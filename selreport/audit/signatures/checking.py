@@ -18,6 +18,7 @@ from selreport.audit.signatures import in_thread
 from selreport.audit.signatures.certificates import name_of, unfit
 from selreport.audit.signatures.table import SignoffRow
 from selreport.audit.signatures.updates import OtherChange, signature_place
+from selreport.numbers import counted
 
 MOST_SIGNATURES = 20
 
@@ -50,7 +51,7 @@ def read_signatures(
     except Exception:  # pyHanko and the libraries beneath it have many errors for a damaged file
         raise OtherChange("it is damaged, or holds a signature that cannot be read") from None
     if start < len(pdf):
-        raise OtherChange(f"{len(pdf) - start:,} bytes were added that no signature covers")
+        raise OtherChange(f"it ends in {counted(len(pdf) - start, 'byte')} that no signature covers")
     return found
 
 
@@ -100,7 +101,8 @@ def _validated(name: str, role: str | None, embedded: Any, trusted: Sequence[Any
         raise OtherChange("the signature does not match the bytes that it covers")
     if fault := unfit(certificate, when):
         raise OtherChange(f"the signature was made on {when:%Y-%m-%d} with a certificate that {fault}")
-    root = next(iter(status.validation_path.iter_certs(include_root=True))) if status.trusted else None
+    chain = status.validation_path
+    root = next(iter(chain.iter_certs(include_root=True))) if status.trusted and chain is not None else None
     # To trust a colleague's own certificate is not to trust every one that its key has issued.
     vouched = root is not None and (root.ca or root.sha256 == certificate.sha256)
     return Signature(
