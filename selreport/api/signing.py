@@ -125,7 +125,7 @@ def _choose_row(
     if not rows:
         raise OutputError(
             f"{path} has no sign-off table that can be found. Its templates must keep the section 'signoff', "
-            "with a row for each role that ends in empty cells, and a rule under each cell."
+            "with no other id in it, a row for each role that ends in empty cells, and ruled cells."
         )
     signers = {one.role: one.name for one in signatures}
     if role is None:

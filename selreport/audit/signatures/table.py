@@ -63,7 +63,7 @@ def _inside(box: Box, x: float, y: float) -> bool:
 
 def _drawn(page: Any) -> tuple[set[Box], list[tuple[float, float, str]]]:
     """The insides of the boxes that have a border, and where each piece of text starts."""
-    from pypdf.generic import NameObject
+    from pypdf.generic import ContentStream, NameObject
 
     cells: set[Box] = set()
     texts: list[tuple[float, float, str]] = []
@@ -83,7 +83,7 @@ def _drawn(page: Any) -> tuple[set[Box], list[tuple[float, float, str]]]:
         texts.append((*_moved(start[4], start[5], matrix), text))
 
     # A figure's labels have coordinates of their own, and could seem to lie in the table.
-    content = page.get_contents()
+    content = ContentStream(page["/Contents"], page.pdf, "bytes")
     content.operations = [step for step in content.operations if step[1] != b"Do"]
     page[NameObject("/Contents")] = content
     page.extract_text(visitor_operand_before=see_operator, visitor_text=see_text)
