@@ -25,7 +25,7 @@ from examples import credit_risk
 from selreport.api import document_checks, signature_checks, signing
 from selreport.api.output import require_room, save_file
 from selreport.audit.checksum import before_signing, find_checksum, with_checksum
-from selreport.audit.signatures.certificates import load_signer, load_trusted, name_of
+from selreport.audit.signatures.certificates import load_signer, load_trusted
 from selreport.audit.signatures.checking import read_signatures
 from selreport.audit.signatures.table import signoff_rows
 from selreport.audit.signatures.updates import OtherChange
@@ -327,7 +327,10 @@ def test_the_example_signs_a_copy_that_the_folders_check_finds(home, once, monke
     assert outcome.differences == []
     assert [(one.document, one.role) for one in outcome.signatures] == [(copy.name, "Prepared by")]
     assert "other runs, which were not checked: last-year.pdf" in str(outcome)
-    assert name_of(load_trusted([certificate])[0]) == outcome.signatures[0].trusted_by
+    copy.write_bytes(updated(copy.read_bytes(), annotate))
+    outcome = sr.verify(copy)
+    assert outcome.signatures == []
+    assert ["has changes other than sound signatures" in one for one in outcome.differences] == [True]
 
 
 def test_an_edit_with_a_new_checksum_is_not_signed(home, keys, monkeypatch):

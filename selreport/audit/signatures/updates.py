@@ -59,6 +59,7 @@ def signature_place(old: Any, new: Any, update: bytes, signature: Any) -> tuple[
 
 def _require_only_additions(old: Any, new: Any, update: bytes) -> None:
     """No object is replaced or removed, except those whose contents `signature_place` compares."""
+    # pyHanko's strict reader has already refused a repeated key, and an index that shrinks.
     latest = new.xrefs.total_revisions - 1
     _require(
         latest == old.xrefs.total_revisions
