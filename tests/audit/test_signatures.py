@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.serialization import pkcs12
 from pyhanko.pdf_utils import generic
 from pyhanko.pdf_utils.incremental_writer import IncrementalPdfFileWriter
+from pyhanko.pdf_utils.reader import PdfFileReader
 from pyhanko.sign import fields, signers
 from pyhanko.stamp import NoOpStampStyle
 
@@ -25,6 +26,7 @@ from examples import credit_risk
 from selreport.api import document_checks, signature_checks, signing
 from selreport.api.output import require_room, save_file
 from selreport.audit.checksum import before_signing, find_checksum, with_checksum
+from selreport.audit.signatures import checking
 from selreport.audit.signatures.certificates import load_signer, load_trusted
 from selreport.audit.signatures.checking import read_signatures
 from selreport.audit.signatures.table import signoff_rows
@@ -67,6 +69,8 @@ def offline_and_quick():
         patch.delenv(signing.PASSWORD_VARIABLE, raising=False)
         for module in (signing, signature_checks):  # the same two PDFs are read many times
             patch.setattr(module, "signoff_rows", rows_of)
+        reader_of = cache(lambda pdf: PdfFileReader(io.BytesIO(pdf)))
+        patch.setattr(checking, "PdfFileReader", lambda stream: reader_of(stream.getvalue()))
         yield
 
 
