@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import numpy as np
 import pandas as pd
 
-from selreport.api import metrics
+from selreport.api import groups, metrics
 from selreport.data import open_table
 from selreport.errors import SelreportError, printable
 from selreport.models.prediction import predict
@@ -109,6 +109,29 @@ class Comparison:
         candidates = self._exposure(variable).estimates[0].candidates
         return _estimates(list(candidates.values())).set_axis(pd.Index(candidates, name="name"))
 
+    @cached_property
+    def variance_components(self) -> pd.DataFrame:
+        """Of a mixed model: `grouping`, `term`, `variance`, `sd`, and correlations with earlier terms."""
+        from selreport.findings.groups import variance_components
+
+        groups.require_mixed(model := self.parts.model, self.selected)
+        if isinstance(parts := self.parts, Summary):
+            with numerics():
+                found = variance_components(parts.results.model(parts.index))
+        else:
+            found = parts.groups.components if parts.groups else []
+        return groups.components_table(found, model.dispersion)
+
+    @cached_property
+    def group_effects(self) -> pd.DataFrame:
+        """Of a mixed model: each group's estimated effects, with its label and a 95% interval."""
+        from selreport.findings.groups import effects_table
+
+        groups.require_mixed(self.parts.model, self.selected)
+        summary = self._with_rows("its groups' labels")
+        with numerics():
+            return effects_table(summary.results.model(summary.index))
+
     def _effects(self) -> Effects:
         from selreport.findings.effects import describe_effects
         from selreport.findings.exposure import needs_robust_errors
@@ -143,7 +166,7 @@ class Comparison:
                     "too small, and so are its AIC and BIC. Use those of .coefficients and .evidence.",
                     stacklevel=2,
                 )
-            return model.to_statsmodels(model.uncertainty(summary.validator.sample, robust=robust))
+            return model.to_statsmodels(model.uncertainty(summary.validator.sample.clustered, robust=robust))
 
     def _with_rows(self, wanted: str) -> Summary:
         if self._summary is None:
@@ -291,7 +314,8 @@ class Defense(Comparison):
 
     @property
     def statistics(self) -> dict[str, float | dict[str, float]]:
-        return dict(self.record.statistics)
+        shares = self.record.groups and self.record.groups.shares
+        return {**self.record.statistics, **(shares.summary if shares else {})}
 
     @cached_property
     def checks(self) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from selreport.findings.classical import classical_statistics
 from selreport.findings.description import describe_data
 from selreport.findings.effects import describe_effects
 from selreport.findings.gaps import describe_gaps
+from selreport.findings.groups import describe_groups
 from selreport.findings.intervals import describe_intervals
 from selreport.findings.learning import doubling_gain, learning_curve, variance_by_complexity, variance_metric
 from selreport.findings.limits import absolute_errors, operational_limits
@@ -112,6 +113,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         intervals=describe_intervals(model, chosen, errors, inputs.response, inputs.held_out, inputs.sample),
         description=describe_data(model, inputs.response, inputs.sample, by=options.exposure),
         gaps=describe_gaps(model, validator, errors, effects, inputs.held_out, summary.sealed),
+        groups=describe_groups(results, inputs.index, validator, inputs.groups_alone),
     )
     if inputs.test:
         summary = replace(summary, tested=inputs.test.table)

@@ -10,6 +10,7 @@ from selreport.findings.agreement import Agreement, out_of_fold
 from selreport.findings.benchmarks import benchmark_gaps
 from selreport.findings.exposure import describe_exposure, needs_robust_errors
 from selreport.findings.features import MainEffects, main_effects
+from selreport.findings.group_errors import groups_alone
 from selreport.findings.learning import ordinary_folds
 from selreport.findings.perturbation import Picks
 from selreport.findings.sealed_test import TestScores, score_sealed
@@ -18,7 +19,7 @@ from selreport.findings.yardstick import Likeness
 from selreport.formula import Designs
 from selreport.record.draft import Finding
 from selreport.record.effects import Exposure
-from selreport.record.findings import ExpectedError
+from selreport.record.findings import Benchmark, ExpectedError
 from selreport.study.options import CheckCode
 from selreport.validation import HeldOut, Shortcuts, Validator
 from selreport.validation.benchmark_gaps import BenchmarkGap
@@ -53,6 +54,7 @@ class CheckInputs:
         self.whole: CheckInputs | None = None  # the inputs for all classes together
         self.classes = 1  # of which this is one: a check of each multiplies its p-values by their number
         self.order = bool(self.options.time or self.options.coordinates)
+        self.random_effects = bool(self.model.design.random)
         self.fixed_dispersion = self.model.family.fixed_dispersion
         self.several_trials = not (self.response.is_binary and self.model.family.models_probability)
 
@@ -118,6 +120,10 @@ class CheckInputs:
         """The null model, cross-validated. Strata help to predict, so it goes without them."""
         bare = self.model.formula.without_predictors().text
         return self.validator.run_others([bare], self.model.family, self.results.splits).held_out(0)
+
+    @cached_property
+    def groups_alone(self) -> Benchmark | None:
+        return groups_alone(self.model, self.held_out, self.validator)
 
     @cached_property
     def likeness(self) -> Likeness:

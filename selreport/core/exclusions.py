@@ -126,6 +126,8 @@ class TableRows:
         sample = replace(
             sample, columns={name: one for name, one in sample.columns.items() if name not in holed}
         )
+        if random := {frozenset(one.grouping): one.grouping for own in formulas for one in own.random}:
+            sample = replace(sample, random=tuple(random.values()))
         if "frequency" in self._roles:
             sample = _repeat(sample, self.counts[sample.origins], self._roles["frequency"])
         return sample, exclusions

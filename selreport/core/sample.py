@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from selreport.arrays import Floats, Ints, Mask
 from selreport.data import Column, Columns, Table, Times
 from selreport.errors import listing
+from selreport.formula.groups import Groups
 from selreport.record.setting import Row
 
 LARGEST = 1e50  # the variance of a squared error is a fourth power, and must not overflow
@@ -26,6 +28,7 @@ class Sample:
     times: Times | None = None
     sampling: Floats | None = None  # how many units of the population each row stands for
     gaps: dict[str, Mask] = field(default_factory=dict)  # the rows in which a column holds a filled value
+    random: tuple[tuple[str, ...], ...] = ()  # the columns of each grouping that has random effects
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -41,7 +44,22 @@ class Sample:
             None if self.times is None else replace(self.times, values=self.times.values[rows]),
             None if self.sampling is None else self.sampling[rows],
             {name: filled[rows] for name, filled in self.gaps.items()},
+            self.random,
         )
+
+    @cached_property
+    def groupings(self) -> list[Groups]:
+        """Those of any candidate's random effects, the coarsest first."""
+        return sorted((Groups.of(one, self.columns) for one in self.random), key=lambda one: one.size)
+
+    def grouped_by(self, groups: Groups | None) -> "Sample":
+        return replace(self, groups=groups and pd.Categorical(groups.codes))
+
+    @property
+    def clustered(self) -> "Sample":
+        """With groups for a plain model's standard errors, even if the folds hold out rows."""
+        shared = next((one for one in self.groupings if 1 < one.size < len(self)), None)
+        return self.grouped_by(shared) if shared and self.groups is None else self
 
     @property
     def observed(self) -> Columns:

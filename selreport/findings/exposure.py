@@ -99,4 +99,6 @@ def _largest_shifts(own: Contrasts, variable: str) -> Iterator[tuple[float | Non
             shifts = sums_by(sample.groups.codes.astype(np.intp), shifts)
         unit = int(np.abs(shifts).astype(np.float32).argmax())
         name = sample.names(np.array([unit]))[0] if sample.groups is None else sample.groups.categories[unit]
+        if sample.groups is not None and sample.random and not own.validator.candidates.options.group_labels:
+            name = f"of row {sample.names(sample.groups.codes == unit)[0]}"
         yield finite(shifts[unit]), str(name)

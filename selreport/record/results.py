@@ -11,6 +11,7 @@ from selreport.record.description import Description
 from selreport.record.effects import Effects, Exposure
 from selreport.record.findings import Check, Limits, Performance, Stability, Verdict
 from selreport.record.gaps import Gaps
+from selreport.record.groups import GroupFindings
 from selreport.record.intervals import Intervals
 from selreport.record.metrics import Metrics
 from selreport.record.model import ChosenModel
@@ -49,6 +50,7 @@ class Results(Part):
     intervals: Intervals | None = None  # earlier records have none
     description: Description | None = None
     gaps: Gaps | None = None  # those that `impute` filled
+    groups: GroupFindings | None = None  # if a candidate has random effects
 
 
 class Record(Results):

@@ -14,6 +14,7 @@ from selreport.report.cases import gap_case, report_cases, responses_differ
 from selreport.report.description import described_cell
 from selreport.report.display import Display, clip, p_cell, ratio
 from selreport.report.equation import equation
+from selreport.report.groups import group_cases
 from selreport.report.headlines import effect_cases
 from selreport.report.metrics import metrics_view
 
@@ -64,6 +65,7 @@ def report_context(results: Results) -> dict[str, Any]:
         "case": report_cases(results),
         "benchmark_case": lambda one: benchmark_case(results, one),
         "says": effect_cases(results),
+        "grouped": group_cases(results),
         "measured": metrics_view(results),
         "largest": _largest,
         "described_cell": described_cell,

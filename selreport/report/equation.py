@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
+from itertools import combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
 
 from selreport.formula.definitions import Definition, define_columns
 from selreport.formula.gaps import GAP
+from selreport.record.mixed import RandomEffects
 from selreport.record.model import BackTransform
 from selreport.record.results import Results
 from selreport.report.preparation import KINDS, preparation
@@ -26,12 +27,21 @@ _INVERSE_LINKS: dict[LinkName, str] = {
     "cloglog": "1 − exp(−exp(η))",
 }
 
+# Over the effects of a new group, whose variance is v.
+_AVERAGED: dict[LinkName, str] = {"log": "exp(η + v / 2)", "logit": "average of 1 / (1 + exp(−η − z × √v))"}
+
 
 def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
     """`term` gives a column's name as the table of coefficients shows it."""
     model, digits = results.model, _digits(results)
     blueprint, room = model.blueprint, MOST_NUMBERS
     defined = define_columns(blueprint, model.built_columns or [one.term for one in model.coefficients])
+    for effects in model.random:
+        names = {one.name for one in defined}
+        defined += [
+            one for one in define_columns(effects.blueprint, effects.columns) if one.name not in names
+        ]
+    averaged = _AVERAGED.get(model.link) if model.random else None
     prepared = preparation([one for one in defined if one.kind in KINDS])
     defined, definitions = [one for one in defined if one.kind not in KINDS], []
     for one in defined:
@@ -42,7 +52,8 @@ def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
             )
     return {
         "digits": digits,
-        "prediction": _prediction(model.link, model.back_transform, digits),
+        "prediction": averaged or _prediction(model.link, model.back_transform, digits),
+        "group_variance": averaged and _group_variance(model.random, term, digits + 2),
         "offsets": blueprint.offsets,
         "variables": blueprint.variables,
         "functions": blueprint.functions,
@@ -104,6 +115,17 @@ def _prediction(link: LinkName, back: BackTransform | None, digits: int) -> str:
     elif back.function == "sqrt":
         text = f"{text}^2 + {_number(back.correction, digits)}"
     return _less(text, back.shift, digits)[1:-1] if back.shift else text
+
+
+def _group_variance(random: list[RandomEffects], term: Callable[[str], str], digits: int) -> str:
+    """One part for each variance and covariance, in the formula's own columns."""
+    parts = []
+    for one in random:
+        for first, second in combinations_with_replacement(range(len(one.columns)), 2):
+            names = [term(one.columns[at]) for at in (first, second) if one.columns[at] != "Intercept"]
+            size = one.covariance[first][second] * (1 if first == second else 2)
+            parts.append(" × ".join([_number(size, digits), *names]))
+    return " + ".join(parts).replace("+ −", "− ")
 
 
 def _symbols(count: int) -> Sequence[str]:

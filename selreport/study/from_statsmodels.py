@@ -70,7 +70,10 @@ def _family_and_link(model: Any) -> tuple[str, str]:
     if kind in _MODELS:
         return _MODELS[kind]
     if kind != "GLM":
-        _refuse(f"is of the kind {kind}", "to fit an ordinary regression; the option 'group' declares groups")
+        _refuse(
+            f"is of the kind {kind}",
+            "with random effects written as (1 | g), or with the option 'group' to declare groups",
+        )
     spelt = (_name(part).lower().replace("_", "") for part in (model.family, model.family.link))
     family, link = (_OUR_NAMES.get(name, name) for name in spelt)
     for what, name, known in (("family", family, get_args(FamilyName)), ("link", link, get_args(LinkName))):

@@ -49,6 +49,10 @@ CheckCode = Literal[
     "influence",
     "normality",
     "collinearity",
+    "singular-fit",
+    "few-groups",
+    "effect-distribution",
+    "influential-groups",
     "coefficient-stability",
     "selection-stability",
     "one-percent",
@@ -59,7 +63,15 @@ CheckCode = Literal[
     "weak-segments",
 ]
 Section = Literal[
-    "findings", "selection", "performance", "metrics", "residuals", "sensitivity", "feasibility", "risks"
+    "findings",
+    "groups",
+    "selection",
+    "performance",
+    "metrics",
+    "residuals",
+    "sensitivity",
+    "feasibility",
+    "risks",
 ]
 
 FAMILY_OPTIONS: dict[str, FamilyName] = {
@@ -118,6 +130,7 @@ class Options(ReadingOptions):
     predict_for: Literal["new-groups", "known-groups"] | None = Field(
         None, description="For mixed models: hold out whole groups (new-groups, the default), or rows."
     )
+    group_labels: bool = Field(False, description="For mixed models: let the report name the groups.")
     time: str | None = Field(None, description="A column of dates or numbers: train on the past only.")
     coordinates: ColumnNames = Field(
         (), max_length=3, description="Columns of map coordinates, for Moran's I."

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from selreport.errors import StudyError, listing
+from selreport.arrays import Ints
+from selreport.core import Sample
+from selreport.errors import DataError, StudyError, listing
 from selreport.formula.groups import Groups, nested
 from selreport.validation.candidates import CandidateSet
 
@@ -49,3 +51,37 @@ def held_out_group(candidates: CandidateSet) -> str | None:
         "'group': its groups are held out whole, and the effects of the others are used. For more rows of "
         "the groups in this table, set predict_for = 'known-groups'."
     )
+
+
+def way_to_known(sample: Sample) -> str:
+    """What to add to a refusal to split groups, which the analyst may never have asked to keep whole."""
+    if not sample.random:
+        return ""
+    return " To predict more rows of the same groups, set predict_for = 'known-groups', without 'group'."
+
+
+def require_known(sample: Sample, folds: Ints, what: str) -> None:
+    """Refuses folds that would score new groups under the name of known ones."""
+    groupings = [one for one in sample.groupings if one.size < len(sample)]
+    if sample.groups is None and groupings and all(nested(one.codes, folds) for one in groupings):
+        raise DataError(
+            f"{what} keep each group of {groupings[0].name!r} whole, so no group would be known. "
+            "Drop 'predict_for', or drop 'fold_column'."
+        )
+
+
+def require_known_in_test(sample: Sample, test: Sample) -> None:
+    """Refuses a test table that is mostly of new groups, if the study is about known ones."""
+    groupings = [one for one in sample.groupings if one.size < len(sample)]
+    if sample.groups is not None or not groupings:
+        return
+    new = np.ones(len(test), dtype=bool)
+    for one in groupings:
+        seen, tested = set(one.labels), Groups.of(one.columns, test.columns)
+        new &= np.array([label not in seen for label in tested.labels])[tested.codes]
+    if 2 * new.sum() > len(test):
+        raise DataError(
+            f"In {new.sum():,} of the {len(test):,} rows of test_data, {groupings[0].name!r} has a group "
+            "that the data lack, so it does not test known groups. Spell the groups the same way in both, or "
+            "drop 'predict_for'."
+        )

@@ -16,6 +16,7 @@ from selreport.data import Column, Table
 from selreport.errors import DataError, StudyError, listing
 from selreport.formula import Formula, kind_of
 from selreport.study import Options
+from selreport.validation.grouping import require_known_in_test, way_to_known
 from selreport.validation.splits import hold_out
 from selreport.validation.units import make_units
 
@@ -96,8 +97,9 @@ def seal_table(table: Table, sample: Sample, formulas: Collection[Formula], opti
     if shared := sorted(seen & tested):
         raise DataError(
             f"test_data shares values of {options.group!r} with the data ({listing(shared)}), so it does "
-            "not test new groups. Remove them from one of the two."
+            "not test new groups. Remove them from one of the two." + way_to_known(sample)
         )
+    require_known_in_test(sample, test)
     if sample.times and test.times and test.times.values.min() <= sample.times.values.max():
         raise DataError(
             f"test_data starts at {test.times.show(test.times.values.min())}, and the data run to "

@@ -13,6 +13,7 @@ from selreport.core.resamples import FEWEST_TRAINING_ROWS, ROWS_PER_CELL
 from selreport.errors import DataError, StudyError
 from selreport.numbers import counted
 from selreport.study import Options
+from selreport.validation.grouping import require_known, way_to_known
 from selreport.validation.units import MOST_POOLS, Units, make_units
 
 Scheme = Literal["k-fold", "leave-one-out", "holdout", "own-folds", "rolling-origin"]
@@ -123,7 +124,7 @@ def make_splits(sample: Sample, response: Response, options: Options, purpose: s
     rng = stream(options.seed, purpose)
     times = None if sample.times is None else sample.times.values
     if sample.folds is not None:
-        return _own_folds(_renumber(sample.folds.codes.astype(np.intp)), units, times, options)
+        return _own_folds(_renumber(sample.folds.codes.astype(np.intp)), units, times, options, sample)
     if times is not None:
         return _rolling_origin(times, units, options, rng)
     if options.folds == "loo":
@@ -133,7 +134,8 @@ def make_splits(sample: Sample, response: Response, options: Options, purpose: s
     stratified = bool(strata.any())
     if options.folds == "holdout":
         held_out = hold_out(strata, max(2, round(HOLDOUT_SHARE * units.count)), rng)
-        return Splits("holdout", held_out[None, units.of].astype(np.intp) - 1, units, None, stratified)
+        labels = _known(held_out[None, units.of].astype(np.intp) - 1, sample, 1)
+        return Splits("holdout", labels, units, None, stratified)
     folds = options.folds
     if folds > units.count and (units.kind == "row" or folds != Options.model_fields["folds"].default):
         raise DataError(
@@ -152,7 +154,7 @@ def make_splits(sample: Sample, response: Response, options: Options, purpose: s
         dealt_units = units.pooled()
         strata = dealt_units.totals(response.strata)
     dealt = np.array([_deal(strata, folds, rng)[dealt_units.of] for _ in range(options.repeats)])
-    return Splits("k-fold", dealt, units, None, stratified)
+    return Splits("k-fold", _known(dealt, sample, folds), units, None, stratified)
 
 
 def other_splits(sample: Sample, response: Response, options: Options, folds: int, repeats: int) -> Splits:
@@ -181,12 +183,26 @@ def _deal(strata: Floats, folds: int, rng: np.random.Generator) -> Ints:
     return dealt
 
 
+def _known(dealt: Ints, sample: Sample, folds: int) -> Ints:
+    """Moves one row of any group that fell whole into one fold, if the groups are meant to be known."""
+    for groups in sample.groupings if sample.groups is None else ():
+        _, first, sizes = np.unique(groups.codes, return_index=True, return_counts=True)
+        for labels in dealt:
+            whole = np.bincount(groups.codes, labels != labels[first][groups.codes]) == 0
+            moved = first[whole & (sizes > 1) & (labels[first] >= 0)]
+            other = labels.copy()
+            other[moved] = (labels[moved] + 1) % folds if folds > 1 else -1
+            if np.isin(labels, other).all():  # no fold is emptied
+                labels[:] = other
+    return dealt
+
+
 def _renumber(folds: Ints) -> Ints:
     """0, 1, 2, ... without holes; -1 stays."""
     return np.unique(np.append(folds, -1), return_inverse=True)[1][:-1] - 1
 
 
-def _own_folds(folds: Ints, units: Units, times: Floats | None, options: Options) -> Splits:
+def _own_folds(folds: Ints, units: Units, times: Floats | None, options: Options, sample: Sample) -> Splits:
     column = options.fold_column
     if folds.max() < 1:
         raise DataError(
@@ -196,7 +212,9 @@ def _own_folds(folds: Ints, units: Units, times: Floats | None, options: Options
         raise DataError(
             f"The folds in {column!r} split groups of {options.group!r}, which would let a model see the "
             "groups it is tested on. Drop 'fold_column' to have whole groups dealt into folds."
+            + way_to_known(sample)
         )
+    require_known(sample, folds, f"The folds in {column!r}")
     if times is None:
         return Splits("own-folds", folds[None], units)
     spans = pd.Series(times).groupby(folds).agg(["min", "max"]).to_numpy()

@@ -15,7 +15,7 @@ from selreport.study import Candidate, Model
 from selreport.validation.candidates import CandidateSet, naming
 from selreport.validation.crossvalidation import LARGEST_LOSS, FoldResults, RefitInputs, cross_validate
 from selreport.validation.imputing import Imputations, make_filler
-from selreport.validation.results import CVResults, Entry
+from selreport.validation.results import CVResults, Entry, HeldOut
 from selreport.validation.splits import Splits, make_splits
 from selreport.validation.workers import Task, Workers
 
@@ -51,7 +51,7 @@ class Validator:
 
     def uncertainty(self, model: FittedModel, *, robust: bool = False) -> Uncertainty | None:
         """The model's own or, if it rests on filled values, that pooled over imputations."""
-        own = model.uncertainty(self.sample, robust=robust)
+        own = model.uncertainty(self.sample if model.design.random else self.sample.clustered, robust=robust)
         imputations = own and self.imputations(model)
         return imputations.pooled(own, robust) if own and imputations else own
 
@@ -111,6 +111,17 @@ class Validator:
         families = dict.fromkeys(specs, family)
         others = replace(self, candidates=candidates, families=families, workers=self.workers.local())
         return others.run(splits)
+
+    def run_again(self, results: CVResults, index: int, splits: Splits) -> HeldOut:
+        """One entry of another validator's results, on splits that keep this one's groups whole."""
+        entry = results.entries[index]
+        if results.learner(index).design.random:  # its learner knows which groups are new
+            return self.run_others([entry.formula], entry.family, splits).held_out(0)
+        inputs = replace(results.inputs, learners={entry.candidate: results.learner(index)})
+        again = replace(results, inputs=inputs, entries=[entry]).on_splits(splits, self.workers)
+        if np.isnan(again.losses.means[0]):
+            raise FitError(f"{entry.name!r} cannot be scored on these splits.")
+        return again.held_out(0)
 
     def fit_other(self, text: str, model: FittedModel) -> FittedModel:
         """Another formula, fitted to the same outcome as this model."""

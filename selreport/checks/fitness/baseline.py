@@ -30,6 +30,7 @@ def baseline(
     test: TestScores | None,
     sample: Sample,
     options: Options,
+    groups_alone: Benchmark | None,
 ) -> Finding:
     """Judged on the expected error, since the best of many useless models beats the baseline by luck."""
     held_out, response = results.held_out(index), results.response
@@ -52,6 +53,11 @@ def baseline(
     if standing == "worse":
         status = "caution" if _is_slight(model, null, response, gap / error) else "pass"
         facts["found"] = "gain"
+        if groups_alone and options.goal == "explanation" and model.predictors:
+            # The groups' effects explain nothing, and neither does a slope that only varies between them.
+            facts["related"] = related = _likelihood_ratio(model, null, results, index)
+            if related >= SIGNIFICANT:
+                status, facts["found"] = "caution" if related < SIGNAL else "fail", "only groups"
     elif test and test.shows_gain and gap > 0:
         status, facts["found"] = "pass", "gain on the test set"
     else:
@@ -123,6 +129,7 @@ def _likelihood_ratio(model: FittedModel, null: FittedModel, results: CVResults,
     """The p-value against no predictors, allowing for dependence and for every model that was tried."""
     # With little data the rule may settle on a part of the signal, so its pick can cite the larger models.
     cited, response = results.fitted if index == results.pick() else [index], results.response
+    cited = [one for one in cited if results.learner(one).design.formula.random == model.formula.random]
     steps = [results.step(other) for other in cited if results.same_outcome(index, other)]
     steps = [step for step in steps if step.penalty is None and step.loglik is not None]
     df = np.array([step.k for step in steps]) - null.step.k

@@ -16,6 +16,7 @@ from selreport.core.encoding import follow_outcome
 from selreport.core.sample import row_keys
 from selreport.data import Column, Times
 from selreport.errors import DataError
+from selreport.formula.groups import nested as lies_within
 from selreport.study import Options
 from selreport.validation import HeldOut, Units, Validator
 
@@ -110,7 +111,10 @@ def undeclared_columns(model: FittedModel, held_out: HeldOut, validator: Validat
             if options.time is None:
                 yield from _date(sample, name, np.array(column), errors)
         elif options.group is None and name not in options.segments and not modelled:
-            yield from _repeated_id(sample, model.step.variables, name, column, errors)
+            # To hold out a column that describes whole groups would only make known groups new.
+            of_groups = (lies_within(one.codes, pd.factorize(column)[0]) for _, one in model.design.random)
+            if not any(of_groups):
+                yield from _repeated_id(sample, model.step.variables, name, column, errors)
 
 
 def _date(sample: Sample, name: str, dates: np.ndarray, errors: Floats) -> Iterator[Suspect]:

@@ -10,6 +10,7 @@ from selreport.checks.fitness.hidden_structure import copied_rows, counted_copie
 from selreport.core import FittedModel, Response, Sample
 from selreport.core.metrics import auc
 from selreport.data import Column
+from selreport.findings.other_groupings import with_intercepts
 from selreport.findings.prepared import as_merged
 from selreport.formula import Designs
 from selreport.validation import CVResults, HeldOut, Shortcuts, Validator
@@ -59,10 +60,12 @@ def leakage(
             leaks.append(finding("caution", effect=np.nan, losses=None, **suspect.facts))
 
     raised = sorted((leak for leak in leaks if leak.is_open), key=lambda leak: leak.status != "fail")[:3]
+    clustered = next((leak.facts["column"] for leak in raised if leak.facts.get("correlation")), None)
     return finding(
         raised[0].status if raised else "pass",
         effect=raised[0].effect if raised else strength,
         leaks=[leak.facts for leak in raised or leaks],
+        mixed=clustered and with_intercepts(clustered, model, results, validator),
         strongest=name,
         strength=strength,
     )

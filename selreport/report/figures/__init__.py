@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 from selreport.record.results import Record
 from selreport.report.display import Display
-from selreport.report.figures import effects, metrics, performance, residuals, selection, stability
+from selreport.report.figures import effects, groups, metrics, performance, residuals, selection, stability
 from selreport.report.figures.style import finish, house_style
 
 
@@ -14,6 +14,6 @@ def draw_figures(record: Record) -> dict[str, Figure]:
     with house_style():
         return {
             name: finish(axes)
-            for topic in (effects, selection, performance, metrics, residuals, stability)
+            for topic in (effects, groups, selection, performance, metrics, residuals, stability)
             for name, axes in topic.draw(record, display)
         }

@@ -1,0 +1,1 @@
+"""Checks of a mixed model's random effects."""
