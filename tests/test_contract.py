@@ -35,8 +35,11 @@ KINDS = {
     "lasso": sr.Lasso(f"binomial ~ {TERMS}", penalties=[0.05, 0.01]),
     "ridge": sr.Ridge(f"gaussian ~ {TERMS}", penalties=[1, 0.1]),
     "elastic net": sr.ElasticNet(f"poisson ~ {TERMS}", family="poisson", penalties=[0.2, 0.02]),
+    "mixed": sr.Model("clustered ~ x + z + (1 | site)"),
+    "mixed counts": sr.Model("clustered_counts ~ x + g + (1 | site)", family="poisson"),
     "bare": sr.Model("gaussian ~ x + z", rationale="bare"),
 }
+MIXED = ("mixed", "mixed counts")
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
@@ -101,11 +104,15 @@ def data():
         ],
         months=np.minimum(lived := np.ceil(rng.exponential(40 / mean**2)), seen := rng.integers(2, 30, rows)),
         died=lived <= seen,
+        site=(site := np.arange(rows) % 15),
+        clustered=np.log(mean) + (effect := rng.normal(size=15)[site] / 2) + rng.normal(size=rows) / 2,
+        clustered_counts=rng.poisson(mean * np.exp(effect)),
     )
 
 
 def quickly(kind):
-    return {"folds": 3, "repeats": 1, "subsamples": 20, **SETTINGS.get(KINDS[kind].family, {})}
+    own = {"predict_for": "known-groups"} if kind in MIXED else SETTINGS.get(KINDS[kind].family, {})
+    return {"folds": 3, "repeats": 1, "subsamples": 20, **own}
 
 
 @each_kind
@@ -125,9 +132,11 @@ def test_fast_refits_equal_fresh_fits(kind, data, rng):
             assert_allclose(np.hstack([run.loglik for run in runs])[:, number], evidence.loglik, rtol=1e-5)
         for step, name in enumerate(evidence.index):
             fresh = sr.compare(data[rows], study[0], choose=name, reason="To test.", **study[1])
-            assert_allclose(
-                predicted[step, owners == number], fresh.predict(data[~rows]), rtol=1e-4, atol=1e-5
-            )
+            expected = fresh.predict(data[~rows])
+            if kind == "mixed":  # folds are fitted by maximum likelihood, and `predict` by REML
+                assert_allclose(predicted[step, owners == number], expected, atol=0.02)
+            else:
+                assert_allclose(predicted[step, owners == number], expected, rtol=1e-4, atol=1e-5)
 
 
 @each_kind
@@ -147,14 +156,18 @@ def test_an_exposure_is_defended_or_its_interval_is_refused(kind, data, tmp_path
 def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_path):
     defense = sr.defend(data, [KINDS[kind]], test_size=30, **quickly(kind))
     assert set(defense.checks.index) == {
-        code for code, one in registry().items() if one.with_exposure != "only" and not one.only_with
+        code
+        for code, one in registry().items()
+        if one.with_exposure != "only" and one.only_with in (None, kind in MIXED and "random_effects")
     }
     assert defense.checks.status["baseline"] == "pass"
 
     loaded = sr.load(defense.save(tmp_path / "results.json"))
     summary = defense._summary
     assert_allclose(
-        loaded.predict(data.loc[summary.validator.sample.rows]), summary.results.step(summary.index).fitted
+        loaded.predict(data.loc[summary.validator.sample.rows]),
+        summary.results.step(summary.index).fitted,
+        **({"atol": 0.02} if kind == "mixed" else {"rtol": 1e-6} if kind in MIXED else {}),
     )
     assert_allclose(
         loaded.predict(data.loc[summary.sealed.sample.rows]),
@@ -170,7 +183,7 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
 
     page = loaded.save(tmp_path / "report.html").read_text()
     assert defense.run_id in page
-    refitted = kind not in ("bare", "separated")
+    refitted = kind not in ("bare", "separated", *MIXED)
     assert ("fitted values differ by" in page) == refitted
     assert (defense.record.model.statsmodels_gap is not None) == refitted
     assert ("None: statsmodels has no such estimate" in page) != refitted
@@ -178,7 +191,7 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
     assert (outcome.differences, outcome.not_rechecked) == ([], [])
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "bare"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("bare", *MIXED)])
 def test_it_becomes_a_statsmodels_result(kind, data):
     found = sr.compare(data, [KINDS[kind]], **quickly(kind))
     result, ours = found.to_statsmodels(), found.coefficients

@@ -61,6 +61,8 @@ def show_comparison(parts: "Summary | Record") -> None:
         f"{response.name}{event}: {counted(parts.data.rows, 'row')}, "
         f"{counted(validation.folds, 'fold')}{repeats} ({validation.scheme}), {response.loss_name}"
     )
+    if (group := parts.study.options.group) or parts.study.options.predict_for:
+        _say(f"The errors are for {f'new {group} groups' if group else 'more rows of known groups'}.")
     for exclusion in parts.data.excluded:
         _say(f"Left out {counted(len(exclusion.rows), 'row')} because {exclusion.reason}.")
 

@@ -66,7 +66,7 @@ def test_dot_leaves_out_other_roles_and_removed_terms_are_unused():
         ("y ~ x/2", "inside I()", "2"),
         ("y ~ x > 0", "write I(x > 0)", "x > 0"),
         ("y ~ k %in% c(1, 2)", "write I(k %in% c(1, 2))", "k %in% c(1, 2)"),
-        ("y ~ x + (1|k)", "Random effects", "1|k"),
+        ("y ~ x + (offset(z)|k)", "Before the bar", "offset(z)|k"),
         ("y ~ x - z", "I(a - b)", "z"),
         ("y ~ . - zz", "Did you mean 'z'", "zz"),
         ("y ~ x + y", "part of the response", "y"),

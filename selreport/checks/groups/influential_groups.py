@@ -12,7 +12,7 @@ from selreport.validation import Validator
 CAUTION, FAIL = 1.0, 2.0  # the shift, in the standard errors of the fit without the group
 
 
-@check("influential-groups", follows=("influence",), only_with="random_effects")
+@check("influential-groups", follows=("influence", "dispersion"), only_with="random_effects")
 def influential_groups(model: FittedModel, validator: Validator) -> Finding:
     graded = [(grade(one.deletion.p, one.size, CAUTION, FAIL), one) for one in leading_groups(model)]
     if not graded:

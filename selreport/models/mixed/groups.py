@@ -112,7 +112,8 @@ def refit_without(model: FittedModel, rows: Mask, groups: int) -> Deletion:
         for own, modes in ((rest, without), (likelihood, within))
     )
     covariance, told = _inverse(kept, full, transform)
-    errors = np.sqrt(np.diag(transform @ covariance @ transform.T).clip(1e-300))
+    excess = fit.residuals.overdispersion  # which must not be blamed on one group
+    errors = np.sqrt(np.diag(transform @ covariance @ transform.T).clip(1e-300) * excess)
     shifts = transform @ (maximum.coordinates - fit.maximum.coordinates)[:width] / errors * told
 
     # The group's score under the others' fit, in the directions of which both tell something.
@@ -124,7 +125,7 @@ def refit_without(model: FittedModel, rows: Mask, groups: int) -> Deletion:
     return Deletion(
         _by_column(fit, shifts),
         _by_column(fit, transform @ maximum.coordinates[:width] * likelihood.unit),
-        float(scipy.special.fdtrc(df, groups - 2, statistic / df)),
+        float(scipy.special.fdtrc(df, groups - 2, statistic / df / excess)),
     )
 
 
