@@ -8,7 +8,7 @@ from selreport.core import FittedModel
 def shrinking(model: FittedModel) -> Literal["stronger penalty", "ridge"] | None:
     if model.penalised:
         return "stronger penalty"
-    return "ridge" if model.family.link.name == model.family.canonical else None
+    return "ridge" if model.family.link.name == model.family.canonical and not model.formula.random else None
 
 
 def skewed_scale(model: FittedModel) -> dict[str, str] | None:

@@ -8,7 +8,7 @@ import numpy as np
 from selreport.core import FittedModel
 from selreport.errors import FitError
 from selreport.formula.groups import Groups
-from selreport.models.mixed.groups import Deletion, one_step_shifts, refit_without
+from selreport.models.mixed.groups import GroupDeletion, one_step_shifts, refit_without
 
 FEWEST_GROUPS = 4
 _REFITTED = 2
@@ -17,7 +17,7 @@ _REFITTED = 2
 class GroupInfluence(NamedTuple):
     groups: Groups
     group: int
-    deletion: Deletion  # its p-value allows for all the groups
+    deletion: GroupDeletion  # its p-value allows for all the groups
 
     @property
     def size(self) -> float:

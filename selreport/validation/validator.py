@@ -114,14 +114,14 @@ class Validator:
 
     def run_again(self, results: CVResults, index: int, splits: Splits) -> HeldOut:
         """One entry of another validator's results, on splits that keep this one's groups whole."""
-        entry = results.entries[index]
-        if results.learner(index).design.random:  # its learner knows which groups are new
-            return self.run_others([entry.formula], entry.family, splits).held_out(0)
-        inputs = replace(results.inputs, learners={entry.candidate: results.learner(index)})
-        again = replace(results, inputs=inputs, entries=[entry]).on_splits(splits, self.workers)
-        if np.isnan(again.losses.means[0]):
-            raise FitError(f"{entry.name!r} cannot be scored on these splits.")
-        return again.held_out(0)
+        entry, own = results.entries[index], self.candidates
+        name = entry.candidate
+        alone = replace(own, specs={name: own.specs[name]}, formulas={name: own.formulas[name]})
+        # It is fitted afresh, since a mixed model's learner knows which groups are new.
+        again = replace(self, candidates=alone, workers=self.workers.local()).run(splits)
+        if failure := again.entries[entry.step].failure:
+            raise FitError(failure)
+        return again.held_out(entry.step)
 
     def fit_other(self, text: str, model: FittedModel) -> FittedModel:
         """Another formula, fitted to the same outcome as this model."""

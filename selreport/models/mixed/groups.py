@@ -33,7 +33,7 @@ class TermEffects(NamedTuple):
     variance: float  # that they add to the linear predictor, averaged over the rows
 
 
-class Deletion(NamedTuple):
+class GroupDeletion(NamedTuple):
     shifts: Floats  # by design column, in the standard errors of the fit without the group
     coefficients: Floats  # without the group
     p: float  # that the other groups' model would give one so unlike them
@@ -95,7 +95,7 @@ def one_step_shifts(model: FittedModel, groups: Groups) -> Iterator[tuple[int, F
         yield group, _by_column(fit, -basis.transform @ covariance @ scores[:, group] / errors * told)
 
 
-def refit_without(model: FittedModel, rows: Mask, groups: int) -> Deletion:
+def refit_without(model: FittedModel, rows: Mask, groups: int) -> GroupDeletion:
     """Without the rows of one of so many groups. The columns stay as they are, knots included."""
     fit = cast(MixedFit, model)
     likelihood = cast(MixedLikelihood, make_likelihood(fit.design, fit.outcome))
@@ -122,7 +122,7 @@ def refit_without(model: FittedModel, rows: Mask, groups: int) -> Deletion:
     shared = (shares > 1e-4 * shares.max()) & (shares < 1 - _NO_INFORMATION)
     statistic = np.sum(((score @ axes) ** 2 * (1 - shares))[shared] / shares[shared])
     df = max(1, shared.sum())
-    return Deletion(
+    return GroupDeletion(
         _by_column(fit, shifts),
         _by_column(fit, transform @ maximum.coordinates[:width] * likelihood.unit),
         float(scipy.special.fdtrc(df, groups - 2, statistic / df / excess)),
