@@ -15,6 +15,7 @@ from selreport.report.description import described_cell
 from selreport.report.display import Display, clip, p_cell, ratio
 from selreport.report.equation import equation
 from selreport.report.extra_zeros import extra_zero_cases
+from selreport.report.groups import group_cases
 from selreport.report.headlines import effect_cases
 from selreport.report.metrics import metrics_view
 from selreport.report.survival import curve_name
@@ -67,6 +68,7 @@ def report_context(results: Results) -> dict[str, Any]:
         "benchmark_case": lambda one: benchmark_case(results, one),
         "says": effect_cases(results),
         "inflated": extra_zero_cases(results),
+        "grouped": group_cases(results),
         "measured": metrics_view(results),
         "curve_names": (own := results.follow_up)
         and [curve_name(one, not own.curves_by) for one in own.curves],

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from itertools import product
+from itertools import combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
 
 from selreport.formula.definitions import Definition, define_columns
 from selreport.formula.gaps import GAP
-from selreport.record.model import BackTransform
+from selreport.record.mixed import RandomEffects
+from selreport.record.model import BackTransform, SecondSide
 from selreport.record.results import Results
 from selreport.report.predictors import linear_predictors
 from selreport.report.preparation import KINDS, preparation
@@ -27,17 +28,22 @@ _INVERSE_LINKS: dict[LinkName, str] = {
     "cloglog": "1 − exp(−exp(η))",
 }
 
+# Over the effects of a new group, whose variance is v.
+_AVERAGED: dict[LinkName, str] = {"log": "exp(η + v / 2)", "logit": "average of 1 / (1 + exp(−η − z × √v))"}
+
 
 def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
     """`term` gives a column's name as the table of coefficients shows it."""
     model, digits = results.model, _digits(results)
     blueprint, room = model.blueprint, MOST_NUMBERS
     defined = define_columns(blueprint, model.built_columns or [one.term for one in model.coefficients])
-    if second := model.second:
+    others: list[SecondSide | RandomEffects] = [*([model.second] if model.second else []), *model.random]
+    for side in others:
         known = {(one.name, one.kind, *one.suffixes) for one in defined}
-        more = define_columns(second.blueprint, second.columns)
+        more = define_columns(side.blueprint, side.columns)
         defined += [one for one in more if (one.name, one.kind, *one.suffixes) not in known]
-    sides = [blueprint, *([second.blueprint] if second else [])]
+    sides = [blueprint, *(side.blueprint for side in others)]
+    averaged = _AVERAGED.get(model.link) if model.random else None
     prepared = preparation([one for one in defined if one.kind in KINDS])
     defined, definitions = [one for one in defined if one.kind not in KINDS], []
     for one in defined:
@@ -48,7 +54,8 @@ def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
             )
     return {
         "digits": digits,
-        "prediction": _prediction(model.link, model.back_transform, digits),
+        "prediction": averaged or _prediction(model.link, model.back_transform, digits),
+        "group_variance": averaged and _group_variance(model.random, term, digits + 2),
         "offsets": blueprint.offsets,
         "predictors": linear_predictors(model),
         "variables": list(dict.fromkeys(name for one in sides for name in one.variables)),
@@ -114,6 +121,17 @@ def _prediction(link: LinkName, back: BackTransform | None, digits: int) -> str:
     elif back.function == "sqrt":
         text = f"{text}^2 + {_number(back.correction, digits)}"
     return _less(text, back.shift, digits)[1:-1] if back.shift else text
+
+
+def _group_variance(random: list[RandomEffects], term: Callable[[str], str], digits: int) -> str:
+    """One part for each variance and covariance, in the formula's own columns."""
+    parts = []
+    for one in random:
+        for first, second in combinations_with_replacement(range(len(one.columns)), 2):
+            names = [term(one.columns[at]) for at in (first, second) if one.columns[at] != "Intercept"]
+            size = one.covariance[first][second] * (1 if first == second else 2)
+            parts.append(" × ".join([_number(size, digits), *names]))
+    return " + ".join(parts).replace("+ −", "− ")
 
 
 def _symbols(count: int) -> Sequence[str]:

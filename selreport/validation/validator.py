@@ -15,7 +15,7 @@ from selreport.study import Candidate, Model
 from selreport.validation.candidates import CandidateSet, naming
 from selreport.validation.crossvalidation import LARGEST_LOSS, FoldResults, RefitInputs, cross_validate
 from selreport.validation.imputing import Imputations, make_filler
-from selreport.validation.results import CVResults, Entry
+from selreport.validation.results import CVResults, Entry, HeldOut
 from selreport.validation.splits import Splits, make_splits
 from selreport.validation.workers import Task, Workers
 
@@ -53,7 +53,7 @@ class Validator:
 
     def uncertainty(self, model: FittedModel, *, robust: bool = False) -> Uncertainty | None:
         """The model's own or, if it rests on filled values, that pooled over imputations."""
-        own = model.uncertainty(self.sample, robust=robust)
+        own = model.uncertainty(self.sample if model.design.random else self.sample.clustered, robust=robust)
         imputations = own and self.imputations(model)
         return imputations.pooled(own, robust) if own and imputations else own
 
@@ -113,6 +113,17 @@ class Validator:
         families = dict.fromkeys(specs, family)
         others = replace(self, candidates=candidates, families=families, workers=self.workers.local())
         return others.run(splits)
+
+    def run_again(self, results: CVResults, index: int, splits: Splits) -> HeldOut:
+        """One entry of another validator's results, on splits that keep this one's groups whole."""
+        entry, own = results.entries[index], self.candidates
+        name = entry.candidate
+        alone = replace(own, specs={name: own.specs[name]}, formulas={name: own.formulas[name]})
+        # It is fitted afresh, since a mixed model's learner knows which groups are new.
+        again = replace(self, candidates=alone, workers=self.workers.local()).run(splits)
+        if failure := again.entries[entry.step].failure:
+            raise FitError(failure)
+        return again.held_out(entry.step)
 
     def fit_other(self, text: str, model: FittedModel) -> FittedModel:
         """Another formula, fitted to the same outcome as this model."""
