@@ -63,7 +63,7 @@ def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
         "dates": any("dates" in one.kinds.values() for one in sides),
         "has_levels": any(one.levels for one in sides),
         "has_products": any(keys[1:] for one in sides for keys in one.terms),
-        "has_aliases": bool(model.aliases or (second and second.aliases)),
+        "has_aliases": bool(model.aliases or (model.second and model.second.aliases)),
         "definitions": definitions,
         "undefined": len(defined) - len(definitions) + prepared["no_room"],
         "prepared": prepared,
