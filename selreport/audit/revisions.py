@@ -73,6 +73,7 @@ CHANGES = [
     Change(2, "the suggested repair", "repair"),
     Change(2, "the metrics", "metrics"),
     Change(2, "the effects", "effects"),
+    Change(2, "the reference for monitoring", "reference"),
     Change(2, "the operational limits and the points of the charts", "limits charts"),
     Change(
         2,

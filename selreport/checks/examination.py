@@ -23,6 +23,7 @@ from selreport.findings.metrics.classes import class_metrics
 from selreport.findings.metrics.scores import scored_rows, trade_metrics
 from selreport.findings.paths import describe_paths
 from selreport.findings.perturbation import SUBSAMPLE, Picks, picks_over_seeds, picks_without
+from selreport.findings.reference import describe_reference
 from selreport.findings.survival import describe_follow_up
 from selreport.record.draft import Draft, Finding
 from selreport.record.findings import Performance, Perturbation, Stability
@@ -125,6 +126,7 @@ def examine(summary: Summary) -> tuple[Summary, Draft]:
         description=describe_data(model, inputs.response, inputs.sample, by=options.exposure),
         gaps=describe_gaps(model, validator, errors, effects, inputs.held_out, summary.sealed),
         groups=describe_groups(results, inputs.index, validator, inputs.groups_alone),
+        reference=describe_reference(model, chosen, inputs.response, inputs.agreement, inputs.sample),
     )
     if inputs.test:
         summary = replace(summary, tested=inputs.test.table)

@@ -1,6 +1,6 @@
 """How far outcomes agree with predictions that were made without them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self, cast
 
@@ -30,6 +30,8 @@ class Totals(NamedTuple):
     weight: Floats
     p: Floats
     of_event: np.ndarray
+    variance: Floats  # of observed minus expected, without the inflation
+    units: Ints
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Agreement:
     variance: Floats  # of each outcome under the model, up to the dispersion
     units: Units
     inflation: float  # of every variance, for the error of the fit that made the predictions
+    least_dispersion: float = field(default=0, kw_only=True)  # a few rows of a skewed outcome show too little
 
     def take(self, rows: Ints) -> Self:
         own = "y", "predicted", "offset", "weights", "variance"
@@ -52,7 +55,7 @@ class Agreement:
         if self.family.models_probability and np.isin(self.y, (0, 1)).all():
             return 1.0
         found = float(self.weights @ (self.y - self.predicted) ** 2 / (self.weights @ self.variance))
-        return max(1.0, found) if self.family.fixed_dispersion else found
+        return max(found, float(self.family.fixed_dispersion), self.least_dispersion)
 
     @cached_property
     def slope(self) -> tuple[float, float] | None:
@@ -106,7 +109,7 @@ class Agreement:
         )
         of_event = (2 * expected <= whole) | (not self.family.models_probability)
         observed, expected = (np.where(of_event, total, whole - total) for total in (observed, expected))
-        return Totals(observed, expected, whole, np.nan_to_num(p, nan=1), of_event)
+        return Totals(observed, expected, whole, np.nan_to_num(p, nan=1), of_event, variance, count)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Where the model may be used: its inputs, the ranges seen, and what to monitor."""
+"""Where the model may be used: its inputs, and the ranges seen."""
 
 from typing import Literal
 
@@ -63,7 +63,6 @@ def operational_limits(
         thin=thin,
         predicted_range=(step.fitted.min(), step.fitted.max()),
         segments=segments,
-        monitoring=_monitoring(model, validator.response, held_out, options),
         collect_next=collect,
     )
 
@@ -104,38 +103,6 @@ def _is_factor(term: Term) -> bool:
     factor, *others = term.factors
     called = not others and factor.kind == "call" and factor.value in ("factor", "C", "addNA", "lump")
     return called and factor.args[0].kind == "column"
-
-
-def _monitoring(model: FittedModel, response: Response, held_out: HeldOut, options: Options) -> Monitoring:
-    """Limits that a batch of held-out rows passes 99 times in 100."""
-    scored = held_out.scored
-    batch = 100
-    if response.is_binary:  # enough to expect ten events
-        batch *= int(min(100, np.ceil(0.1 / min(response.mean(response.y), response.mean(1 - response.y)))))
-    weights, units = response.weights[scored], held_out.units.take(scored)
-    # Later batches come from the population, however these rows were drawn from it.
-    shares, precisions = model.outcome.shares[scored], weights / model.outcome.shares[scored]
-    drawn = stream(options.seed, "monitoring").choice(
-        len(weights),
-        (max(500, 300_000 // batch), batch),
-        p=None if response.sampling is None else shares / shares.sum(),
-    )
-
-    def deviations(values: Floats) -> tuple[float, Floats]:
-        centre = float(weights @ values / weights.sum())
-        # Dependence widens a batch's spread, and the centre is itself only an estimate.
-        widening = np.sqrt(units.design_effect(values, weights) * (1 + batch / len(values)))
-        means = (values * precisions)[drawn].sum(axis=1) / precisions[drawn].sum(axis=1)
-        return centre, (means - centre) * widening
-
-    loss, loss_spread = deviations(held_out.row_losses[scored])
-    misses = response.y - held_out.mean
-    bias, bias_spread = deviations((misses[:, response.leading] if response.levels else misses)[scored])
-    return Monitoring(
-        batch=batch,
-        loss_limit=loss + np.quantile(loss_spread, 0.99),
-        bias_limit=np.quantile(np.abs(bias + bias_spread), 0.99),
-    )
 
 
 def absolute_errors(

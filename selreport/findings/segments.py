@@ -31,7 +31,7 @@ def divisions(
         # weights of evidence, move with it.
         fitted = held_out.mean if model.penalised or model.formula.weighed else model.step.fitted
         rounded = fitted[held_out.scored].astype(np.float32).astype(float)  # so that equal values tie
-        yield None, *_cut(rounded)
+        yield None, *cut_column(rounded)
     yield from by_columns(model, options, table, sample, held_out.scored)
 
 
@@ -46,12 +46,16 @@ def by_columns(
     for name in dict.fromkeys([*options.segments, *sorted(model.step.variables)]):
         column = observed.get(name)
         if column is None and (found := table.find(name)):  # a test table need not have a declared one
-            try:
-                column = table.columns([found])[found][sample.origins]
-            except DataError:
-                column = table.labels(found)[sample.origins]
+            column = segment_column(table, found)[sample.origins]
         if column is not None:
-            yield name, *_cut(column[rows])
+            yield name, *cut_column(column[rows])
+
+
+def segment_column(table: Table, name: str) -> Column:
+    try:
+        return table.columns([name])[name]
+    except DataError:
+        return table.labels(name)
 
 
 def by_period(held_out: HeldOut, options: Options, sample: Sample) -> Iterator[Division]:
@@ -65,7 +69,7 @@ def by_period(held_out: HeldOut, options: Options, sample: Sample) -> Iterator[D
         yield options.time, names, codes
 
 
-def _cut(column: Column) -> tuple[list[str], Ints]:
+def cut_column(column: Column) -> tuple[list[str], Ints]:
     """Levels, or fifths; a missing value is a segment of its own."""
     missing = pd.isna(column)
     if isinstance(column, pd.Categorical):

@@ -162,7 +162,9 @@ class Segment(Part):
     of_class: str | None = None  # the class whose probability `ratio` and `bias` are about
 
 
-class Monitoring(Part):
+class BatchLimits(Part):
+    """Only records of 0.1.0 hold these. `monitor` sets its limits by each batch."""
+
     batch: int  # rows in each monitored batch
     loss_limit: float  # an unchanged process exceeds it in about 1 batch of 100
     bias_limit: float  # likewise for the absolute mean of observed minus predicted
@@ -177,5 +179,5 @@ class Limits(Part):
     thin: bool  # fewer than ten for each parameter
     predicted_range: tuple[float, float]
     segments: list[Segment]  # the worst first
-    monitoring: Monitoring
+    monitoring: BatchLimits | None = None
     collect_next: Literal["rows", "events", "groups", "segment", "predictors"]

@@ -15,6 +15,9 @@ def _moment(text: str) -> str:
     return text
 
 
+Moment = Annotated[str, AfterValidator(_moment)]  # ISO 8601, UTC
+
+
 class History(Part):
     """What was known of earlier runs: those in the log, and this process's scorings of the same test set."""
 
@@ -41,7 +44,7 @@ class Locations(Part):
 class Provenance(Part):
     """The hashes of the files' bytes are in `data.source` and `data.test_source`; the seed is an option."""
 
-    created: Annotated[str, AfterValidator(_moment)]  # ISO 8601, UTC
+    created: Moment
     clock_fixed: bool  # `created` came from SOURCE_DATE_EPOCH, so it need not be when the study ran
     user: str | None  # the login name; who signs is the option `author`
     platform: str  # "Linux x86_64"

@@ -17,6 +17,7 @@ from selreport.record.intervals import Intervals
 from selreport.record.metrics import Metrics
 from selreport.record.model import ChosenModel
 from selreport.record.provenance import Provenance
+from selreport.record.reference import Reference
 from selreport.record.repair import Repair
 from selreport.record.selection import Choice, EvidenceRow, Path
 from selreport.record.setting import Data, ResponseSummary, Study, Validation
@@ -55,6 +56,7 @@ class Results(Part):
     description: Description | None = None
     gaps: Gaps | None = None  # those that `impute` filled
     groups: GroupFindings | None = None  # if a candidate has random effects
+    reference: Reference | None = None  # what `monitor` holds new rows against
 
 
 class Record(Results):

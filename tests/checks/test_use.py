@@ -73,7 +73,7 @@ def test_a_weak_segment_is_found_and_measured(line, rng, defend):
     assert "missing" in [segment.level for segment in defense.record.limits.segments]
 
 
-def test_limits_give_the_ranges_costs_and_thresholds(line, defend):
+def test_limits_give_the_ranges_and_costs(line, defend):
     data = line(2_000)
     defense = defend(data, costs={"a": 3, "c": 50})
     limits = defense.record.limits
@@ -81,10 +81,6 @@ def test_limits_give_the_ranges_costs_and_thresholds(line, defend):
         (v, data[v].min(), data[v].max()) for v in "ab"
     ]
     assert (limits.cost, limits.per_parameter, limits.collect_next) == (3, 2_000 / 3, "predictors")
-    fresh = line(200_000)
-    errors = (fresh.y - defense.predict(fresh)).to_numpy().reshape(-1, limits.monitoring.batch)
-    assert 0.001 < np.mean((errors**2).mean(axis=1) > limits.monitoring.loss_limit) < 0.03
-    assert 0.001 < np.mean(np.abs(errors.mean(axis=1)) > limits.monitoring.bias_limit) < 0.03
 
 
 def test_variance_and_the_learning_curve_follow_least_squares_theory(rng, defend):

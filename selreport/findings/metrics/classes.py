@@ -15,6 +15,7 @@ from selreport.findings.metrics.scores import FEWEST_EVENTS
 from selreport.findings.sealed_test import TestScores
 from selreport.findings.segments import by_columns
 from selreport.record.metrics import ClassScores, Metrics, MetricScores
+from selreport.record.setting import ResponseSummary
 from selreport.validation.expected import FEWEST_UNITS
 from selreport.validation.summary import Summary
 
@@ -86,32 +87,36 @@ class _ClassScorer:
         )
 
     def measures(self, each: list[Scored]) -> dict[str, Estimate]:
-        rows, response, (y, called) = each[0], self.summary.response, _classed(each)
-        weights, ranks = rows.agreement.weights, bool(self.model.step.variables)
-        hits = (y * called).sum(axis=0)
-        # The class that is commonest among the rows fitted, and not among those scored.
-        usual = y[np.array([*response.classes.values()], dtype=np.float32).argmax()]
-        accuracy, commonest = (share(weights * one, weights * (1 - one), rows) for one in (hits, usual))
-        recalls = [share(weights * own * hits, weights * own * (1 - hits), rows) for own in y]
-        found = {
-            "accuracy": accuracy,
-            "commonest_accuracy": commonest,
-            "accuracy_gain": _difference(accuracy, commonest, rows),
-            "balanced_accuracy": _average([one for one in recalls if np.isfinite(one.value)], rows),
-            "brier": errors.class_brier(each),
+        return class_measures(each, self.summary.response, ranks=bool(self.model.step.variables))
+
+
+def class_measures(each: list[Scored], response: ResponseSummary, *, ranks: bool) -> dict[str, Estimate]:
+    rows, (y, called) = each[0], _classed(each)
+    weights = rows.agreement.weights
+    hits = (y * called).sum(axis=0)
+    # The class that is commonest among the rows fitted, and not among those scored.
+    usual = y[np.array([*response.classes.values()], dtype=np.float32).argmax()]
+    accuracy, commonest = (share(weights * one, weights * (1 - one), rows) for one in (hits, usual))
+    recalls = [share(weights * own * hits, weights * own * (1 - hits), rows) for own in y]
+    found = {
+        "accuracy": accuracy,
+        "commonest_accuracy": commonest,
+        "accuracy_gain": _difference(accuracy, commonest, rows),
+        "balanced_accuracy": _average([one for one in recalls if np.isfinite(one.value)], rows),
+        "brier": errors.class_brier(each),
+    }
+    if ranks and response.ordered:
+        found["concordance"] = ranking.concordance(each)
+    for name, own, recall, its_calls in zip(response.classes, each, recalls, called, strict=True):
+        of_class = {
+            "sensitivity": recall,
+            "ppv": share(weights * its_calls * hits, weights * its_calls * (1 - hits), rows),
+            "observed_expected": calibration.observed_expected(own),
         }
-        if ranks and response.ordered:
-            found["concordance"] = ranking.concordance(each)
-        for name, own, recall, its_calls in zip(response.classes, each, recalls, called, strict=True):
-            of_class = {
-                "sensitivity": recall,
-                "ppv": share(weights * its_calls * hits, weights * its_calls * (1 - hits), rows),
-                "observed_expected": calibration.observed_expected(own),
-            }
-            if ranks and 0 < own.agreement.y.mean() < 1:
-                of_class = {"auc": ranking.discrimination(own)["auc"]} | of_class | calibration.slope(own)
-            found |= {f"{measure}({name})": one for measure, one in of_class.items()}
-        return found
+        if ranks and 0 < own.agreement.y.mean() < 1:
+            of_class = {"auc": ranking.discrimination(own)["auc"]} | of_class | calibration.slope(own)
+        found |= {f"{measure}({name})": one for measure, one in of_class.items()}
+    return found
 
 
 def _classed(each: list[Scored]) -> tuple[Floats, Floats]:

@@ -11,8 +11,9 @@ from selreport.arrays import Floats, Ints, sums_by, thinned
 from selreport.core import FittedModel, Response, Sample
 from selreport.data import Table
 from selreport.findings.agreement import Agreement
-from selreport.findings.metrics import breakdown, calibration, decisions, errors, ranking, survival
+from selreport.findings.metrics import breakdown, decisions, ranking, survival
 from selreport.findings.metrics.estimates import Estimate, Scored
+from selreport.findings.metrics.measures import MeasureSet
 from selreport.findings.sealed_test import TestScores
 from selreport.findings.segments import by_columns
 from selreport.formula import Scale
@@ -41,17 +42,17 @@ def trade_metrics(
     table, sample = summary.validator.candidates.table, summary.validator.sample
     scorer, scored = _Scorer(model, response, options), np.flatnonzero(held_out.scored)
     rows, test_rows = scored_rows(summary, model, response, held_out, agreement, test)
-    factors = scorer.leading_factors(rows, table, sample, scored) if scorer.kind == "amount" else []
+    factors = scorer.leading_factors(rows, table, sample, scored) if scorer.chosen.kind == "amount" else []
     tested = None
     if test and test_rows:
         sealed = test.sealed.sample
         tested = scorer.scores(test_rows, factors, test.sealed.table or table, sealed, np.arange(len(sealed)))
     return Metrics(
-        kind=scorer.kind,
-        ranks=scorer.ranks,
+        kind=scorer.chosen.kind,
+        ranks=scorer.chosen.ranks,
         threshold=scorer.threshold,
-        original=next(iter(model.formula.response.variables)) if scorer.shared_scale else None,
-        logged=bool(scorer.shared_scale and scorer.shared_scale.function == "log"),
+        original=next(iter(model.formula.response.variables)) if scorer.chosen.shared_scale else None,
+        logged=bool(scorer.chosen.shared_scale and scorer.chosen.shared_scale.function == "log"),
         per_exposure=bool(np.ptp(rows.exposure) > 0),
         held_out=scorer.scores(rows, factors, table, sample, scored),
         test=tested,
@@ -69,7 +70,7 @@ def scored_rows(
     """The held-out rows, and those of the test set."""
     scorer, scored = _Scorer(model, response, summary.options), np.flatnonzero(held_out.scored)
     folds = held_out.splits.folds[0, scored]
-    rows = scorer.rows(agreement, held_out.units.take(scored), model.outcome.shares[scored])
+    rows = scorer.chosen.rows(agreement, held_out.units.take(scored), model.outcome.shares[scored])
     ties = ranking.large_ties(model.step.fitted[scored], rows.exposure)
     rows = replace(rows, repeats=held_out.predicted[:, scored], folds=folds, ties=ties)
     if test is None:
@@ -79,7 +80,7 @@ def scored_rows(
     if sample.sampling is not None and sealed.sampling is not None:  # scaled as in the test's weights
         sampling = sealed.sampling / np.append(sample.sampling, sealed.sampling).mean()
     # These intervals are about the fitted model itself, so the error of its fit does not widen them.
-    return rows, scorer.rows(replace(test.agreement, inflation=1), make_units(sealed), sampling)
+    return rows, scorer.chosen.rows(replace(test.agreement, inflation=1), make_units(sealed), sampling)
 
 
 @dataclass(frozen=True)
@@ -89,85 +90,19 @@ class _Scorer:
     options: Options
 
     @cached_property
-    def kind(self) -> MetricsKind:
-        if self.response.is_probability:
-            return "probability"
-        never_negative = self.model.family.mean_range[0] == 0 or self.model.family.link.multiplicative
-        is_amount = self.response.is_rate or (never_negative and not self.shared_scale)
-        return "amount" if is_amount and self.response.y.min() >= 0 else "continuous"
-
-    @property
-    def censored(self) -> bool:
-        return self.model.outcome.follow_up is not None
-
-    @cached_property
-    def has_predictors(self) -> bool:
-        """Without any, held-out predictions differ only by the offset and against their own outcomes."""
-        return bool(self.model.predictors)
-
-    @cached_property
-    def ranks(self) -> bool:
-        """An offset alone ranks rows too, unless they are compared per unit of it."""
-        return self.has_predictors or (self.kind != "amount" and bool(self.model.formula.offsets))
+    def chosen(self) -> MeasureSet:
+        model = self.model
+        facts = bool(model.predictors), bool(model.formula.offsets), bool(np.ptp(model.offset) > 0)
+        censored = model.outcome.follow_up is not None
+        scale = model.formula.response.scale
+        return MeasureSet(self.response, model.family, self.options, scale, *facts, censored)
 
     @cached_property
     def threshold(self) -> Threshold | None:
-        if self.response.is_probability and ((self.ranks and not self.censored) or self.options.threshold):
-            return decisions.choose_threshold(self.options.threshold, self.response)
-        return None
-
-    @cached_property
-    def shared_scale(self) -> Scale | None:
-        """The log or root on whose scale the study is scored, if there is one."""
-        scale = self.model.formula.response.scale
-        return scale if scale and scale.function != "identity" and not self.response.mixed_scales else None
-
-    def rows(self, agreement: Agreement, units: Units, sampling: Floats) -> Scored:
-        # The checks ask whether these very periods or sites were off. An interval speaks of others like them.
-        if units.kind != agreement.units.kind:
-            agreement = replace(agreement, units=units)
-        per_exposure = self.kind == "amount" and self.model.family.link.multiplicative
-        return Scored(
-            agreement,
-            repeats=agreement.predicted[None],
-            folds=np.zeros(len(sampling), np.intp),
-            sampling=sampling,
-            exposure=np.exp(agreement.offset * per_exposure),
-            ties=np.zeros(len(sampling), np.intp),
-            dispersion=agreement.dispersion,
-            independent=units.kind == "row" and self.response.is_binary and not self.censored,
-        )
+        return self.chosen.threshold
 
     def measures(self, rows: Scored) -> dict[str, Estimate]:
-        slope = calibration.slope(rows) if self.has_predictors else {}
-        if self.kind == "probability":
-            if self.censored:
-                found = survival.measures(rows, ranks=self.ranks) | slope
-            else:
-                found = ranking.discrimination(rows) | ranking.lift(rows) if self.ranks else {}
-                found |= {
-                    "brier": errors.brier(rows),
-                    "observed_expected": calibration.observed_expected(rows),
-                }
-                found |= slope | calibration.intercept(rows)
-            if self.threshold and rows.agreement.weights.any():
-                costs = self.options.threshold if isinstance(self.options.threshold, dict) else None
-                found |= decisions.at_threshold(rows, self.threshold.value, costs)
-            return found
-        if self.kind == "amount":
-            found = {"observed_expected": calibration.observed_expected(rows)} | slope
-            found |= (ranking.lift(rows) if self.ranks else {}) | errors.sizes(rows)
-            if np.ptp(self.model.offset) > 0:  # it would credit the model with what the exposure explains
-                found.pop("r_squared", None)
-        else:
-            found = errors.sizes(rows) | {"bias": calibration.bias(rows)} | slope
-        if self.shared_scale:
-            found |= errors.in_own_units(rows, self.shared_scale)
-        scale = self.model.formula.response.scale
-        logged = scale.function == "log" if scale else False
-        if not self.response.is_rate and (logged or self.model.family.link.multiplicative):
-            found |= errors.in_percent(rows, self.shared_scale)
-        return found
+        return self.chosen.measures(rows, self.threshold)
 
     def scores(
         self, rows: Scored, factors: list[str], table: Table, sample: Sample, places: Ints
@@ -175,18 +110,18 @@ class _Scorer:
         """`places` says where the rows are in `sample`."""
         y, _, weights = rows.columns
         events, trials = np.inf, weights / rows.sampling
-        if self.censored:
+        if self.chosen.censored:
             events = min(y.sum(), np.count_nonzero(weights) - y.sum())
         elif self.response.is_probability:
             events = min(np.dot(trials, y), np.dot(trials, 1 - y))
-        elif self.kind == "amount":
+        elif self.chosen.kind == "amount":
             events = y.sum() if self.response.is_rate else float(np.count_nonzero(y))
-        cells = partial(breakdown.cells, rows, ratios=self.kind != "continuous")
+        cells = partial(breakdown.cells, rows, ratios=self.chosen.kind != "continuous")
         parts = dict(self._parts([*self.options.segments, *factors], table, sample, places))
         cut = self.threshold.value if self.threshold else None
         grades = []
-        if self.ranks:
-            grades = survival.grades(rows, events) if self.censored else cells(breakdown.grades(rows, events))
+        if self.chosen.ranks:
+            grades = survival.grades(rows, events) if self.chosen.censored else cells(breakdown.grades(rows, events))
         return MetricScores(
             rows=len(rows),
             units=rows.units.count,
@@ -200,7 +135,7 @@ class _Scorer:
                 if name in parts
             },
             confusion=decisions.confusion(rows, cut) if cut else None,
-            net_benefit=decisions.decision_curve(rows, cut) if cut and self.ranks else None,
+            net_benefit=decisions.decision_curve(rows, cut) if cut and self.chosen.ranks else None,
         )
 
     def leading_factors(self, rows: Scored, table: Table, sample: Sample, places: Ints) -> list[str]:

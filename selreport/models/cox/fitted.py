@@ -3,6 +3,7 @@
 So it predicts as a binomial model with the cloglog link does, and every interval has the baseline's error.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import cast
 
@@ -86,34 +87,43 @@ class CoxFit(JointFit):
         """Robust too if the weights are not whole numbers, as in R."""
         return super().uncertainty(sample, robust=robust or bool((self.outcome.weights % 1).any()))
 
+    def baseline_courses(self) -> Iterator[tuple[str, Floats, Floats]]:
+        """Each stratum's name, its events' times in order, and its cumulative hazard from 0 on."""
+        sets = self.likelihood.sets
+        for name, run in zip(stratum_names(self.design)[0], sets.event_runs, strict=True):
+            yield name, sets.times[run][::-1], np.append(0, self.hazards.steps[0, run][::-1].cumsum())
+
     def expected_events(self, design: Design, rows: Mask, follow_up: Floats, risks: Floats) -> Floats:
         """In the time for which these rows were followed, up to the horizon, given their risks by then.
 
         The baseline says what share of the hazard had come by that time. A new stratum borrows the largest's.
         """
-        likelihood, (times, status) = self.likelihood, follow_up.T
-        sets, horizon = likelihood.sets, likelihood.horizon
+        likelihood, horizon = self.likelihood, self.likelihood.horizon
         known = {name: place for place, name in enumerate(stratum_names(self.design)[0])}
         names, codes = stratum_names(design)
         strata = np.array([known.get(name, np.bincount(likelihood.strata).argmax()) for name in names])[
             codes[rows]
         ]
-        shares, ends = np.ones((2, len(times))), np.minimum(times, horizon)
-        for place, run in enumerate(sets.event_runs):
-            moments, inside = sets.times[run][::-1], strata == place
-            totals = np.append(0, self.hazards.steps[0, run][::-1].cumsum())
+        shares, ends = np.ones((2, len(follow_up))), np.minimum(follow_up[:, 0], horizon)
+        for place, (_, moments, totals) in enumerate(self.baseline_courses()):
+            inside = strata == place
             if whole := totals[np.searchsorted(moments, horizon, "right")]:
                 shares[0, inside] = totals[np.searchsorted(moments, ends[inside], "left")] / whole
                 shares[1, inside] = totals[np.searchsorted(moments, ends[inside], "right")] / whole
-        before, after = shares * -np.log1p(-np.minimum(risks, 1 - 1e-16))
-        # Where times are coarse, a row was at risk for only a part of the step in which its event came.
-        at_event = before + 1 - 1 / scipy.special.exprel(after - before)
-        return np.maximum(np.where((status == 1) & (times <= horizon), at_event, after), 1e-9)
+        return events_in_follow_up(shares, follow_up, horizon, risks)
 
     def listed(self, predictor: Predictor) -> list[str | None]:
         if predictor.design is self.design:
             return [None, *self.design.columns[1:]]
         return [None] * len(predictor.design.columns)
+
+
+def events_in_follow_up(shares: Floats, follow_up: Floats, horizon: float, risks: Floats) -> Floats:
+    """`shares` are those of each row's hazard that had come just before its time, and just after."""
+    (times, status), (before, after) = follow_up.T, shares * -np.log1p(-np.minimum(risks, 1 - 1e-16))
+    # Where times are coarse, a row was at risk for only a part of the step in which its event came.
+    at_event = before + 1 - 1 / scipy.special.exprel(after - before)
+    return np.maximum(np.where((status == 1) & (times <= horizon), at_event, after), 1e-9)
 
 
 FIT = CoxFit
