@@ -3,6 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Controls, marks that reorder text, and bytes that are not text. An indented line continues a message.
 _UNSAFE = re.compile(r"(?!\n    )[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -11,8 +15,10 @@ _UNSAFE = re.compile(r"(?!\n    )[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\u
 class SelreportError(Exception):
     """The base of every refusal."""
 
-    def __init__(self, message: object = "") -> None:
+    def __init__(self, message: object = "", faults: "pd.Series | None" = None) -> None:
+        """`faults` gives a short reason for each row at fault, by its label, if the others could go on."""
         super().__init__(printable(str(message)))
+        self.faults = faults
 
 
 class StudyError(SelreportError):

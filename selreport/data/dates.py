@@ -107,6 +107,11 @@ def parse_in_each_order(text: pa.Array, order: str | None, learned: str | None) 
     return found
 
 
+def unclear_century(text: pa.Array, found: Dates) -> Mask:
+    """Two-digit years up to 68 are taken for 20xx, which would put 1965 after 1995."""
+    return (found >= np.datetime64("2050")) & ~matches(text, r"\d{4}")
+
+
 def _first_fit(text: pa.Array, spellings: Sequence[str]) -> Dates:
     dates = np.full(len(text), np.datetime64("NaT", "us"))
     for spelling in spellings:

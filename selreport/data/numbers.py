@@ -103,3 +103,12 @@ def spell(number: float, mark: str = ".") -> str:
 def level_name(number: float) -> str:
     """A number as a level's name: to 15 digits, as in R, but a whole number in full, since it is a code."""
     return str(int(number)) if number.is_integer() and abs(number) < 2**64 else f"{number:.15g}"
+
+
+def level_names(text: pa.Array) -> pa.Array:
+    """Numbers written as text, as the names of levels: 1.0 is 1. Any other word stays as it is."""
+    names = pc.replace_substring_regex(text, r"^([+-]?\d+)\.0*$", r"\1")
+    if (noisy := matches(names, r"^-?[\d.]{17}") & matches(names, r"^-?\d*\.\d*([eE][+-]?\d+)?$")).any():
+        rounded = [level_name(float(name)) for name in names.filter(noisy).to_pylist()]  # 0.1 + 0.2
+        names = pc.replace_with_mask(names, noisy, pa.array(rounded, names.type))
+    return names

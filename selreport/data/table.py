@@ -1,9 +1,11 @@
 """A table whose columns are interpreted when they are asked for, so that only those can cause a refusal."""
 
+import copy
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import TypeAlias, TypeVar
 
@@ -11,11 +13,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from selreport.arrays import Ints, Mask
 from selreport.data import numbers, typed
 from selreport.data.dates import Times
 from selreport.data.frames import read_memory
 from selreport.data.grid import NO_HEADER, Grid, RawColumn, quoted, stated_note
 from selreport.data.text import Column, Context, TextColumn
+from selreport.data.tolerant import Expected, TolerantColumn
 from selreport.data.words import loose_name
 from selreport.errors import DataError, did_you_mean, listing
 from selreport.record.source import Source
@@ -75,6 +79,7 @@ class Table:
             raise DataError(f"Column {both[0]!r} is under both 'categories' and 'numbers'. Choose one.")
         self._missing_codes = numbers.among_words(reading.missing, reading.decimal or ".")
         self._levels: set[str] = set()
+        self._held: Columns = {}
         self._marks_used: set[str] = set()
         self._date_orders: dict[str, str] = {}
         marks = frozenset(training.decimal_marks if training else ())
@@ -145,7 +150,7 @@ class Table:
         self._levels.update(names)
 
     def columns(self, names: Sequence[str]) -> Columns:
-        special = self._categories | self._levels | set(self._repeats)
+        special = self._categories | self._levels | set(self._repeats) | set(self._held)
         ready = {} if self._missing_codes else self._grid.floats
         found = {name: None if name in special else ready.get(self._places.get(name, -1)) for name in names}
         left = {name: self.require(name, "The study") for name, floats in found.items() if floats is None}
@@ -157,6 +162,8 @@ class Table:
     def labels(self, name: str) -> pd.Categorical:
         """The column as categories, even if it holds numbers or dates."""
         name = self.require(name, "The study")
+        if isinstance(held := self._held.get(name), pd.Categorical):
+            return held
         cells = self._cells(name)
         if isinstance(cells, pd.Series):
             return self._without_missing_levels(name, typed.labels(cells))
@@ -180,7 +187,42 @@ class Table:
             return Times(self._without_missing_codes(name, times.values), times.show, numeric=True)
         return times
 
+    def read_as(self, name: str, expected: Expected) -> tuple[Column, Mask]:
+        """The column as the kind expected, and the rows that hold something else, which become gaps."""
+        cells = self._cells(name)
+        if expected.kind != "categories" and isinstance(getattr(cells, "dtype", None), pd.CategoricalDtype):
+            cells = typed.to_raw_column(name, cells.astype(object), self._mark)
+        if isinstance(cells, pd.Series):
+            unread = np.zeros(len(cells), dtype=bool)
+            values = typed.labels(cells) if expected.kind == "categories" else typed.values(name, cells)
+        else:
+            column = TolerantColumn(name, cells, self._context, expected)
+            values, unread = column.read(as_numbers=name in self._numbers), column.unread
+        if isinstance(values, pd.Categorical):
+            return self._without_missing_levels(name, values), unread
+        return self._without_missing_codes(name, values), unread
+
+    def quote(self, name: str, rows: Ints) -> list[str]:
+        """These cells, for messages."""
+        cells = self._cells(name).take(rows)
+        return [quoted(str(cell)) for cell in (cells if isinstance(cells, pd.Series) else cells.to_pylist())]
+
+    def holding(self, columns: Columns) -> "Table":
+        """The table with these columns already read, and each row labelled by its position."""
+        table = copy.copy(self)
+        table._held, table.rows = columns, pd.RangeIndex(len(self.rows))
+        return table
+
+    def take(self, rows: Ints) -> "Table":
+        """The rows at these positions."""
+        table, grid = self.holding({name: column[rows] for name, column in self._held.items()}), self._grid
+        table.rows, table._context = self.rows[rows], replace(self._context, rows=self._context.rows[rows])
+        table._grid = replace(grid, cells=lambda place: grid.cells(place).take(rows), floats={})
+        return table
+
     def _column(self, name: str) -> Column:
+        if name in self._held:
+            return self._held[name]
         if name in self._categories:
             return self.labels(name)
         cells = self._cells(name)

@@ -76,11 +76,7 @@ class TextColumn:
         text = self._present.distinct
         if len(text) and numbers.plain_numbers(text) is not None:
             self._note_gaps(self._absent)
-            names = pc.replace_substring_regex(text, r"^([+-]?\d+)\.0*$", r"\1")
-            if (noisy := matches(names, r"^-?[\d.]{17}") & matches(names, r"\.")).any():  # 0.1 + 0.2
-                rounded = [numbers.level_name(float(name)) for name in names.filter(noisy).to_pylist()]
-                names = pc.replace_with_mask(names, noisy, pa.array(rounded, names.type))
-            words = self._present.renamed(names)
+            words = self._present.renamed(numbers.level_names(text))
             # Long identifiers can round to one float, so their text breaks the tie.
             keys = pa.table({"value": words.distinct.cast(pa.float64()), "text": words.distinct})
             order = pc.sort_indices(keys, [("value", "ascending"), ("text", "ascending")])
@@ -252,7 +248,8 @@ class TextColumn:
         if (quick := dates.iso(text)) is not None:
             return self._to_rows(quick, "NaT")
         learned = self.context.learned_orders.get(loose_name(self.name))
-        (order, found), *rivals = dates.parse_in_each_order(text, self.reading.date_order, learned).items()
+        readings = dates.parse_in_each_order(text, self.reading.date_order, learned)
+        found = next(iter(readings.values()))
         if np.isnat(found).mean() > 0.5 and not matches(text, r"\d{4}").any():  # versions, such as 1.14.20
             return None
         why = "which is not a date like the column's others"
@@ -260,18 +257,23 @@ class TextColumn:
             why = f"which is not a date with the {_ORDER_NAMES[learned]}, as in the training data"
             advice = "Write it that way, or write all dates like 2020-03-04."
         self._refuse_any(np.isnat(found), why, advice)
+        self._in_one_order(readings)
+        unsure = dates.unclear_century(text, found)
+        self._refuse_any(unsure, "whose century is not clear", "Write the years with four digits.")
+        return self._to_rows(found, "NaT")
+
+    def _in_one_order(self, readings: dict[str, Dates]) -> Dates:
+        """The dates, unless another order of day and month reads them as well, and differently."""
+        (order, found), *rivals = readings.items()
         for rival, other in rivals:
             choice = (
                 f"Set date_order={order!r} ({_ORDER_NAMES.get(order)}) or {rival!r} ({_ORDER_NAMES[rival]})."
             )
-            self._refuse_any(found != other, "which can be read as two dates", choice)
-        # Two-digit years up to 68 are taken for 20xx, which would put 1965 after 1995.
-        unsure = (found >= np.datetime64("2050")) & ~matches(text, r"\d{4}")
-        self._refuse_any(unsure, "whose century is not clear", "Write the years with four digits.")
+            self._refuse_any((found != other) & ~np.isnat(found), "which can be read as two dates", choice)
         if order:
             self._note(f"holds dates, read with the {_ORDER_NAMES[order]}")
             self.date_order = None if rivals else order
-        return self._to_rows(found, "NaT")
+        return found
 
     def _apply_letter_case(self, words: Words) -> Words:
         if self.reading.letter_case == "keep":

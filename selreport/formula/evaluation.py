@@ -120,7 +120,10 @@ class Evaluator:
         except BadInput as error:
             shown = error.rows if self.labelled else None
             where = "" if shown is None else f" See {name_rows(self.rows, shown)}."
-            raise expression.node.error(f"{error}{where}") from error.__cause__
+            refusal = expression.node.error(f"{error}{where}")
+            if shown is not None:
+                refusal.faults = pd.Series(f"{expression.name} does not list this value", self.rows[shown])
+            raise refusal from error.__cause__
 
     def _combine(self, expression: Expression) -> Value:
         inputs = (self._input(arg, expression) for arg in expression.args)
@@ -231,7 +234,10 @@ def require_finite(value: Value, name: str, rows: pd.Index) -> None:
         fault = "undefined" if missing(value)[bad].all() else "infinite"
         raise FitError(
             f"{name} is {fault} in {name_rows(rows, bad)}. Change the term, as from log(x) to log1p(x) "
-            "where x can be 0, or correct the data."
+            "where x can be 0, or correct the data.",
+            pd.Series(
+                np.where(missing(value)[bad], f"{name} is undefined", f"{name} is infinite"), rows[bad]
+            ),
         )
 
 

@@ -1,6 +1,6 @@
 """A fitted model's design matrix for new rows, from its blueprint alone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import pandas as pd
 
 from selreport.arrays import Floats, Mask
 from selreport.data import Column, Columns
+from selreport.data.grid import quoted
 from selreport.errors import DataError, FitError, StudyError, did_you_mean, listing
 from selreport.formula.blocks import Blocks, code_terms, groups_of
 from selreport.formula.evaluation import (
@@ -42,12 +43,7 @@ def apply_blueprint(
     functions: Mapping[str, Callable[..., Any]] = NO_FUNCTIONS,
 ) -> tuple[Floats, Floats | None]:
     """The matrix and the offset. Both are NaN in a row with an unhandled gap or an undefined transform."""
-    if absent := [name for name in blueprint.functions if name not in functions]:
-        raise StudyError(f"The model calls {listing(absent)}. Pass the same with the functions option.")
-    known = {name: name for name in blueprint.variables}
-    scope = Scope(known, known.get, {name: functions[name] for name in blueprint.functions})
-    keys = dict.fromkeys([*(key for keys in blueprint.terms for key in keys), *blueprint.offsets])
-    expressions = {key: scope.expression(parse_expression(key)) for key in keys}
+    known, expressions = blueprint.variables, _expressions(blueprint, functions)
     terms = [term(tuple(expressions[key] for key in keys)) for keys in blueprint.terms]
 
     columns, usable = _checked(blueprint, columns, rows, required(expressions.values()))
@@ -66,8 +62,36 @@ def apply_blueprint(
                 offset[usable] = total_offset([expressions[key] for key in blueprint.offsets], evaluator)
             offset[np.isnan(matrix).any(axis=0)] = np.nan
     except (FitError, PlacedError) as error:
-        raise DataError(f"The new rows do not suit the model. {error}") from error
+        raise DataError(f"The new rows do not suit the model. {error}", error.faults) from error
     return matrix.T, offset if blueprint.offsets else None
+
+
+def why_undefined(
+    blueprint: Blueprint, columns: Columns, rows: pd.Index, functions: Mapping[str, Callable[..., Any]]
+) -> Iterator[tuple[str, Mask]]:
+    """The reasons for which `apply_blueprint` leaves rows NaN, each with its rows, the surest first."""
+    expressions = _expressions(blueprint, functions).values()
+    needed = required(expressions)
+    columns, usable = _checked(blueprint, columns, rows, needed)
+    gaps = {name: np.asarray(pd.isna(columns[name])) for name in blueprint.variables}
+    yield from ((f"{name} is missing", gaps[name]) for name in gaps if name in needed)
+    if usable.any():
+        complete = Evaluator(_select(blueprint.variables, columns, usable), rows[usable])
+        for one in expressions:
+            lacking = usable.copy()
+            lacking[usable] = undefined([one], complete)
+            yield from ((f"{name} is missing", lacking & gaps[name]) for name in one.variables)
+            yield f"{one.name} is undefined", lacking
+    yield from ((f"{name} is missing", gap) for name, gap in gaps.items())
+
+
+def _expressions(blueprint: Blueprint, functions: Mapping[str, Callable[..., Any]]) -> dict[str, Expression]:
+    if absent := [name for name in blueprint.functions if name not in functions]:
+        raise StudyError(f"The model calls {listing(absent)}. Pass the same with the functions option.")
+    known = {name: name for name in blueprint.variables}
+    scope = Scope(known, known.get, {name: functions[name] for name in blueprint.functions})
+    keys = dict.fromkeys([*(key for keys in blueprint.terms for key in keys), *blueprint.offsets])
+    return {key: scope.expression(parse_expression(key)) for key in keys}
 
 
 def _checked(
@@ -93,7 +117,7 @@ def _checked(
     return checked, complete
 
 
-def _select(names: Mapping[str, str], columns: Columns, rows: Mask) -> Columns:
+def _select(names: list[str], columns: Columns, rows: Mask) -> Columns:
     return columns if rows.all() else {name: columns[name][rows] for name in names}
 
 
@@ -129,8 +153,11 @@ def _as_fitted(value: Categories, levels: list[str], factor: Expression, rows: p
         code = value.codes[unseen.argmax()]
         level = value.levels[code]
         way_out = did_you_mean(level, levels) or f" It knows {listing([repr(known) for known in levels])}."
+        codes, places = np.unique(value.codes[unseen], return_inverse=True)
+        why = "a level that the model was not fitted on"
+        reasons = np.array([f"{factor.name} is {quoted(value.levels[one])}, {why}" for one in codes], object)
         raise DataError(
-            f"{factor.name} is {level!r} in {name_rows(rows, value.codes == code)}, a level that the model "
-            f"was not fitted on.{way_out}"
+            f"{factor.name} is {level!r} in {name_rows(rows, value.codes == code)}, {why}.{way_out}",
+            pd.Series(reasons[places], rows[unseen]),
         )
     return coded

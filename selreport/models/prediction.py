@@ -44,7 +44,7 @@ def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[.
 
 def mixed_means(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
     """With the effects of the groups that the model has seen, and averaged over those of any other."""
-    eta, columns = new_rows(model, table, functions).eta, _read(model, table)[0]
+    eta, columns = new_rows(model, table, functions).eta, read_filled(model, table)[0]
     variance, known = np.zeros(len(eta)), np.zeros(len(eta), dtype=bool)
     for term in model.random:
         matrix = apply_blueprint(term.blueprint, columns, table.rows, functions)[0]
@@ -69,7 +69,7 @@ def predictor_columns(
     model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]
 ) -> list[tuple[Floats, Floats]]:
     """The columns and the offset of each of a joint model's linear predictors."""
-    columns, ones = _read(model, table)[0], np.ones((len(table.rows), 1))
+    columns, ones = read_filled(model, table)[0], np.ones((len(table.rows), 1))
     sides = {None: (ones, 0 * ones[:, 0]), "first": _first_side(model, columns, table, functions)}
     if second := model.second:
         sides["second"] = _build(second.blueprint, second.columns, second.aliases, columns, table, functions)
@@ -77,14 +77,14 @@ def predictor_columns(
 
 
 def new_rows(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> NewRows:
-    columns, filled = _read(model, table)
+    columns, filled = read_filled(model, table)
     matrix, offset = _first_side(model, columns, table, functions)
     estimates = {coefficient.term: coefficient.in_equation for coefficient in model.coefficients}
     weights = np.array([estimates[term] for term in model.built_columns or estimates])
     return NewRows(matrix, offset, matrix @ weights + offset, filled)
 
 
-def _read(model: ChosenModel, table: Table) -> tuple[Columns, Mask]:
+def read_filled(model: ChosenModel, table: Table) -> tuple[Columns, Mask]:
     texts = [name for name, kind in model.blueprint.kinds.items() if kind == "categories"]
     columns = read_variables(table, model.blueprint.variables, texts)
     return (
@@ -117,7 +117,10 @@ def _build(
         if (beyond := np.abs(built[alias.term] - sum(parts)) > tolerance).any():
             raise DataError(
                 f"Row {table.rows[beyond.argmax()]} cannot be predicted: it depends on {alias.term}, whose "
-                "effect the fitted rows did not determine. Leave such rows out, or fit without that term."
+                "effect the fitted rows did not determine. Leave such rows out, or fit without that term.",
+                pd.Series(
+                    f"the fitted rows did not determine the effect of {alias.term}", table.rows[beyond]
+                ),
             )
     return matrix, np.zeros(len(matrix)) if offset is None else offset
 
@@ -133,7 +136,8 @@ def _fill(filling: Filling, columns: Columns, table: Table) -> tuple[Columns, Ma
     if absent := [name for name in kinds if table.find(name) is None]:
         raise DataError(
             f"Row {table.rows[filled.argmax()]} has a gap, and filling it also reads {listing(absent)}, "
-            "which the new rows lack. Add each as a column, empty where it is unknown."
+            "which the new rows lack. Add each as a column, empty where it is unknown.",
+            pd.Series(f"filling its gap needs {listing(absent)}, which the data lack", table.rows[filled]),
         )
     known = read_variables(table, kinds, [name for name, kind in kinds.items() if kind == "categories"])
     for name, kind in kinds.items():

@@ -1,0 +1,172 @@
+"""Predictions for a table in which a faulty row gets a reason, and does not stop the others."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from selreport.arrays import Floats, Mask
+from selreport.data import Column, Columns, Table, clock
+from selreport.data.tolerant import Expected
+from selreport.errors import DataError
+from selreport.formula.prediction import why_undefined
+from selreport.models.prediction import predict, read_filled
+from selreport.numbers import counted
+from selreport.record.results import Results
+
+Texts = NDArray[np.object_]  # one for each row; None where there is nothing to say
+
+_ONE = {"numbers": "a number", "dates": "a date", "true/false values": "true or false"}
+
+
+class ScoredRows(NamedTuple):
+    predicted: Floats  # one for each row, or rows x classes; NaN where there is a reason
+    reasons: Texts  # why the row has no prediction
+    outside: Texts  # of a predicted row, the inputs that lie outside their training range
+    inputs: Columns  # as read and before any fill, by the model's names; an unreadable cell is a gap
+    unread: dict[str, Mask]  # by input, the cells that held something of another kind
+    beyond: dict[str, Mask]  # by input whose range is known, the rows outside it, predicted or not
+
+    @property
+    def refused(self) -> Mask:
+        return np.asarray(pd.notna(self.reasons))
+
+
+def score_rows(record: Results, table: Table) -> ScoredRows:
+    """A whole table. It is refused only if it lacks a column, or if none of its rows can be predicted."""
+    scorer = Scorer(record)
+    scored = scorer.score(table)
+    scorer.require_any()
+    return scored
+
+
+class Scorer:
+    """Scores the batches of one file in turn, reading each as the first was read."""
+
+    def __init__(self, record: Results) -> None:
+        self.model, power = record.model, record.response.power
+        self.options = record.study.options.with_estimated_power(power.estimate if power else None)
+        self.rows = self.refused = self.outside = 0
+        self.first_reasons: Counter[str] = Counter()  # of the first batch that had any
+        self._ranges = dict(_ranges(record))
+        model, levels = self.model, {one.name: one.levels for one in record.limits.variables}
+        sides = [model.second.blueprint] if model.second else []
+        self._blueprints = [model.blueprint, *sides, *(term.blueprint for term in model.random)]
+        kinds = {name: one.kinds.get(name, "numbers") for one in self._blueprints for name in one.variables}
+        self._inputs = list(kinds)
+        kinds |= {one.name: one.kind for one in (model.filling.columns if model.filling else ())}
+        self.expected = {
+            name: Expected(kind, model.blueprint.levels.get(name) or levels.get(name, ()))
+            for name, kind in kinds.items()
+        }
+        for term in model.random:
+            self.expected = {name: Expected("categories") for name in term.texts} | self.expected
+
+    def score(self, table: Table, compute: Callable[[Table], Floats] | None = None) -> ScoredRows:
+        """`compute` stands in for the prediction, to give more columns; its first must be a prediction."""
+        inputs, unread, reasons, table = self._read(table)
+        compute = compute or (lambda rows: predict(self.model, rows, self.options.functions))
+        with np.errstate(all="ignore"):
+            left, values = _without_faults(table, reasons, compute)
+            if values is None:
+                values = np.empty((0, len(self.model.classes)) if self.model.classes else 0)
+            predicted = np.full((len(reasons), *values.shape[1:]), np.nan)
+            predicted[left] = values
+            first = predicted if predicted.ndim == 1 else predicted[:, 0]
+            if len(lacking := np.flatnonzero(~np.isfinite(first) & pd.isna(reasons))):
+                reasons[lacking], predicted[lacking] = self._explain(table.take(lacking)), np.nan
+        refused = np.asarray(pd.notna(reasons))
+        beyond = {}
+        for name, (low, high) in self._ranges.items():
+            if isinstance(column := inputs.get(name), np.ndarray):
+                column = clock(np.asanyarray(column)).astype("M8[D]") if column.dtype.kind == "M" else column
+                beyond[name] = (column < low) | (column > high)
+        outside = _names({name: rows & ~refused for name, rows in beyond.items()}, len(reasons))
+        self.rows += len(reasons)
+        self.refused += int(refused.sum())
+        self.outside += int(pd.notna(outside).sum())
+        self.first_reasons = self.first_reasons or Counter(reasons[refused])
+        return ScoredRows(predicted, reasons, outside, inputs, unread, beyond)
+
+    def require_any(self) -> None:
+        if self.rows and self.refused == self.rows:
+            raise DataError(
+                f"No row can be predicted, of {counted(self.rows, 'row')}. The commonest reason: "
+                f"{self.first_reasons.most_common(1)[0][0]}. Check that these are the data for this model."
+            )
+
+    def _read(self, table: Table) -> tuple[Columns, dict[str, Mask], Texts, Table]:
+        """The inputs, their unreadable cells, the reasons that those give, and a table of what was read."""
+        names = {name: table.require(name, "The model") for name in self._inputs}
+        names |= {name: found for name in self.expected if (found := table.find(name))}
+        columns, unread, reasons = {}, {}, np.full(len(table.rows), None, dtype=object)
+        for name, exact in names.items():
+            columns[name], unread[name] = table.read_as(exact, self.expected[name])
+        inputs = {name: columns[name] for name in self._inputs}
+        for name in names:
+            if (rows := unread[name]).any():
+                if name not in inputs:  # it is read only to fill a gap
+                    rows = rows & np.any([pd.isna(column) for column in inputs.values()], axis=0)
+                places = np.flatnonzero(rows & pd.isna(reasons))
+                why = f"which is not {_ONE[self.expected[name].kind]} like those that the model knows"
+                reasons[places] = [f"{name} is {cell}, {why}" for cell in table.quote(names[name], places)]
+        read = {names[name]: column for name, column in columns.items()}
+        for name in (name for term in self.model.random for name in term.grouping if name not in names):
+            if grouping := table.find(name):
+                read[grouping] = self._groups(table, grouping)
+        return inputs, {name: unread[name] for name in inputs}, reasons, table.holding(read)
+
+    @staticmethod
+    def _groups(table: Table, name: str) -> Column:
+        """Groups that had numbers for names. A word among them is one more group that was not seen."""
+        table.take_as_levels([name])
+        try:
+            found = table.columns([name])[name]
+            if isinstance(found, np.ndarray) or found.categories.dtype == bool:
+                return found
+        except DataError:
+            pass
+        return table.read_as(name, Expected("categories", figures=True))[0]
+
+    def _explain(self, table: Table) -> Texts:
+        """Why these rows have no finite prediction, though nothing in them was refused."""
+        columns, reasons = read_filled(self.model, table)[0], np.full(len(table.rows), None, dtype=object)
+        for blueprint in self._blueprints:
+            for reason, rows in why_undefined(blueprint, columns, table.rows, self.options.functions):
+                reasons[rows & pd.isna(reasons)] = reason
+        reasons[pd.isna(reasons)] = "the model gives no finite prediction for these values"
+        return reasons
+
+
+def _without_faults(
+    table: Table, reasons: Texts, compute: Callable[[Table], Floats]
+) -> tuple[NDArray[np.intp], Floats | None]:
+    """The rows that `compute` accepts, and its values. A refusal names all the rows with its fault."""
+    while len(left := np.flatnonzero(pd.isna(reasons))):
+        try:
+            return left, compute(table if len(left) == len(reasons) else table.take(left))
+        except DataError as error:
+            if error.faults is None:
+                raise
+            reasons[error.faults.index] = error.faults.to_numpy()
+    return left, None
+
+
+def _ranges(record: Results) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    for one in record.limits.variables:
+        if one.low is not None:
+            yield one.name, (one.low, one.high)
+        elif record.model.blueprint.kinds.get(one.name) == "dates" and " to " in one.levels[0]:
+            first, last = one.levels[0].split(" to ")
+            yield one.name, (np.datetime64(first), np.datetime64(last))
+
+
+def _names(marked: dict[str, Mask], count: int) -> Texts:
+    names = np.full(count, None, dtype=object)
+    for name, mask in marked.items():
+        rows = np.flatnonzero(mask)
+        names[rows] = [name if earlier is None else f"{earlier}, {name}" for earlier in names[rows]]
+    return names
