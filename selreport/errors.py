@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,6 +39,20 @@ class FitError(SelreportError):
 
 class OutputError(SelreportError):
     """A report or record cannot be written or read."""
+
+
+class RowsWarning(UserWarning):
+    """A caution about some rows, whose counts can be added up over batches."""
+
+    def __init__(self, wording: str, count: int, first: Any) -> None:
+        """In the `wording`, {rows} stands for their number and {first} for the first one's label."""
+        super().__init__(wording, count, first)
+        self.wording, self.count, self.first = wording, count, first
+
+    def __str__(self) -> str:
+        return self.wording.format(
+            rows=f"{self.count:,} row{'' if self.count == 1 else 's'}", first=self.first
+        )
 
 
 def printable(text: str) -> str:

@@ -11,14 +11,13 @@ from selreport.core.links import LINKS
 from selreport.core.predictive import InflatedCounts, predictive
 from selreport.core.sample import read_variables
 from selreport.data import Table
-from selreport.errors import DataError, SelreportError, StudyError
+from selreport.errors import DataError, RowsWarning, SelreportError, StudyError
 from selreport.findings.delta import link_errors
 from selreport.findings.intervals import FEWEST_GROUPS, FEWEST_ROWS, leverage, spread_sources
 from selreport.findings.spread import log_variance
 from selreport.formula import parse_formula
 from selreport.formula.syntax import parse_sides
 from selreport.models.prediction import NewRows, new_rows, on_response_scale, predictor_columns
-from selreport.numbers import counted
 from selreport.record.intervals import Covariance, Intervals, Spread
 from selreport.record.model import BackTransform, ChosenModel
 from selreport.study import Options
@@ -56,6 +55,8 @@ def predict_interval(
         raise StudyError(
             f"There is no {kind!r} interval. Use 'prediction' for an outcome, 'confidence' for its mean."
         )
+    if model.random:
+        raise SelreportError("A mixed model has no intervals for new rows. Predict without 'interval'.")
     if intervals is None:
         raise SelreportError(
             "This record was written before selreport stored what intervals need. Run the study again for "
@@ -84,6 +85,12 @@ def predict_interval(
     if kind == "prediction" and isinstance(intervals.spread, Spread):
         ends = _prediction(model, intervals.spread, intervals.covariance, rows, table, options)
     elif intervals.covariance and model.filling:
+        if rows.filled.any():
+            wording = (
+                "There is no confidence interval for {rows} with a gap: the mean depends on the value that "
+                "is missing."
+            )
+            _warn(_of_rows(wording, rows.filled, table), 4)
         # About the pooled estimates, whose covariance this is, and stretched to hold the prediction.
         eta = rows.matrix @ np.array([one.estimate or 0.0 for one in model.coefficients]) + rows.offset
         low, high = _confidence(
@@ -123,10 +130,11 @@ def _joint_confidence(
         else np.zeros(len(table.rows), dtype=bool)
     )
     if unknown.any():
-        _warn(
-            f"There is no confidence interval for {counted(unknown.sum(), 'row')} whose stratum had no event "
-            "by the horizon: its risk is estimated as 0, but may well be higher."
+        wording = (
+            "There is no confidence interval for {rows} whose stratum had no event by the horizon: its risk "
+            "is estimated as 0, but may well be higher."
         )
+        _warn(_of_rows(wording, unknown, table))
     reach = covariance.critical * link_errors(family, matrices, etas, root)
     reach[unknown] = np.nan
     linked, predicted = family.on_link(etas).reshape(reach.shape), family.combine(etas).reshape(reach.shape)
@@ -141,11 +149,6 @@ def _joint_confidence(
 
 
 def _confidence(model: ChosenModel, covariance: Covariance, rows: NewRows, predicted: Floats) -> Floats:
-    if rows.filled.any():
-        _warn(
-            f"There is no confidence interval for {counted(rows.filled.sum(), 'row')} with a gap: the mean "
-            "depends on the value that is missing."
-        )
     etas = rows.eta + np.outer([-1, 1], covariance.critical * _std_errors(covariance, rows))
     if LINKS[model.link].direction < 0:  # the mean grows without limit as eta falls to zero
         etas = np.where(rows.eta > 0, np.maximum(etas, 0), np.nan)
@@ -211,20 +214,19 @@ def _warn_of_spread(spread: Spread, fitted: Floats, offset: Floats, filled: Mask
             6,
         )
     if filled.any():
-        _warn(
-            f"A gap was filled in {counted(filled.sum(), 'row')}. The intervals allow only for such "
-            "gaps as the study had, on average, and may be too narrow where an important variable is "
-            "missing.",
-            6,
+        wording = (
+            "A gap was filled in {rows}. The intervals allow only for such gaps as the study had, on "
+            "average, and may be too narrow where an important variable is missing."
         )
+        _warn(_of_rows(wording, filled, table), 6)
     least, most = spread.seen
     margin = FAR * (most - least) + 1e-9 * (abs(least) + np.abs(offset))
     if (far := (fitted < least - margin) | (fitted > most + margin)).any():
-        _warn(
-            f"The prediction lies far outside the fitted values in {counted(far.sum(), 'row')}, first in row "
-            f"{table.rows[far.argmax()]}. No error was seen there, so the interval may be too narrow.",
-            6,
+        wording = (
+            "The prediction lies far outside the fitted values in {rows}, first in row {first}. No error was "
+            "seen there, so the interval may be too narrow."
         )
+        _warn(_of_rows(wording, far, table), 6)
 
 
 def _inverted(ends: Floats, back: BackTransform) -> Floats:
@@ -259,5 +261,9 @@ def _precisions(model: ChosenModel, table: Table, options: Options) -> Floats:
     return np.where(precisions > 0, precisions, np.nan)
 
 
-def _warn(message: str, depth: int = 5) -> None:
+def _of_rows(wording: str, which: Mask, table: Table) -> RowsWarning:
+    return RowsWarning(wording, int(which.sum()), table.rows[which.argmax()])
+
+
+def _warn(message: str | Warning, depth: int = 5) -> None:
     warnings.warn(message, stacklevel=depth)  # the caller of `predict`

@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from selreport.errors import OutputError
 
@@ -52,6 +53,26 @@ def writing(target: Path) -> Iterator[Path]:
     except OSError as error:
         advice = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose another place"
         raise OutputError(f"Cannot write {target}: {error.strerror or error}. {advice}.") from None
+
+
+@contextmanager
+def streaming(target: Path) -> Iterator[BinaryIO]:
+    """A file that becomes `target` if the block ends well. That may take long, so it can be stopped."""
+    with writing(target) as work:
+        with (new := work / "new").open("xb") as file, _interruptible():
+            with suppress(FileNotFoundError):  # a file that was kept private stays so
+                shutil.copymode(target, new)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        new.replace(target)
+
+
+@contextmanager
+def orderly_stop() -> Iterator[None]:
+    """A polite kill unwinds the block, as Ctrl-C does, before it takes effect."""
+    with _uninterrupted(), _interruptible():
+        yield
 
 
 def require_writable(target: Path) -> None:
@@ -120,8 +141,7 @@ def _write(path: Path, content: bytes) -> None:
 def _uninterrupted() -> Iterator[None]:
     """Ctrl-C and a polite kill take effect when the block is over."""
     caught: list[int] = []
-    main = threading.current_thread() is threading.main_thread()
-    before = {stop: handler for stop in _STOPS if main and (handler := signal.getsignal(stop)) is not None}
+    before = _handlers()
     for stop in before:
         signal.signal(stop, lambda number, _: caught.append(number))
     try:
@@ -131,3 +151,32 @@ def _uninterrupted() -> Iterator[None]:
             signal.signal(stop, handler)
         for number in caught[:1]:
             signal.raise_signal(number)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Within `_uninterrupted`: the first signal ends this block at once, and is still kept for later."""
+    deferring = _handlers()
+
+    def restore() -> None:
+        for stop, handler in deferring.items():
+            signal.signal(stop, handler)
+
+    def end(number: int, frame: object) -> None:
+        restore()
+        deferring[number](number, frame)
+        raise KeyboardInterrupt
+
+    for stop in deferring:
+        signal.signal(stop, end)
+    try:
+        yield
+    finally:
+        restore()
+
+
+def _handlers() -> dict[int, Any]:
+    """Of the signals that would stop this thread. One that is ignored, as under nohup, stays so."""
+    main = threading.current_thread() is threading.main_thread()
+    found = {stop: signal.getsignal(stop) for stop in _STOPS if main}
+    return {stop: handler for stop, handler in found.items() if handler not in (None, signal.SIG_IGN)}

@@ -11,6 +11,7 @@ import typer
 import selreport
 from selreport.cli.audit import AsJson, NoHistory, choose_log, diff, sign, verify
 from selreport.cli.flags import given, remark, study_from, with_flags
+from selreport.cli.prediction import predict
 from selreport.errors import OutputError, StudyError, did_you_mean
 from selreport.study import Options, ReadingOptions
 
@@ -193,6 +194,7 @@ def plan(
     print("Count independent units: groups if rows are grouped, and positives for a sensitivity.")
 
 
+app.command()(predict)
 app.command()(sign)
 app.command()(verify)
 app.command()(diff)

@@ -5,9 +5,14 @@ import csv
 import io
 import re
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from itertools import islice
+from mmap import mmap
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +20,7 @@ import pyarrow.csv
 
 from selreport.data import layout
 from selreport.data.grid import Grid, check_size, quoted
-from selreport.data.words import holds, is_figure, is_word
+from selreport.data.words import as_mask, holds, is_figure, is_word
 from selreport.errors import DataError
 from selreport.numbers import counted
 from selreport.study.reading import SEPARATORS, ReadingOptions, decode
@@ -43,15 +48,92 @@ class _Head:
         return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
+@dataclass(frozen=True)
+class Dialect:
+    """What a file's first lines settle."""
+
+    separator: str
+    padded: bool  # spaces follow the separators, and must be removed
+    spaced: bool  # they do so in the header
+    from_r: bool
+    names: list[str]  # one for each field
+    headed: int  # how many of those the header covers
+    offset: int  # the bytes before the first row, once unpadded
+    notes: list[str]
+
+    def options(
+        self, block: int, *, threads: bool, quotes: bool, on_ragged: Callable[[Any], str] | None
+    ) -> tuple[pyarrow.csv.ReadOptions, pyarrow.csv.ParseOptions, pyarrow.csv.ConvertOptions]:
+        keys = [str(place) for place in range(len(self.names))]
+        return (
+            pyarrow.csv.ReadOptions(column_names=keys, use_threads=threads, block_size=block),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                ignore_empty_lines=len(keys) > 1,  # in one column, an empty line is a missing value
+                newlines_in_values=quotes,
+                invalid_row_handler=on_ragged,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(keys, pa.string()),
+                null_values=["NA"],
+                strings_can_be_null=self.from_r,
+                quoted_strings_can_be_null=False,
+            ),
+        )
+
+    def is_blank(self, line: str) -> bool:
+        return not line.strip(self.separator + " \t\xa0")
+
+    def first_field(self, line: str) -> str | None:
+        return next((row[0] for row in _Head([line], self.separator).rows if row), None)
+
+    def grid(self, columns: list[pa.ChunkedArray], rows: pd.Index, empty: set[int]) -> Grid:
+        called = {character: name for name, character in SEPARATORS.items()}
+        return Grid(
+            "TSV" if self.separator == "\t" else "CSV",
+            self.names,
+            rows,
+            columns.__getitem__,
+            empty,
+            reading={"Separator": called.get(self.separator, self.separator)},
+            advice=" If these are not the file's columns, set header_row or separator.",
+        )
+
+
 def read_delimited(raw: bytes, reading: ReadingOptions) -> Grid:
     data, encoding = _utf8(raw, reading.encoding)
+    dialect, data = find_dialect(data, reading)
+    stop, footer = cut_footer(data, dialect.offset, dialect, reading.footer_rows)
+    columns = _split(data, stop, dialect)
+    if b'"' in data:
+        refuse_swallowed_rows(columns, dialect, 0)
+    rows, body_notes = layout.find_body(columns, None if reading.footer_rows is None else 0)
+    if len(rows) < len(columns[0]):
+        columns = [column.take(rows) for column in columns]
+    for row, cell in beyond_header(columns, dialect):
+        raise DataError(
+            f"In row {row + 1:,}, {quoted(cell)} is beyond the header, in a field with no name. "
+            f"Put quotes around any value that holds {dialect.separator!r}, or complete the header."
+        )
+
+    notes = dialect.notes + body_notes + footer
+    if dialect.from_r and any(column.null_count for column in columns):
+        notes.append("Text is quoted as R writes it, so NA without quotes was read as missing.")
+    empty = {place for place, column in enumerate(columns) if layout.is_empty(column)}
+    grid = dialect.grid(columns, pd.RangeIndex(1, len(rows) + 1), empty)
+    return replace(grid, reading={"Encoding": encoding, **grid.reading}, notes=notes)
+
+
+def find_dialect(data: bytes, reading: ReadingOptions) -> tuple[Dialect, bytes]:
+    """From a file or its start, which comes back unpadded."""
     lines = _first_lines(data, reading.header_row or 0)
     declared = re.fullmatch(r'"?sep=([^\w\s"]|\t)"?[,;\s]*', lines[0], re.A | re.I) if lines else None
     separator = reading.separator or (
         declared[1] if declared and declared[1].isascii() else _separator(lines, reading)
     )
-    if separator == " " or any(f'{separator} "' in line for line in lines):
-        data = _unpadded(data, separator)
+    if padded := separator == " " or any(f'{separator} "' in line for line in lines):
+        data = unpadded(data, separator)
         lines = _first_lines(data, reading.header_row or 0)
     head = _Head(["\n", *lines[1:]] if declared else lines, separator)
     if head.rows:
@@ -69,35 +151,15 @@ def read_delimited(raw: bytes, reading: ReadingOptions) -> Grid:
     headed = len(names) if names[-1] else len(head.rows[place])
 
     offset = sum(len(line.encode()) for line in lines[:end])
-    stop, cut = _cut_footer(data, offset, separator, len(names), reading.footer_rows)
-    columns = _split(data, offset, stop, separator, len(names), from_r)
-    _refuse_swallowed_rows(columns, separator, data, spaced=f"{separator} " in lines[start])
-    rows, body_notes = layout.find_body(columns, None if reading.footer_rows is None else 0)
-    if len(rows) < len(columns[0]):
-        columns = [column.take(rows) for column in columns]
+    spaced, notes = f"{separator} " in lines[start], layout.skipped("above the header", head.rows[:place])
+    return Dialect(separator, padded, spaced, from_r, names, headed, offset, notes), data
 
-    for surplus in columns[headed:]:
-        if (row := pc.index(pc.not_equal(pc.utf8_trim_whitespace(surplus), ""), True).as_py()) >= 0:
-            raise DataError(
-                f"In row {row + 1:,}, {quoted(surplus[row].as_py())} is beyond the header, in a field with "
-                f"no name. Put quotes around any value that holds {separator!r}, or complete the header."
-            )
 
-    notes = layout.skipped("above the header", head.rows[:place]) + body_notes
-    notes += layout.skipped("at the end", [[line] for line in cut])
-    if from_r and any(column.null_count for column in columns):
-        notes.append("Text is quoted as R writes it, so NA without quotes was read as missing.")
-    called = {character: name for name, character in SEPARATORS.items()}.get(separator, separator)
-    return Grid(
-        "TSV" if separator == "\t" else "CSV",
-        names,
-        pd.RangeIndex(1, len(rows) + 1),
-        columns.__getitem__,
-        empty={place for place, column in enumerate(columns) if layout.is_empty(column)},
-        reading={"Encoding": encoding, "Separator": called},
-        notes=notes,
-        advice=" If these are not the file's columns, set header_row or separator.",
-    )
+def beyond_header(columns: list[pa.ChunkedArray], dialect: Dialect) -> Iterator[tuple[int, str]]:
+    """The position and the text of each value in a field that has no name."""
+    for surplus in columns[dialect.headed :]:
+        for row in np.flatnonzero(as_mask(pc.not_equal(pc.utf8_trim_whitespace(surplus), ""))).tolist():
+            yield row, surplus[row].as_py()
 
 
 def _utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
@@ -105,9 +167,21 @@ def _utf8(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
         with suppress(pa.ArrowInvalid):  # Plain UTF-8 is only checked: recoding it would double the time.
             pa.array([raw], pa.large_binary()).cast(pa.large_string())
             return raw, "UTF-8"
-    try:
+    text, name = decoded(raw, encoding)
+    return text, name.upper() if name.lower().startswith("utf") else name
+
+
+def decoded(raw: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """The text as UTF-8, and the encoding that it had."""
+    with decoding_errors(encoding):
         text, name = decode(raw, encoding)
-        return text.encode(), name.upper() if name.lower().startswith("utf") else name
+        return text.encode(), name
+
+
+@contextmanager
+def decoding_errors(encoding: str | None) -> Iterator[None]:
+    try:
+        yield
     except LookupError:
         raise DataError(f"There is no encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
     except ValueError as error:
@@ -149,7 +223,7 @@ def _separator(lines: list[str], reading: ReadingOptions) -> str:
     return best if agreeing[best] else ","
 
 
-def _unpadded(data: bytes, separator: str) -> bytes:
+def unpadded(data: bytes, separator: str) -> bytes:
     """Removes spaces after a separator, which Arrow would take for the start of an unquoted field."""
     after = (
         rb"(?<![^\r\n]) +|( ) *(?=[^ \r\n])| +"
@@ -193,10 +267,9 @@ def _names(head: _Head, place: int, quoted_row_names: bool) -> list[str]:
     return names
 
 
-def _cut_footer(
-    data: bytes, offset: int, separator: str, width: int, count: int | None
-) -> tuple[int, list[str]]:
-    """Where the data stop, and the lines beyond: those asked for, or notes that are too short for rows."""
+def cut_footer(data: bytes | mmap, offset: int, dialect: Dialect, count: int | None) -> tuple[int, list[str]]:
+    """Where the data stop, and a note of the lines beyond: those asked for, or remarks too short for rows."""
+    separator, width = dialect.separator, len(dialect.names)
     lines, texts, filled = data[max(offset, len(data) - 4_000_000) :].splitlines(keepends=True), [], 0
     for line in reversed(lines):
         if text := line.decode(errors="replace").strip(separator + " \t\r\n\x1a"):
@@ -216,41 +289,25 @@ def _cut_footer(
         while kept and not texts[kept - 1]:
             kept -= 1
         texts = texts[kept:]
-    return len(data) - sum(map(len, lines[len(lines) - len(texts) :])), texts
-
-
-def _split(
-    data: bytes, offset: int, stop: int, separator: str, width: int, from_r: bool
-) -> list[pa.ChunkedArray]:
-    if stop <= offset:
+    if (stop := len(data) - sum(map(len, lines[len(lines) - len(texts) :]))) <= offset:
         raise DataError("It has a header but no data rows. Check that the export finished.")
-    keys, ragged = [str(place) for place in range(width)], []
+    return stop, layout.skipped("at the end", [[text] for text in texts])
+
+
+def _split(data: bytes, stop: int, dialect: Dialect) -> list[pa.ChunkedArray]:
+    offset, separator, width, ragged = dialect.offset, dialect.separator, len(dialect.names), []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.strip(separator + " \t\xa0"):
+        if dialect.is_blank(row.text):
             return "skip"
         ragged.append(row)
         return "error"
 
     def parse(*, careful: bool) -> list[pa.ChunkedArray]:
         block = 1 << 26 if careful or width > 1000 else 1 << 21  # a block must hold a whole row
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(data)[offset:stop]),
-            pyarrow.csv.ReadOptions(column_names=keys, use_threads=not careful, block_size=block),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator,
-                ignore_empty_lines=width > 1,  # in one column, an empty line is a missing value
-                newlines_in_values=data.find(b'"', offset) >= 0,
-                invalid_row_handler=judge if careful else None,
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(keys, pa.string()),
-                null_values=["NA"],
-                strings_can_be_null=from_r,
-                quoted_strings_can_be_null=False,
-            ),
-        ).columns
+        quotes, on_ragged = data.find(b'"', offset) >= 0, judge if careful else None
+        options = dialect.options(block, threads=not careful, quotes=quotes, on_ragged=on_ragged)
+        return pyarrow.csv.read_csv(pa.BufferReader(pa.py_buffer(data)[offset:stop]), *options).columns
 
     with suppress(pa.ArrowInvalid):
         return parse(careful=False)
@@ -271,11 +328,10 @@ def _split(
     )
 
 
-def _refuse_swallowed_rows(
-    columns: list[pa.ChunkedArray], separator: str, data: bytes, *, spaced: bool
-) -> None:
+def refuse_swallowed_rows(columns: list[pa.ChunkedArray], dialect: Dialect, earlier_rows: int) -> None:
     """Refuses a field that a stray quote has run on over later rows, even if the count of fields is right."""
-    if b'"' not in data or len(columns) < 2 or separator == " ":
+    separator, spaced = dialect.separator, dialect.spaced
+    if len(columns) < 2 or separator == " ":
         return
     # In prose a space follows each comma; between fields, none does.
     mark = rf"\x{ord(separator):02x}" + ("" if spaced else "(?:[^ ]|$)")
@@ -288,6 +344,7 @@ def _refuse_swallowed_rows(
             )
             if (row := pc.index(runs_on, True).as_py()) >= 0:
                 raise DataError(
-                    f"A quote in row {row + 1:,} is not closed, so its field runs on over the next lines: "
-                    f"{quoted(column[row].as_py())}. Remove the quote, or double it inside a quoted value."
+                    f"A quote in row {earlier_rows + row + 1:,} is not closed, so its field runs on over the "
+                    f"next lines: {quoted(column[row].as_py())}. Remove the quote, or double it inside a "
+                    "quoted value."
                 )

@@ -10,6 +10,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
@@ -88,7 +89,7 @@ def locate(given: str | Path) -> Path:
 def read_file(path: Path, reading: ReadingOptions) -> tuple[Grid, str]:
     """The table, and the SHA-256 of the file's bytes."""
     suffix = path.suffix.lower()
-    try:
+    with reading_errors(path):
         if path.stat().st_size > MOST_FILE_BYTES:
             raise DataError(
                 f"It is larger than the limit of {MOST_FILE_BYTES / 1e9:g} GB. Keep fewer columns."
@@ -102,6 +103,14 @@ def read_file(path: Path, reading: ReadingOptions) -> tuple[Grid, str]:
             if reading.header_row == 0 and suffix not in _ARROW | _STATISTICAL:
                 grid = replace(grid, reading={**grid.reading, NO_HEADER: counted(len(grid.names), "column")})
             return grid, sha256.result().hexdigest()
+
+
+@contextmanager
+def reading_errors(path: Path) -> Iterator[None]:
+    """Turns whatever goes wrong in reading into one refusal that names the file."""
+    suffix = path.suffix.lower()
+    try:
+        yield
     except DataError as error:
         raise DataError(f"Cannot read {path.name!r}. {error}") from None
     except ModuleNotFoundError as error:
@@ -117,6 +126,27 @@ def read_file(path: Path, reading: ReadingOptions) -> tuple[Grid, str]:
             f"Cannot read {path.name!r} as {_FORMATS.get(suffix, suffix[1:] or 'text')}: {error!s:.200}. "
             "Check that it is complete, has no password and has the right extension."
         ) from error
+
+
+def is_parquet(path: Path) -> bool:
+    return _ARROW.get(path.suffix.lower()) == "Parquet"
+
+
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() in _UNPACKERS
+
+
+def is_text(path: Path) -> bool:
+    inner = Path(path.stem) if is_packed(path) else path
+    return inner.suffix.lower() not in (*_UNSUPPORTED, *_FORMATS)
+
+
+def unpacked_blocks(path: Path) -> Iterator[bytes]:
+    size = 0
+    with path.open("rb") as file:
+        for block in _blocks(_UNPACKERS[path.suffix.lower()](file)):
+            _check_unpacked(size := size + len(block))
+            yield block
 
 
 def _read(path: Path, raw: bytes, reading: ReadingOptions) -> Grid:

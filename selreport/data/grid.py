@@ -31,6 +31,10 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     labelled: frozenset[str] = frozenset()  # columns of labels, in the order of their numeric codes
     advice: str = ""  # added to the refusal of an unknown column: what else might explain it
+    # Of one batch of a file:
+    faults: dict[int, str] = field(default_factory=dict)  # by position, why a line could not be made a row
+    stored: Callable[[int], pa.ChunkedArray] | None = None  # the columns in the file's own types
+    unread: set[int] = field(default_factory=set)  # places of the columns that were not wanted
 
 
 def check_size(rows: int, columns: int, most_cells: int = MOST_CELLS) -> None:

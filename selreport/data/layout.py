@@ -100,22 +100,27 @@ def skipped(where: str, rows: list[list[str]]) -> list[str]:
     return [f"Skipped {counted(len(texts), 'row')} {where}: {listing(texts, _MOST_LISTED)}."] if texts else []
 
 
-def find_body(columns: list[pa.ChunkedArray], footer_rows: int | None) -> tuple[Ints, list[str]]:
-    """Which rows are data, and notes on the others: empty rows, units, and totals or remarks at the end."""
+def find_body(
+    columns: list[pa.ChunkedArray], footer_rows: int | None, *, first: bool = True, last: bool = True
+) -> tuple[Ints, list[str]]:
+    """Which rows are data, and notes on the others: empty rows, units, and totals or remarks at the end.
+
+    For a batch, `first` and `last` say whether it begins and ends its file.
+    """
     blank = np.flatnonzero(_is_blank(columns[0]))
     for column in columns[1:]:
         if len(blank):
             blank = blank[_is_blank(column.take(blank))]
     rows, notes = np.arange(len(columns[0])), []
     rows = np.delete(rows, blank) if len(blank) else rows
-    if len(rows) > 2 and _holds_units(columns, rows):
+    if first and len(rows) > 2 and _holds_units(columns, rows):
         notes += skipped("of units below the header", [_row(columns, rows[0])])
         rows = rows[1:]
-    count = _count_footer(columns, rows) if footer_rows is None else min(footer_rows, len(rows))
+    count = _count_footer(columns, rows, whole=first) if footer_rows is None else min(footer_rows, len(rows))
     rows, footer = np.split(rows, [len(rows) - count])
-    if len(rows) and len(columns) == 1:  # nothing else tells its missing values from empty rows
-        rows = np.arange(rows[-1] + 1)
-    elif len(rows) and len(inner := blank[(rows[0] < blank) & (blank < rows[-1])]):
+    if len(columns) == 1 and (len(rows) or not last):  # nothing else tells missing values from empty rows
+        rows = np.arange(rows[-1] + 1 if last else len(columns[0]))
+    elif first and last and len(rows) and len(inner := blank[(rows[0] < blank) & (blank < rows[-1])]):
         after = listing(np.unique(np.searchsorted(rows, inner)).tolist(), _MOST_LISTED)
         notes.append(f"Skipped {counted(len(inner), 'empty row')}, after data row {after}.")
     return rows, notes + skipped("at the end", [_row(columns, place) for place in footer])
@@ -171,7 +176,7 @@ def _holds_units(columns: list[pa.ChunkedArray], rows: Ints) -> bool:
     )
 
 
-def _count_footer(columns: list[pa.ChunkedArray], rows: Ints) -> int:
+def _count_footer(columns: list[pa.ChunkedArray], rows: Ints, *, whole: bool) -> int:
     """How many last rows are notes, or totals that add up. A row that only may be a total is refused."""
     if len(columns) < 2 or len(rows) < 2:
         return 0
@@ -192,6 +197,8 @@ def _count_footer(columns: list[pa.ChunkedArray], rows: Ints) -> int:
             break
         count += 1
         summaries.append((cells, word))
+    if not whole:  # the rows to add up have gone by, so a total's label must do
+        return count
     data = rows[: len(rows) - count]
     for number, (cells, word) in enumerate(reversed(summaries), start=len(data) + 1):
         if not _adds_up(columns, data, cells, labelled=True):

@@ -41,10 +41,15 @@ def open_table(data: object, reading: ReadingOptions, training: Source | None = 
         from selreport.data.files import locate, read_file
 
         path = locate(os.fspath(data))
-        commas = training and training.decimal_marks == [","]  # which then do not separate fields
-        grid, sha256 = read_file(path, reading.model_copy(update={"decimal": ","}) if commas else reading)
+        grid, sha256 = read_file(path, for_splitting(reading, training))
         return Table(grid, reading, training, file=path.name, sha256=sha256)
     return Table(read_memory(data), reading, training)
+
+
+def for_splitting(reading: ReadingOptions, training: Source | None) -> ReadingOptions:
+    """If the training data had decimal commas, commas do not separate fields."""
+    commas = training and training.decimal_marks == [","]
+    return reading.model_copy(update={"decimal": ","}) if commas else reading
 
 
 class Table:
@@ -59,7 +64,9 @@ class Table:
         *,
         file: str | None = None,
         sha256: str | None = None,
+        first: "Table | None" = None,
     ) -> None:
+        """`first` is the first batch of the same file, whose decimal marks hold for this one too."""
         if not len(grid.rows) or not grid.names:
             what = "The table" if file is None else f"The table in {file!r}"
             raise DataError(f"{what} has no {'rows' if grid.names else 'columns'}. Check how it was made.")
@@ -85,7 +92,8 @@ class Table:
         marks = frozenset(training.decimal_marks if training else ())
         orders = {loose_name(name): order for name, order in training.date_orders.items()} if training else {}
         point_is_usual = grid.reading.get("Separator") == "comma" and not marks
-        self._context = Context(reading, grid.rows, cache(self._marks_shown), point_is_usual, marks, orders)
+        shown = first._context.marks if first else cache(self._marks_shown)
+        self._context: Context = Context(reading, grid.rows, shown, point_is_usual, marks, orders)
         then, now = training and training.reading.get(NO_HEADER), grid.reading.get(NO_HEADER)
         if then and now and then != now:
             raise DataError(
@@ -117,6 +125,23 @@ class Table:
     def labelled(self) -> set[str]:
         """The columns whose levels are labels in the order of their numeric codes."""
         return set(self._grid.labelled) - self._numbers
+
+    @property
+    def faults(self) -> dict[int, str]:
+        """By position, the rows of a batch whose lines could not be split into the header's columns."""
+        return self._grid.faults
+
+    def as_written(self, name: str) -> pa.ChunkedArray:
+        """The column uninterpreted, to be copied to another file."""
+        cells = (self._grid.stored or self._grid.cells)(self._places[name])
+        if name in self._repeats:
+            self._cells(name)  # which refuses namesakes that differ
+        if not isinstance(cells, pd.Series):
+            return cells
+        try:
+            return pa.chunked_array([pa.array(cells, from_pandas=True)])
+        except (pa.ArrowException, OverflowError):  # a sheet's column can mix numbers and words
+            return pa.chunked_array([[None if pd.isna(cell) else typed.spell(cell) for cell in cells]])
 
     def open_new_rows(self, data: object) -> "Table":
         """More rows of the same kind, such as a test set."""
@@ -327,7 +352,8 @@ class Table:
         return spellings
 
     def _marks_shown(self) -> set[str]:
-        places = [place for place in range(len(self._grid.names)) if place not in self._grid.floats][:300]
+        skipped = {*self._grid.floats, *self._grid.unread}
+        places = [place for place in range(len(self._grid.names)) if place not in skipped][:300]
         heads = (self._grid.cells(place) for place in places)
         samples = (
             head.iloc[:200].tolist() if isinstance(head, pd.Series) else head[:200].to_pylist()

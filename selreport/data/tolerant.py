@@ -16,6 +16,10 @@ from selreport.data.zones import Dates
 from selreport.record.blueprint import Kind
 
 
+class Unsettled(Exception):
+    """These cells can be read two ways, and other rows of the file may show which is meant."""
+
+
 @dataclass
 class Expected:
     """What a column should hold, and how it is spelt. The first rows to show a spelling settle it."""
@@ -27,6 +31,7 @@ class Expected:
     iso: bool | None = None
     order: str | None = None
     figures: bool | None = None  # the levels are numbers, so 1.0 is 1 and NA is a gap
+    more_rows: bool = False  # the file has rows that were not yet asked how it is spelt
 
 
 class TolerantColumn(TextColumn):
@@ -91,6 +96,8 @@ class TolerantColumn(TextColumn):
             self.expected.mark = "."
             return np.where(matches(text, ","), np.nan, parsed["."])
         best = {mark: parsed[mark] for mark in parsed if lost[mark] == min(lost.values())}
+        if len(best) > 1 and self.expected.more_rows:
+            raise Unsettled
         self.expected.mark = self._choose_mark(best, text)
         return parsed[self.expected.mark]
 
@@ -108,7 +115,10 @@ class TolerantColumn(TextColumn):
         if (quick := dates.iso(text)) is not None:
             return self._to_rows(quick, "NaT")
         learned = self.context.learned_orders.get(loose_name(self.name))
-        found = self._in_one_order(dates.parse_in_each_order(text, self.reading.date_order, learned))
+        readings = dates.parse_in_each_order(text, self.reading.date_order, learned)
+        if len(readings) > 1 and expected.more_rows and not np.isnat(next(iter(readings.values()))).all():
+            raise Unsettled
+        found = self._in_one_order(readings)
         expected.order = expected.order or self.date_order
         return self._known_dates(found, dates.unclear_century(text, found))
 

@@ -57,6 +57,9 @@ def operational_limits(
             for name in step.variables[:MOST_VARIABLES]
         ],
         variable_count=len(step.variables),
+        other_ranges={
+            name: _range(validator.sample.values(name)) for name in step.variables[MOST_VARIABLES:]
+        },
         cost=cost_of(step.variables, options.costs),
         per_parameter=per_parameter,
         counted=counted,
@@ -97,6 +100,15 @@ def _variable(model: FittedModel, name: str, column: Column, cost: float | None)
         cost=cost,
         gaps=gaps,
     )
+
+
+def _range(column: Column) -> tuple[float, float] | None:
+    if isinstance(column := present(column), pd.Categorical) or not len(column):
+        return None
+    values = (
+        clock(np.asanyarray(column)).astype("M8[D]").astype(float) if column.dtype.kind == "M" else column
+    )
+    return float(values.min()), float(values.max())
 
 
 def _is_factor(term: Term) -> bool:

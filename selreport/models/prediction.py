@@ -111,17 +111,20 @@ def _build(
 ) -> tuple[Floats, Floats]:
     matrix, offset = apply_blueprint(blueprint, columns, table.rows, functions)
     built = dict(zip(names, matrix.T, strict=True))
-    for alias in aliases:
+    undetermined = np.full(len(matrix), -1)
+    for place, alias in reversed(list(enumerate(aliases))):
         parts = [weight * built[term] for term, weight in alias.equals.items()]
         tolerance = 1e-6 * (alias.size + sum(map(np.abs, parts)))
-        if (beyond := np.abs(built[alias.term] - sum(parts)) > tolerance).any():
-            raise DataError(
-                f"Row {table.rows[beyond.argmax()]} cannot be predicted: it depends on {alias.term}, whose "
-                "effect the fitted rows did not determine. Leave such rows out, or fit without that term.",
-                pd.Series(
-                    f"the fitted rows did not determine the effect of {alias.term}", table.rows[beyond]
-                ),
-            )
+        undetermined[np.abs(built[alias.term] - sum(parts)) > tolerance] = place
+    if len(rows := np.flatnonzero(undetermined >= 0)):
+        terms = (
+            pd.Series([alias.term for alias in aliases]).take(undetermined[rows]).set_axis(table.rows[rows])
+        )
+        raise DataError(
+            f"Row {terms.index[0]} cannot be predicted: it depends on {terms.iloc[0]}, whose effect the "
+            "fitted rows did not determine. Leave such rows out, or fit without that term.",
+            "the fitted rows did not determine the effect of " + terms,
+        )
     return matrix, np.zeros(len(matrix)) if offset is None else offset
 
 

@@ -1,24 +1,27 @@
 """Predictions for a table in which a faulty row gets a reason, and does not stop the others."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from selreport.arrays import Floats, Mask
+from selreport.arrays import Floats, Ints, Mask
 from selreport.data import Column, Columns, Table, clock
-from selreport.data.tolerant import Expected
-from selreport.errors import DataError
+from selreport.data.tolerant import Expected, Unsettled
+from selreport.errors import DataError, listing
 from selreport.formula.prediction import why_undefined
 from selreport.models.prediction import predict, read_filled
 from selreport.numbers import counted
+from selreport.record.blueprint import Kind
 from selreport.record.results import Results
 
 Texts = NDArray[np.object_]  # one for each row; None where there is nothing to say
 
+MOST_CELLS = 2_000_000  # of the design matrix at one time
 _ONE = {"numbers": "a number", "dates": "a date", "true/false values": "true or false"}
 
 
@@ -50,33 +53,37 @@ class Scorer:
         self.model, power = record.model, record.response.power
         self.options = record.study.options.with_estimated_power(power.estimate if power else None)
         self.rows = self.refused = self.outside = 0
+        self.batches: Callable[[], Iterable[Table]] = tuple  # the whole file again, to settle a spelling
         self.first_reasons: Counter[str] = Counter()  # of the first batch that had any
-        self._ranges = dict(_ranges(record))
         model, levels = self.model, {one.name: one.levels for one in record.limits.variables}
         sides = [model.second.blueprint] if model.second else []
         self._blueprints = [model.blueprint, *sides, *(term.blueprint for term in model.random)]
         kinds = {name: one.kinds.get(name, "numbers") for one in self._blueprints for name in one.variables}
-        self._inputs = list(kinds)
+        self._inputs, self._ranges, limits = list(kinds), dict(_ranges(record, kinds)), record.limits
+        self._unranged = limits.variable_count - len(limits.variables) - len(limits.other_ranges)
         kinds |= {one.name: one.kind for one in (model.filling.columns if model.filling else ())}
         self.expected = {
-            name: Expected(kind, model.blueprint.levels.get(name) or levels.get(name, ()))
+            name: Expected(kind, model.blueprint.levels.get(name) or levels.get(name, ()), more_rows=True)
             for name, kind in kinds.items()
         }
+        self._empty = set(self._inputs)
         for term in model.random:
             self.expected = {name: Expected("categories") for name in term.texts} | self.expected
 
-    def score(self, table: Table, compute: Callable[[Table], Floats] | None = None) -> ScoredRows:
-        """`compute` stands in for the prediction, to give more columns; its first must be a prediction."""
+    def score(
+        self, table: Table, compute: Callable[[Table], Floats] | None = None, width: int = 1
+    ) -> ScoredRows:
+        """`compute` stands in for the prediction. Of its `width` columns, the first is a prediction."""
         inputs, unread, reasons, table = self._read(table)
+        count, width = len(reasons), max(width, len(self.model.classes))
+        predicted = np.full((count, width) if width > 1 else count, np.nan)
         compute = compute or (lambda rows: predict(self.model, rows, self.options.functions))
+        size = max(100, MOST_CELLS // (width + sum(one.width for one in self._blueprints)))
         with np.errstate(all="ignore"):
-            left, values = _without_faults(table, reasons, compute)
-            if values is None:
-                values = np.empty((0, len(self.model.classes)) if self.model.classes else 0)
-            predicted = np.full((len(reasons), *values.shape[1:]), np.nan)
-            predicted[left] = values
-            first = predicted if predicted.ndim == 1 else predicted[:, 0]
-            if len(lacking := np.flatnonzero(~np.isfinite(first) & pd.isna(reasons))):
+            for start in range(0, count, size):
+                _predict_into(predicted, reasons, np.arange(start, min(start + size, count)), table, compute)
+            finite = np.isfinite(predicted.reshape(count, -1)[:, 0])
+            if len(lacking := np.flatnonzero(~finite & pd.isna(reasons))):
                 reasons[lacking], predicted[lacking] = self._explain(table.take(lacking)), np.nan
         refused = np.asarray(pd.notna(reasons))
         beyond = {}
@@ -85,6 +92,7 @@ class Scorer:
                 column = clock(np.asanyarray(column)).astype("M8[D]") if column.dtype.kind == "M" else column
                 beyond[name] = (column < low) | (column > high)
         outside = _names({name: rows & ~refused for name, rows in beyond.items()}, len(reasons))
+        self._empty = {name for name in self._empty if pd.isna(inputs[name]).all()}
         self.rows += len(reasons)
         self.refused += int(refused.sum())
         self.outside += int(pd.notna(outside).sum())
@@ -98,13 +106,23 @@ class Scorer:
                 f"{self.first_reasons.most_common(1)[0][0]}. Check that these are the data for this model."
             )
 
+    def cautions(self) -> Iterator[str]:
+        if empty := [repr(name) for name in self._inputs if name in self._empty]:
+            yield f"No row has a value of {listing(empty)}, so every prediction rests on a gap there."
+        if self._unranged:
+            yield (
+                f"This record lacks the training range of {counted(self._unranged, 'input')}, so rows "
+                "outside those are not marked. Run the study again for them."
+            )
+
     def _read(self, table: Table) -> tuple[Columns, dict[str, Mask], Texts, Table]:
         """The inputs, their unreadable cells, the reasons that those give, and a table of what was read."""
         names = {name: table.require(name, "The model") for name in self._inputs}
         names |= {name: found for name in self.expected if (found := table.find(name))}
         columns, unread, reasons = {}, {}, np.full(len(table.rows), None, dtype=object)
+        reasons[list(table.faults)] = list(table.faults.values())
         for name, exact in names.items():
-            columns[name], unread[name] = table.read_as(exact, self.expected[name])
+            columns[name], unread[name] = self._read_column(table, exact, self.expected[name])
         inputs = {name: columns[name] for name in self._inputs}
         for name in names:
             if (rows := unread[name]).any():
@@ -118,6 +136,17 @@ class Scorer:
             if grouping := table.find(name):
                 read[grouping] = self._groups(table, grouping)
         return inputs, {name: unread[name] for name in inputs}, reasons, table.holding(read)
+
+    def _read_column(self, table: Table, name: str, expected: Expected) -> tuple[Column, Mask]:
+        with suppress(Unsettled):
+            return table.read_as(name, expected)
+        for batch in self.batches():
+            with suppress(Unsettled):
+                batch.read_as(name, expected)
+            if expected.mark or expected.order:
+                break
+        expected.more_rows = False
+        return table.read_as(name, expected)
 
     @staticmethod
     def _groups(table: Table, name: str) -> Column:
@@ -141,27 +170,32 @@ class Scorer:
         return reasons
 
 
-def _without_faults(
-    table: Table, reasons: Texts, compute: Callable[[Table], Floats]
-) -> tuple[NDArray[np.intp], Floats | None]:
-    """The rows that `compute` accepts, and its values. A refusal names all the rows with its fault."""
-    while len(left := np.flatnonzero(pd.isna(reasons))):
+def _predict_into(
+    predicted: Floats, reasons: Texts, rows: Ints, table: Table, compute: Callable[[Table], Floats]
+) -> None:
+    """Gives each of these rows a value or a reason. A refusal names all the rows with its fault."""
+    while len(rows := rows[pd.isna(reasons[rows])]):
         try:
-            return left, compute(table if len(left) == len(reasons) else table.take(left))
+            predicted[rows] = compute(table if len(rows) == len(reasons) else table.take(rows))
+            return
         except DataError as error:
             if error.faults is None:
                 raise
             reasons[error.faults.index] = error.faults.to_numpy()
-    return left, None
 
 
-def _ranges(record: Results) -> Iterator[tuple[str, tuple[Any, Any]]]:
+def _ranges(record: Results, kinds: Mapping[str, Kind]) -> Iterator[tuple[str, tuple[Any, Any]]]:
     for one in record.limits.variables:
         if one.low is not None:
             yield one.name, (one.low, one.high)
-        elif record.model.blueprint.kinds.get(one.name) == "dates" and " to " in one.levels[0]:
+        elif kinds.get(one.name) == "dates" and " to " in one.levels[0]:
             first, last = one.levels[0].split(" to ")
             yield one.name, (np.datetime64(first), np.datetime64(last))
+    for name, ends in record.limits.other_ranges.items():
+        if ends and kinds.get(name) == "dates":
+            yield name, (np.datetime64(int(ends[0]), "D"), np.datetime64(int(ends[1]), "D"))
+        elif ends:
+            yield name, ends
 
 
 def _names(marked: dict[str, Mask], count: int) -> Texts:

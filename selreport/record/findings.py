@@ -171,6 +171,8 @@ class Monitoring(Part):
 class Limits(Part):
     variables: list[Variable]  # at most 60
     variable_count: int
+    # Of the variables after those: the least and the greatest, a date's in days from 1970; None for levels.
+    other_ranges: dict[str, tuple[float, float] | None] = Field({})
     cost: float | None
     per_parameter: float
     counted: Literal["rows", "events", "groups"]  # what `per_parameter` counts; events are the rarer class
