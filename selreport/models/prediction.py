@@ -44,7 +44,7 @@ def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[.
 
 def mixed_means(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
     """With the effects of the groups that the model has seen, and averaged over those of any other."""
-    eta, columns = new_rows(model, table, functions).eta, _read(model, table)[0]
+    eta, columns = new_rows(model, table, functions).eta, read_filled(model, table)[0]
     variance, known = np.zeros(len(eta)), np.zeros(len(eta), dtype=bool)
     for term in model.random:
         matrix = apply_blueprint(term.blueprint, columns, table.rows, functions)[0]
@@ -69,7 +69,7 @@ def predictor_columns(
     model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]
 ) -> list[tuple[Floats, Floats]]:
     """The columns and the offset of each of a joint model's linear predictors."""
-    columns, ones = _read(model, table)[0], np.ones((len(table.rows), 1))
+    columns, ones = read_filled(model, table)[0], np.ones((len(table.rows), 1))
     sides = {None: (ones, 0 * ones[:, 0]), "first": _first_side(model, columns, table, functions)}
     if second := model.second:
         sides["second"] = _build(second.blueprint, second.columns, second.aliases, columns, table, functions)
@@ -77,14 +77,14 @@ def predictor_columns(
 
 
 def new_rows(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> NewRows:
-    columns, filled = _read(model, table)
+    columns, filled = read_filled(model, table)
     matrix, offset = _first_side(model, columns, table, functions)
     estimates = {coefficient.term: coefficient.in_equation for coefficient in model.coefficients}
     weights = np.array([estimates[term] for term in model.built_columns or estimates])
     return NewRows(matrix, offset, matrix @ weights + offset, filled)
 
 
-def _read(model: ChosenModel, table: Table) -> tuple[Columns, Mask]:
+def read_filled(model: ChosenModel, table: Table) -> tuple[Columns, Mask]:
     texts = [name for name, kind in model.blueprint.kinds.items() if kind == "categories"]
     columns = read_variables(table, model.blueprint.variables, texts)
     return (
@@ -111,14 +111,20 @@ def _build(
 ) -> tuple[Floats, Floats]:
     matrix, offset = apply_blueprint(blueprint, columns, table.rows, functions)
     built = dict(zip(names, matrix.T, strict=True))
-    for alias in aliases:
+    undetermined = np.full(len(matrix), -1)
+    for place, alias in reversed(list(enumerate(aliases))):
         parts = [weight * built[term] for term, weight in alias.equals.items()]
         tolerance = 1e-6 * (alias.size + sum(map(np.abs, parts)))
-        if (beyond := np.abs(built[alias.term] - sum(parts)) > tolerance).any():
-            raise DataError(
-                f"Row {table.rows[beyond.argmax()]} cannot be predicted: it depends on {alias.term}, whose "
-                "effect the fitted rows did not determine. Leave such rows out, or fit without that term."
-            )
+        undetermined[np.abs(built[alias.term] - sum(parts)) > tolerance] = place
+    if len(rows := np.flatnonzero(undetermined >= 0)):
+        terms = (
+            pd.Series([alias.term for alias in aliases]).take(undetermined[rows]).set_axis(table.rows[rows])
+        )
+        raise DataError(
+            f"Row {terms.index[0]} cannot be predicted: it depends on {terms.iloc[0]}, whose effect the "
+            "fitted rows did not determine. Leave such rows out, or fit without that term.",
+            "the fitted rows did not determine the effect of " + terms,
+        )
     return matrix, np.zeros(len(matrix)) if offset is None else offset
 
 
@@ -133,7 +139,8 @@ def _fill(filling: Filling, columns: Columns, table: Table) -> tuple[Columns, Ma
     if absent := [name for name in kinds if table.find(name) is None]:
         raise DataError(
             f"Row {table.rows[filled.argmax()]} has a gap, and filling it also reads {listing(absent)}, "
-            "which the new rows lack. Add each as a column, empty where it is unknown."
+            "which the new rows lack. Add each as a column, empty where it is unknown.",
+            pd.Series(f"filling its gap needs {listing(absent)}, which the data lack", table.rows[filled]),
         )
     known = read_variables(table, kinds, [name for name, kind in kinds.items() if kind == "categories"])
     for name, kind in kinds.items():
