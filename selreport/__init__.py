@@ -9,6 +9,7 @@ from selreport.version import __version__ as __version__
 if TYPE_CHECKING:
     from selreport.api.analysis import compare, defend
     from selreport.api.loading import load
+    from selreport.api.monitoring import Monitoring, monitor
     from selreport.api.results import Comparison, Defense
     from selreport.api.signing import sign
     from selreport.api.verification import verify
@@ -28,6 +29,7 @@ __all__ = [
     "FormulaError",
     "Lasso",
     "Model",
+    "Monitoring",
     "OutputError",
     "Refine",
     "Ridge",
@@ -40,6 +42,7 @@ __all__ = [
     "compare",
     "defend",
     "load",
+    "monitor",
     "plan",
     "sign",
     "verify",
@@ -49,6 +52,7 @@ __all__ = [
 _HOMES = {
     "api.analysis": ("compare", "defend"),
     "api.loading": ("load",),
+    "api.monitoring": ("Monitoring", "monitor"),
     "api.results": ("Comparison", "Defense"),
     "api.signing": ("sign",),
     "api.verification": ("verify",),

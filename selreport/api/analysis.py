@@ -62,7 +62,7 @@ def defend(data: object, models: Models, **options: Any) -> Defense:
     require_same_rows(models, table.source.rows)
     record, summary, fingerprint = run_study(table, candidates, settings)
     record = log_defense(settings.history, record, fingerprint)
-    inputs = {key: _placed(path) for key, path in paths.items()}
+    inputs = {key: placed(path) for key, path in paths.items()}
     return Defense(record, summary, inputs)
 
 
@@ -109,7 +109,7 @@ def _require_text(values: Mapping[str, object]) -> None:
             raise StudyError(f"{what} holds bytes that are not UTF-8 text. Type it again in UTF-8.") from None
 
 
-def _placed(path: str | PathLike[str]) -> Path:
+def placed(path: str | PathLike[str]) -> Path:
     """Links among the folders are followed, but a file that is a link keeps its own name and place."""
     path = Path(path).expanduser().absolute()
     return path.parent.resolve() / path.name

@@ -9,7 +9,7 @@ from selreport.audit.checksum import before_signing, checksum_holds, find_checks
 from selreport.audit.document_text import compare_document
 from selreport.audit.outcome import Verification
 from selreport.audit.provenance import versions
-from selreport.audit.stored import FILES, Stored, attachment, open_record, parse_record, read_bytes
+from selreport.audit.stored import FILES, AnyRecord, Stored, attachment, open_record, parse_record, read_bytes
 from selreport.audit.values import pairs
 from selreport.errors import OutputError
 from selreport.record.results import Record
@@ -77,7 +77,7 @@ def check_documents(
 ) -> None:
     if not paths:
         outcome.notes.append("There is no document with the record, so none was checked.")
-    kinds = [kind for kind in dict.fromkeys(paths.values()) if same_templates and _writable(outcome, kind)]
+    kinds = [kind for kind in dict.fromkeys(paths.values()) if same_templates and writable(outcome, kind)]
     try:
         fresh = documents(record, kinds)
     except Exception:
@@ -90,10 +90,10 @@ def check_documents(
             _check_attachment(outcome, stored, path, content)
         original = before_signing(content)
         name = path.name if original == content else f"{path.name}, as it stood before signing,"
-        _check_document(outcome, record, kind, name, original, fresh.get(kind))
+        check_document(outcome, record, kind, name, original, fresh.get(kind))
 
 
-def _writable(outcome: Verification, kind: str) -> bool:
+def writable(outcome: Verification, kind: str) -> bool:
     try:
         require_writer(kind)
     except OutputError as error:
@@ -118,8 +118,8 @@ def _check_attachment(outcome: Verification, stored: Stored, path: Path, pdf: by
     )
 
 
-def _check_document(
-    outcome: Verification, record: Record, kind: str, name: str, content: bytes, fresh: bytes | None
+def check_document(
+    outcome: Verification, record: AnyRecord, kind: str, name: str, content: bytes, fresh: bytes | None
 ) -> None:
     if content == fresh:
         outcome.confirmed.append(f"{name} is, byte for byte, what the record gives.")

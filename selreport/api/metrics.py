@@ -18,9 +18,9 @@ def scores(record: Record, *, test: bool) -> MetricScores:
     return found
 
 
-def overall(found: MetricScores) -> pd.DataFrame:
-    rows = [_numbers(measure) for measure in found.measures.values()]
-    return pd.DataFrame(rows, pd.Index(list(found.measures), name="metric"), _NUMBERS, dtype=float)
+def overall(measures: dict[str, Measure]) -> pd.DataFrame:
+    rows = [_numbers(measure) for measure in measures.values()]
+    return pd.DataFrame(rows, pd.Index(list(measures), name="metric"), _NUMBERS, dtype=float)
 
 
 def by_segment(record: Record) -> pd.DataFrame:

@@ -15,7 +15,8 @@ from selreport.audit.atomic import (
     writing,
 )
 from selreport.audit.checksum import find_checksum, is_signed, with_checksum
-from selreport.audit.stored import FILES, read_bytes, serialise
+from selreport.audit.monitoring import defense_of
+from selreport.audit.stored import FILES, AnyRecord, open_record, read_bytes, serialise
 from selreport.errors import OutputError
 from selreport.record.results import Record
 
@@ -29,13 +30,15 @@ def as_path(path: object) -> Path:
         raise OutputError(f"{path!r:.60} is not a path. Give one as text or as a Path.") from None
 
 
-def save_file(record: Record, inputs: Inputs, path: Path) -> Path:
+def save_file(record: AnyRecord, inputs: Inputs, path: Path) -> Path:
     kind = path.suffix.lower().removeprefix(".")
     if kind not in FILES:
         raise OutputError(f"Cannot tell the format of {path.name!r}. End it in .html, .pdf, .docx or .json.")
     target = real_path(path)
     if os.path.exists(target) and not (target.is_file() and os.access(target, os.W_OK)):  # noqa: PTH110
         raise OutputError(f"Cannot write {path}: it is read-only or not a file. Choose another name.")
+    if not isinstance(record, Record) and kind in ("json", "pdf") and _holds_defense(target):
+        raise OutputError(f"{path} is a defense, so it is not replaced. Choose another name.")
     content = serialise(record, inputs, target.parent) if kind == "json" else documents(record, [kind])[kind]
     with writing(target) as work:
         if kind == "pdf" and target.exists() and is_signed(read_bytes(target)):
@@ -62,8 +65,21 @@ def require_room(folder: Path, kinds: Collection[str], force: bool, extras: Mapp
         _earlier(folder, kinds, force, extras)
 
 
+def require_no_defense(folder: Path) -> None:
+    """A monitoring report has the same file names, and must never take the place of what it monitors."""
+    if any(_holds_defense(real_path(folder) / FILES[kind]) for kind in ("json", "pdf")):
+        raise OutputError(f"{folder} holds a defense, so even --force leaves it. Choose another --out.")
+
+
+def _holds_defense(path: Path) -> bool:
+    try:
+        return bool(open_record(path))
+    except OutputError:
+        return False
+
+
 def save_folder(
-    record: Record,
+    record: AnyRecord,
     inputs: Inputs,
     folder: Path,
     kinds: Collection[str],
@@ -86,14 +102,20 @@ def save_folder(
     return paths
 
 
-def documents(record: Record, kinds: Collection[str]) -> dict[str, bytes]:
+def documents(record: AnyRecord, kinds: Collection[str]) -> dict[str, bytes]:
     """The documents' bytes by kind. They get sent on, so the record inside the PDF names no folder."""
     if not (pages := [kind for kind in kinds if kind != "json"]):
         return {}
-    from selreport.report.documents import render
+    from selreport.report.documents import render, render_monitoring
 
-    require_templates(record)
-    made = render(record, pages, serialise(record, {}, Path()))  # type: ignore[arg-type]
+    attached = serialise(record, {}, Path())
+    if isinstance(record, Record):
+        require_templates(record)
+        made = render(record, pages, attached)  # type: ignore[arg-type]
+    elif "docx" in pages:
+        raise OutputError("A monitoring report has no Word format. End its name in .html, .pdf or .json.")
+    else:
+        made = render_monitoring(record, defense_of(record).record, pages, attached)
     return {
         kind: with_checksum(kind, content, record.provenance.record_sha256) for kind, content in made.items()
     }

@@ -27,10 +27,10 @@ def check_rerun(outcome: Verification, record: Record, data: object, same_templa
     if chooses_otherwise(record):  # it is the recorded model that is to be rechecked
         record = with_options(record, choose=record.selected, reason="It is the recorded choice.")
     options, test_source = record.study.options, record.data.test_source
-    same_data = _check_file(outcome, record.data.source, data, "data")
+    same_data = check_file(outcome, record.data.source, data, "data")
     same_test = True  # so far: a test table in memory has no hash but that of its scored values
     if test_source and test_source.sha256:
-        same_test = _check_file(outcome, test_source, options.test_data, "test data")
+        same_test = check_file(outcome, test_source, options.test_data, "test data")
     table, refusal = None, None
     try:
         table = open_table(data, options)
@@ -141,7 +141,7 @@ def _added(pair: Pair) -> bool:
     return pair.first is ABSENT and not pair.place.endswith("]")
 
 
-def _check_file(outcome: Verification, source: Source, given: object, what: str) -> bool:
+def check_file(outcome: Verification, source: Source, given: object, what: str) -> bool:
     """Whether it is known to be the recorded file."""
     if source.sha256 is None:
         return False

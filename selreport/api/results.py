@@ -306,12 +306,12 @@ class Defense(Comparison):
     @property
     def metrics(self) -> pd.DataFrame:
         """Out of fold, by metric: `estimate`, and `low` and `high` of its 95% interval."""
-        return metrics.overall(metrics.scores(self.record, test=False))
+        return metrics.overall(metrics.scores(self.record, test=False).measures)
 
     @property
     def test_metrics(self) -> pd.DataFrame:
         """As `.metrics`, on the sealed test set."""
-        return metrics.overall(metrics.scores(self.record, test=True))
+        return metrics.overall(metrics.scores(self.record, test=True).measures)
 
     @property
     def segment_metrics(self) -> pd.DataFrame:

@@ -12,10 +12,12 @@ from pathlib import Path
 from selreport.api.document_checks import check_documents
 from selreport.api.loading import Place, with_options
 from selreport.api.locating import find_templates
+from selreport.api.monitoring_checks import check_monitoring_documents
 from selreport.api.output import as_path
 from selreport.audit.atomic import real_path, replace_file, writing
 from selreport.audit.checksum import before_signing, checksum_holds, find_checksum
 from selreport.audit.hashes import record_digest
+from selreport.audit.monitoring import read_monitoring
 from selreport.audit.outcome import Signature, Verification
 from selreport.audit.signatures import pyhanko_needed
 from selreport.audit.signatures.table import SignoffRow, signoff_rows
@@ -105,16 +107,20 @@ def _require_checksum(path: Path, pdf: bytes) -> None:
 
 
 def _require_wording(path: Path) -> None:
-    """Write a defense again, as `verify` does, which shows an edit whose checksum was recomputed."""
-    try:
-        stored = open_record(path)
-    except OutputError:  # a report of another kind, or of a later release
-        return
-    provenance, folder = stored.record.provenance, find_templates(stored)
-    outcome = Verification(stored.record.run_id, provenance.record_sha256)
-    same_templates = templates_digest(folder) == provenance.templates_sha256
-    record = with_options(stored.record, templates=folder)
-    check_documents(outcome, {path: "pdf"}, stored, record, same_templates)
+    """Write the report again, as `verify` does, which shows an edit whose checksum was recomputed."""
+    if monitored := read_monitoring(path):
+        outcome = Verification(monitored.run_id, monitored.provenance.record_sha256)
+        check_monitoring_documents(outcome, monitored, [path])
+    else:
+        try:
+            stored = open_record(path)
+        except OutputError:  # a report of another kind, or of a later release
+            return
+        provenance, folder = stored.record.provenance, find_templates(stored)
+        outcome = Verification(stored.record.run_id, provenance.record_sha256)
+        same_templates = templates_digest(folder) == provenance.templates_sha256
+        record = with_options(stored.record, templates=folder)
+        check_documents(outcome, {path: "pdf"}, stored, record, same_templates)
     if not outcome.ok:
         raise OutputError(f"{outcome.differences[0]} {_USE_THE_ORIGINAL}")
 

@@ -8,6 +8,7 @@ from selreport.api.document_checks import check_documents, open_report
 from selreport.api.estimators import with_estimators
 from selreport.api.loading import Functions, Place, with_options
 from selreport.api.locating import find_files, find_templates
+from selreport.api.monitoring_checks import verify_monitoring
 from selreport.api.output import as_path, require_templates
 from selreport.api.rerun import check_rerun, file_digest
 from selreport.api.signature_checks import check_signatures, note_other_copies
@@ -39,6 +40,9 @@ def verify(
     With `trust`, files of certificates, there must be a signature, and each must lead to one of them.
     Nothing is written. What makes the check impossible, such as missing data, raises `SelreportError`.
     """
+    roots = () if trust is None else trust
+    if (monitored := verify_monitoring(as_path(path), data, functions, history, roots)) is not None:
+        return monitored
     stored, documents = open_report(as_path(path))
     record, provenance = stored.record, stored.record.provenance
     if provenance.method > METHOD:
@@ -60,7 +64,7 @@ def verify(
         )
 
     outcome = Verification(record.run_id, provenance.record_sha256)
-    check_signatures(outcome, documents, () if trust is None else trust)
+    check_signatures(outcome, documents, roots)
     if as_path(path).is_dir():
         note_other_copies(outcome, stored, documents)
     runnable = with_estimators(outcome, record.study, estimators or {})

@@ -13,11 +13,13 @@ from pydantic import ValidationError
 from selreport.audit.atomic import real_path, replace_file, require_writable, writing
 from selreport.audit.fingerprint import Fingerprint
 from selreport.audit.hashes import json_digest
+from selreport.audit.monitoring import with_digest
 from selreport.audit.provenance import amended, fixed_clock, now, rehashed, run_id, user
 from selreport.audit.stored import read_bytes
 from selreport.errors import OutputError
 from selreport.numbers import counted
 from selreport.record.base import Part
+from selreport.record.monitoring import LogPlace, MonitoringRecord
 from selreport.record.provenance import Digest, History
 from selreport.record.results import Record
 from selreport.record.setting import Study
@@ -36,6 +38,7 @@ class Run(Part):
     test: Digest | None  # if a test set was scored
     selected: str
     verdict: str | None  # None for a comparison, which has no record either
+    monitors: Digest | None = None  # of a monitoring run: the hash of its defense's record
 
 
 class LogEntry(Run):
@@ -78,6 +81,38 @@ def log_defense(path: Path | None, record: Record, data: Fingerprint) -> Record:
         if run.test:
             _SCORINGS.append(entries[-1])
     return record
+
+
+def log_monitoring(path: Path, record: MonitoringRecord, defense: Record) -> MonitoringRecord:
+    """The record, with its place in the log and the verdicts of the model's earlier monitoring runs."""
+    provenance, digest = record.provenance, defense.provenance.record_sha256
+    run = Run(
+        created=provenance.created,
+        user=provenance.user,
+        run_id=record.run_id,
+        candidates=[],
+        data=[record.source.sha256 or provenance.values_sha256],
+        test=None,
+        selected=defense.selected,
+        verdict=record.verdict,
+        monitors=digest,
+    )
+    with _appending(path) as entries:
+        place = _place(path.name, _before(run, entries), digest)
+        provenance = provenance.model_copy(update={"history": place})
+        record = with_digest(record.model_copy(update={"provenance": provenance}))
+        entries.append(_entry(run, entries, record.provenance.record_sha256))
+    return record
+
+
+def _place(log: str, earlier: list[LogEntry], defense_sha256: str) -> LogPlace:
+    return LogPlace(
+        log=log,
+        entry=len(earlier) + 1,
+        previous=earlier[-1].sha256 if earlier else None,
+        defense_entry=next((one.entry for one in earlier if one.record_sha256 == defense_sha256), None),
+        earlier=[str(one.verdict) for one in earlier if one.monitors == defense_sha256],
+    )
 
 
 def _before(run: Run, entries: list[LogEntry]) -> list[LogEntry]:
@@ -127,7 +162,30 @@ def check_log(path: Path, record: Record) -> tuple[list[str], list[str]]:
         one for one in entries[own[0].entry :] if one.run_id != record.run_id and _same_data(one, own[0])
     ]
     note = f"The log holds {counted(len(later), 'later run')} of other studies on this data."
-    return [], [note] if later else []
+    notes = [note] if later else []
+    if watched := [one for one in entries if one.monitors == record.provenance.record_sha256]:
+        notes.append(
+            f"The log holds {counted(len(watched), 'monitoring run')} of this model. The latest, of "
+            f"{watched[-1].created[:10]}, says {watched[-1].verdict!r}."
+        )
+    return [], notes
+
+
+def check_monitoring_log(path: Path, record: MonitoringRecord, defense: Record) -> list[str]:
+    """The differences, for a run that was logged."""
+    entries, fault = _parse(_content(path))
+    if fault:
+        return [f"The log {path.name} is broken: {fault}."]
+    if (place := record.provenance.history) is None:
+        return []
+    digests = defense.provenance.record_sha256, record.provenance.record_sha256
+    logged = any((one.monitors, one.record_sha256) == digests for one in entries[place.entry - 1 :])
+    if not logged or _place(place.log, entries[: place.entry - 1], digests[0]) != place:
+        return [
+            f"The log {path.name} does not hold this record as entry {place.entry}: it has lost entries, one "
+            "of the two was rewritten, or it is another study's log."
+        ]
+    return []
 
 
 def _run(study: Study, data: Fingerprint, selected: str, verdict: str | None, created: str) -> Run:
@@ -154,7 +212,8 @@ def spelled(candidate: Entrant) -> str:
 
 
 def _same_data(one: Run, other: Run) -> bool:
-    return not set(one.data).isdisjoint(other.data)
+    """Monitoring tries no candidate, so it is no run on the data."""
+    return not (one.monitors or set(one.data).isdisjoint(other.data))
 
 
 def _history(log: str | None, earlier: list[LogEntry], unlogged: list[LogEntry], run: Run) -> History:
@@ -176,8 +235,13 @@ def _history(log: str | None, earlier: list[LogEntry], unlogged: list[LogEntry],
     )
 
 
+def _written(run: Run) -> dict[str, Any]:
+    """Only a monitoring run's line has `monitors`, so that earlier lines keep their hashes."""
+    return {key: value for key, value in run if key != "sha256" and (key != "monitors" or value)}
+
+
 def _entry(run: Run, entries: list[LogEntry], record_sha256: str | None) -> LogEntry:
-    values: dict[str, Any] = dict(run) | {
+    values = _written(run) | {
         "entry": len(entries) + 1,
         "previous": entries[-1].sha256 if entries else None,
         "record_sha256": record_sha256,
@@ -193,7 +257,8 @@ def _appending(path: Path) -> Iterator[list[LogEntry]]:
         yield entries
         if content and not content.endswith(b"\n"):
             content += b"\n"
-        replace_file(work, path, content + json.dumps(dict(entries[-1])).encode() + b"\n")
+        line = json.dumps(_written(entries[-1]) | {"sha256": entries[-1].sha256})
+        replace_file(work, path, content + line.encode() + b"\n")
 
 
 def _unbroken(path: Path) -> tuple[bytes, list[LogEntry]]:
@@ -218,7 +283,7 @@ def _parse(content: bytes) -> tuple[list[LogEntry], str | None]:
             entry = LogEntry.model_validate_json(line, strict=True)
         except ValidationError:
             return entries, f"line {number} is not an entry"
-        if entry.sha256 != json_digest(entry.model_dump(exclude={"sha256"})):
+        if entry.sha256 != json_digest(_written(entry)):
             return entries, f"line {number} was edited"
         if entry.entry != len(entries) + 1:
             return entries, f"line {number} holds entry {entry.entry}, where entry {len(entries) + 1} belongs"

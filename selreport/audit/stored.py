@@ -17,10 +17,13 @@ from selreport.audit.atomic import workspace_of
 from selreport.audit.hashes import record_digest
 from selreport.audit.migration import FORMAT_VERSION, migrated
 from selreport.errors import OutputError, StudyError
+from selreport.record.monitoring import MonitoringRecord
 from selreport.record.provenance import Locations
 from selreport.record.results import Record
 from selreport.record.setting import Study
 from selreport.study import Options, name_candidates
+
+AnyRecord = Record | MonitoringRecord
 
 FILES = {"html": "report.html", "pdf": "report.pdf", "docx": "report.docx", "json": "results.json"}
 MOST_BYTES = 500_000_000
@@ -39,7 +42,7 @@ class Stored:
         return record_digest(self.values) == self.record.provenance.record_sha256
 
 
-def serialise(record: Record, inputs: Mapping[str, Path], folder: Path) -> bytes:
+def serialise(record: AnyRecord, inputs: Mapping[str, Path], folder: Path) -> bytes:
     """The record as it is saved in `folder`."""
     places = {}
     for key, path in inputs.items():
@@ -99,6 +102,8 @@ def parse_record(path: Path, content: bytes) -> Stored:
         values = None
     if not isinstance(values, dict) or type(values.get("format_version")) is not int:
         raise OutputError(f"{path} is not a results record, or is cut short. {_GIVE_A_RECORD}")
+    if values.get("kind") == "monitoring":
+        raise OutputError(f"{path} is a monitoring report. Give the defense that it monitors.")
     if (version := values["format_version"]) > FORMAT_VERSION:
         raise OutputError(
             f"{path} is a record of format {version}, and this selreport reads up to format "

@@ -11,6 +11,7 @@ import typer
 import selreport
 from selreport.cli.audit import AsJson, NoHistory, choose_log, diff, sign, verify
 from selreport.cli.flags import given, remark, study_from, with_flags
+from selreport.cli.monitoring import monitor
 from selreport.cli.prediction import predict
 from selreport.errors import OutputError, StudyError, did_you_mean
 from selreport.study import Options, ReadingOptions
@@ -196,6 +197,7 @@ def plan(
 
 app.command()(predict)
 app.command()(sign)
+app.command()(monitor)
 app.command()(verify)
 app.command()(diff)
 

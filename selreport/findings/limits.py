@@ -5,14 +5,12 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, stream
 from selreport.core import FittedModel, Response
 from selreport.data import Column, clock
 from selreport.findings.prepared import present, side_with
 from selreport.formula import Term
 from selreport.formula.gaps import GAP
-from selreport.record.findings import Limits, Monitoring, Performance, Segment, Variable
-from selreport.study import Options
+from selreport.record.findings import Limits, Performance, Segment, Variable
 from selreport.validation import HeldOut, Validator
 from selreport.validation.evidence import cost_of
 

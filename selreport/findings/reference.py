@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Ints, sums_by, thinned
+from selreport.arrays import Floats, Ints, thinned
 from selreport.core import FittedModel, Response, Sample
 from selreport.core.response import spell
 from selreport.data import Column, Columns, clock
@@ -50,7 +50,7 @@ def describe_reference(
 
 def as_numbers(column: Column) -> Floats:
     """Dates count days from 1970."""
-    values = np.asanyarray(column)
+    values: np.ndarray = np.asanyarray(column)
     if values.dtype.kind == "M":
         return np.asarray((clock(values) - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
     return values
@@ -147,7 +147,10 @@ def _outcomes(left: LeftSide, response: Response, columns: Columns) -> list[str]
             return []
         values, happened = left.evaluate_part(1, columns), response.counted
     else:
-        values, happened = columns[response.name] if response.mixed_scales else left.evaluate(columns), response.y
+        values, happened = (
+            columns[response.name] if response.mixed_scales else left.evaluate(columns),
+            response.y,
+        )
     spelt = [spell(values[[place]].tolist()[0]) for place in (happened.argmin(), happened.argmax())]
     return spelt if spelt[0] != spelt[1] else []
 

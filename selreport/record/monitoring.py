@@ -15,7 +15,7 @@ Every = Literal["day", "week", "month", "quarter", "year"]
 Topic = Literal[
     "level", "error", "ranking", "slope", "score", "input", "left out", "unusable", "gaps", "new", "outside"
 ]
-Lack = Literal["reference", "metrics", "hazards", "group", "sampling_weights", "frequency", "few groups"]
+Lack = Literal["reference", "metrics", "group", "sampling_weights", "frequency", "few groups"]
 
 
 class Signal(Part):
@@ -84,6 +84,7 @@ class MonitoringResults(Part):
     short_follow_up: int  # rows censored before the horizon
     undated: int  # predicted rows that have no period
     groups: int | None
+    unseen_groups: int | None  # of a mixed model: predicted rows in a group whose effects it lacks
     lacks: list[Lack]
     whole: Batch
     periods: list[Batch]
@@ -93,10 +94,10 @@ class MonitoringResults(Part):
 
 class LogPlace(Part):
     log: str
-    entry: int
+    entry: int = Field(ge=1)
     previous: Digest | None
     defense_entry: int | None  # the defense's own line, if this log holds it
-    earlier: list[Standing]  # the verdicts of this model's earlier monitoring runs
+    earlier: list[str]  # the verdicts of this model's earlier monitoring runs
 
 
 class MonitoringProvenance(Part):

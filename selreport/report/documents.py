@@ -5,9 +5,10 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Any, Literal
 
 from selreport.audit.revisions import METHOD
+from selreport.record.monitoring import MonitoringRecord
 from selreport.record.results import Record
 from selreport.report.context import report_context
 from selreport.report.environment import data_address, logo_address, render_template
@@ -63,18 +64,40 @@ def render(record: Record, formats: Collection[Format], attachment: bytes) -> di
     return documents
 
 
+@_undisturbed()
+def render_monitoring(
+    record: MonitoringRecord, defense: Record, formats: Collection[str], attachment: bytes
+) -> dict[str, bytes]:
+    """As `render`, and always from the built-in templates."""
+    from selreport.report.figures.export import to_svg
+    from selreport.report.figures.monitoring import draw_monitoring
+    from selreport.report.monitoring import monitoring_context
+
+    drawings = {name: to_svg(figure) for name, figure in draw_monitoring(record, defense).items()}
+    context = monitoring_context(record, defense) | _figures_and_numbers(drawings)
+    html = render_template("monitoring/page.html", None, context)
+    documents = {"html": html.encode()} if "html" in formats else {}
+    if "pdf" in formats:
+        from selreport.report.pdf import write_pdf
+
+        documents["pdf"] = write_pdf(html, record, attachment)
+    return documents
+
+
 def _write_html(record: Record, drawings: dict[str, bytes]) -> str:
     folder = record.study.options.templates
+    own = {"logo": logo_address(folder), "earlier_method": record.provenance.method < METHOD}
+    return render_template("page.html", folder, report_context(record) | _figures_and_numbers(drawings) | own)
+
+
+def _figures_and_numbers(drawings: dict[str, bytes]) -> dict[str, Any]:
     counts: Counter[str] = Counter()
 
     def number(kind: str) -> int:
         counts[kind] += 1
         return counts[kind]
 
-    context = report_context(record) | {
+    return {
         "figures": {name: data_address("image/svg+xml", svg) for name, svg in drawings.items()},
-        "logo": logo_address(folder),
         "number": number,
-        "earlier_method": record.provenance.method < METHOD,
     }
-    return render_template("page.html", folder, context)

@@ -26,7 +26,7 @@ LOGOS = {
 }
 MOST_BYTES = 5_000_000
 
-_FOLDERS = ("sections", "exposure", "wording", "wording/checks")
+_FOLDERS = ("sections", "exposure", "monitoring", "wording", "wording/checks")
 _PATTERNS = ("*.html", "*.css", "*.js", *(f"{folder}/*.html" for folder in _FOLDERS), *LOGOS)
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -113,7 +113,7 @@ def _overrides(folder: Path | None) -> dict[str, bytes]:
         files = _read(folder)
     except OSError as error:
         raise OutputError(f"The templates folder {str(folder)!r} cannot be read: {error}.") from None
-    known = [*_read(BUILT_IN), *LOGOS]
+    known = [*(name for name in _read(BUILT_IN) if not name.startswith("monitoring/")), *LOGOS]
     for name in files:
         # A misspelt override would otherwise be ignored in silence.
         if name not in known and not Path(name).name.startswith("_"):

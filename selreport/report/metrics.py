@@ -43,9 +43,11 @@ def metrics_view(results: Results) -> dict[str, Any] | None:
     level = {name: cells for name, cells in leading.factors.items() if is_level(cells)}
     ratios = [cell.ratio.estimate for cells in level.values() for cell in cells if cell.ratio]
     return {
-        "lines": {name: [_shown(name, scores.measures.get(name)) for scores in sets] for name in names},
+        "lines": {
+            name: [shown_measure(name, scores.measures.get(name)) for scores in sets] for name in names
+        },
         "on_test": leading is metrics.test,
-        "leading": {name: _shown(name, measure) for name, measure in leading.measures.items()},
+        "leading": {name: shown_measure(name, measure) for name, measure in leading.measures.items()},
         "ranks": _exceeds(leading.measures.get("lift"), 1),
         "explains": _exceeds(leading.measures.get("r_squared"), 0),
         "grades": [_grade(cell) for cell in leading.grades] if metrics.kind == "probability" else [],
@@ -77,7 +79,7 @@ def is_level(cells: list[Cell]) -> bool:
     )
 
 
-def _shown(name: str, measure: Measure | None, *, gap: bool = False) -> dict[str, str]:
+def shown_measure(name: str, measure: Measure | None, *, gap: bool = False) -> dict[str, str]:
     """An estimate and the ends of its interval, all with the same decimals."""
     if measure is None:
         return {"value": UNDEFINED, "range": ""}
@@ -118,9 +120,9 @@ def _grade(cell: Cell) -> dict[str, Any]:
     return {
         "level": cell.level,
         "rows": cell.rows,
-        "expected": _shown("rate", Measure(estimate=cell.expected, low=None, high=None))["value"],
-        "observed": _shown("rate", cell.observed)["value"],
-        "ratio": _shown("observed_expected", cell.ratio),
+        "expected": shown_measure("rate", Measure(estimate=cell.expected, low=None, high=None))["value"],
+        "observed": shown_measure("rate", cell.observed)["value"],
+        "ratio": shown_measure("observed_expected", cell.ratio),
         "apart": _excludes(cell.ratio, 1),
     }
 
@@ -130,7 +132,9 @@ def _by_class(scores: MetricScores) -> dict[str, Any]:
     names = [name for name in _BY_CLASS if any(f"{name}({one.name})" in measures for one in classes)]
     return {
         "names": names,
-        "lines": [[_shown(name, measures.get(f"{name}({one.name})")) for name in names] for one in classes],
+        "lines": [
+            [shown_measure(name, measures.get(f"{name}({one.name})")) for name in names] for one in classes
+        ],
         "never": [
             one.name for place, one in enumerate(classes) if not any(own.called[place] for own in classes)
         ],
@@ -148,9 +152,10 @@ def _segments(segments: list[SegmentMetrics], wanted: tuple[str, ...]) -> dict[s
             {
                 "level": one.level,
                 "rows": one.rows,
-                "measures": [_shown(name, one.measures.get(name)) for name in names],
+                "measures": [shown_measure(name, one.measures.get(name)) for name in names],
                 "gaps": [
-                    _shown(name, one.gaps.get(name), gap=True) | {"apart": _excludes(one.gaps.get(name), 0)}
+                    shown_measure(name, one.gaps.get(name), gap=True)
+                    | {"apart": _excludes(one.gaps.get(name), 0)}
                     for name in names
                 ],
             }

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from selreport.errors import OutputError
+from selreport.record.monitoring import MonitoringRecord
 from selreport.record.results import Record
 
 # matplotlib ships these, so the pages break in the same places on every machine.
@@ -29,7 +30,7 @@ _INSTALLING = {
 _TYPE_SIZES = (None, 10.0, 9.4, 8.8, 8.2, 7.6, 7.0)  # points, for page one; None is the style sheet's own
 
 
-def write_pdf(html: str, record: Record, attachment: bytes) -> bytes:
+def write_pdf(html: str, record: Record | MonitoringRecord, attachment: bytes) -> bytes:
     weasyprint = import_weasyprint()
     created = datetime.fromisoformat(record.provenance.created)
     results = weasyprint.Attachment(

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, sums_by, thinned
+from selreport.arrays import Ints, sums_by, thinned
 from selreport.core import FittedModel, Response, Sample
 from selreport.data import Table
 from selreport.findings.agreement import Agreement
@@ -16,10 +16,9 @@ from selreport.findings.metrics.estimates import Estimate, Scored
 from selreport.findings.metrics.measures import MeasureSet
 from selreport.findings.sealed_test import TestScores
 from selreport.findings.segments import by_columns
-from selreport.formula import Scale
-from selreport.record.metrics import Metrics, MetricScores, MetricsKind, Threshold
+from selreport.record.metrics import Metrics, MetricScores, Threshold
 from selreport.study import Options
-from selreport.validation import HeldOut, Units
+from selreport.validation import HeldOut
 from selreport.validation.expected import FEWEST_UNITS
 from selreport.validation.summary import Summary
 from selreport.validation.units import make_units
@@ -121,7 +120,11 @@ class _Scorer:
         cut = self.threshold.value if self.threshold else None
         grades = []
         if self.chosen.ranks:
-            grades = survival.grades(rows, events) if self.chosen.censored else cells(breakdown.grades(rows, events))
+            grades = (
+                survival.grades(rows, events)
+                if self.chosen.censored
+                else cells(breakdown.grades(rows, events))
+            )
         return MetricScores(
             rows=len(rows),
             units=rows.units.count,

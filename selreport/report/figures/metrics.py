@@ -29,9 +29,9 @@ def draw(record: Record, display: Display) -> Charts:
         yield "test-calibration", panels
     labels = _calibration_labels(metrics, unit) if record.follow_up is None else _RISKS
     if metrics.held_out.grades:
-        yield "calibration", _calibration(metrics.held_out.grades, labels, "out of fold")
+        yield "calibration", calibration_chart(metrics.held_out.grades, labels, "out of fold")
     if metrics.test and scores.grades and metrics.kind != "amount":  # for amounts, the lift chart shows it
-        yield "test-calibration", _calibration(scores.grades, labels, where)
+        yield "test-calibration", calibration_chart(scores.grades, labels, where)
     if scores.net_benefit and metrics.threshold and (table := scores.confusion):
         events = table.true_positive + table.false_negative
         rate = events / (events + table.false_positive + table.true_negative)
@@ -64,7 +64,7 @@ def _calibration_labels(metrics: Metrics, unit: str | None) -> tuple[str, str]:
     return style.with_unit("Mean predicted", unit), "Mean observed"
 
 
-def _calibration(grades: list[Cell], labels: tuple[str, str], where: str) -> Axes:
+def calibration_chart(grades: list[Cell], labels: tuple[str, str], where: str) -> Axes:
     axes, expected = style.chart(f"Calibration, {where}", *labels), [cell.expected for cell in grades]
     style.diagonal(axes, expected)
     _observed(axes, expected, grades)
