@@ -6,7 +6,7 @@ from selreport.checks import NEVER, SUSPICIOUS
 from selreport.record.monitoring import SignalStatus
 
 # The chance of a false alarm that each set of tests may use. Together they make 4%, whatever their number.
-LEVEL, OTHER_ACCURACY, PERIODS, SEGMENTS, DRIFT, PERIOD_DRIFT = 0.015, 0.006, 0.007, 0.004, 0.005, 0.003
+LEVEL, OTHER_ACCURACY, PERIODS, SEGMENTS, DRIFT, PERIOD_DRIFT = 0.02, 0.005, 0.007, 0.004, 0.002, 0.002
 
 # The sizes from which a difference calls for review, and from which the model fails.
 RATIO = 1.1, 1.5  # observed over expected, either way
