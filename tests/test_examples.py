@@ -31,7 +31,7 @@ def test_the_trial_portfolio(tmp_path):
     assert sr.verify(tmp_path).differences == []
 
 
-def test_the_credit_risk_validation(tmp_path):
+def test_the_credit_risk_validation(tmp_path, monkeypatch):
     defense, loans = credit_risk.main(tmp_path)
     assert (defense.selected, defense.verdict) == ("scorecard", "defensible")
     assert defense.record.choice.rule_pick == "curved"
@@ -40,6 +40,14 @@ def test_the_credit_risk_validation(tmp_path):
     assert incumbent.held_out.versus_selected == "worse"
     assert boosted.held_out.versus_selected == "indistinguishable"
     assert sr.verify(tmp_path / "credit-risk.pdf", loans).differences == []
+
+    verdicts, year = credit_risk.monitor_year(tmp_path / "credit-risk.pdf")
+    assert verdicts == ["holds", "holds", "review", "fails"]
+    report = tmp_path / "credit-risk-monitoring.pdf"  # another test writes such a report again to compare it
+    monkeypatch.setattr("selreport.api.monitoring_checks.documents", lambda *_: {"pdf": report.read_bytes()})
+    signed, certificate = credit_risk.sign_off(report)
+    outcome = sr.verify(signed, year, trust=certificate)
+    assert (outcome.differences, outcome.not_rechecked, len(outcome.signatures)) == ([], [], 1)
 
 
 def test_the_survival_trial(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, finite
+from selreport.arrays import Floats, Ints
 from selreport.core import Outcome, Response
 from selreport.core.censoring import CensoringFactors, standing_in
 from selreport.core.classes import Classes
@@ -89,7 +89,10 @@ class JudgedRows:
         """Each class against the rest; the rows themselves if there are no classes."""
         means = np.atleast_2d(self.sample.predicted[self.places].T)
         pairs = zip(self.response.each_class(), means, strict=True)
-        return [self.chosen.rows(self._agreement(*pair), self.units, self.sampling) for pair in pairs]
+        return [
+            replace(self.chosen, response=one).rows(self._agreement(one, mean), self.units, self.sampling)
+            for one, mean in pairs
+        ]
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:

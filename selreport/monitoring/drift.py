@@ -11,6 +11,7 @@ import scipy
 from selreport.arrays import Floats, Ints, Mask
 from selreport.checks import NEVER
 from selreport.core.response import spell
+from selreport.data.words import loose_name
 from selreport.findings.reference import MOST_INPUTS, bins_of, tally
 from selreport.monitoring import limits
 from selreport.monitoring.rows import NewSample
@@ -70,7 +71,8 @@ class DriftTests:
         names = known if record.reference else list(sample.inputs)[:MOST_INPUTS]
         return found + [self._input(name, known.get(name)) for name in names if name in sample.inputs]
 
-    def run(self, places: Ints, allowed: float) -> tuple[list[Drift], list[Signal]]:
+    def run(self, places: Ints, allowed: float, by: str | None = None) -> tuple[list[Drift], list[Signal]]:
+        """`by` is the column that picked these rows. As an input it must differ, and the score with it."""
         sample = self.sample
         allowed /= 2 + sum(len(one.faults) + bool(one.known) for one in self.watched)
         units, weights = sample.units(places), sample.sampling[places]
@@ -84,12 +86,14 @@ class DriftTests:
         signals = [excess("left out", ~sample.usable, self._usually_left_out)]
         if sample.outcomes:
             signals.append(excess("unusable", sample.outcomes.unusable & sample.usable, 0))
+        picked = [name for name in sample.inputs if by and loose_name(name) == loose_name(by)]
         for one in self.watched:
             dependence = one.known.dependence if one.known else 1
             own = [excess(topic, *fault, one.name, dependence) for topic, fault in one.faults.items()]
             psi, limit = None, None
             shares: Floats = np.zeros(0)
-            if one.known and one.bins is not None and one.known.rows:
+            expected = picked and (one.is_score or one.name in picked)
+            if one.known and one.bins is not None and one.known.rows and not expected:
                 old = np.array(one.known.shares)
                 shares, rows, effect = tally(np.where(usable, one.bins[places], -1), len(old), weights, units)
                 if rows:
@@ -143,16 +147,12 @@ class DriftTests:
 
     @cached_property
     def _usually_left_out(self) -> float:
-        """The rows that the defense dropped, but for want of an outcome; and those with a level to come."""
-        record = self.record
-        spared = tuple(f"{name} is missing" for name in self.sample.left.variables)
-        dropped = [
-            one for one in record.data.excluded if "missing" in one.reason or "undefined" in one.reason
-        ]
-        share = sum(len(one.rows) for one in dropped if one.reason not in spared) / record.data.source.rows
-        gaps = [count for name, count in record.data.missing.items() if name in self.sample.inputs]
-        if not record.study.options.impute:  # a row is listed under its first reason only
-            share = max(share, max(gaps, default=0) / record.data.source.rows)
+        """The rows that these inputs cost the defense, and those with a level that is yet to come."""
+        record, data = self.record, self.record.data
+        handled = {one.name for one in record.reference.inputs if one.gaps} if record.reference else set()
+        lost = sum(data.missing.get(name, 0) for name in self.sample.inputs if name not in handled)
+        lost += sum(len(one.rows) for one in data.excluded if "transform is undefined" in one.reason)
+        share = lost / data.source.rows
         return min(1, share + sum(one.faults["new"][1] for one in self.watched if "new" in one.faults))
 
     def _input(self, name: str, known: Distribution | None) -> Watched:
@@ -174,7 +174,9 @@ def _levels_seen(record: Record, name: str, known: Distribution | None) -> list[
     """All of them; None for a number, and where the record names only the common ones."""
     if known and known.complete:
         return known.levels
-    coded = record.model.blueprint.levels | (record.model.second.blueprint.levels if record.model.second else {})
+    coded = record.model.blueprint.levels | (
+        record.model.second.blueprint.levels if record.model.second else {}
+    )
     for key in (name, f"`{name}`", f"factor({name})", f"C({name})", f"addNA({name})"):
         if key in coded:
             return coded[key]

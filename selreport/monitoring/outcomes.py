@@ -36,7 +36,8 @@ class NewOutcomes(NamedTuple):
 def left_side(record: Record, table: Table) -> LeftSide:
     """The model's left side, whether or not the table has its columns."""
     functions = record.study.options.functions
-    scope = Scope(table.names, lambda name: table.find(name) or name, functions)
+    fitted = {loose_name(name): name for name in record.provenance.column_digests}
+    scope = Scope(table.names, lambda name: table.find(name) or fitted.get(loose_name(name)), functions)
     try:
         return read_left_side(parse_sides(record.model.formula)[0], scope)
     except PlacedError as error:

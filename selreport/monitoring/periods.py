@@ -15,6 +15,7 @@ MOST_PERIODS = 120
 
 
 class Periods(NamedTuple):
+    column: str
     names: list[str]
     codes: Ints  # -1 for a row without one
     in_order: bool  # of time, so that the last is the latest
@@ -30,7 +31,7 @@ def read_periods(table: Table, name: str, every: Every | None) -> Periods:
         codes, found = pd.factorize(days, sort=True)
         _require_few(len(found), name)
         names = [str(one).partition("/")[0] for one in found]  # a week goes by its Monday
-        return Periods(names, codes, True, every)
+        return Periods(name, names, codes, True, every)
     if every:
         raise StudyError(f"'every' divides dates, and {name!r} holds none. Drop it: each value is a period.")
     try:
@@ -38,10 +39,10 @@ def read_periods(table: Table, name: str, every: Every | None) -> Periods:
     except DataError:
         labels = table.labels(name).remove_unused_categories()
         _require_few(len(labels.categories), name)
-        return Periods([str(one) for one in labels.categories], labels.codes.astype(np.intp), False)
+        return Periods(name, [str(one) for one in labels.categories], labels.codes.astype(np.intp), False)
     codes, moments = pd.factorize(times.values, sort=True)
     _require_few(len(moments), name)
-    return Periods([times.show(one) for one in moments], codes, True)
+    return Periods(name, [times.show(one) for one in moments], codes, True)
 
 
 def _require_few(count: int, name: str) -> None:

@@ -105,7 +105,7 @@ def _by_period(
     parts = [(name, places) for name, places in parts if len(places)]
     judged = [name for name, places in parts if len(sample.judged(places)) >= limits.FEWEST_ROWS]
     for name, places in parts:
-        drifts, signals = drift.run(places, limits.PERIOD_DRIFT / len(parts))
+        drifts, signals = drift.run(places, limits.PERIOD_DRIFT / len(parts), periods.column)
         if rows := _judged(sample, places):
             allowed, promises = limits.PERIODS / len(judged) / 2, Promises(rows)
             signals += [*promises.levels(allowed), *promises.others(allowed)]
