@@ -11,7 +11,7 @@ from selreport.report.context import report_context
 from selreport.report.environment import render_template
 from selreport.report.metrics import shown_measure
 
-MOST_REASONS = 5  # on page one
+MOST_REASONS, MOST_MEASURES = 5, 9  # on page one
 MOST_INPUTS = 30
 _LEADING = ("observed_expected", "bias", "auc", "concordance", "accuracy", "calibration_slope")
 _OF_CLASS = ("observed_expected", "auc")
@@ -61,7 +61,7 @@ def monitoring_context(record: MonitoringRecord, defense: Record) -> dict[str, A
         "doubts": _grouped([one for one in record.signals if one.status == "inconclusive"]),
         "most_reasons": MOST_REASONS,
         "lines": lines,
-        "judged": judged[:6],
+        "judged": judged[:MOST_MEASURES],
         "loss_status": statuses.get("loss"),
         "columns": [key.partition("(")[::2] for key in columns],
         "period_lines": [_line(one, columns) for one in record.periods],
