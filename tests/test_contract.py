@@ -13,7 +13,9 @@ import selreport as sr
 from selreport.checks.registry import registry
 from selreport.core import FittedModel, Learner, Resamples, Response
 from selreport.core.metrics import Metric
+from selreport.data import open_table
 from selreport.models.glm import learner as glm
+from selreport.models.scoring import score_rows
 from selreport.study.options import FamilyName
 from selreport.validation.crossvalidation import RefitInputs, cross_validate
 from selreport.validation.workers import Workers, numerics
@@ -185,6 +187,12 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
         ).squeeze(),
         rtol=1e-4,
     )
+
+    spoilt = data.astype({"x": object})
+    spoilt.loc[0, "x"] = "unknown"
+    scored = score_rows(loaded.record, open_table(spoilt, loaded.record.study.options))
+    assert np.flatnonzero(scored.refused).tolist() == [0]
+    assert_allclose(scored.predicted[1:], loaded.predict(data)[1:])
 
     if defense.record.response.kind in ("classes", "survival"):
         with pytest.raises(sr.SelreportError, match="no prediction interval"):

@@ -55,7 +55,7 @@ def predict_interval(
         raise StudyError(
             f"There is no {kind!r} interval. Use 'prediction' for an outcome, 'confidence' for its mean."
         )
-    if model.random:
+    if intervals is None and model.random:
         raise SelreportError("A mixed model has no intervals for new rows. Predict without 'interval'.")
     if intervals is None:
         raise SelreportError(

@@ -75,3 +75,18 @@ def test_a_fault_of_the_whole_table_is_one_error(rows, defense):
         score(defense, rows.drop(columns="x"))
     with pytest.raises(DataError, match=r"No row can be predicted.*x is 'high'"):
         score(defense, rows.assign(x="high"))
+
+
+def test_the_range_is_known_beyond_the_variables_that_the_report_lists(rows, monkeypatch):
+    monkeypatch.setattr("selreport.findings.limits.MOST_VARIABLES", 1)
+    defense = sr.defend(rows, ["y ~ g + x + as.numeric(day)"], folds=3, repeats=1, subsamples=20)
+    new = rows.assign(x=[50, *rows.x[1:]], day=[pd.Timestamp("2023-01-01"), *rows.day[1:]])
+    assert score(defense, new).outside.tolist() == ["x, day", *[None] * (len(rows) - 1)]
+
+
+def test_a_gap_is_filled_and_a_word_is_not(rows):
+    gappy = rows.assign(x=rows.x.mask(rows.index % 9 == 0))
+    defense = sr.defend(gappy, ["y ~ x + g"], impute=True, folds=3, repeats=1, subsamples=20)
+    scored = score(defense, gappy.assign(x=["high", *gappy.x[1:]]))
+    assert np.flatnonzero(scored.refused).tolist() == [0]
+    assert_allclose(scored.predicted[1:], defense.predict(gappy)[1:])
