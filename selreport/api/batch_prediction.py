@@ -73,8 +73,8 @@ class BatchPrediction:
         self._without_interval = 0
 
     def tables(self, data: Path) -> Generator[pa.Table, None, None]:
-        scorer, groups = self.scorer, [name for term in self.record.model.random for name in term.grouping]
-        wanted = [*scorer.expected, *groups, *self.keep]
+        scorer = self.scorer
+        wanted = [*scorer.expected, *scorer.groupings, *self.keep]
         with open_batches(data, scorer.options, self.record.data.source, wanted) as batches:
             scorer.batches = batches
             with closing(batches()) as each:

@@ -39,7 +39,10 @@ class DelimitedFile:
             raise DataError("It is empty. Check that the export finished.")
         if (encoding := _other_encoding(path, reading.encoding)) is not None:
             path = self._copy(_recoded(path, encoding))
-        head = b"".join(islice(_whole_lines(path), max(1, _HEAD_BYTES // BLOCK_BYTES)))
+        head = b""
+        for block in _whole_lines(path):
+            if len(head := head + block) >= _HEAD_BYTES:
+                break
         mark = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
         self.dialect = dialect = delimited.find_dialect(head[mark:], reading)[0]
         if dialect.padded:
@@ -153,8 +156,8 @@ def _whole_lines(path: Path) -> Iterator[bytes]:
         while block := file.read(BLOCK_BYTES):
             rest += block
             end = max(rest.rfind(b"\n"), rest.rfind(b"\r")) + 1
-            while end and rest.count(b'"', 0, end) % 2 and len(rest) - end < 10_000:
-                end = rest.rfind(b"\n", 0, end - 1) + 1
+            if rest.count(b'"', 0, end) % 2 and len(rest) < 8 * BLOCK_BYTES:
+                continue
             if end:
                 yield rest[:end]
                 rest = rest[end:]
@@ -163,11 +166,15 @@ def _whole_lines(path: Path) -> Iterator[bytes]:
 
 def _other_encoding(path: Path, stated: str | None) -> str | None:
     """None for UTF-8. The first letter that is not may come on the last line, so all are read."""
+    if stated:
+        return stated
     with path.open("rb") as file:
         sample = file.read(4096)
         file.seek(0)
-        if stated or b"\0" in sample[:100] or sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return delimited.decoded(b"" if stated else _whole_pairs(sample), stated)[1]
+        if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16"
+        if sample[:100].count(0) > 10:  # UTF-16 without its mark
+            return delimited.decoded(sample, None)[1]
         decoder = codecs.getincrementaldecoder("utf-8")()
         for block in chain(iter(lambda: file.read(BLOCK_BYTES), b""), [b""]):
             try:
@@ -175,12 +182,6 @@ def _other_encoding(path: Path, stated: str | None) -> str | None:
             except UnicodeDecodeError as error:
                 return delimited.decoded(sample + b"\n" + error.object, None)[1]
     return None
-
-
-def _whole_pairs(sample: bytes) -> bytes:
-    """UTF-16 cut before its last space or line end, and so not between the halves of a letter."""
-    end = max(sample.rfind(b"\0"), 0)
-    return sample if len(sample) < 4096 else sample[: end - end % 2 + 2]
 
 
 def _recoded(path: Path, encoding: str) -> Iterator[bytes]:

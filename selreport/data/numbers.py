@@ -60,6 +60,12 @@ class Stripped(NamedTuple):
 
 def strip_units(text: pa.Array, *, units: bool = False) -> Stripped:
     """Takes off currency and percent signs (and, if asked, units), and turns (1.5) and 1.5- into -1.5."""
+    if (plain := matches(text, r"^-?\d+(?:[.,]\d+)?$")).sum() > 1:
+        # The pattern below is slow. One plain number, with a mark if any has one, can stand for them all.
+        marked = plain & (as_mask(pc.match_substring(text, ".")) | as_mask(pc.match_substring(text, ",")))
+        plain[(marked if marked.any() else plain).argmax()] = False
+        rest = strip_units(text.filter(~plain), units=units)
+        return rest._replace(text=pc.replace_with_mask(text, ~plain, rest.text))
     if not pc.all(pc.string_is_ascii(text)).as_py():
         wide_digits = matches(text, "[０-９]")
         text = pc.if_else(wide_digits, pc.utf8_normalize(text, "NFKC"), text)

@@ -1,7 +1,7 @@
 """Reads a column of text as the kind that a model needs, and sets aside the cells that are something else."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ class Expected:
 
     kind: Kind
     levels: Sequence[str] = ()  # some or all of those in training
+    spelt: dict[str, str] = field(default_factory=dict)  # more of those, by their lower case
     mark: str | None = None
     unit: str | None = None
     iso: bool | None = None
@@ -133,7 +134,10 @@ class TolerantColumn(TextColumn):
         if expected.figures:
             words = self._present.renamed(numbers.level_names(self._present.distinct))
         elif self.reading.letter_case == "merge":
-            spelt = {level.lower(): level for level in expected.levels}
-            merged = [spelt.setdefault(word.lower(), word) for word in words.distinct.to_pylist()]
+            merged = [expected.spelt.setdefault(word.lower(), word) for word in words.distinct.to_pylist()]
             words = words.renamed(pa.array(merged, pa.large_string()))
+        elif self.reading.letter_case == "refuse":  # lump() would take NORTH for a new level, and say nothing
+            known = among(words.distinct, [*expected.levels, *expected.spelt.values()])
+            respelt = among(pc.utf8_lower(words.distinct), list(expected.spelt)) & ~known
+            self.unread, words = words.spread(respelt, False), words.without(respelt)
         return pd.Categorical.from_codes(words.codes, pd.Index(words.distinct, dtype="str"), validate=False)

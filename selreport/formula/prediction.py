@@ -102,19 +102,23 @@ def _checked(
     for name in blueprint.variables:
         if name not in columns:
             raise DataError(f"The new rows have no column {name!r}.{did_you_mean(name, columns)}")
-        present = ~missing(from_column(columns[name]))
         was, now = blueprint.kinds.get(name, "numbers"), kind_of(columns[name])
-        if was != now and present.any():  # an empty column has no type to speak of
-            first = int(present.argmax())
-            raise DataError(
-                f"Column {name!r} held {was} when the model was fitted, but now holds {now}, such as "
-                f"{str(columns[name][first])!r} in row {rows[first]}. Give it the same type."
-            )
+        require_kind(name, was, columns[name], rows)
         if name in needed:
-            complete &= present
+            complete &= ~missing(from_column(columns[name]))
         elif was != now:
             checked[name] = _EMPTY[was][np.zeros(len(rows), dtype=np.intp)]
     return checked, complete
+
+
+def require_kind(name: str, was: Kind, column: Column, rows: pd.Index) -> None:
+    # An empty column has no type to speak of.
+    if was != (now := kind_of(column)) and (present := ~missing(from_column(column))).any():
+        first = int(present.argmax())
+        raise DataError(
+            f"Column {name!r} held {was} when the model was fitted, but now holds {now}, such as "
+            f"{str(column[first])!r} in row {rows[first]}. Give it the same type."
+        )
 
 
 def _select(names: list[str], columns: Columns, rows: Mask) -> Columns:

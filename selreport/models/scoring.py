@@ -1,8 +1,10 @@
 """Predictions for a table in which a faulty row gets a reason, and does not stop the others."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +15,21 @@ from selreport.arrays import Floats, Ints, Mask
 from selreport.data import Column, Columns, Table, clock
 from selreport.data.tolerant import Expected, Unsettled
 from selreport.errors import DataError, listing
-from selreport.formula.prediction import why_undefined
+from selreport.formula.prediction import require_kind, why_undefined
 from selreport.models.prediction import predict, read_filled
 from selreport.numbers import counted
-from selreport.record.blueprint import Kind
+from selreport.record.blueprint import Blueprint, Kind
 from selreport.record.results import Results
 
 Texts = NDArray[np.object_]  # one for each row; None where there is nothing to say
 
 MOST_CELLS = 2_000_000  # of the design matrix at one time
-_ONE = {"numbers": "a number", "dates": "a date", "true/false values": "true or false"}
+_UNREAD = {
+    "numbers": "could not be read as a number",
+    "dates": "could not be read as a date",
+    "true/false values": "could not be read as true or false",
+    "categories": "differs from a known level only in letter case",
+}
 
 
 class ScoredRows(NamedTuple):
@@ -66,6 +73,12 @@ class Scorer:
             name: Expected(kind, model.blueprint.levels.get(name) or levels.get(name, ()), more_rows=True)
             for name, kind in kinds.items()
         }
+        for name, expected in self.expected.items():
+            if expected.kind == "categories":
+                known = chain(_levels_in_calls(model.blueprint, name), expected.levels)
+                expected.spelt = {level.lower(): level for level in known}
+        self.groupings = list(dict.fromkeys(name for term in model.random for name in term.grouping))
+        self._ungrouped: list[str] = []
         self._empty = set(self._inputs)
         for term in model.random:
             self.expected = {name: Expected("categories") for name in term.texts} | self.expected
@@ -109,6 +122,8 @@ class Scorer:
     def cautions(self) -> Iterator[str]:
         if empty := [repr(name) for name in self._inputs if name in self._empty]:
             yield f"No row has a value of {listing(empty)}, so every prediction rests on a gap there."
+        if self._ungrouped:
+            yield f"There is no column {listing(self._ungrouped)}, so each row is taken to be in a new group."
         if self._unranged:
             yield (
                 f"This record lacks the training range of {counted(self._unranged, 'input')}, so rows "
@@ -124,16 +139,19 @@ class Scorer:
         for name, exact in names.items():
             columns[name], unread[name] = self._read_column(table, exact, self.expected[name])
         inputs = {name: columns[name] for name in self._inputs}
+        for name, column in inputs.items():
+            require_kind(name, self.expected[name].kind, column, table.rows)
         for name in names:
             if (rows := unread[name]).any():
                 if name not in inputs:  # it is read only to fill a gap
                     rows = rows & np.any([pd.isna(column) for column in inputs.values()], axis=0)
                 places = np.flatnonzero(rows & pd.isna(reasons))
-                why = f"which is not {_ONE[self.expected[name].kind]} like those that the model knows"
+                why = f"which {_UNREAD[self.expected[name].kind]}"
                 reasons[places] = [f"{name} is {cell}, {why}" for cell in table.quote(names[name], places)]
         read = {names[name]: column for name, column in columns.items()}
-        for name in (name for term in self.model.random for name in term.grouping if name not in names):
-            if grouping := table.find(name):
+        self._ungrouped = [repr(name) for name in self.groupings if not table.find(name)]
+        for name in self.groupings:
+            if name not in names and (grouping := table.find(name)):
                 read[grouping] = self._groups(table, grouping)
         return inputs, {name: unread[name] for name in inputs}, reasons, table.holding(read)
 
@@ -182,6 +200,13 @@ def _predict_into(
             if error.faults is None:
                 raise
             reasons[error.faults.index] = error.faults.to_numpy()
+
+
+def _levels_in_calls(blueprint: Blueprint, name: str) -> Iterator[str]:
+    """The levels that lump(g) and the like know, which may be more than the report lists for g."""
+    call = re.compile(rf"(?:factor|C|addNA|relevel|lump|woe)\(`?{re.escape(name)}`?(?:, (?!.*labels).*)?\)")
+    for key in filter(call.fullmatch, [*blueprint.levels, *blueprint.learned]):
+        yield from map(str, blueprint.learned.get(key, {}).get("levels") or blueprint.levels.get(key, ()))
 
 
 def _ranges(record: Results, kinds: Mapping[str, Kind]) -> Iterator[tuple[str, tuple[Any, Any]]]:

@@ -34,18 +34,18 @@ def score(defense, new):
 
 FAULTS = [
     ({"x": ""}, "x is missing"),
-    ({"x": "ten"}, "x is 'ten', which is not a number"),
-    ({"x": "5%"}, "x is '5%', which is not a number"),
-    ({"x": "1,5"}, "x is '1,5', which is not a number"),
+    ({"x": "ten"}, "x is 'ten', which could not be read as a number"),
+    ({"x": "5%"}, "x is '5%', which could not be read as a number"),
+    ({"x": "1,5"}, "x is '1,5', which could not be read as a number"),
     ({"x": "-1"}, "log(x) is undefined"),
     ({"x": "0"}, "log(x) is infinite"),
     ({"x": "inf"}, "log(x) is infinite"),
     ({"g": "z"}, "g is 'z', a level that"),
-    ({"g": "A"}, "g is 'A', a level that"),
+    ({"g": "A"}, "g is 'A', which differs from a known level only in letter case"),
     ({"g": "c", "h": "v"}, "did not determine the effect of g[T.c]:h[T.v]"),
-    ({"day": "2024-02-31"}, "day is '2024-02-31', which is not a date"),
-    ({"day": "soon"}, "day is 'soon', which is not a date"),
-    ({"flag": "maybe"}, "flag is 'maybe', which is not true or false"),
+    ({"day": "2024-02-31"}, "day is '2024-02-31', which could not be read as a date"),
+    ({"day": "soon"}, "day is 'soon', which could not be read as a date"),
+    ({"flag": "maybe"}, "flag is 'maybe', which could not be read as true or false"),
     ({"k": "4"}, "does not list this value"),
 ]
 
@@ -71,7 +71,7 @@ def test_rows_outside_the_training_range_are_predicted_and_marked(rows, defense)
 
 
 def test_a_fault_of_the_whole_table_is_one_error(rows, defense):
-    with pytest.raises(DataError, match="'x', which is not a column"):
+    with pytest.raises(DataError, match="'x', which could not be read as a column"):
         score(defense, rows.drop(columns="x"))
     with pytest.raises(DataError, match=r"No row can be predicted.*x is 'high'"):
         score(defense, rows.assign(x="high"))
@@ -90,3 +90,11 @@ def test_a_gap_is_filled_and_a_word_is_not(rows):
     scored = score(defense, gappy.assign(x=["high", *gappy.x[1:]]))
     assert np.flatnonzero(scored.refused).tolist() == [0]
     assert_allclose(scored.predicted[1:], defense.predict(gappy)[1:])
+
+
+@pytest.mark.parametrize(("letter_case", "refused"), [("refuse", [0]), ("merge", [])])
+def test_a_level_in_capitals_is_not_lumped_with_the_rare_ones(rows, letter_case, refused):
+    defense = sr.defend(rows, ["y ~ lump(g, 2)"], letter_case=letter_case, folds=3, repeats=1, subsamples=20)
+    scored = score(defense, rows.assign(g=["A", *rows.g[1:]]))
+    assert np.flatnonzero(scored.refused).tolist() == refused
+    assert_allclose(scored.predicted[~scored.refused], defense.predict(rows)[~scored.refused])
