@@ -32,8 +32,13 @@ def predict_file(
     """Writes a row for each row of `data`, to standard output if there is no `out`. Returns the remarks."""
     job = BatchPrediction(record, interval, keep)
     if out is None:
-        with orderly_stop(), closing(job.tables(data)) as tables:
-            write_csv(tables, sys.stdout.buffer)
+        try:
+            with orderly_stop(), closing(job.tables(data)) as tables:
+                write_csv(tables, sys.stdout.buffer)
+        except BrokenPipeError:  # the reader has seen enough, and the command ends quietly
+            raise
+        except OSError as error:
+            raise OutputError(f"Cannot write the predictions: {error.strerror}. Choose an --out.") from None
         return job.remarks()
     if (write := _WRITERS.get(out.suffix.lower())) is None:
         raise OutputError(f"Cannot tell the format of {out.name!r}. End it in .csv or .parquet.")

@@ -1,6 +1,7 @@
 """Writing a table a batch at a time, as CSV or Parquet."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 from typing import BinaryIO
 
@@ -37,7 +38,10 @@ def write_parquet(tables: Iterable[pa.Table], sink: BinaryIO) -> None:
 def _for_csv(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    if pa.types.is_integer(kind := column.type) or pa.types.is_floating(kind):
+    if pa.types.is_floating(kind := column.type):
+        with suppress(pa.ArrowException):  # a sheet holds a long ID as a float, which would get an exponent
+            return column.cast(pa.int64())
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return column
     try:
         return _inert(column.cast(pa.large_string()))

@@ -206,7 +206,7 @@ def _levels_in_calls(blueprint: Blueprint, name: str) -> Iterator[str]:
     """The levels that lump(g) and the like know, which may be more than the report lists for g."""
     call = re.compile(rf"(?:factor|C|addNA|relevel|lump|woe)\(`?{re.escape(name)}`?(?:, (?!.*labels).*)?\)")
     for key in filter(call.fullmatch, [*blueprint.levels, *blueprint.learned]):
-        yield from map(str, blueprint.learned.get(key, {}).get("levels") or blueprint.levels.get(key, ()))
+        yield from map(str, blueprint.learned.get(key, {}).get("levels") or blueprint.levels.get(key, []))
 
 
 def _ranges(record: Results, kinds: Mapping[str, Kind]) -> Iterator[tuple[str, tuple[Any, Any]]]:

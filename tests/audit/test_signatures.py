@@ -129,6 +129,11 @@ def updated(pdf, change=None, signer=None, **place):
     return result.getvalue()
 
 
+def test_a_signed_pdf_predicts(signed, command):
+    status, printed = command("predict", signed / "defense/report.pdf", signed / "simulated.csv")
+    assert (status, printed) == (0, command("predict", RELEASED / "defense", signed / "simulated.csv")[1])
+
+
 def test_two_signatures_verify_and_their_names_stay_text(signed, keys, command):
     status, printed = command(
         "verify", signed / "defense", "--trust", keys / "root.pem", "--json", "--jobs", 1

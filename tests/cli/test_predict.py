@@ -94,6 +94,13 @@ def test_a_broken_line_keeps_its_place(command, rows, report):
     assert_allclose(found.predicted[good], sr.load(report).predict(rows)[good])
 
 
+def test_a_long_id_in_a_sheet_keeps_its_digits(command, rows, report):
+    rows[:3].assign(id=[123456789012345, None, 7]).to_excel("new.xlsx", index=False)
+    found = table(command("predict", report, "new.xlsx", "--keep", "id")[1])
+    assert found.id.fillna("").tolist() == ["123456789012345", "", "7"]
+    assert_allclose(found.predicted, sr.load(report).predict(rows[:3]))
+
+
 def test_a_late_value_settles_the_decimal_mark(command, rows, report):
     new = rows.assign(x=[*["1,250"] * 399, "2,5"]).drop(columns="y")
     new.to_csv("new.csv", sep=";", index=False)

@@ -71,7 +71,7 @@ def test_rows_outside_the_training_range_are_predicted_and_marked(rows, defense)
 
 
 def test_a_fault_of_the_whole_table_is_one_error(rows, defense):
-    with pytest.raises(DataError, match="'x', which could not be read as a column"):
+    with pytest.raises(DataError, match="'x', which is not a column"):
         score(defense, rows.drop(columns="x"))
     with pytest.raises(DataError, match=r"No row can be predicted.*x is 'high'"):
         score(defense, rows.assign(x="high"))
