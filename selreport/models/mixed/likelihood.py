@@ -23,6 +23,7 @@ from selreport.models.mixed.terms import RandomTerms
 
 _MOST_STEPS = 200
 _NUDGE = 1e-4
+_SURE = 1  # a variance of the linear predictor
 _FLAT = 1e-4  # added to the information on the root, so that a variance which no row tells of stays put
 
 
@@ -144,8 +145,11 @@ class MixedLikelihood(JointLikelihood):
             # The determinant moves with the weights, and they move with the modes.
             mean = self.family.link.mean(np.minimum(modes.eta, LARGEST_ETA))
             bend = 1 - 2 * mean if self.family.models_probability else 1
-            drag = -modes.weights * bend / 2 * cells.variances(product(product(root, covariances), upper))
-            shift = modes.precision.solve(applied(upper, cells.sums(drag)))
+            drag = -modes.weights * bend / 2 * self.unsure(modes)
+            # What is left of the modes' own slope goes in too, since large counts magnify it.
+            shift = modes.precision.solve(
+                applied(upper, cells.sums(drag + modes.scores)) - modes.standard * cells.shares
+            )
             scores = modes.scores + drag - modes.weights * cells.to_rows(applied(root, shift))
             pulls = pulls + np.einsum("ifc,jfc->ijf", cells.sums(modes.scores), shift)
         pulls = pulls + np.einsum("ifc,jfc->ijf", cells.sums(scores), modes.standard)
@@ -167,7 +171,7 @@ class MixedLikelihood(JointLikelihood):
         return weighted - modes.weights * self.cells.to_rows(applied(modes.root, effects)), effects
 
     def hessian(self, matrices: Sequence[Floats], etas: Etas) -> Floats:
-        """In the fixed part it takes the weights as known, as lme4 does when it has no Hessian."""
+        """In the fixed part it takes the weights as known, if the rows all but settle the effects."""
         modes, fixed, width = self.modes(etas), matrices[0], matrices[0].shape[1]
         sizes, count = np.array([matrix[0, 0] for matrix in matrices[1:]]), len(etas) - 1
         nudges = np.vstack([np.eye(count), -np.eye(count)]) * _NUDGE
@@ -177,8 +181,26 @@ class MixedLikelihood(JointLikelihood):
         slopes = np.hstack([scores[0] @ fixed, np.hstack(scores[1:]) * sizes])
         rows = (slopes[count:] - slopes[:count]) * sizes[:, None] / (2 * _NUDGE)
         own = (rows[:, width:] + rows[:, width:].T) / 2 + np.diag(_FLAT * sizes**2)
-        known = self.beyond_effects(modes, fixed.T)[0] @ fixed / self.dispersion(modes)
+        if self.linear or self.unsure(modes).max() < _SURE:
+            known = self.beyond_effects(modes, fixed.T)[0] @ fixed / self.dispersion(modes)
+        else:
+            known = self.fixed_hessian(fixed, etas)
         return np.block([[known, rows[:, :width].T], [rows[:, :width], own]])
+
+    def fixed_hessian(self, fixed: Floats, etas: Etas) -> Floats:
+        """By differences, which also follow the weights as they move."""
+        sizes, rows = _NUDGE / np.abs(fixed).max(axis=0), [np.empty((0, fixed.shape[1]))]
+        for start in range(0, len(sizes), run := max(1, 50_000 // len(fixed))):
+            nudges = (fixed[:, start : start + run] * sizes[start : start + run]).T
+            slopes = self.scores([etas[0] + np.vstack([-nudges, nudges]), *etas[1:]])[0] @ fixed
+            rows.append(slopes[: len(nudges)] - slopes[len(nudges) :])
+        hessian = np.vstack(rows) / (2 * sizes[:, None])
+        return (hessian + hessian.T) / 2
+
+    def unsure(self, modes: Modes) -> Floats:
+        """Fits x rows: the variance that the rows leave in their groups' effects, at a dispersion of 1."""
+        root = modes.root
+        return self.cells.variances(product(product(root, modes.precision.covariances), root.swapaxes(0, 1)))
 
     def expected(self, etas: Etas) -> tuple[Floats, Floats]:
         """Fits x rows: the linear predictor with known groups' effects, and the variance of the others."""
