@@ -1,6 +1,7 @@
 """95% intervals for new rows, from a record's plain values."""
 
 import warnings
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,12 @@ from selreport.core.predictive import predictive
 from selreport.core.sample import read_variables
 from selreport.data import Table
 from selreport.errors import DataError, SelreportError, StudyError
+from selreport.findings.group_intervals import link_variances, prediction_ends
 from selreport.findings.intervals import FEWEST_GROUPS, FEWEST_ROWS, leverage, spread_sources
 from selreport.findings.spread import log_variance
 from selreport.formula import parse_formula
 from selreport.formula.syntax import parse_sides
-from selreport.models.prediction import NewRows, new_rows, on_response_scale
+from selreport.models.prediction import NewRows, group_rows, new_rows, on_response_scale
 from selreport.numbers import counted
 from selreport.record.intervals import Covariance, Intervals, Spread
 from selreport.record.model import BackTransform, ChosenModel
@@ -67,6 +69,8 @@ def predict_interval(
             "Weights of evidence are fitted to the outcome before the model is, and its covariance leaves "
             "out their errors, so there is no confidence interval. For one, use bin() or lump() for woe()."
         )
+    if model.random:
+        return _in_groups(kind, model, intervals, table, options)
     rows = new_rows(model, table, options.functions)
     predicted = on_response_scale(model, rows.eta)
     if kind == "prediction" and isinstance(intervals.spread, Spread):
@@ -161,6 +165,43 @@ def _inverted(ends: Floats, back: BackTransform) -> Floats:
     if back.function != "identity":
         inner = np.exp(inner) if back.function == "log" else inner.clip(0) ** 2
     return np.sort(inner, axis=0) - back.shift
+
+
+def _in_groups(
+    kind: object, model: ChosenModel, intervals: Intervals, table: Table, options: Options
+) -> pd.DataFrame:
+    """A confidence interval is for a known group's own mean, and for the average of new groups."""
+    covariance, known, back = intervals.covariance, intervals.known, model.back_transform
+    assert covariance
+    assert known
+    rows, family = group_rows(model, table, options.functions), make_family(model.family, model.link)
+    unsure, seen = link_variances(rows, covariance, known), (rows.places >= 0).all(axis=0)
+    if any(one.singular for one in model.random):
+        _warn("These intervals may be too narrow: the fit is singular, and they take that for the truth.")
+    if kind == "confidence":
+        for caveat in covariance.caveats:
+            _warn(f"These confidence intervals may be too narrow: {_CAVEATS[caveat]}")
+        if family.link.multiplicative or (back and back.function == "log"):
+            # The mean of new groups also rises with the variance of their effects.
+            slope = back.slope if back else 1
+            unsure += (rows.variance * known.variance_error / 2 / slope) ** 2
+            unsure += (slope * covariance.correction_error / back.correction) ** 2 if back else 0
+        reach = covariance.critical * np.sqrt(unsure)
+        ends = np.sort([rows.means(model, -reach), rows.means(model, reach)], axis=0)
+    else:
+        new, precisions = cast(Spread, intervals.spread), _precisions(model, table, options)
+        if (worth := round(new.df + 1)) < ROUGH and not seen.all():
+            _warn(
+                f"For new groups, these prediction intervals rest on about {worth} independent errors. They "
+                "hold about 95% on average, but may be too narrow for the rows that vary most."
+            )
+        ends = np.where(
+            seen, *(prediction_ends(family, rows, unsure, precisions, one) for one in (known.spread or new, new))
+        )
+        ends = ends if back is None else _inverted(ends, back)
+    predicted = rows.means(model)
+    low, high = (np.minimum(ends[0], predicted), np.maximum(ends[1], predicted)) if kind == "confidence" else ends
+    return pd.DataFrame({"predicted": predicted, "low": low, "high": high}, index=table.rows)
 
 
 def _precisions(model: ChosenModel, table: Table, options: Options) -> Floats:

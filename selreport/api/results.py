@@ -136,7 +136,7 @@ class Comparison:
         summary = self._with_rows("a statsmodels result")
         with numerics():
             model = summary.results.model(summary.index)
-            robust = self.parts.model.errors == "robust"
+            robust = self.parts.model.errors in ("robust", "cluster-robust")
             if model.formula.weighed:
                 warnings.warn(
                     "statsmodels takes weights of evidence as given, so its errors and p-values for them are "

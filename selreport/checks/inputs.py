@@ -1,9 +1,12 @@
 """All that a check can ask for, by naming it as a parameter. Each is worked out once, when first needed."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from weakref import proxy
+
+import numpy as np
 
 from selreport.core import FittedModel, Resamples, Residuals
 from selreport.findings.agreement import Agreement, out_of_fold
@@ -20,7 +23,7 @@ from selreport.record.draft import Finding
 from selreport.record.effects import Exposure
 from selreport.record.findings import ExpectedError
 from selreport.study.options import CheckCode
-from selreport.validation import HeldOut, Shortcuts, Validator
+from selreport.validation import HeldOut, Shortcuts, Units, Validator
 from selreport.validation.benchmark_gaps import BenchmarkGap
 from selreport.validation.expected import expected_error
 from selreport.validation.summary import Summary
@@ -99,6 +102,22 @@ class CheckInputs:
     def completed(self) -> "CheckInputs":
         """With the gaps drawn at random. A best guess would add its own error to the residual."""
         return self._completed or self
+
+    @property
+    def with_independent_rows(self) -> "CheckInputs":
+        if (model := self.model.with_independent_rows) is self.model:
+            return self
+        view = copy(self)
+        view.model = model
+        return view
+
+    @property
+    def clusters(self) -> Units:
+        """The units; but a mixed model's fewest groups, even if the folds hold out rows."""
+        if not self.model.design.random or self.units.kind == "group":
+            return self.units
+        groups = min((one for _, one in self.model.design.random), key=lambda one: one.size)
+        return Units("group", groups.codes, groups.size).take(np.arange(len(groups.codes)))
 
     @property
     def as_if_complete(self) -> Validator | None:

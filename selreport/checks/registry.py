@@ -45,6 +45,8 @@ class RegisteredCheck:
     def run(self, inputs: Any) -> Finding:
         if self.reads_residuals:
             inputs = inputs.completed
+            if {"distribution", "order"} & {*self.requires}:  # it judges each row's own error
+                inputs = inputs.with_independent_rows
         for name in self.requires:
             if (value := getattr(inputs, name)) is None or value is False:
                 return not_assessed(name, needed=self.code in FATAL)

@@ -110,6 +110,10 @@ class FittedModel(ABC):
         """Whether its `residuals` are the outcome's own, from a mean and a distribution function."""
         return self.family.joint is None
 
+    def variance_at(self, mean: Floats) -> Floats:
+        """How it expects the variance of each of its rows to scale, if these are their means."""
+        return self.outcome.variance_at(mean)
+
     def of_class(self, place: int) -> Self:
         """Of a model of classes: its prediction of this one against the rest, which is a mean."""
         outcome = replace(self.outcome, y=self.outcome.y[:, place])
@@ -129,6 +133,11 @@ class FittedModel(ABC):
     def uncertainty(self, sample: Sample, *, robust: bool = False) -> Uncertainty | None:
         """The covariance of the coefficients."""
         return None
+
+    @property
+    def with_independent_rows(self) -> Self:
+        """Itself, unless its rows share random effects; then with those drawn at random."""
+        return self
 
     def deviances_without_each(self) -> Floats:
         """About the deviance of the fit without each row in turn."""

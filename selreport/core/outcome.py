@@ -114,3 +114,11 @@ def back_transform(fitted: Floats, scale: Scale, correction: Floats | float) -> 
     elif scale.function == "sqrt":
         inner = inner**2 + correction
     return inner - scale.shift
+
+
+def widened(correction: Floats | float, variance: Floats, scale: Scale) -> Floats:
+    """The correction once a normal error of this variance is added to the transformed response."""
+    variance = variance / scale.slope**2
+    if scale.function == "log":
+        return correction * np.exp(variance / 2)
+    return correction + variance * (scale.function == "sqrt")

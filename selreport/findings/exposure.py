@@ -20,7 +20,8 @@ MOST_LEVELS = 20
 def needs_robust_errors(model: FittedModel, validator: Validator) -> bool:
     """Whether classical errors understate the exposure's. A small arm's spread can, and pass every test."""
     variable = validator.candidates.options.exposure
-    if variable is None or model.family.fixed_dispersion:  # that is for the dispersion check to say
+    # A fixed dispersion is for its own check to judge, but no check finds a random slope that is missing.
+    if variable is None or (model.family.fixed_dispersion and not model.formula.random):
         return False
     both = (_own_contrasts(variable, model, validator, robust).of(variable) for robust in (False, True))
     return any(

@@ -30,8 +30,12 @@ def describe_intervals(
     held_out: HeldOut,
     sample: Sample,
 ) -> Intervals | None:
-    if model.family.joint or model.formula.random:
+    if model.family.joint:
         return None
+    if model.formula.random and errors:
+        from selreport.findings.group_intervals import describe_group_intervals  # which builds on this module
+
+        return describe_group_intervals(model, _covariance(model, errors, sample, held_out.units, False), response)
     spread = _spread(model, chosen, errors, response, held_out, sample.filled(model.predictors))
     uneven = isinstance(spread, Spread) and any(ramp.chi_square > CLEARLY for ramp in spread.ramps)
     return Intervals(

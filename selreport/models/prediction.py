@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Mask
+from selreport.arrays import Floats, Ints, Mask
 from selreport.core.family import family_class
 from selreport.core.links import LINKS
-from selreport.core.outcome import back_transform
+from selreport.core.outcome import back_transform, widened
 from selreport.core.sample import read_variables
 from selreport.data import Columns, Table
 from selreport.errors import DataError, listing
@@ -32,7 +32,7 @@ class NewRows(NamedTuple):
 def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
     """Means on the response's scale, or rows x classes; NaN for a row with a gap that is not filled."""
     if model.random:
-        return mixed_means(model, table, functions)
+        return group_rows(model, table, functions).means(model)
     if not model.predictors:
         return on_response_scale(model, new_rows(model, table, functions).eta)
     sides = predictor_columns(model, table, functions)
@@ -42,27 +42,40 @@ def predict(model: ChosenModel, table: Table, functions: Mapping[str, Callable[.
     return family_class(model.family)(LINKS[model.link]).combine(etas)
 
 
-def mixed_means(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> Floats:
-    """With the effects of the groups that the model has seen, and averaged over those of any other."""
-    eta, columns = new_rows(model, table, functions).eta, _read(model, table)[0]
-    variance, known = np.zeros(len(eta)), np.zeros(len(eta), dtype=bool)
-    for term in model.random:
-        matrix = apply_blueprint(term.blueprint, columns, table.rows, functions)[0]
-        effects = np.full(matrix.shape, np.nan)
+class GroupRows(NamedTuple):
+    """New rows under a mixed model."""
+
+    fixed: NewRows
+    eta: Floats  # with the effects of the groups that it has seen
+    variance: Floats  # that the others' effects add
+    matrices: list[Floats]  # of each random term
+    places: Ints  # terms x rows: each row's group among the term's `effects`; -1 if it is new
+
+    def means(self, model: ChosenModel, shift: Floats | float = 0) -> Floats:
+        if (back := model.back_transform) is None:
+            return LINKS[model.link].averaged(self.eta + shift, self.variance)
+        scale = Scale(back.function, back.slope, back.shift, back.constant)
+        own = widened(back.in_known_groups or 0, self.variance, scale)
+        return back_transform(
+            self.eta + shift, scale, np.where((self.places >= 0).any(axis=0), own, back.correction)
+        )
+
+
+def group_rows(model: ChosenModel, table: Table, functions: Mapping[str, Callable[..., Any]]) -> GroupRows:
+    fixed, columns, matrices = new_rows(model, table, functions), _read(model, table)[0], []
+    eta, variance = fixed.eta.copy(), np.zeros(len(table.rows))
+    places = np.full((len(model.random), len(eta)), -1)
+    for term, own in zip(model.random, places, strict=True):
+        matrices.append(matrix := apply_blueprint(term.blueprint, columns, table.rows, functions)[0])
         if all(map(table.find, term.grouping)):
             table.take_as_levels(filter(None, map(table.find, term.grouping)))
             groups = Groups.of(term.grouping, read_variables(table, term.grouping, term.texts))
-            unseen = [np.nan] * len(term.columns)
-            effects[:] = np.array([term.effects.get(group_key(one), unseen) for one in groups.labels])[
-                groups.codes
-            ]
-        seen = ~np.isnan(effects[:, 0])
-        eta, known = eta + np.einsum("ij,ij->i", matrix, np.nan_to_num(effects)), known | seen
-        variance += np.einsum("ij,ij->i", matrix @ term.covariance, matrix) * ~seen
-    if (back := model.back_transform) is None:
-        return LINKS[model.link].averaged(eta, variance)
-    correction = np.where(known, back.in_known_groups or 0, back.correction)
-    return back_transform(eta, Scale(back.function, back.slope, back.shift, back.constant), correction)
+            seen = {key: place for place, key in enumerate(sorted(term.effects))}
+            own[:] = np.array([seen.get(group_key(one), -1) for one in groups.labels])[groups.codes]
+        effects = np.array([*(term.effects[key] for key in sorted(term.effects)), [0.0] * len(term.columns)])
+        eta += np.einsum("ij,ij->i", matrix, effects[own])
+        variance += np.einsum("ij,ij->i", matrix @ term.covariance, matrix) * (own < 0)
+    return GroupRows(fixed, eta, variance, matrices, places)
 
 
 def predictor_columns(

@@ -69,6 +69,27 @@ class Spread(Part):
     seen: tuple[float, float]  # the range of source 0
 
 
+class GroupErrors(Part):
+    """The covariance that the rows leave in each group's effects, flattened, in the order of their keys."""
+
+    terms: list[int]  # the random terms of one grouping, whose columns these are in turn
+    given_others: list[list[float]]  # if the effects of any other grouping were known
+    alone: list[list[float]] | None  # if they are not; None if there is no other
+
+
+class KnownGroups(Part):
+    """What a mixed model adds. Its `covariance` and `spread` are those of a new group."""
+
+    errors: list[GroupErrors]
+    # A known group's effects have taken up part of the coefficients' error. This maps a row's loadings on
+    # the covariance's root to about what is left; None for a model too wide to list it, which keeps all.
+    kept: list[list[float]] | None
+    leftover: float  # the mean variance that this map misses
+    variance_error: float  # the standard error of the effects' variance, as a share of it
+    spread: Spread | None  # of the errors in known groups
+
+
 class Intervals(Part):
+    known: KnownGroups | None = None
     covariance: Covariance | None  # None without standard errors, as after a penalty
     spread: Spread | Literal["binary", "too few rows", "too few groups"]  # or why there is none

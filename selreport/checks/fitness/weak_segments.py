@@ -133,7 +133,7 @@ def _test_segments(
 def _squared_errors(model: FittedModel, held_out: HeldOut, residuals: Floats) -> SquaredErrors:
     scored, family = held_out.scored, model.family
     weights, shares = model.outcome.precisions[scored], model.outcome.shares[scored]
-    observed, expected = weights * residuals**2, weights * model.outcome.variance_at(held_out.mean)[scored]
+    observed, expected = weights * residuals**2, weights * model.variance_at(held_out.mean)[scored]
     # Rows with large means must not drown the rest, nor one event where few were expected.
     scale = np.maximum(expected, 1) if family.fixed_dispersion else expected
     observed, expected = observed / scale, expected / scale

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,34 +14,15 @@ from selreport.formula import Designs
 from selreport.formula.groups import nested
 from selreport.models.joint.newton import Maximum
 from selreport.models.joint.problem import Problem
+from selreport.models.mixed import independent
+from selreport.models.mixed.moments import outcome_moments
+from selreport.models.mixed.residuals import ConditionalResiduals
+from selreport.models.mixed.robust import robust_by_cluster, robust_by_row
 from selreport.models.mixed.cells import applied, product
 from selreport.models.mixed.likelihood import MixedLikelihood, Modes
 from selreport.models.mixed.reml import fixed_covariance, satterthwaite
 from selreport.record.mixed import RandomEffects, group_key
-from selreport.record.model import Alias, BackTransform, ChosenModel
-
-_NUDGE = 1e-4
-
-
-class ConditionalResiduals(Residuals):
-    """Around the fitted values with the groups' effects, whose estimation is in the leverage."""
-
-    def __init__(self, model: "MixedFit") -> None:
-        super().__init__(model.design, np.sort(model.basis_columns), model.outcome, model.eta)
-        likelihood, modes, matrix = model.likelihood, model.modes, model.problem.matrices[0]
-        beyond = likelihood.beyond_effects(modes, matrix.T)[0]
-        weights = np.maximum(modes.weights[0], 1e-300)
-        # The part of the leverage by which a row moves the fixed coefficients.
-        self.fixed_leverage = (
-            np.einsum("ji,ji->i", np.linalg.pinv(beyond @ matrix) @ beyond, beyond) / weights
-        )
-        self.leverage = self.fixed_leverage + weights * likelihood.cells.variances(model.unsure)[0]
-        self.df = max(1, round(self.rows - self.leverage.sum()))
-        self.dispersion = model.dispersion
-
-    @cached_property
-    def cooks(self) -> Floats:
-        return self.standardised**2 * self.fixed_leverage / self.one_minus_leverage / max(self.rank, 1)
+from selreport.record.model import Alias, BackTransform, ChosenModel, NoIndependentFit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,14 +32,19 @@ class MixedFit(FittedModel):
     problem: Problem
     maximum: Maximum
     modes: Modes
+    likeliest: tuple[Problem, Maximum]  # the fit by maximum likelihood
+    drawn: bool = False  # `eta` has a random draw of the effects
 
     @classmethod
-    def of(cls, problem: Problem, maximum: Maximum, outcome: Outcome, step: Step) -> "MixedFit":
+    def of(
+        cls, fit: tuple[Problem, Maximum], likeliest: tuple[Problem, Maximum], outcome: Outcome, step: Step
+    ) -> "MixedFit":
+        problem, maximum = fit
         likelihood = cast(MixedLikelihood, problem.likelihood)
         modes, design = likelihood.modes(problem.etas(maximum.coordinates[None])), likelihood.design
         coefficients = problem.coefficients(maximum.coordinates)[: len(design.columns)] * likelihood.unit
         eta = modes.eta[0] * likelihood.unit
-        return cls(design, outcome, step, eta, coefficients, problem=problem, maximum=maximum, modes=modes)
+        return cls(design, outcome, step, eta, coefficients, problem=problem, maximum=maximum, modes=modes, likeliest=likeliest)
 
     @property
     def likelihood(self) -> MixedLikelihood:
@@ -84,61 +70,87 @@ class MixedFit(FittedModel):
         return product(product(root, self.modes.precision.covariances), root.swapaxes(0, 1))
 
     @cached_property
-    def residuals(self) -> ConditionalResiduals:
-        return ConditionalResiduals(self)
+    def etas(self) -> list[Floats]:
+        return self.problem.etas(self.maximum.coordinates[None])
+
+    @cached_property
+    def conditional(self) -> ConditionalResiduals:
+        return ConditionalResiduals(self.likelihood, self.problem.matrices[0], self.etas, self.modes)
+
+    @cached_property
+    def residuals(self) -> Residuals:
+        if self.drawn:
+            return Residuals(self.design, np.sort(self.basis_columns), self.outcome, self.eta)
+        return self.conditional
+
+    @cached_property
+    def with_independent_rows(self) -> "MixedFit":
+        return replace(self, eta=self.conditional.drawn_eta(), drawn=True)
+
+    def variance_at(self, mean: Floats) -> Floats:
+        """With what the effects of new groups add."""
+        likelihood, outcome = self.likelihood, self.outcome
+        variance = likelihood.variances(self.modes.root, likelihood.unknown())[0] * self.scale
+        eta, noise = self.etas[0][0] * likelihood.unit, self.dispersion / outcome.precisions
+        centre, total = outcome_moments(self.family, eta, variance, noise)
+        return outcome.variance_at(mean) * np.fmax(1, total / (noise * self.family.variance(centre)))
 
     @property
     def aliases(self) -> list[Alias]:
         return find_aliases(self.design, np.sort(self.basis_columns))
 
     def deviances_without_each(self) -> Floats:
-        own = self.residuals
+        own = self.conditional
         if self.likelihood.linear:
             return self.step.deviance * (1 - own.standardised**2 / own.rows).clip(1e-9)
         return self.step.deviance - own.deletion
 
     def pulls(self, loadings: Floats) -> Floats:
-        beyond = self.likelihood.beyond_effects(
-            self.modes, (self.problem.matrices[0] @ (self._covariance @ loadings))[None]
-        )[0]
-        errors = (
-            self.modes.scores
-            / np.maximum(self.modes.weights, 1e-300)
-            / self.likelihood.dispersion(self.modes)
-        )
-        return (beyond * errors)[0] / self.residuals.one_minus_leverage
+        """If it predicts new groups, they add up to each group's."""
+        own = self.conditional
+        column = loadings @ own.inverse @ self.problem.matrices[0].T
+        if self.likelihood.new.all():
+            return column * self.modes.scores[0]
+        return loadings @ own.inverse @ own.rest * self.modes.scores[0] / own.one_minus_leverage
+
+    def clusters(self, sample: Sample) -> Ints | None:
+        """Independent sets of rows: the study's groups or its own outermost; None if groups are crossed."""
+        cells = self.likelihood.cells
+        own = [codes[cells.of] for codes in cells.codes]
+        if sample.groups is not None:
+            own.insert(0, np.unique(sample.groups.codes, return_inverse=True)[1])
+        return next((one for one in own if all(nested(codes, one) for codes in own[-cells.width :])), None)
 
     @cached_property
-    def _covariance(self) -> Floats:
-        """Of the fixed coordinates. Under Laplace's approximation it is from the whole Hessian, as lme4's."""
-        problem, maximum, width = self.problem, self.maximum, len(self.basis_columns)
-        if self.likelihood.linear:
-            return fixed_covariance(problem, self.modes)
-        nudges = np.eye(len(maximum.coordinates))[:width] * _NUDGE * np.sqrt(self.likelihood.weights.sum())
-        hessian, penalty = maximum.hessian.copy(), problem.penalty(maximum.held)
-        for place, nudge in enumerate(nudges):
-            lower, upper = problem.gradients(problem.etas(maximum.coordinates + np.array([-nudge, nudge])))
-            hessian[place] = hessian[:, place] = (lower - upper) / (2 * nudge[place]) + penalty[place]
-        exact = np.linalg.eigvalsh(hessian)[0] > 0
-        return np.linalg.inv(hessian if exact else maximum.hessian)[:width, :width]
+    def _classical(self) -> Uncertainty:
+        """Under Laplace's approximation it is from the whole Hessian, as lme4's."""
+        problem, maximum, likelihood = self.problem, self.maximum, self.likelihood
+        basis, hessian = likelihood.components[0].basis, maximum.hessian.copy()
+        if likelihood.linear:
+            covariance = fixed_covariance(problem, self.modes)
+        else:
+            own = slice(basis.rank)
+            hessian[own, own] = likelihood.fixed_hessian(problem.matrices[0], self.etas)
+            hessian[own, own] += problem.penalty(maximum.held)[own, own]
+            exact = np.linalg.eigvalsh(hessian)[0] > 0
+            covariance = np.linalg.inv(hessian if exact else maximum.hessian)[own, own]
+        errors = Uncertainty("classical", np.inf, basis.kept, basis.transform * likelihood.unit, covariance)
+        return satterthwaite(problem, maximum, errors) if likelihood.linear else errors
 
     def uncertainty(self, sample: Sample, *, robust: bool = False) -> Uncertainty:
-        """The model's own; or cluster-robust, if asked or if the study's groups are coarser than its own."""
-        basis, cells = self.likelihood.components[0].basis, self.likelihood.cells
-        errors = Uncertainty(
-            "classical", np.inf, basis.kept, basis.transform * self.likelihood.unit, self._covariance
-        )
-        own = [codes[cells.of] for codes in cells.codes]
-        declared = [] if sample.groups is None else [np.unique(sample.groups.codes, return_inverse=True)[1]]
-        clusters = next((one for one in declared + own if all(nested(codes, one) for codes in own)), None)
-        if clusters is None or not (robust or clusters.max() < min(codes.max() for codes in own)):
-            return satterthwaite(self.problem, self.maximum, errors) if self.likelihood.linear else errors
-        scores = self.likelihood.scores(self.problem.etas(self.maximum.coordinates[None]))[0][0]
-        sums = np.array([np.bincount(clusters, scores * column) for column in self.problem.matrices[0].T])
-        pulls, count = self._covariance @ sums, sums.shape[1]
-        return replace(
-            errors, kind="cluster-robust", df=count - 1, covariance=pulls @ pulls.T * count / (count - 1)
-        )
+        """The model's own; or a sandwich, if asked or if the study's groups are coarser than its own."""
+        clusters, errors = self.clusters(sample), self._classical
+        if clusters is None:
+            return robust_by_row(self.conditional, errors) if robust else errors
+        if robust or clusters.max() < self.likelihood.cells.codes.max(axis=1).min():
+            return robust_by_cluster(self.conditional, errors, clusters)
+        return errors
+
+    def independent_gap(self) -> float | NoIndependentFit:
+        return independent.gap(self)
+
+    def to_statsmodels(self, errors: Uncertainty | None) -> Any:
+        return independent.result(self, errors)
 
     def random_effects(self) -> list[RandomEffects]:
         cells, root, unit = self.likelihood.cells, self.modes.root, self.likelihood.unit
@@ -164,10 +176,7 @@ class MixedFit(FittedModel):
     def record(self, designs: Designs, errors: Uncertainty | None) -> ChosenModel:
         design, family, scale = self.design, self.family, self.outcome.scale
         coefficients = np.asarray(self.coefficients)
-        fixed = self.problem.etas(self.maximum.coordinates[None])[0][0] * self.likelihood.unit
-        corrections = [
-            float(self.outcome.correction(np.broadcast_to(eta, self.eta.shape))) for eta in (fixed, self.eta)
-        ]
+        corrections = [self.likelihood.corrections(self.etas, one).item() for one in (None, self.modes)]
         return ChosenModel(
             formula=design.formula.text,
             origin="search" if self.terms_chosen else "formula",

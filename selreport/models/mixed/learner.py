@@ -60,10 +60,10 @@ class MixedRegression(JointRegression):
         return restricted(on_all_rows(self.likelihood), self.maximum)[1]
 
     def fit(self, step: int = 0) -> MixedFit:  # type: ignore[override]
-        problem = on_all_rows(self.likelihood)
+        problem = whole = on_all_rows(self.likelihood)
         if (likelihood := cast(MixedLikelihood, problem.likelihood)).linear:
             problem = replace(problem, likelihood=RestrictedLikelihood(likelihood, problem.matrices[0]))
-        return MixedFit.of(problem, self._restricted, self.outcome, self.steps[0])
+        return MixedFit.of((problem, self._restricted), (whole, self.maximum), self.outcome, self.steps[0])
 
     def refit(
         self,

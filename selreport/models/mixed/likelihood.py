@@ -14,6 +14,7 @@ import numpy as np
 from selreport.arrays import Floats, Mask
 from selreport.core import Outcome, Resamples
 from selreport.core.basis import make_basis
+from selreport.core.outcome import back_transform, widened
 from selreport.formula import Design
 from selreport.formula.groups import nested
 from selreport.models.glm.firth import maximise_despite_separation
@@ -164,11 +165,16 @@ class MixedLikelihood(JointLikelihood):
     def information(self, etas: Etas) -> list[Floats]:
         return [self.modes(etas).weights, *[self.weights] * len(etas[1:])]
 
+    def without_effects(self, modes: Modes, columns: Floats) -> tuple[Floats, Floats]:
+        """What one fit's effects would leave of these columns x rows, and those effects."""
+        sums = self.cells.sums(columns * modes.weights)
+        effects = modes.precision.solve(applied(modes.root.swapaxes(0, 1), sums))
+        return columns - self.cells.to_rows(applied(modes.root, effects)), effects
+
     def beyond_effects(self, modes: Modes, columns: Floats) -> tuple[Floats, Floats]:
-        """These columns times the inverse of one fit's marginal covariance, and the effects that fit them."""
-        weighted, upper = columns * modes.weights, modes.root.swapaxes(0, 1)
-        effects = modes.precision.solve(applied(upper, self.cells.sums(weighted)))
-        return weighted - modes.weights * self.cells.to_rows(applied(modes.root, effects)), effects
+        """The same, weighted: the columns times the inverse of the marginal covariance."""
+        rest, effects = self.without_effects(modes, columns)
+        return rest * modes.weights, effects
 
     def hessian(self, matrices: Sequence[Floats], etas: Etas) -> Floats:
         """In the fixed part it takes the weights as known, if the rows all but settle the effects."""
@@ -202,25 +208,46 @@ class MixedLikelihood(JointLikelihood):
         root = modes.root
         return self.cells.variances(product(product(root, modes.precision.covariances), root.swapaxes(0, 1)))
 
-    def expected(self, etas: Etas) -> tuple[Floats, Floats]:
-        """Fits x rows: the linear predictor with known groups' effects, and the variance of the others."""
-        cells, root = self.cells, self.root(etas)
-        if self.new.all():
-            eta, unknown = etas[0], np.ones((cells.width, 1, cells.count))
-        else:
-            effects, sizes = applied(root, self.modes(etas).standard), cells.summed(self.weights)
-            unknown = np.array([[np.bincount(own, one)[own] == 0 for one in sizes] for own in cells.codes])
-            unknown = (unknown | self.new[:, None, None]) * 1.0
-            eta = etas[0] + cells.to_rows(effects * (1 - unknown))
-        if self.linear:
-            return eta * self.unit, np.zeros((1, 1))
-        return eta, cells.variances(product(root, root.swapaxes(0, 1)) * unknown)
+    def variances(self, root: Floats, counted: Floats | None = None) -> Floats:
+        """Fits x rows: the variance that the effects, or those `counted` in each cell, give the predictor."""
+        counted = np.ones((self.cells.width, 1, self.cells.count)) if counted is None else counted
+        return self.cells.variances(product(root, root.swapaxes(0, 1)) * counted)
+
+    def unknown(self) -> Floats:
+        """Effects x fits x cells: 1 for a group that is held out whole, or has no training row."""
+        sizes = self.cells.summed(self.weights)
+        unseen = np.array([[np.bincount(own, one)[own] == 0 for one in sizes] for own in self.cells.codes])
+        return (unseen | self.new[:, None, None]) * 1.0
+
+    def corrections(self, etas: Etas, modes: Modes | None) -> Floats:
+        """By fit: the smearing of a transformed response in a new group or, given `modes`, a known one."""
+        outcome, train = self.modelled, self.weights > 0
+        if modes is None or outcome.scale is None:
+            return outcome.correction(np.broadcast_to(etas[0] * self.unit, train.shape), train)
+        # A new row's error has the variance that is left in its group's effects; a fitted row's lacks it.
+        unsure = np.average(self.unsure(modes), 1, self.weights) * self.dispersion(modes) * self.unit**2
+        return widened(outcome.correction(modes.eta * self.unit, train), 2 * unsure, outcome.scale)
 
     def predict(self, etas: Etas, resamples: Resamples) -> Floats:
-        eta, variance = (np.broadcast_to(one, resamples.test.shape) for one in self.expected(etas))
-        if self.linear:
-            return self.modelled.predict(eta, resamples.train, resamples.test)
-        return self.family.link.averaged(eta[resamples.tested], variance[resamples.tested])
+        """With known groups' effects, and averaged over the others'."""
+        root, scale, eta, modes, unknown = self.root(etas), self.modelled.scale, etas[0], None, None
+
+        def tested(values: Floats) -> Floats:
+            return np.broadcast_to(values, resamples.test.shape)[resamples.tested]
+
+        if not self.new.all():
+            modes, unknown = self.modes(etas), self.unknown()
+            eta = eta + self.cells.to_rows(applied(root, modes.standard) * (1 - unknown))
+        if not self.linear:
+            return self.family.link.averaged(tested(eta), tested(self.variances(root, unknown)))
+        if scale is None:
+            return tested(eta) * self.unit
+        correction = tested(self.corrections(etas, None)[:, None])
+        if modes and unknown is not None:
+            variance = self.variances(root, unknown) * self.dispersion(modes)[:, None] * self.unit**2
+            own = widened(tested(self.corrections(etas, modes)[:, None]), tested(variance), scale)
+            correction = np.where(tested(unknown.all(axis=0)[:, self.cells.of]), correction, own)
+        return back_transform(tested(eta) * self.unit, scale, correction)
 
     def away_from_rest(self, coordinates: Floats) -> Floats:
         """At a variance of 0 the likelihood is level whatever the rows, so no refit may start there."""
