@@ -54,7 +54,9 @@ def result(fit: "MixedFit", errors: Uncertainty | None) -> Any:
             raise SelreportError("MixedLM cannot fit this model. Use .coefficients and .predict().") from error
     if errors:
         transform, own = errors.transform[np.argsort(errors.columns)], slice(len(errors.columns))
-        fitted._results.normalized_cov_params[own, own] = transform @ errors.covariance @ transform.T
+        inner = fitted._results  # behind the wrapper that names the columns
+        inner.cov_params_default = np.array(inner.cov_params())
+        inner.cov_params_default[own, own] = transform @ errors.covariance @ transform.T
     return fitted
 
 
