@@ -83,9 +83,10 @@ class Formula:
     def without_predictors(self, *, strata: bool = False) -> "Formula":
         """An intercept and the offsets; if asked, the strata or random effects too, as in a null model."""
         second = self.second if strata and self.strata else None
-        return replace(self, intercept=True, second=second, random=self.random if strata else ()).with_terms(
-            []
-        )
+        if self.second and self.second.offsets:
+            second = self.second.without_predictors()
+        random = self.random if strata else ()
+        return replace(self, intercept=True, second=second, random=random).with_terms([])
 
     def spelled(self, terms: Sequence[Term], added: Sequence[str] = ()) -> str:
         """The text with these terms in place of its own, and more that are given as text."""
