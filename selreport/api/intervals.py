@@ -196,11 +196,14 @@ def _in_groups(
                 "hold about 95% on average, but may be too narrow for the rows that vary most."
             )
         ends = np.where(
-            seen, *(prediction_ends(family, rows, unsure, precisions, one) for one in (known.spread or new, new))
+            seen,
+            *(prediction_ends(family, rows, unsure, precisions, one) for one in (known.spread or new, new)),
         )
         ends = ends if back is None else _inverted(ends, back)
     predicted = rows.means(model)
-    low, high = (np.minimum(ends[0], predicted), np.maximum(ends[1], predicted)) if kind == "confidence" else ends
+    low, high = (
+        (np.minimum(ends[0], predicted), np.maximum(ends[1], predicted)) if kind == "confidence" else ends
+    )
     return pd.DataFrame({"predicted": predicted, "low": low, "high": high}, index=table.rows)
 
 

@@ -105,6 +105,11 @@ class Residuals:
         return np.maximum(self.outcome.deviance(self.eta), 0)
 
     @cached_property
+    def unexplained(self) -> float:
+        """The deviance, against which a further term's gain is measured."""
+        return float(self.deviances.sum())
+
+    @cached_property
     def standardised(self) -> Floats:
         return self.pearson / np.sqrt(self.dispersion * self.one_minus_leverage)
 

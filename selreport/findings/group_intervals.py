@@ -1,6 +1,5 @@
 """Intervals for new rows under a mixed model: what the record keeps for them, and its use."""
 
-from dataclasses import replace
 from itertools import groupby
 from typing import cast
 
@@ -115,7 +114,9 @@ def _group_errors(model: MixedFit) -> list[GroupErrors]:
         given = whole @ np.linalg.inv(precisions) @ whole.T
         alone = transform @ np.moveaxis(model.unsure[own, own, 0], -1, 0)[cells.of[rows]] @ transform.T
         given, alone = (one[order].reshape(len(order), -1).tolist() for one in (given, alone))
-        found.append(GroupErrors(terms=list(numbers), given_others=given, alone=alone if cells.blocks else None))
+        found.append(
+            GroupErrors(terms=list(numbers), given_others=given, alone=alone if cells.blocks else None)
+        )
     return found
 
 
@@ -134,20 +135,27 @@ def _variance_error(model: MixedFit) -> float:
 
 def link_variances(rows: GroupRows, covariance: Covariance, known: KnownGroups) -> Floats:
     """Of the error in each row's `eta`: from the coefficients, and from the effects of the groups seen."""
-    loadings, whole = rows.fixed.matrix[:, covariance.columns] @ covariance.root(), (rows.places >= 0).all(axis=0)
+    loadings, whole = (
+        rows.fixed.matrix[:, covariance.columns] @ covariance.root(),
+        rows.places.min(axis=0) >= 0,
+    )
     variance: Floats = np.sum(loadings**2, axis=1)
     if known.kept is not None:
         variance[whole] = np.sum((loadings[whole] @ np.array(known.kept)) ** 2, axis=1) + known.leftover
     for errors in known.errors:
         matrix = np.hstack([rows.matrices[term] for term in errors.terms])
         places: Ints = rows.places[errors.terms[0]]
-        given, alone = (np.array(one)[places] for one in (errors.given_others, errors.alone or errors.given_others))
+        given, alone = (
+            np.array(one)[places] for one in (errors.given_others, errors.alone or errors.given_others)
+        )
         own = np.where(whole[:, None], given, alone).reshape(len(matrix), matrix.shape[1], -1)
         variance += np.einsum("ij,ijk,ik->i", matrix, own, matrix) * (places >= 0)
     return variance
 
 
-def prediction_ends(family: Family, rows: GroupRows, unsure: Floats, precisions: Floats, spread: Spread) -> Floats:
+def prediction_ends(
+    family: Family, rows: GroupRows, unsure: Floats, precisions: Floats, spread: Spread
+) -> Floats:
     """On the scale that was fitted."""
     mean, variance = outcome_moments(family, rows.eta, rows.variance + unsure, spread.dispersion / precisions)
     fixed = rows.fixed
@@ -155,5 +163,7 @@ def prediction_ends(family: Family, rows: GroupRows, unsure: Floats, precisions:
     variance = variance * np.exp(spread.level + log_variance(spread.ramps, sources))
     ends, known = np.full((2, len(mean)), np.nan), np.isfinite(variance) & (variance > 0)
     if known.any():
-        ends[:, known] = predictive(family, mean[known], variance[known], precisions[known]).interval(spread.cuts)
+        ends[:, known] = predictive(family, mean[known], variance[known], precisions[known]).interval(
+            spread.cuts
+        )
     return ends

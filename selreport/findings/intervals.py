@@ -35,7 +35,9 @@ def describe_intervals(
     if model.formula.random and errors:
         from selreport.findings.group_intervals import describe_group_intervals  # which builds on this module
 
-        return describe_group_intervals(model, _covariance(model, errors, sample, held_out.units, False), response)
+        return describe_group_intervals(
+            model, _covariance(model, errors, sample, held_out.units, False), response
+        )
     spread = _spread(model, chosen, errors, response, held_out, sample.filled(model.predictors))
     uneven = isinstance(spread, Spread) and any(ramp.chi_square > CLEARLY for ramp in spread.ramps)
     return Intervals(

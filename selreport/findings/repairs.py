@@ -109,7 +109,7 @@ def _recast(
         scored = replace(response, mixed_scales=True) if recast[0] == "response" else response
         try:
             formula = parse_formula(text, candidates.table, (), candidates.options.functions)
-            outcome = scored.outcome(other, formula, validator.sample)
+            outcome = replace(scored.outcome(other, formula, validator.sample), groups=model.outcome.groups)
             yield recast, scored, plain_learner(validator.designs.build(formula), outcome)
         except SelreportError:
             continue

@@ -86,7 +86,8 @@ def score_sealed(
     own = min(summed.errors()[0], max(usual, expected.estimate / 2))
     spread = float(np.hypot(own, (expected.high - expected.low) / 4))
     # What happened at a few sites or in a few periods is a fact about the model, not their scatter.
-    if units.kind == "time block" or units.count < FEWEST_UNITS:
+    # But a mixed model itself says that new groups scatter.
+    if units.kind == "time block" or units.count < (2 if model.design.random else FEWEST_UNITS):
         units = Units.rows(len(weights))
     precisions = response.precisions[test]
     offset = designs.build(model.formula.without_predictors()).offset_or_zeros[test] * (

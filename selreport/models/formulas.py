@@ -26,12 +26,15 @@ from selreport.errors import FitError
 from selreport.formula import Design, Designs, Formula
 from selreport.models.glm.learner import Regression
 from selreport.models.joint.learner import JointRegression
+from selreport.models.mixed.learner import MixedRegression
 from selreport.study import Model
 
 _KEPT_ROWS = 10**6  # of all the fits that are kept for the next resample
 
 
 def plain_learner(design: Design, outcome: Outcome) -> Learner:
+    if design.random:
+        return MixedRegression(design, outcome)
     return (JointRegression if outcome.family.joint else Regression)(design, outcome)
 
 

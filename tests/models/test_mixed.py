@@ -97,8 +97,15 @@ def test_the_sealed_test_scores_the_recorded_model(formula, options):
     plain = formula.split()[0].removeprefix("log").removeprefix("sqrt").strip("()") + " ~ 1"
     sealed = (TABLE.a > 24) | (TABLE.index % 9 == 0) & ("predict_for" in options)
     found = sr.compare(
-        TABLE[~sealed], {"mixed": formula, "plain": plain}, test_data=TABLE[sealed], choose="mixed",
-        reason="planned", folds=3, repeats=1, jobs=1, **options
+        TABLE[~sealed],
+        {"mixed": formula, "plain": plain},
+        test_data=TABLE[sealed],
+        choose="mixed",
+        reason="planned",
+        folds=3,
+        repeats=1,
+        jobs=1,
+        **options,
     )
     parts = found.parts
     with numerics():

@@ -24,7 +24,7 @@ def estimate_interval(
     index: int,
     sample: Sample,
     response: Response,
-    units: Units,
+    clusters: Units,
     options: Options,
 ) -> Finding:
     name, effects = exposure.variable, [one.candidates[results.name(index)] for one in exposure.estimates]
@@ -33,13 +33,13 @@ def estimate_interval(
     if model.penalised or model.residuals is None:
         return finding("fail", found="no interval")
     # In a smaller sample the variance that the interval rests on is itself little more than a guess.
-    fewest, counted = np.inf, str(units.kind)
+    fewest, counted = np.inf, str(clusters.kind)
     if not determined[0].numeric:
         column = as_merged(model.design, name, sample.columns[name])
         arms = column if factors_of(model.design, name) else pd.isna(column)
         codes, levels = pd.factorize(arms, use_na_sentinel=False)
         sides = [(codes == code) & ~sample.filled([name]) for code in range(len(levels))]
-        fewest = min(len(np.unique(units.of[side])) for side in sides)
+        fewest = min(len(np.unique(clusters.of[side])) for side in sides)
         if (events := min(map(response.events, sides))) < fewest:
             fewest, counted = events, "event"
     terms = model.design.terms
@@ -54,7 +54,7 @@ def estimate_interval(
         "incomplete": bool(lacking) and not options.choose,
         "partly undetermined": len(determined) < len(effects),
         "few": fewest < FEWEST,
-        "few groups": units.kind == "group" and units.count < FEWEST_GROUPS,
+        "few groups": clusters.kind == "group" and clusters.count < FEWEST_GROUPS,
         "no overlap": gvif ** (1 / df) >= INFLATION,
     }
     found = next((doubt for doubt, holds in doubts.items() if holds), None)
@@ -65,4 +65,5 @@ def estimate_interval(
         lacking=lacking,
         fewest=fewest,
         counted=counted,
+        group_count=clusters.count,
     )

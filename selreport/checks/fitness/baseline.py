@@ -123,10 +123,15 @@ def _likelihood_ratio(model: FittedModel, null: FittedModel, results: CVResults,
     """The p-value against no predictors, allowing for dependence and for every model that was tried."""
     # With little data the rule may settle on a part of the signal, so its pick can cite the larger models.
     cited, response = results.fitted if index == results.pick() else [index], results.response
+    cited = [one for one in cited if results.learner(one).design.formula.random == model.formula.random]
     steps = [results.step(other) for other in cited if results.same_outcome(index, other)]
     steps = [step for step in steps if step.penalty is None and step.loglik is not None]
     df = np.array([step.k for step in steps]) - null.step.k
     inflation = results.splits.units.design_effect(response.residuals(model.step.fitted), response.weights)
+    if model.design.random:
+        units, fewest = results.splits.units, min(groups.size for _, groups in model.design.random)
+        # Its likelihood has allowed for its own groups, but flatters a term that only a few of them tell of.
+        inflation = inflation if units.kind == "group" and units.count < fewest else fewest / max(fewest - 3, 1)
     if model.residuals:
         inflation *= model.residuals.design_effect * model.residuals.overdispersion
     gains = 2 * (np.array([step.loglik for step in steps]) - null.step.loglik) / inflation

@@ -17,7 +17,7 @@ SHRINKAGE, HEAVY = 0.1, 0.4  # a caution below the customary size, and at any si
 
 @check("sample-size", "contenders", follows=("baseline",))
 def sample_size(
-    model: FittedModel, response: Response, agreement: Agreement, units: Units, options: Options
+    model: FittedModel, response: Response, agreement: Agreement, clusters: Units, options: Options
 ) -> Finding:
     if not model.predictors:
         return not_assessed("no predictors")
@@ -33,8 +33,8 @@ def sample_size(
         SHRINKAGE if each < CUSTOMARY else HEAVY
     ):
         status = "fail" if each < TOO_FEW else "caution"
-    elif (of_groups := _group_coefficients(model, units)) >= 2 and units.count / of_groups < FEW_ROWS:
-        return finding("caution", effect=units.count / of_groups, counted="groups", size=of_groups)
+    elif (of_groups := _group_coefficients(model, clusters)) >= 2 and clusters.count / of_groups < FEW_ROWS:
+        return finding("caution", effect=clusters.count / of_groups, counted="groups", size=of_groups, group_count=clusters.count)
     return finding(
         status,
         effect=each,

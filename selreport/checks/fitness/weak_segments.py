@@ -103,7 +103,10 @@ def weak_segments(
         p=p * len(tested) * classes,
         effect=worst.ratio,
         tested=len(tested),
-        even=model.family.normal_errors and model.family.link.additive and model.outcome.scale is None,
+        even=model.family.normal_errors
+        and model.family.link.additive
+        and model.outcome.scale is None
+        and not any(one.effects.terms for one in model.formula.random),
         segments=[
             one for place, one in enumerate(segments) if place < _MOST_SHOWN or one.column in options.segments
         ],

@@ -13,8 +13,10 @@ from selreport.checks import RAISED, SIGNIFICANT, SUSPICIOUS, Finding, check, fi
 from selreport.checks.fitness.flexible import used_terms
 from selreport.checks.remedies import skewed_scale
 from selreport.checks.residuals.added_terms import AddedTerms, Gain
+from selreport.checks.residuals.marginal_terms import MarginalTerms
 from selreport.core import FittedModel, Residuals
 from selreport.core.links import LINKS
+from selreport.core.marginal import MarginalResiduals
 from selreport.core.products import Standardised, promising_products
 from selreport.core.residuals import KEPT
 from selreport.errors import SelreportError
@@ -50,7 +52,7 @@ class Addition:
     def confirmed(self) -> Gain | None:
         """By a refit, unless the score test is exact or the term too wide."""
         assert self.tester
-        if self.tester.residuals.family.least_squares:
+        if self.tester.residuals.family.least_squares and not self.tester.model.formula.random:
             return None
         if self.column:
             return self.tester.refit(self.column()[None])
@@ -85,10 +87,12 @@ def nonlinearity(
 ) -> Finding:
     binary = not several_trials or bool(validator.response.levels)
     additions, untested = _of_each_predictor(model, units, binary, main_effects, validator)
-    left = residuals.deviances.sum()
+    left = residuals.unexplained
     explained = max(
         0,
-        null.step.deviance - model.step.deviance
+        residuals.explained
+        if isinstance(residuals, MarginalResiduals)
+        else null.step.deviance - model.step.deviance
         if model.family.joint
         else residuals.outcome.deviance(null.eta).sum() - left,
     )
@@ -170,7 +174,8 @@ def _of_each_predictor(
     found: dict[tuple[str, ...], Addition] = {}
     others, first = 0, main_effects(model.step.variables)
     for residuals in model.all_residuals:
-        tester, own = AddedTerms(model, residuals, units, binary), residuals.design
+        kind = MarginalTerms if isinstance(residuals, MarginalResiduals) else AddedTerms
+        tester, own = kind(model, residuals, units, binary), residuals.design
         features = (
             first if own is model.design else main_effects_of(own, [], validator, own.formula.variables)
         )
@@ -203,7 +208,7 @@ def _shares_without(rows: Ints, strongest: Addition, validator: Validator) -> di
     gains = {one.name: one.gain for one in additions}
     if not refit.has_distribution:  # its score is too low to set beside the share that a refit gave
         gains |= {one.name: one.confirmed() or one.gain for one in additions if one.name == strongest.name}
-    return {name: gain.deviance / refit.residuals.deviances.sum() for name, gain in gains.items() if gain}
+    return {name: gain.deviance / refit.residuals.unexplained for name, gain in gains.items() if gain}
 
 
 def _better_link(model: FittedModel, drop: float) -> str | None:
@@ -272,10 +277,9 @@ def _whole(
     """A slope on `values`, or else a mean, for each cell."""
     addition, model = Addition(kind, features, None, tester.within(cells, values, shared)), tester.model
     # One predictor's score understates what a joint model would gain, so only a refit gives the size.
-    if (
-        model.has_distribution
-        or (count := int(cells.max()) + 1) * model.coefficients_per_column > _WIDEST_REFIT
-    ):
+    if (model.has_distribution and not model.formula.random) or (
+        count := int(cells.max()) + 1
+    ) * model.coefficients_per_column > _WIDEST_REFIT:
         return addition
     return replace(addition, cells=lambda: np.eye(count)[:, cells] * (1 if values is None else values))
 

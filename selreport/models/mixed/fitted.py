@@ -2,25 +2,28 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints
+from selreport.arrays import Floats, Ints, Mask
 from selreport.core import FittedModel, Outcome, Residuals, Sample, Step, Uncertainty
 from selreport.core.basis import find_aliases
 from selreport.core.coefficients import coefficient_rows
+from selreport.core.model import Extension, Misfits
+from selreport.errors import FitError
 from selreport.formula import Designs
 from selreport.formula.groups import nested
-from selreport.models.joint.newton import Maximum
+from selreport.models.joint import variations
+from selreport.models.joint.newton import Maximum, maximise
 from selreport.models.joint.problem import Problem
 from selreport.models.mixed import independent
-from selreport.models.mixed.moments import outcome_moments
-from selreport.models.mixed.residuals import ConditionalResiduals
-from selreport.models.mixed.robust import robust_by_cluster, robust_by_row
 from selreport.models.mixed.cells import applied, product
 from selreport.models.mixed.likelihood import MixedLikelihood, Modes
+from selreport.models.mixed.moments import outcome_moments
 from selreport.models.mixed.reml import fixed_covariance, satterthwaite
+from selreport.models.mixed.residuals import ConditionalResiduals
+from selreport.models.mixed.robust import robust_by_cluster, robust_by_row
 from selreport.record.mixed import RandomEffects, group_key
 from selreport.record.model import Alias, BackTransform, ChosenModel, NoIndependentFit
 
@@ -44,7 +47,17 @@ class MixedFit(FittedModel):
         modes, design = likelihood.modes(problem.etas(maximum.coordinates[None])), likelihood.design
         coefficients = problem.coefficients(maximum.coordinates)[: len(design.columns)] * likelihood.unit
         eta = modes.eta[0] * likelihood.unit
-        return cls(design, outcome, step, eta, coefficients, problem=problem, maximum=maximum, modes=modes, likeliest=likeliest)
+        return cls(
+            design,
+            outcome,
+            step,
+            eta,
+            coefficients,
+            problem=problem,
+            maximum=maximum,
+            modes=modes,
+            likeliest=likeliest,
+        )
 
     @property
     def likelihood(self) -> MixedLikelihood:
@@ -104,6 +117,35 @@ class MixedFit(FittedModel):
         if self.likelihood.linear:
             return self.step.deviance * (1 - own.standardised**2 / own.rows).clip(1e-9)
         return self.step.deviance - own.deletion
+
+    def row_gains(self, other: Self) -> Floats:
+        """What the rows' own deviances do not show of the gain in likelihood is shared among them."""
+        own, gain = super().row_gains(other), 2 * (other.likeliest[1].loglik - self.likeliest[1].loglik)
+        return own + (gain * self.dispersion - own.sum()) / len(own)
+
+    def with_columns(self, columns: Floats, beside: Residuals) -> Extension | None:
+        """Its `drop` is twice the gain in the log-likelihood."""
+        return variations.with_columns(*self.likeliest, columns, beside)
+
+    def misfits(self, kept: Mask) -> Misfits | None:
+        whole, full = self.likeliest
+        problem, outcome = Problem.of(whole.likelihood, whole.columns, kept[None]), self.outcome
+        likelihood, matrix = cast(MixedLikelihood, problem.likelihood), whole.matrices[0]
+        try:
+            fit = maximise(problem, likelihood.away_from_rest(full.coordinates), full.held)
+        except FitError:
+            return None
+        modes = likelihood.modes(problem.etas(fit.coordinates[None]))
+        rest, eta = likelihood.without_effects(modes, matrix.T)[0], modes.eta[0] * likelihood.unit
+        inverse = np.linalg.pinv(rest * modes.weights @ matrix, hermitian=True)
+        variance = likelihood.unsure(modes)[0] + np.einsum("ji,ji->i", inverse @ rest, rest)
+        leverage = variance * likelihood.outcome.weights * self.family.information(eta)
+        nearer = eta + 2 * np.sqrt(variance) * np.sign(outcome.y - self.family.link.mean(eta))
+        # A kept row's residual is shrunk, since its group's effects have fitted part of it.
+        sizes = (
+            np.sqrt(outcome.deviance(one).clip(0) / (1 - leverage * kept).clip(1e-8)) for one in (eta, nearer)
+        )
+        return Misfits(next(sizes), next(sizes), leverage)
 
     def pulls(self, loadings: Floats) -> Floats:
         """If it predicts new groups, they add up to each group's."""

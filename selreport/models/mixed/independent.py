@@ -51,7 +51,9 @@ def result(fit: "MixedFit", errors: Uncertainty | None) -> Any:
         try:
             fitted = built[0].fit(start_params=built[1], method="bfgs")
         except (ValueError, np.linalg.LinAlgError) as error:
-            raise SelreportError("MixedLM cannot fit this model. Use .coefficients and .predict().") from error
+            raise SelreportError(
+                "MixedLM cannot fit this model. Use .coefficients and .predict()."
+            ) from error
     if errors:
         transform, own = errors.transform[np.argsort(errors.columns)], slice(len(errors.columns))
         inner = fitted._results  # behind the wrapper that names the columns
@@ -94,19 +96,26 @@ def _counterpart(fit: "MixedFit", *, rescaled: bool) -> tuple[Any, Any] | None:
     for term in terms:
         own = root[term.places, term.places]
         covariance = own @ own.T + _INSIDE * np.eye(len(own))
-        columns.append((likelihood.cells.columns[term.places].T if rescaled else term.design.matrix()) * scale)
+        columns.append(
+            (likelihood.cells.columns[term.places].T if rescaled else term.design.matrix()) * scale
+        )
         covariances.append(covariance if rescaled else term.transform @ covariance @ term.transform.T)
     names, labels, matrices = [], [], []
     for term, column in list(zip(terms, columns, strict=True))[holds_all:]:
         codes = [np.unique(term.groups.codes[own], return_inverse=True)[1] for own in members]
         names.append(f"{term.groups.name} {term.design.columns[0]}")
         labels.append([list(map(str, range(own.max() + 1))) for own in codes])
-        matrices.append([np.eye(own.max() + 1)[own] * column[at] for own, at in zip(codes, members, strict=True)])
+        matrices.append(
+            [np.eye(own.max() + 1)[own] * column[at] for own, at in zip(codes, members, strict=True)]
+        )
     kept = np.sort(fit.basis_columns)
     y: Any = pd.Series(fit.outcome.y, name=fit.formula.response.typed)
     fixed: Any = pd.DataFrame(fit.design.matrix()[:, kept], columns=[fit.design.columns[at] for at in kept])
     if rescaled:
-        y, fixed = (fit.outcome.y - fit.offset) / likelihood.unit * scale[:, 0], fit.problem.matrices[0] * scale
+        y, fixed = (
+            (fit.outcome.y - fit.offset) / likelihood.unit * scale[:, 0],
+            fit.problem.matrices[0] * scale,
+        )
         fixed = fixed * np.sqrt(rows)
     effects = pd.DataFrame(columns[0], columns=list(terms[0].design.columns)) if holds_all else None
     model = MixedLM(y, fixed, outer, effects, VCSpec(names, labels, matrices) if names else None)

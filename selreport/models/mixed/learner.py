@@ -80,5 +80,8 @@ class MixedRegression(JointRegression):
 
 def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Outcome) -> MixedRegression:
     if spec.kind != "model":
-        raise StudyError(f"A {spec.kind} is not available with random effects. List the formulas instead.")
+        raise StudyError(
+            f"A penalty ({spec.kind}) is not available with random effects. To choose among the fixed terms, "
+            "use a Search."
+        )
     return MixedRegression(design, outcome)

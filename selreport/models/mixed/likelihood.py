@@ -195,7 +195,8 @@ class MixedLikelihood(JointLikelihood):
 
     def fixed_hessian(self, fixed: Floats, etas: Etas) -> Floats:
         """By differences, which also follow the weights as they move."""
-        sizes, rows = _NUDGE / np.abs(fixed).max(axis=0), [np.empty((0, fixed.shape[1]))]
+        sizes = _NUDGE / np.abs(fixed).max(axis=0)
+        rows: list[Floats] = [np.empty((0, fixed.shape[1]))]
         for start in range(0, len(sizes), run := max(1, 50_000 // len(fixed))):
             nudges = (fixed[:, start : start + run] * sizes[start : start + run]).T
             slopes = self.scores([etas[0] + np.vstack([-nudges, nudges]), *etas[1:]])[0] @ fixed
@@ -246,7 +247,7 @@ class MixedLikelihood(JointLikelihood):
         if modes and unknown is not None:
             variance = self.variances(root, unknown) * self.dispersion(modes)[:, None] * self.unit**2
             own = widened(tested(self.corrections(etas, modes)[:, None]), tested(variance), scale)
-            correction = np.where(tested(unknown.all(axis=0)[:, self.cells.of]), correction, own)
+            correction = np.where(tested(unknown.min(axis=0)[:, self.cells.of]), correction, own)
         return back_transform(tested(eta) * self.unit, scale, correction)
 
     def away_from_rest(self, coordinates: Floats) -> Floats:

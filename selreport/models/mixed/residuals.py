@@ -1,13 +1,12 @@
 """A mixed model's residuals: around its estimated effects, and around a random draw of them."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from selreport.arrays import Floats, stream
-from selreport.core import Residuals
+from selreport.arrays import Floats, stream, sums_by
 from selreport.core.basis import triangular_factor
+from selreport.core.marginal import Added, MarginalResiduals
 from selreport.models.joint.likelihood import LARGEST_ETA, Etas
 from selreport.models.mixed.cells import applied
 from selreport.models.mixed.likelihood import MixedLikelihood, Modes
@@ -15,15 +14,7 @@ from selreport.models.mixed.likelihood import MixedLikelihood, Modes
 _SWEEPS = 15  # of Metropolis steps, which only have to mend the skew of a normal draw
 
 
-class Added(NamedTuple):
-    """Columns x rows, weighted, with the model's own columns taken out by generalised least squares."""
-
-    beyond_fixed: Floats
-    beyond_effects: Floats  # with what the groups' effects would fit taken out too
-    parts: Floats  # of each column's score; they add up within groups to independent totals
-
-
-class ConditionalResiduals(Residuals):
+class ConditionalResiduals(MarginalResiduals):
     """Around the fitted values with the groups' effects, whose estimation is in the leverage."""
 
     owner = 0  # the component to which a term could be added
@@ -77,8 +68,8 @@ class ConditionalResiduals(Residuals):
         mean = link.averaged(self.etas[0][0] * likelihood.unit, likelihood.variances(self.modes.root)[0])
         return float(self.outcome.deviance(link.apply(mean)).sum())
 
+    @property
     def explained(self) -> float:
-        """By the fixed terms, in the same measure."""
         return float(self.weights @ (self.linear - np.average(self.linear, weights=self.weights)) ** 2)
 
     def added(self, columns: Floats) -> Added:
@@ -112,10 +103,15 @@ class ConditionalResiduals(Residuals):
             return eta[0] * likelihood.unit
         eta, deviances = eta[0], self.outcome.deviance(eta[0].clip(max=LARGEST_ETA))
         columns, codes = root[..., 0, 0].T @ cells.columns, cells.codes[:, cells.of]
-        effects = [np.bincount(own, one[0] * its[0]) for own, one, its in zip(cells.codes, standard, cells.shares, strict=True)]
+        effects: list[Floats] = [
+            sums_by(own, one[0] * its[0])
+            for own, one, its in zip(cells.codes, standard, cells.shares, strict=True)
+        ]
         for _ in range(_SWEEPS):
             for own, column, values in zip(codes, columns, effects, strict=True):
-                steps = 2 * rng.normal(size=len(values)) / np.sqrt(1 + np.bincount(own, self.weights * column**2))
+                steps = (
+                    2 * rng.normal(size=len(values)) / np.sqrt(1 + np.bincount(own, self.weights * column**2))
+                )
                 moved = eta + column * steps[own]
                 theirs = self.outcome.deviance(moved.clip(max=LARGEST_ETA))
                 loss = np.bincount(own, theirs - deviances) + steps * (2 * values + steps)

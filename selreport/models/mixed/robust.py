@@ -21,7 +21,9 @@ def robust_by_cluster(residuals: ConditionalResiduals, classical: Uncertainty, c
     whitening, dispersion = _whitening(residuals)
     matrix, beyond = residuals.fixed @ whitening, whitening.T @ (residuals.rest * residuals.modes.weights)
     scores = residuals.likelihood.scores(residuals.etas)[0][0] * dispersion
-    sums = np.array([np.bincount(clusters, scores * column) for column in matrix.T]).reshape(-1, clusters.max() + 1)
+    sums = np.array([np.bincount(clusters, scores * column) for column in matrix.T]).reshape(
+        -1, clusters.max() + 1
+    )
     leverage, lost = np.bincount(clusters, np.einsum("ij,ji->i", matrix, beyond)), np.zeros(whitening.shape)
     for cluster in np.flatnonzero(leverage > _SLIGHT).tolist():
         rows = clusters == cluster
@@ -29,11 +31,13 @@ def robust_by_cluster(residuals: ConditionalResiduals, classical: Uncertainty, c
         sums[:, cluster] = axes @ (sums[:, cluster] @ axes / np.sqrt(1 - shares * (shares < _MOSTLY)))
         lost += axes * (shares**2 * (shares >= _MOSTLY)) @ axes.T
     covariance = whitening @ (sums @ sums.T + lost * dispersion) @ whitening.T
-    return Uncertainty("cluster-robust", len(leverage) - 1, classical.columns, classical.transform, covariance)
+    return Uncertainty(
+        "cluster-robust", len(leverage) - 1, classical.columns, classical.transform, covariance
+    )
 
 
 def robust_by_row(residuals: ConditionalResiduals, classical: Uncertainty) -> Uncertainty:
-    """Crossed groups leave no independent clusters: the effects are as modelled, and each row's noise as seen."""
+    """Crossed groups have no independent clusters: the effects are as modelled, and the noise as seen."""
     modes, dispersion = residuals.modes, _whitening(residuals)[1]
     excess = modes.scores[0] ** 2 / residuals.one_minus_leverage - modes.weights[0] * dispersion
     pulls = residuals.inverse @ residuals.rest

@@ -41,7 +41,7 @@ class Refinement(FormulaPath):
         rows, columns = min(design.n_rows, MOST_SEARCHED_ROWS), len(design.columns)
         copies = outcome.y[0].size  # of each column, at most: one for each class
         if rows * (columns + len(offered)) ** 2 * copies > MOST_WORK:
-            chooser = "a Search" if outcome.family.joint else "a Search or a Lasso"
+            chooser = "a Search" if outcome.family.joint or design.random else "a Search or a Lasso"
             raise StudyError(
                 f"{columns:,} coefficients on {design.n_rows:,} rows are too many to refine in every fold. "
                 f"Start from fewer terms, such as those that {chooser} keeps."

@@ -8,6 +8,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, sums_by
 from selreport.core import FittedModel, Outcome, Residuals
+from selreport.core.marginal import MarginalResiduals
 from selreport.core.products import Standardised, promising_products
 from selreport.core.residuals import KEPT, ROWS_PER_COLUMN, handful
 from selreport.errors import FitError, FormulaError
@@ -78,9 +79,7 @@ class ScoreTest:
     @classmethod
     def of(cls, residuals: Residuals, blocks: list[Floats], change: TermChange) -> "ScoreTest":
         """`blocks` are the columns of the new term's factors."""
-        columns = reduce(
-            lambda a, b: (a[:, None] * b).reshape(-1, residuals.rows), blocks, residuals.root[None]
-        )
+        columns = _products(blocks, residuals.root)
         new, errors, line = residuals.beyond_model(columns), residuals.working, columns[:0]
         if change.kind == "log":  # the straight line leaves, and with it what it alone explained
             own = next(one for one in residuals.design.terms if one.name == change.replaces[0].name)
@@ -196,6 +195,9 @@ class ChangeSearch:
             return 0
         if np.prod([len(block) for block in blocks]) > MOST_COLUMNS:
             return 0
+        if isinstance(fit.residuals, MarginalResiduals):  # whether it rests on a few rows is left to its fit
+            parts = fit.residuals.whitened(_products(blocks, np.ones(fit.residuals.rows)))[1]
+            return self._net(fit, float(np.sum(parts.sum(axis=1) ** 2)), len(parts))
         tests = [ScoreTest.of(one, blocks, change) for one in fit.parts]
         gain, width = fit.together([one.gain for one in tests]), len(tests[0].new) - len(tests[0].line)
         if self._net(fit, gain, width) <= 0:
@@ -224,6 +226,11 @@ class ChangeSearch:
         noise = residuals.dispersion * residuals.overdispersion * residuals.design_effect
         price = self.price * max(1, columns * fit.model.coefficients_per_column)
         return float((gain / noise - price) / (1 + COLUMN_SHARE * columns))
+
+
+def _products(blocks: list[Floats], root: Floats) -> Floats:
+    """The columns of a term with these factors, each row times `root`."""
+    return reduce(lambda a, b: (a[:, None] * b).reshape(-1, len(root)), blocks, root[None])
 
 
 def _bend(values: Floats, residuals: Residuals) -> np.float32:

@@ -163,4 +163,6 @@ class SubsetSearch(GLMPath):
 
 
 def make_learner(spec: Search, designs: Designs, design: Design, outcome: Outcome) -> Learner:
-    return (RefittingSearch if outcome.family.joint else SubsetSearch)(spec, designs, design, outcome)
+    return (RefittingSearch if outcome.family.joint or design.random else SubsetSearch)(
+        spec, designs, design, outcome
+    )

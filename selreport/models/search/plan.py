@@ -91,7 +91,7 @@ def plan_refits(
         ways = "Set a small max_terms" if spec.method == "forward" else "Use method='forward', set max_terms,"
         raise StudyError(
             f"The {spec.method} search over {terms:,} terms and {rows:,} rows is too large to rerun in every "
-            f"fold: the {family.name} family refits each subset, and at most {MOST_REFITS} of them. {ways} "
+            f"fold: a model of this kind refits each subset, and at most {MOST_REFITS} of them. {ways} "
             "or offer fewer terms."
         )
     return SearchPlan("enumeration" if spec.method == "exhaustive" else spec.method, most), count

@@ -22,7 +22,7 @@ EFFORT = 5  # of a subset that all resamples share, in plain refits
 
 
 class RefittingSearch(FormulaPath):
-    """The learner for a `Search` in a joint family. Strata and the terms after a bar are in every subset."""
+    """The learner for a `Search` of a joint or mixed model. Only the first right side's fixed terms vary."""
 
     def __init__(self, spec: Search, designs: Designs, design: Design, outcome: Outcome) -> None:
         super().__init__(designs, design, outcome)
