@@ -20,6 +20,7 @@ lint: setup
 bench: setup
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/paths.py
+	$(BIN)/python benchmarks/mixed.py
 	$(BIN)/python benchmarks/reading.py
 
 # Needs uv. Pins every dependency, for each supported Python and platform.

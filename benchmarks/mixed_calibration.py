@@ -1,6 +1,6 @@
 """How often the verdict on a mixed model errs, and how often its intervals cover, on simulated data.
 
-Usage: python benchmarks/mixed_calibration.py [correct] [planted] [exposure] [intervals] [--scale 1.0]
+Usage: python benchmarks/mixed_calibration.py [correct] [quiet] [planted] [exposure] [intervals] [--scale 1.0]
 Every data set is simulated from its own seed. Prints the tables of docs/calibration.md.
 """
 
@@ -15,7 +15,8 @@ from scipy import special
 
 import selreport as sr
 from selreport.checks import examination
-from selreport.core import critical
+from selreport.checks.inputs import CheckInputs
+from selreport.checks.registry import registry
 from selreport.core.links import LINKS
 from selreport.findings.exposure import describe_exposure, needs_robust_errors
 from selreport.validation.workers import numerics
@@ -30,6 +31,8 @@ DESIGNS = {
     "known groups, 60": ("(1 | g)", 0, 0, 60, KNOWN),
     "crossed, 40 by 15": ("(1 | g) + (1 | h)", 0, 0.5, 40, {"group": "g"}),
 }
+OF_FIT = "nonlinearity challenger test-set calibration weak-segments dispersion zeros normality".split()
+OF_FIT += ["unequal-variance", "autocorrelation", "influence", "leakage", "sample-size"]
 QUICK = {"folds": 5, "repeats": 1}
 
 
@@ -50,7 +53,7 @@ def table(rng, family, groups, slope=0, crossed=None, extra=None, sizes=(1, 4, 1
 def outcomes(rng, family, eta):
     if family == "gaussian":
         return eta + rng.normal(size=len(eta))
-    return rng.poisson(np.exp(eta.clip(max=10))) if family == "poisson" else rng.binomial(1, special.expit(eta))
+    return rng.poisson(np.exp(np.minimum(eta, 10))) if family == "poisson" else rng.binomial(1, special.expit(eta))
 
 
 def judged(data, family, random, **options):
@@ -58,6 +61,25 @@ def judged(data, family, random, **options):
     models = [f"y ~ {terms} + {random}" for terms in ("x1", "x1 + x2 + v", "x1 + x2 + v + x3")]
     seen = data.drop(columns=["signal", "effect", "arm"])
     return defend(seen, family, "independent", models, **QUICK | options)
+
+
+def checked(data, family, random, codes, **options):
+    """The statuses of these checks alone, at a tenth of the cost of a whole defense."""
+    models = [f"y ~ x1 + x2 + v{more} + {random}" for more in ("", " + x3")[: 1 + ("few-rows" in codes)]]
+    seen = data.drop(columns=["signal", "effect", "arm"])
+    summary = sr.compare(seen, models, family=family, jobs=1, **QUICK | options).parts
+    with numerics():
+        inputs = CheckInputs(summary, summary.index, {})
+        return {code: registry()[code].run(inputs).status for code in codes}
+
+
+def quiet(family, design, number):
+    """The checks of the fit, on a correct model."""
+    rng, (random, slope, crossed, groups, options) = generator("quiet", family, design, number), DESIGNS[design]
+    data = table(rng, family, groups, slope, crossed * rng.normal(size=15) if crossed else None)
+    if design == "100 groups":
+        data, options = data.assign(t=data.groupby("g").cumcount()), {"time": "t"} if number % 2 else {}
+    return {"family": family, **checked(data, family, random, OF_FIT, **options)}
 
 
 def correct(family, design, number):
@@ -115,10 +137,10 @@ FAULTS = {
 
 def planted(fault, family, number):
     rng, (extra, edit, codes, _) = generator(fault, family, number), FAULTS[fault]
-    data, options = table(rng, family, 100, extra=extra), {"goal": "explanation"}
+    data, options = table(rng, family, 100, extra=extra), {"goal": "explanation"} if "few-rows" in codes else {}
     if codes == ["autocorrelation"]:
         data, options = data.assign(t=data.groupby("g").cumcount()), {"time": "t"}
-    statuses = judged(edit(data, rng) if edit else data, family, "(1 | g)", **options).checks.status
+    statuses = checked(edit(data, rng) if edit else data, family, "(1 | g)", codes, **options)
     return [
         {"fault": f"{fault} ({code})", "family": family, "caught": statuses[code] in ("caution", "fail")}
         for code in codes
@@ -164,7 +186,7 @@ SPREADS = {"10 groups": ("(1 | g)", 0, 0, 10, {})} | {
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["correct", "planted", "exposure", "intervals"])
+    parser.add_argument("parts", nargs="*", default=["correct", "quiet", "planted", "exposure", "intervals"])
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of data sets")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
@@ -173,22 +195,27 @@ def main():
         return range(max(1, round(count * arguments.scale)))
 
     if "correct" in arguments.parts:
-        results = pd.DataFrame(itertools.starmap(correct, itertools.product(FAMILIES, DESIGNS, sets(12))))
+        results = pd.DataFrame(itertools.starmap(correct, itertools.product(FAMILIES, DESIGNS, sets(2))))
         measures = ["false alarm", "too few rows", "defensible", "covered"]
         tables = [results.groupby(key, sort=False)[measures].mean() for key in ("family", "design")]
         show(f"{len(results)} correct models", pd.concat([*tables, results[measures].mean().to_frame("all").T]))
         statuses = results.iloc[:, 6:]
         raised = {one: (statuses == one).groupby(results.family).mean().T for one in ("caution", "fail")}
         show("Their findings", pd.concat(raised, axis=1).pipe(lambda shares: shares[shares.any(axis=1)]))
+    if "quiet" in arguments.parts:
+        results = pd.DataFrame(itertools.starmap(quiet, itertools.product(FAMILIES, DESIGNS, sets(8))))
+        statuses = results.set_index("family").pipe(lambda own: own.where(own != "not assessed"))
+        counts = {"assessed": statuses.count(), **{one: (statuses == one).sum() for one in ("caution", "fail")}}
+        print(f"\nThe checks of the fit on {len(results)} correct models\n\n{pd.DataFrame(counts)}")
     if "planted" in arguments.parts:
-        cases = [(fault, family, n) for fault, (*_, where) in FAULTS.items() for family in where for n in sets(4)]
+        cases = [(fault, family, n) for fault, (*_, where) in FAULTS.items() for family in where for n in sets(5)]
         results = pd.DataFrame(itertools.chain(*itertools.starmap(planted, cases)))
         show("A planted fault is caught", results.pivot_table("caught", "fault", "family", sort=False))
     if "exposure" in arguments.parts:
-        results = pd.DataFrame(itertools.starmap(exposure, itertools.product(FAMILIES, (10, 30), sets(100))))
+        results = pd.DataFrame(itertools.starmap(exposure, itertools.product(FAMILIES, (10, 30), sets(60))))
         show("An exposure's interval covers", results.pivot_table("covered", "family", "groups", sort=False))
     if "intervals" in arguments.parts:
-        results = pd.DataFrame(itertools.starmap(intervals, itertools.product(FAMILIES, SPREADS, sets(25))))
+        results = pd.DataFrame(itertools.starmap(intervals, itertools.product(FAMILIES, SPREADS, sets(20))))
         show("Intervals for new rows cover", results.groupby("case", sort=False).mean())
 
 

@@ -108,7 +108,7 @@ class CheckInputs:
         if (model := self.model.with_independent_rows) is self.model:
             return self
         view = copy(self)
-        view.model = model
+        view.model, view.units = model, self.clusters
         return view
 
     @property

@@ -18,6 +18,7 @@ from selreport.errors import StudyError
 
 MOST_BLOCK_CELLS = 9_000_000  # of the dense blocks of one fit: 3,000 effects, if they are crossed
 _CHUNK_CELLS = 2_000_000
+_LONG = 500  # rows
 
 
 class EffectCells:
@@ -61,6 +62,8 @@ class EffectCells:
         self.slot, self.place = slot[effects], (block * self.slots + slot)[effects]
 
     def summed(self, values: Floats) -> Floats:
+        if self._order is not None and len(self.of) > _LONG:  # quicker than putting them in order
+            return np.reshape([np.bincount(self.of, one, self.count) for one in values], (-1, self.count))
         ordered = values if self._order is None else values.take(self._order, axis=-1)
         return np.add.reduceat(ordered, self._firsts, axis=-1)
 

@@ -163,7 +163,7 @@ class MixedLikelihood(JointLikelihood):
         ]
 
     def information(self, etas: Etas) -> list[Floats]:
-        return [self.modes(etas).weights, *[self.weights] * len(etas[1:])]
+        return [self.weights if self.linear else self.modes(etas).weights, *[self.weights] * len(etas[1:])]
 
     def without_effects(self, modes: Modes, columns: Floats) -> tuple[Floats, Floats]:
         """What one fit's effects would leave of these columns x rows, and those effects."""
