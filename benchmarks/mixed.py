@@ -53,7 +53,9 @@ def lme4(data, family, formulas, crossed):
     some, folds = (formulas, 2) if len(data) < 10_000 else (formulas[3:4], 1)
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         data.to_csv(file.name, index=False)
-        each = run("Rscript", HERE / "mixed_loop.R", file.name, family, "row" if crossed else "g", folds, *some)
+        each = run(
+            "Rscript", HERE / "mixed_loop.R", file.name, family, "row" if crossed else "g", folds, *some
+        )
     return float(each) * 50 * len(formulas)
 
 

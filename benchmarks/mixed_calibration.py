@@ -31,8 +31,8 @@ DESIGNS = {
     "known groups, 60": ("(1 | g)", 0, 0, 60, KNOWN),
     "crossed, 40 by 15": ("(1 | g) + (1 | h)", 0, 0.5, 40, {"group": "g"}),
 }
-OF_FIT = "nonlinearity challenger test-set calibration weak-segments dispersion zeros normality".split()
-OF_FIT += ["unequal-variance", "autocorrelation", "influence", "leakage", "sample-size"]
+OF_FIT = ["nonlinearity", "challenger", "test-set", "calibration", "weak-segments", "dispersion", "zeros"]
+OF_FIT += ["normality", "unequal-variance", "autocorrelation", "influence", "leakage", "sample-size"]
 QUICK = {"folds": 5, "repeats": 1}
 
 
@@ -53,7 +53,11 @@ def table(rng, family, groups, slope=0, crossed=None, extra=None, sizes=(1, 4, 1
 def outcomes(rng, family, eta):
     if family == "gaussian":
         return eta + rng.normal(size=len(eta))
-    return rng.poisson(np.exp(np.minimum(eta, 10))) if family == "poisson" else rng.binomial(1, special.expit(eta))
+    return (
+        rng.poisson(np.exp(np.minimum(eta, 10)))
+        if family == "poisson"
+        else rng.binomial(1, special.expit(eta))
+    )
 
 
 def judged(data, family, random, **options):
@@ -75,7 +79,10 @@ def checked(data, family, random, codes, **options):
 
 def quiet(family, design, number):
     """The checks of the fit, on a correct model."""
-    rng, (random, slope, crossed, groups, options) = generator("quiet", family, design, number), DESIGNS[design]
+    rng, (random, slope, crossed, groups, options) = (
+        generator("quiet", family, design, number),
+        DESIGNS[design],
+    )
     data = table(rng, family, groups, slope, crossed * rng.normal(size=15) if crossed else None)
     if design == "100 groups":
         data, options = data.assign(t=data.groupby("g").cumcount()), {"time": "t"} if number % 2 else {}
@@ -96,7 +103,13 @@ def correct(family, design, number):
         fresh = table(rng, family, 20_000, slope, crossed, sizes=[1]).assign(g=-1)
     expected, truth = defense.expected_error, losses(family, defense, fresh).mean()
     covered = np.nan if expected.rough else float(expected.low <= truth <= expected.high)
-    return {"family": family, "design": design, **outcome_of(defense), "covered": covered, **defense.checks.status}
+    return {
+        "family": family,
+        "design": design,
+        **outcome_of(defense),
+        "covered": covered,
+        **defense.checks.status,
+    }
 
 
 def in_time(data, rng):
@@ -130,14 +143,20 @@ FAULTS = {
     "noise of SD 0.5 in the log mean": (lambda d, r: r.normal(0, 0.5, len(d)), None, ["dispersion"], COUNTS),
     "a fifth set to zero": (None, lambda d, r: d.assign(y=d.y * (r.random(len(d)) > 0.2)), ["zeros"], COUNTS),
     "noise SD of exp(x / 2)": (
-        lambda d, r: 2 * r.normal(size=len(d)) * np.exp(d.x1 / 2), None, ["unequal-variance"], ["gaussian"]
+        lambda d, r: 2 * r.normal(size=len(d)) * np.exp(d.x1 / 2),
+        None,
+        ["unequal-variance"],
+        ["gaussian"],
     ),
 }
 
 
 def planted(fault, family, number):
     rng, (extra, edit, codes, _) = generator(fault, family, number), FAULTS[fault]
-    data, options = table(rng, family, 100, extra=extra), {"goal": "explanation"} if "few-rows" in codes else {}
+    data, options = (
+        table(rng, family, 100, extra=extra),
+        {"goal": "explanation"} if "few-rows" in codes else {},
+    )
     if codes == ["autocorrelation"]:
         data, options = data.assign(t=data.groupby("g").cumcount()), {"time": "t"}
     statuses = checked(edit(data, rng) if edit else data, family, "(1 | g)", codes, **options)
@@ -163,7 +182,9 @@ def intervals(family, design, number):
     rng, (random, slope, crossed, groups, _) = generator("intervals", family, design, number), SPREADS[design]
     crossed = crossed * rng.normal(size=15) if crossed else None
     data, link = table(rng, family, groups, slope, crossed), LINKS[FAMILIES[family]]
-    found = sr.compare(data, [f"y ~ x1 + x2 + v + {random}"], family=family, folds=2, repeats=1, jobs=1, **KNOWN)
+    found = sr.compare(
+        data, [f"y ~ x1 + x2 + v + {random}"], family=family, folds=2, repeats=1, jobs=1, **KNOWN
+    )
     new = table(rng, family, 1_000, slope, crossed, sizes=[1]).assign(g=-1)
     centre = new.signal + (0 if crossed is None else crossed[new.h])
     means = {
@@ -171,7 +192,10 @@ def intervals(family, design, number):
         "new": link.averaged(centre.to_numpy(), (0.49 + slope**2 * new.x1**2).to_numpy()),
     }
     row = {"case": f"{family}, {design}"}
-    for name, fresh in {"known": data.assign(y=outcomes(rng, family, data.signal + data.effect)), "new": new}.items():
+    for name, fresh in {
+        "known": data.assign(y=outcomes(rng, family, data.signal + data.effect)),
+        "new": new,
+    }.items():
         for kind, truth in {"confidence": means[name], "prediction": fresh.y}.items():
             if (kind, family) != ("prediction", "binomial"):
                 ends = found.predict(fresh, interval=kind)
@@ -198,17 +222,24 @@ def main():
         results = pd.DataFrame(itertools.starmap(correct, itertools.product(FAMILIES, DESIGNS, sets(2))))
         measures = ["false alarm", "too few rows", "defensible", "covered"]
         tables = [results.groupby(key, sort=False)[measures].mean() for key in ("family", "design")]
-        show(f"{len(results)} correct models", pd.concat([*tables, results[measures].mean().to_frame("all").T]))
+        show(
+            f"{len(results)} correct models", pd.concat([*tables, results[measures].mean().to_frame("all").T])
+        )
         statuses = results.iloc[:, 6:]
         raised = {one: (statuses == one).groupby(results.family).mean().T for one in ("caution", "fail")}
         show("Their findings", pd.concat(raised, axis=1).pipe(lambda shares: shares[shares.any(axis=1)]))
     if "quiet" in arguments.parts:
         results = pd.DataFrame(itertools.starmap(quiet, itertools.product(FAMILIES, DESIGNS, sets(8))))
         statuses = results.set_index("family").pipe(lambda own: own.where(own != "not assessed"))
-        counts = {"assessed": statuses.count(), **{one: (statuses == one).sum() for one in ("caution", "fail")}}
+        counts = {
+            "assessed": statuses.count(),
+            **{one: (statuses == one).sum() for one in ("caution", "fail")},
+        }
         print(f"\nThe checks of the fit on {len(results)} correct models\n\n{pd.DataFrame(counts)}")
     if "planted" in arguments.parts:
-        cases = [(fault, family, n) for fault, (*_, where) in FAULTS.items() for family in where for n in sets(5)]
+        cases = [
+            (fault, family, n) for fault, (*_, where) in FAULTS.items() for family in where for n in sets(5)
+        ]
         results = pd.DataFrame(itertools.chain(*itertools.starmap(planted, cases)))
         show("A planted fault is caught", results.pivot_table("caught", "fault", "family", sort=False))
     if "exposure" in arguments.parts:

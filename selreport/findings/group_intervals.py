@@ -140,7 +140,7 @@ def link_variances(rows: GroupRows, covariance: Covariance, known: KnownGroups) 
         rows.places.min(axis=0) >= 0,
     )
     variance: Floats = np.sum(loadings**2, axis=1)
-    if known.kept is not None:
+    if known.kept:
         variance[whole] = np.sum((loadings[whole] @ np.array(known.kept)) ** 2, axis=1) + known.leftover
     for errors in known.errors:
         matrix = np.hstack([rows.matrices[term] for term in errors.terms])
@@ -166,4 +166,4 @@ def prediction_ends(
         ends[:, known] = predictive(family, mean[known], variance[known], precisions[known]).interval(
             spread.cuts
         )
-    return ends
+    return ends + 0.0  # never a negative zero

@@ -78,7 +78,7 @@ def _covariance(
     if model.separated:
         caveats.append("separation")
     elif errors.kind == "classical" and (robust := model.uncertainty(sample, robust=True)):
-        by_chance = 0.1 + 2 * np.sqrt(width / len(sample))
+        by_chance = 0.1 + 2 * np.sqrt(width / (robust.df if robust.kind == "cluster-robust" else len(sample)))
         if np.mean(robust.of(matrix) > (1 + by_chance) * std_errors) > 0.1:
             caveats.append("variance")
     return Covariance(

@@ -96,7 +96,9 @@ def test_a_search_keeps_the_random_part_on_any_worker(rng, monkeypatch):
     pd.testing.assert_frame_equal(threads.evidence, alone.evidence, rtol=1e-5)
     learner, folds = alone.parts.results.learner(0), alone.parts.results.splits.resamples
     with numerics():
-        here, sent = (next(one.refit(folds)) for one in (learner, cloudpickle.loads(cloudpickle.dumps(learner))))
+        here, sent = (
+            next(one.refit(folds)) for one in (learner, cloudpickle.loads(cloudpickle.dumps(learner)))
+        )
     assert (here.predicted == sent.predicted).all()
     with pytest.raises(sr.SelreportError, match="not available with random effects"):
         sr.compare(data, {"l": sr.Lasso("y ~ x + t + (1 | g)")})

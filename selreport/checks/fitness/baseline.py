@@ -131,7 +131,9 @@ def _likelihood_ratio(model: FittedModel, null: FittedModel, results: CVResults,
     if model.design.random:
         units, fewest = results.splits.units, min(groups.size for _, groups in model.design.random)
         # Its likelihood has allowed for its own groups, but flatters a term that only a few of them tell of.
-        inflation = inflation if units.kind == "group" and units.count < fewest else fewest / max(fewest - 3, 1)
+        inflation = (
+            inflation if units.kind == "group" and units.count < fewest else fewest / max(fewest - 3, 1)
+        )
     if model.residuals:
         inflation *= model.residuals.design_effect * model.residuals.overdispersion
     gains = 2 * (np.array([step.loglik for step in steps]) - null.step.loglik) / inflation

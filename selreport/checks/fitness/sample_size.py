@@ -34,7 +34,13 @@ def sample_size(
     ):
         status = "fail" if each < TOO_FEW else "caution"
     elif (of_groups := _group_coefficients(model, clusters)) >= 2 and clusters.count / of_groups < FEW_ROWS:
-        return finding("caution", effect=clusters.count / of_groups, counted="groups", size=of_groups, group_count=clusters.count)
+        return finding(
+            "caution",
+            effect=clusters.count / of_groups,
+            counted="groups",
+            size=of_groups,
+            group_count=clusters.count,
+        )
     return finding(
         status,
         effect=each,

@@ -84,7 +84,8 @@ class MixedFit(FittedModel):
 
     @cached_property
     def etas(self) -> list[Floats]:
-        return self.problem.etas(self.maximum.coordinates[None])
+        fixed, *others = self.problem.etas(self.maximum.coordinates[None])
+        return [np.broadcast_to(fixed, (1, self.design.n_rows)), *others]
 
     @cached_property
     def conditional(self) -> ConditionalResiduals:
@@ -109,6 +110,10 @@ class MixedFit(FittedModel):
         return outcome.variance_at(mean) * np.fmax(1, total / (noise * self.family.variance(centre)))
 
     @property
+    def held_by_prior(self) -> bool:
+        return bool(self.maximum.held)
+
+    @property
     def aliases(self) -> list[Alias]:
         return find_aliases(self.design, np.sort(self.basis_columns))
 
@@ -125,7 +130,8 @@ class MixedFit(FittedModel):
 
     def with_columns(self, columns: Floats, beside: Residuals) -> Extension | None:
         """Its `drop` is twice the gain in the log-likelihood."""
-        return variations.with_columns(*self.likeliest, columns, beside)
+        # Without terms, the solver takes the fixed part to be one number.
+        return variations.with_columns(*self.likeliest, columns, beside) if self.design.terms else None
 
     def misfits(self, kept: Mask) -> Misfits | None:
         whole, full = self.likeliest

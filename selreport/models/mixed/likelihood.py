@@ -188,7 +188,7 @@ class MixedLikelihood(JointLikelihood):
         rows = (slopes[count:] - slopes[:count]) * sizes[:, None] / (2 * _NUDGE)
         own = (rows[:, width:] + rows[:, width:].T) / 2 + np.diag(_FLAT * sizes**2)
         if self.linear or self.unsure(modes).max() < _SURE:
-            known = self.beyond_effects(modes, fixed.T)[0] @ fixed / self.dispersion(modes)
+            known: Floats = self.beyond_effects(modes, fixed.T)[0] @ fixed / self.dispersion(modes)
         else:
             known = self.fixed_hessian(fixed, etas)
         return np.block([[known, rows[:, :width].T], [rows[:, :width], own]])

@@ -68,9 +68,10 @@ class Satterthwaite(Uncertainty):
 
     # How the covariance moves with one standard error in each independent direction of the variances.
     slopes: Floats
+    modelled: Floats  # the model's own covariance, which a robust one may have replaced
 
     def _df(self, loadings: Floats) -> Floats:
-        variances = np.einsum("ij,jk,ik->i", loadings, self.covariance, loadings)
+        variances = np.einsum("ij,jk,ik->i", loadings, self.modelled, loadings)
         moves = np.einsum("ij,tjk,ik->ti", loadings, self.slopes, loadings) / np.where(
             variances > 0, variances, 1
         )
@@ -105,7 +106,11 @@ def satterthwaite(problem: Problem, maximum: Maximum, errors: Uncertainty) -> Sa
         / (2 * np.linalg.norm(nudge))
         for value, nudge in zip(values, nudges, strict=True)
     ]
-    return Satterthwaite(**vars(replace(errors, df=float(likelihood.rows[0]))), slopes=np.array(slopes))
+    return Satterthwaite(
+        **vars(replace(errors, df=float(likelihood.rows[0]))),
+        slopes=np.array(slopes),
+        modelled=errors.covariance,
+    )
 
 
 def fixed_covariance(problem: Problem, modes: Modes) -> Floats:
