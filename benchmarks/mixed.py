@@ -50,7 +50,7 @@ def ladder(random):
 
 def lme4(data, family, formulas, crossed):
     """In the large table, one fit of the fourth candidate stands for all: the average one is wider."""
-    some, folds = (formulas, 2) if len(data) < 10_000 else (formulas[3:4], 1)
+    some, folds = (formulas, 2 if family == "gaussian" else 1) if len(data) < 10_000 else (formulas[3:4], 1)
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         data.to_csv(file.name, index=False)
         each = run(

@@ -219,7 +219,7 @@ def main():
         return range(max(1, round(count * arguments.scale)))
 
     if "correct" in arguments.parts:
-        results = pd.DataFrame(itertools.starmap(correct, itertools.product(FAMILIES, DESIGNS, sets(2))))
+        results = pd.DataFrame(itertools.starmap(correct, itertools.product(FAMILIES, DESIGNS, sets(5))))
         measures = ["false alarm", "too few rows", "defensible", "covered"]
         tables = [results.groupby(key, sort=False)[measures].mean() for key in ("family", "design")]
         show(
@@ -243,7 +243,7 @@ def main():
         results = pd.DataFrame(itertools.chain(*itertools.starmap(planted, cases)))
         show("A planted fault is caught", results.pivot_table("caught", "fault", "family", sort=False))
     if "exposure" in arguments.parts:
-        results = pd.DataFrame(itertools.starmap(exposure, itertools.product(FAMILIES, (10, 30), sets(60))))
+        results = pd.DataFrame(itertools.starmap(exposure, itertools.product(FAMILIES, (10, 30), sets(150))))
         show("An exposure's interval covers", results.pivot_table("covered", "family", "groups", sort=False))
     if "intervals" in arguments.parts:
         results = pd.DataFrame(itertools.starmap(intervals, itertools.product(FAMILIES, SPREADS, sets(20))))

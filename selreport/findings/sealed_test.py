@@ -84,6 +84,8 @@ def score_sealed(
     # One wild row makes a loss as uncertain as it is large, and must not pass for chance.
     usual = results.losses.errors()[index] * np.sqrt(len(results.losses.weights) / units.count)
     own = min(summed.errors()[0], max(usual, expected.estimate / 2))
+    if model.design.random and units.kind == "group" and units.count < FEWEST_UNITS:
+        own = max(summed.errors()[0], usual)  # among a few new groups, it expects one to stand out
     spread = float(np.hypot(own, (expected.high - expected.low) / 4))
     # What happened at a few sites or in a few periods is a fact about the model, not their scatter.
     # But a mixed model itself says that new groups scatter.

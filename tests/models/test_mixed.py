@@ -14,6 +14,7 @@ from selreport.validation.workers import numerics
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 TABLE = pd.read_csv(REFERENCE / "mixed.csv")
+TABLE["flat"] = TABLE.y - 0.4 * TABLE.groupby("trials").y.transform("mean")
 LME4 = json.loads((REFERENCE / "mixed.json").read_text())["models"]
 
 
@@ -48,13 +49,13 @@ def test_a_fit_equals_lme4s(theirs):
     "formula",
     [
         "y ~ x + v + (x | a) + (1 | h)",
-        "y ~ x + v + (1 | a) + (0 + z | trials)",  # singular in all the rows, but not in every part of them
+        "flat ~ x + (1 | trials)",  # singular in all the rows, but not in every part of them
         "event ~ x + v + (1 | a)",
         "count ~ x + offset(log(w)) + (1 | a/b)",
     ],
 )
 def test_refits_equal_fresh_fits_and_never_read_a_held_out_outcome(formula, rng):
-    family = {"y": "gaussian", "e": "binomial", "c": "poisson"}[formula[0]]
+    family = {"y": "gaussian", "f": "gaussian", "e": "binomial", "c": "poisson"}[formula[0]]
     train, name = rng.random((4, len(TABLE))) < 0.7, formula.split()[0]
 
     def refits(data, train):
