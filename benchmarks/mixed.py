@@ -74,6 +74,7 @@ def speed(sizes):
 
 def memory(sizes):
     """The peak for the widest candidate, as the rows grow and as the groups do."""
+    evidence(table(1_000, "gaussian", 1, 0), ladder("(1 | g)")[:1])  # so that imports do not count
     for name in ("one factor", "logistic", "crossed"):
         family, random, sd, crossed = CASES[name]
         for rows, size in ((max(sizes) // 4, 10), (max(sizes), 40), (max(sizes), 10), (max(sizes), 2)):

@@ -35,6 +35,7 @@ class TestScores:
     spread: float  # the standard error of its loss less the expected one
     table: dict[str, Any]  # its outcomes and predictions, as users get them
     agreements: list[Agreement]  # of each class
+    scattered: bool = False  # a few new groups, whose effects the model expects to differ
 
     def of_class(self, place: int) -> "TestScores":
         return replace(self, agreement=self.agreements[place])
@@ -43,6 +44,8 @@ class TestScores:
     def lead(self) -> float:
         """Over the baseline, in standard errors."""
         own, baseline = self.losses.means
+        if self.scattered and own > baseline:  # the baseline's loss may hardly vary, and is then no cap
+            return float((baseline - own) / self.losses.errors(0)[1])
         return (baseline - own) / self.losses.tie_errors(0)[1] if own != baseline else 0
 
     @property
@@ -84,8 +87,8 @@ def score_sealed(
     # One wild row makes a loss as uncertain as it is large, and must not pass for chance.
     usual = results.losses.errors()[index] * np.sqrt(len(results.losses.weights) / units.count)
     own = min(summed.errors()[0], max(usual, expected.estimate / 2))
-    if model.design.random and units.kind == "group" and units.count < FEWEST_UNITS:
-        own = max(summed.errors()[0], usual)  # among a few new groups, it expects one to stand out
+    if scattered := bool(model.design.random) and units.kind == "group" and units.count < FEWEST_UNITS:
+        own = max(summed.errors()[0], usual)
     spread = float(np.hypot(own, (expected.high - expected.low) / 4))
     # What happened at a few sites or in a few periods is a fact about the model, not their scatter.
     # But a mixed model itself says that new groups scatter.
@@ -127,7 +130,7 @@ def score_sealed(
     )
     table = response.table(np.flatnonzero(test), predicted[0])
     return TestScores(
-        result, sealed, UnitLosses.of(losses, weights, units), agreement, spread, table, agreements
+        result, sealed, UnitLosses.of(losses, weights, units), agreement, spread, table, agreements, scattered
     )
 
 

@@ -30,6 +30,10 @@ def test_a_fit_equals_lme4s(theirs):
     # lme4 stops at about 1e-6 in the likelihood, which leaves about a thousandth of a standard error.
     assert -1e-6 < model.step.loglik - theirs["loglik"] < 1e-3
     assert model.step.k == theirs["k"]
+    if record.link == "identity" and not theirs["weights"] and record.back_transform is None:
+        matrix = model.design.matrix()  # our criterion is for orthonormal columns
+        constant = np.linalg.slogdet(matrix.T @ matrix / (2 * np.pi))[1] / 2
+        assert model.maximum.loglik - constant == pytest.approx(theirs["restricted"], abs=1e-4)
     errors = model.uncertainty(found.parts.validator.sample)
     each = np.eye(len(errors.columns))
     assert np.abs((model.coefficients - theirs["estimates"]) / theirs["errors"]).max() < 2e-3

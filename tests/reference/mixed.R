@@ -36,20 +36,35 @@ MODELS <- list(
   list("count ~ x + f + (1 | a) + (x || h)", "poisson")
 )
 
+# Of each coefficient, from the parts that pbkrtest's SATmodcomp uses. They fail in very large or small units.
+satterthwaite <- function(fit) {
+  parts <- pbkrtest:::compute_auxiliary(fit)
+  sapply(seq_along(fixef(fit)), function(j) {
+    slopes <- sapply(parts$jacobian_list, function(one) one[j, j])
+    2 * parts$vcov_beta[j, j]^2 / drop(slopes %*% parts$vcov_varpar %*% slopes)
+  })
+}
+
 answer <- function(model, d) {
   form <- as.formula(model[[1]])
   d$weight <- if (length(model) > 2) d[[model[[3]]]] else 1
   if (linear <- model[[2]] == "gaussian") {
-    control <- lmerControl(optimizer = "bobyqa")
-    likeliest <- lmer(form, d, REML = FALSE, weights = weight, control = control)
-    fit <- lmer(form, d, weights = weight, control = control)
+    # Each optimiser sometimes stops on the boundary, short of the maximum. pbkrtest evaluates the call again.
+    best <- function(reml) {
+      fits <- lapply(c("bobyqa", "nloptwrap", "Nelder_Mead"), function(optimizer) do.call(lmer, c(
+        list(formula = form, data = d, REML = reml, control = lmerControl(optimizer)),
+        if (length(model) > 2) list(weights = d$weight))))
+      fits[[which.max(sapply(fits, logLik))]]
+    }
+    likeliest <- best(FALSE)
+    fit <- best(TRUE)
   } else {
     likeliest <- fit <- glmer(form, d, model[[2]], control = glmerControl("bobyqa", tolPwrss = 1e-11))
   }
-  slopes <- diag(length(fixef(fit)))
-  df <- if (linear && length(model) == 2) apply(slopes, 1, function(l) pbkrtest::SATmodcomp(fit, t(l))$test$ddf)
+  df <- if (linear && length(model) == 2) satterthwaite(fit)
   list(formula = model[[1]], family = model[[2]], weights = if (length(model) > 2) model[[3]],
        loglik = as.numeric(logLik(likeliest)), k = attr(logLik(likeliest), "df"), singular = isSingular(fit),
+       restricted = as.numeric(logLik(fit)),
        estimates = I(unname(fixef(fit))), errors = I(unname(sqrt(diag(as.matrix(vcov(fit)))))), df = df,
        variances = I(sort(unname(unlist(lapply(VarCorr(fit), diag))))), sigma = sigma(fit),
        seen = unname(head(predict(fit), 8)), unseen = unname(head(predict(fit, re.form = NA), 8)))
@@ -58,7 +73,7 @@ answer <- function(model, d) {
 write_answers <- function(d, path) {
   write.csv(d, paste0(path, ".csv"), row.names = FALSE, quote = FALSE)
   answers <- lapply(MODELS, function(one) tryCatch(suppressMessages(suppressWarnings(answer(one, d))),
-                                                   error = function(e) NULL))
+                                                   error = function(e) message(path, ": ", one[[1]], ": ", conditionMessage(e))))
   write_json(list(lme4 = as.character(packageVersion("lme4")), models = Filter(length, answers)),
              paste0(path, ".json"), auto_unbox = TRUE, digits = I(10), null = "null")
 }
