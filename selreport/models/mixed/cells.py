@@ -104,7 +104,7 @@ class EffectCells:
         return values.take(self.codes[0], axis=-1) if self.blocks else values
 
 
-class Precision:
+class EffectPrecision:
     """The identity plus the sum of these matrices of the cells, factored."""
 
     def __init__(self, cells: EffectCells, parts: Floats) -> None:

@@ -19,7 +19,7 @@ from selreport.formula import Design
 from selreport.formula.groups import nested
 from selreport.models.glm.firth import maximise_despite_separation
 from selreport.models.joint.likelihood import LARGEST_ETA, Component, Etas, JointLikelihood
-from selreport.models.mixed.cells import Precision, applied, product
+from selreport.models.mixed.cells import EffectPrecision, applied, product
 from selreport.models.mixed.terms import RandomTerms
 
 _MOST_STEPS = 200
@@ -32,7 +32,7 @@ class Modes(NamedTuple):
     """The likeliest effects, given the fixed part and the covariance."""
 
     root: Floats  # effects x effects x fits x 1
-    precision: Precision
+    precision: EffectPrecision
     weighted_root: Floats  # the cells' weighted cross-products times the root
     standard: Floats  # effects x fits x cells, in units that make them independent and standard
     eta: Floats  # fits x rows, with the effects
@@ -91,7 +91,7 @@ class MixedLikelihood(JointLikelihood):
         fits = max(len(self.weights), len(etas[0]), root.shape[2])
         if self.linear:
             weighted_root = product(self._products, root)
-            precision = Precision(cells, product(upper, weighted_root))
+            precision = EffectPrecision(cells, product(upper, weighted_root))
             standard = precision.solve(applied(upper, cells.sums(self.weights * (y - etas[0]))))
             eta = etas[0] + cells.to_rows(applied(root, standard))
             weights, scores = self.weights, self.weights * (y - eta)
@@ -104,7 +104,7 @@ class MixedLikelihood(JointLikelihood):
                 mean = self.family.link.mean(np.minimum(eta, LARGEST_ETA))
                 weights, scores = self.weights * self.family.variance(mean), self.weights * (y - mean)
                 weighted_root = product(cells.products(weights), root)
-                precision = Precision(cells, product(upper, weighted_root))
+                precision = EffectPrecision(cells, product(upper, weighted_root))
                 if not (longest > 1e-5).any():  # what that step left is its square
                     break
                 step = precision.solve(applied(upper, cells.sums(scores)) - standard * cells.shares)
