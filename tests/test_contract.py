@@ -201,7 +201,7 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
 
     page = loaded.save(tmp_path / "report.html").read_text()
     assert defense.run_id in page
-    refitted = kind not in ("bare", "separated", *MIXED)
+    refitted = kind not in ("bare", "separated", "mixed counts")
     assert ("fitted values differ by" in page or "relative hazards differ by" in page) == refitted
     assert (defense.record.model.statsmodels_gap is not None) == refitted
     assert ("None: statsmodels has no such estimate" in page) != refitted

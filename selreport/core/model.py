@@ -178,6 +178,11 @@ class FittedModel(ABC):
         """The covariance of the coefficients."""
         return None
 
+    @property
+    def with_independent_rows(self) -> Self:
+        """Itself, unless its rows share random effects; then with those drawn at random."""
+        return self
+
     def deviances_without_each(self) -> Floats:
         """About the deviance of the fit without each row in turn."""
         deviances = self.outcome.deviance(self.eta)
