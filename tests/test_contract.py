@@ -191,7 +191,10 @@ def test_it_is_defended_and_saves_predicts_renders_and_verifies(kind, data, tmp_
             loaded.predict(data, interval="prediction")
     elif defense.event is None:
         ends = loaded.predict(data, interval="prediction")
-        assert 0.9 < data[defense.record.response.name].between(ends.low, ends.high).mean() < 0.995
+        # With extra zeros no row can lie below, and 150 may all be inside: test_extra_zeros.py has more rows.
+        inside = data[defense.record.response.name].between(ends.low, ends.high).mean()
+        assert inside > 0.9
+        assert inside < 0.995 or defense.record.model.predictors
 
     if defense.record.model.errors != "none":
         with warnings.catch_warnings(action="ignore"):  # of a search, or of separation
@@ -214,7 +217,7 @@ def test_it_becomes_a_statsmodels_result(kind, data):
     found = sr.compare(data, [KINDS[kind]], **quickly(kind))
     result, ours = found.to_statsmodels(), found.coefficients
     if found.parts.model.predictors:  # statsmodels orders, names and transforms these in its own way
-        assert_allclose(result.llf, found.evidence.loglik.item())
+        assert_allclose(result.llf, found.evidence.loglik[found.selected])
         slopes = ours[~ours.index.str.contains("|", regex=False)].sort_values("estimate")
         params, errors = (np.ravel(one) for one in (result.params, result.bse))
         nearest = np.abs(params[:, None] - slopes.estimate.to_numpy()).argmin(axis=0)
@@ -230,7 +233,9 @@ def test_it_becomes_a_statsmodels_result(kind, data):
 def test_checks_say_what_a_model_lacks_and_its_verdict_is_conditional_at_best(data):
     defense = sr.defend(data, [KINDS["bare"]], **quickly("bare"))
     lacking = [
-        code for code, check in registry().items() if {"residuals", "coefficients"} & set(check.requires)
+        code
+        for code, check in registry().items()
+        if {"residuals", "coefficients"} & set(check.requires) and not check.only_with
     ]
     assert len(lacking) >= 8
     assert set(defense.checks.status[lacking]) == {"not assessed"}

@@ -78,7 +78,7 @@ def assert_whole_report(defense, path):
     assert len(defense.paragraphs) == 3
     for paragraph in defense.paragraphs:
         assert paragraph in text
-        assert "–" not in paragraph  # how an undefined number is shown
+        assert "–" not in paragraph.replace("Kaplan–Meier", "")  # how an undefined number is shown
     rows = page.xpath("//section[@id!='risks']//table[contains(@class, 'findings')]/tbody/tr")
     findings = [row[2].text for row in rows] + [
         name.tail.strip() for name in page.xpath("//p[@class='note skipped']/i")
@@ -101,6 +101,10 @@ def test_a_sound_study_is_not_refused(option, value, tmp_path):
         data, formulas = sound_table(value), ["y0 ~ x1", "y0 ~ ns(x1, 2) + factor(x2)"]
     else:  # between them, the options meet every formula
         data, formulas = sound_table(), ["y0 ~ x1", FORMULAS[SOUND.index((option, value)) % len(FORMULAS)]]
+    if value in ("ordinal", "multinomial"):
+        data["y0"] = pd.qcut(data.y0, 3, labels=False)
+    elif value == "cox":
+        formulas = [one.replace("y0", "Surv(y0)") for one in formulas]
     defense = sr.defend(data, formulas, **QUICK | {option: value} | SETTINGS.get(value, {}))
     assert defense.evidence.failure.isna().all()
     assert defense.expected_error.low <= defense.expected_error.estimate <= defense.expected_error.high
@@ -112,7 +116,7 @@ def test_a_sound_study_is_not_refused(option, value, tmp_path):
     ("column", "kind", "options", "cause"),
     [
         ("y0", "constant", {}, "y0 is 1 in every row"),
-        ("y0", "text", {}, "y0 has 3 categories"),
+        ("y0", "text", {"family": "binomial"}, "y0 has 3 categories"),
         ("y0", "normal", {"family": "poisson"}, "y0 is .* the poisson family needs"),
         ("x1", "empty", {}, "x1 is missing"),
         ("x2", "dates", {}, "x2 holds dates"),

@@ -203,7 +203,7 @@ def _inflated_prediction(model: ChosenModel, spread: Spread, table: Table, optio
     known, ends = np.isfinite(predicted), np.full((2, len(predicted)), np.nan)
     _warn_of_spread(spread, np.log(predicted) - offset, offset, np.zeros(0, dtype=bool), table)
     ends[:, known] = InflatedCounts.of(etas[0][known], etas[1][known], spread.shape).interval(spread.cuts)
-    return pd.DataFrame({"predicted": predicted, "low": ends[0], "high": ends[1]}, index=table.rows)
+    return pd.DataFrame({"predicted": predicted, "low": ends[0] + 0.0, "high": ends[1]}, index=table.rows)
 
 
 def _warn_of_spread(spread: Spread, fitted: Floats, offset: Floats, filled: Mask, table: Table) -> None:

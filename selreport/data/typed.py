@@ -50,7 +50,7 @@ def _from_objects(name: str, series: pd.Series, mark: Callable[[], str]) -> RawC
     if kind in ("date", "datetime", "datetime64") and not any(getattr(one, "tzinfo", None) for one in values):
         return pd.Series(values, dtype="datetime64[us]")
     if kind in ("period", "timedelta"):
-        return pd.Series(pd.array(values))
+        return pd.Series(pd.array(values) if kind == "period" else pd.to_timedelta(values))
     for value in values:
         if isinstance(value, list | tuple | dict | set | np.ndarray | complex):
             raise DataError(

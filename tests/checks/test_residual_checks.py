@@ -1,7 +1,5 @@
 """Each check against a planted fault."""
 
-from typing import get_args
-
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
@@ -9,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 import selreport as sr
+from selreport.checks.registry import registry
 from selreport.checks.residuals import unequal_variance
-from selreport.study.options import CheckCode
 
 
 def respond(family, eta, rng):
@@ -36,7 +34,7 @@ def test_a_correct_model_is_defensible_and_every_check_reports(family, line, rng
     assert (defense.selected, defense.verdict) == ("m2", "defensible")
     checks = defense.checks
     assert set(checks.index) == {
-        code for code in get_args(CheckCode) if not code.startswith(("estimate-", "benchmark"))
+        code for code, one in registry().items() if one.with_exposure != "only" and not one.only_with
     }
     assert set(checks.status) == {"pass", "not assessed"}
     assert checks.message[checks.status == "pass"].str.startswith("No problem detected").all()

@@ -165,8 +165,8 @@ def test_a_copy_of_the_time_leaks_and_censored_rows_have_an_outcome():
     checks = defend(data, "Surv(time, status) ~ x + stay", horizon=0.7).checks
     assert checks.status["leakage"] in ("caution", "fail")
     assert checks.status["excluded-rows"] == "pass"
-    with pytest.raises(sr.SelreportError, match="gives away the time"):
-        sr.compare(data.assign(stay=data.time.round(2)), ["Surv(time, status) ~ x + stay"], **QUICK)
+    copied = defend(data.assign(stay=data.time.round(2)), "Surv(time, status) ~ x + stay").checks
+    assert "stay nearly reproduces the response" in copied.message["leakage"]
 
 
 @pytest.mark.parametrize(

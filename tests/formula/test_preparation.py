@@ -256,7 +256,7 @@ def test_a_gap_in_dates_with_a_zone_has_its_effect(data):
 def test_the_record_predicts_as_the_sealed_test_did_and_verifies(scorecard, data, tmp_path):
     path = scorecard.save(tmp_path / "results.json")
     predicted = sr.load(path).predict(data.loc[scorecard._summary.sealed.sample.rows])
-    assert_allclose(predicted, scorecard._summary.tested[1], rtol=1e-5)
+    assert_allclose(predicted, scorecard.test_predictions.predicted, rtol=1e-5)
     assert sr.verify(path, data).ok
 
 

@@ -196,7 +196,7 @@ def test_the_event_is_modelled_and_stated(values, options, event, simulated, r_a
         ("cbind(hits, trials) ~ x", {"family": "poisson"}, "binomial response"),
         ("count ~ x", {"family": "quasipoisson"}, "'poisson'"),
         ("count ~ x", {"family": "poisson", "link": "logit"}, "no logit link"),
-        ("g ~ x", {}, "3 categories"),
+        ("g ~ x", {"family": "gaussian"}, "3 categories"),
         ("answer ~ x", {"event": "yess"}, "Did you mean 'yes'"),
         ("y ~ x", {"event": 1}, "two values"),
         ("y ~ x", {"loss": "brier"}, "binary outcomes"),

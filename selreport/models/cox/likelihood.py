@@ -26,7 +26,6 @@ class Hazards(NamedTuple):
 
 class PartialLikelihood(JointLikelihood):
     level_cancels = True
-    usual_cause = ", as when a predictor gives away the time. Use only what is known when follow-up starts"
 
     def __init__(self, design: Design, outcome: Outcome) -> None:
         super().__init__(design, outcome)

@@ -28,10 +28,7 @@ class JointRegression(Learner):
     def __init__(self, design: Design, outcome: Outcome) -> None:
         self.design, self.likelihood = design, make_likelihood(design, outcome)
         whole = on_all_rows(self.likelihood)
-        try:
-            self.maximum = full = highest_maximum(whole)
-        except FitError as error:
-            raise FitError(f"{error}{self.likelihood.usual_cause}") from None
+        self.maximum = full = highest_maximum(whole)
         etas = whole.etas(full.coordinates[None])
         self.outcome = self.likelihood.fitted_outcome(etas)
         self.size = fit_size(design, outcome, len(etas) * (1 + len(etas) * len(design.columns) / 100))

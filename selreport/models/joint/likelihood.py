@@ -39,7 +39,6 @@ class JointLikelihood(ABC):
     """Of many fits at once, each with its own `weights`. A folder's `likelihood.LIKELIHOOD` is one."""
 
     components: list[Component]
-    usual_cause: ClassVar[str] = ""  # of a fit that does not converge; it continues that sentence
     level_cancels: ClassVar[bool] = False  # adding a constant to the first predictor changes nothing
     apart: Sequence[Ints] = ()  # nor does adding one to any of these sets of rows alone
 
