@@ -150,7 +150,8 @@ def test_an_unexpected_error_is_not_taken_for_a_finding(command, monkeypatch):
     assert (status, "RuntimeError: a\\x1b[2Jb" in err) == (3, True)
 
 
-def test_init_writes_a_study_that_runs_once_the_response_is_named(command, folder):
+def test_init_writes_a_study_that_runs_once_the_response_is_named(command, folder, simulated):
+    simulated[["x", "z", "g", "day", "positive"]].to_csv(folder / "rows.csv", index=False)
     status, out, _ = command("init", "rows.csv")
     assert status == 0
     assert "120 rows" in out
