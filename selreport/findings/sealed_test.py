@@ -35,6 +35,7 @@ class TestScores:
     spread: float  # the standard error of its loss less the expected one
     table: dict[str, Any]  # its outcomes and predictions, as users get them
     agreements: list[Agreement]  # of each class
+    usual: float  # the standard error that the model's own loss should have on so many units
 
     def of_class(self, place: int) -> "TestScores":
         return replace(self, agreement=self.agreements[place])
@@ -43,7 +44,10 @@ class TestScores:
     def lead(self) -> float:
         """Over the baseline, in standard errors."""
         own, baseline = self.losses.means
-        return (baseline - own) / self.losses.tie_errors(0)[1] if own != baseline else 0
+        error = self.losses.tie_errors(0)[1]
+        if own > baseline:  # a baseline's loss may hardly vary, as with balanced classes, and is then no cap
+            error = min(self.losses.errors(0)[1], max(error, self.usual))
+        return float((baseline - own) / error) if own != baseline else 0
 
     @property
     def shows_gain(self) -> bool:
@@ -89,9 +93,12 @@ def score_sealed(
     # One wild row makes a loss as uncertain as it is large, and must not pass for chance.
     usual = results.losses.errors()[index] * np.sqrt(len(results.losses.weights) / units.count)
     own = min(summed.errors()[0], max(usual, expected.estimate / 2))
+    if model.design.random and units.kind == "group" and units.count < FEWEST_UNITS:
+        own = usual = max(summed.errors()[0], usual)
     spread = float(np.hypot(own, (expected.high - expected.low) / 4))
     # What happened at a few sites or in a few periods is a fact about the model, not their scatter.
-    if units.kind == "time block" or units.count < FEWEST_UNITS:
+    # But a mixed model itself says that new groups scatter.
+    if units.kind == "time block" or units.count < (2 if model.design.random else FEWEST_UNITS):
         units = Units.rows(len(weights))
     precisions = response.precisions[test]
     offset = designs.build(model.formula.without_predictors()).offset_or_zeros[test] * (
@@ -133,7 +140,7 @@ def score_sealed(
         result = result.model_copy(update=dict.fromkeys(("observed", "predicted", "slope")))
     table = response.table(np.flatnonzero(test), predicted[0])
     return TestScores(
-        result, sealed, UnitLosses.of(losses, weights, units), agreement, spread, table, agreements
+        result, sealed, UnitLosses.of(losses, weights, units), agreement, spread, table, agreements, usual
     )
 
 

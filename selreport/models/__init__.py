@@ -17,8 +17,7 @@ _FOLDERS = {
 
 
 def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Outcome) -> Learner:
-    folder = (
-        "joint" if outcome.family.joint and spec.kind not in ("search", "refine") else _FOLDERS[spec.kind]
-    )
-    folder = "mixed" if design.random else folder
+    folder = _FOLDERS[spec.kind]
+    if spec.kind not in ("search", "refine"):
+        folder = "mixed" if design.random else "joint" if outcome.family.joint else folder
     return import_module(f"{__name__}.{folder}.learner").make_learner(spec, designs, design, outcome)

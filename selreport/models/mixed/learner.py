@@ -60,10 +60,10 @@ class MixedRegression(JointRegression):
         return restricted(on_all_rows(self.likelihood), self.maximum)[1]
 
     def fit(self, step: int = 0) -> MixedFit:  # type: ignore[override]
-        problem = on_all_rows(self.likelihood)
+        problem = whole = on_all_rows(self.likelihood)
         if (likelihood := cast(MixedLikelihood, problem.likelihood)).linear:
             problem = replace(problem, likelihood=RestrictedLikelihood(likelihood, problem.matrices[0]))
-        return MixedFit.of(problem, self._restricted, self.outcome, self.steps[0])
+        return MixedFit.of((problem, self._restricted), (whole, self.maximum), self.outcome, self.steps[0])
 
     def refit(
         self,
@@ -80,5 +80,8 @@ class MixedRegression(JointRegression):
 
 def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Outcome) -> MixedRegression:
     if spec.kind != "model":
-        raise StudyError(f"A {spec.kind} is not available with random effects. List the formulas instead.")
+        raise StudyError(
+            f"A penalty ({spec.kind}) is not available with random effects. To choose among the fixed terms, "
+            "use a Search."
+        )
     return MixedRegression(design, outcome)
