@@ -12,7 +12,7 @@ from selreport.record.selection import Choice, Conflict, Contender, EvidenceRow,
 from selreport.study import Options
 from selreport.study.options import CheckCode
 from selreport.validation.results import CVResults
-from selreport.validation.rules import CRITERIA, CV_RULES, lowest, pick_by_error
+from selreport.validation.rules import CRITERIA, CV_RULES, lowest, pick_by_error, ranks
 from selreport.validation.units import UnitLosses
 from selreport.validation.weights import variable_weights
 
@@ -93,11 +93,11 @@ def shortlist(results: CVResults, selected: int) -> list[int]:
 
 
 def contenders(results: CVResults) -> tuple[int, int] | None:
-    """BIC's winner and cross-validation's, when they differ."""
+    """BIC's winner and cross-validation's, when they differ and their errors do not tie."""
     if not results.judges_all("bic"):
         return None
     by_bic, by_error = results.pick("bic"), results.pick("min-cv")
-    return None if by_bic == by_error else (by_bic, by_error)
+    return None if ranks(results.losses.means)[by_bic] == 1 else (by_bic, by_error)
 
 
 def describe_choice(

@@ -11,6 +11,7 @@ from selreport.arrays import Floats, Ints, Mask, stream, sums_by
 from selreport.core import Sample, two_sided
 
 MOST_POOLS = 1_000
+SAME_MEAN, SAME_UNITS = 1e-6, 1e-5  # relative differences in loss that a solver's tolerance can leave
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,24 @@ def make_units(sample: Sample) -> Units:
     return Units.rows(len(sample))
 
 
+def _without_solver_noise(totals: Floats) -> Floats:
+    """Gives candidates that predict alike the very same losses, so that they tie under every rule.
+
+    In balanced data, a mixed model predicts new groups as least squares does. The gap that the solver leaves
+    has a standard error as small as itself, and would be judged as any other.
+    """
+    sums = totals.sum(axis=1)
+    order = np.argsort(sums, kind="stable")
+    steps = np.diff(sums[order])
+    close = np.flatnonzero(steps <= SAME_MEAN * sums[order[1:]])
+    if steps[close].any():
+        totals = totals.copy()
+        for lower, higher in zip(order[close], order[close + 1], strict=True):
+            if np.abs(totals[higher] - totals[lower]).sum() <= SAME_UNITS * sums[lower]:
+                totals[higher] = totals[lower]
+    return totals
+
+
 @dataclass(frozen=True)
 class UnitLosses:
     """Held-out losses, averaged over repeats and summed within units. A failed candidate's are NaN."""
@@ -99,7 +118,7 @@ class UnitLosses:
 
     @classmethod
     def scored(cls, totals: Floats, weights: Floats) -> "UnitLosses":
-        present = weights > 0
+        present, totals = weights > 0, _without_solver_noise(totals)
         return cls(totals, weights) if present.all() else cls(totals[:, present], weights[present])
 
     def take(self, units: Ints | Mask) -> "UnitLosses":

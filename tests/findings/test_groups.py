@@ -267,3 +267,17 @@ def test_a_study_file_and_flags_set_the_options(command, tmp_path):
     assert (status, "more rows of known groups" in out) == (0, True)
     status, out, _ = command("compare", study, "--repeats", 1, "--predict-for", "new-groups")
     assert (status, "new g groups" in out) == (0, True)
+
+
+def balanced(rng):
+    """Every group has the same x, so random effects do not change what is predicted for a new one."""
+    g, x = np.divmod(np.arange(160), 8)
+    y = 3 * rng.normal(size=20)[g] + (2 + rng.normal(size=20)[g]) * x + rng.normal(size=160)
+    return pd.DataFrame({"g": g, "x": x, "y": y}), ["y ~ x", "y ~ x + (1 | g)", "y ~ x + (x | g)"]
+
+
+def test_candidates_that_predict_alike_tie_whatever_the_solver_leaves(rng):
+    record = sr.defend(*balanced(rng), **QUICK).record
+    assert {(row.cv_rank, row.cv_diff) for row in record.evidence} == {(1, 0)}
+    assert record.stability.subsample_shares == {"m1": 1}
+    assert record.choice.conflict is None
