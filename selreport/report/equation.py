@@ -44,6 +44,9 @@ def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
         defined += [one for one in more if (one.name, one.kind, *one.suffixes) not in known]
     sides = [blueprint, *(side.blueprint for side in others)]
     averaged = _AVERAGED.get(model.link) if model.random else None
+    # A transformed response has its own correction for a new group, and needs v only if some are known.
+    transformed = model.back_transform and model.back_transform.function != "identity"
+    variances = _group_variances(model.random, term, digits + 2)
     prepared = preparation([one for one in defined if one.kind in KINDS])
     defined, definitions = [one for one in defined if one.kind not in KINDS], []
     for one in defined:
@@ -55,7 +58,9 @@ def equation(results: Results, term: Callable[[str], str]) -> dict[str, Any]:
     return {
         "digits": digits,
         "prediction": averaged or _prediction(model.link, model.back_transform, digits),
-        "group_variance": averaged and _group_variance(model.random, term, digits + 2),
+        "group_variances": variances if averaged or (transformed and len(variances) > 1) else {},
+        "known_correction": model.random
+        and _known_correction(model.back_transform, len(variances), digits + 2),
         "offsets": blueprint.offsets,
         "predictors": linear_predictors(model),
         "variables": list(dict.fromkeys(name for one in sides for name in one.variables)),
@@ -123,15 +128,27 @@ def _prediction(link: LinkName, back: BackTransform | None, digits: int) -> str:
     return _less(text, back.shift, digits)[1:-1] if back.shift else text
 
 
-def _group_variance(random: list[RandomEffects], term: Callable[[str], str], digits: int) -> str:
-    """One part for each variance and covariance, in the formula's own columns."""
-    parts = []
+def _known_correction(back: BackTransform | None, groupings: int, digits: int) -> str | None:
+    """What a row with a known group has in place of the back-transform's correction."""
+    if back is None or back.function == "identity":
+        return None
+    text = _number(back.in_known_groups or 0, digits)
+    if groupings == 1:
+        return text
+    if back.function == "log":
+        return f"{text} × exp(v / {_number(2 * back.slope**2, digits)})"
+    return f"{text} + v" + ("" if back.slope == 1 else f" / {_number(back.slope**2, digits)}")
+
+
+def _group_variances(random: list[RandomEffects], term: Callable[[str], str], digits: int) -> dict[str, str]:
+    """By grouping: one part for each variance and covariance, in the formula's own columns."""
+    parts: dict[str, list[str]] = {}
     for one in random:
         for first, second in combinations_with_replacement(range(len(one.columns)), 2):
             names = [term(one.columns[at]) for at in (first, second) if one.columns[at] != "Intercept"]
             size = one.covariance[first][second] * (1 if first == second else 2)
-            parts.append(" × ".join([_number(size, digits), *names]))
-    return " + ".join(parts).replace("+ −", "− ")
+            parts.setdefault(":".join(one.grouping), []).append(" × ".join([_number(size, digits), *names]))
+    return {name: " + ".join(own).replace("+ −", "− ") for name, own in parts.items()}
 
 
 def _symbols(count: int) -> Sequence[str]:

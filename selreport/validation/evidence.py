@@ -160,7 +160,7 @@ def _notes(results: CVResults, index: int) -> list[str]:
             notes.append(f"{note}.")
         elif scale.function == "sqrt":
             notes.append(f"{note} by squaring them and adding the training rows' mean squared residual.")
-        elif not results.step(index).label:
+        elif not (results.step(index).label or learner.design.random):  # which have several factors
             factor = learner.outcome.correction(results.model(index).eta)
             notes.append(f"{note} with Duan's smearing factor ({factor:.3f} on all rows).")
         else:

@@ -17,6 +17,7 @@ from selreport.errors import FitError
 from selreport.findings.groups import variance_shares
 from selreport.models.joint import learner
 from selreport.models.mixed.groups import one_step_shifts, refit_without
+from selreport.record.mixed import group_key
 from selreport.report.display import Display
 from selreport.report.documents import _write_html
 from selreport.report.figures import groups as charts
@@ -133,7 +134,7 @@ def test_a_plain_winner_has_clustered_errors_under_either_prediction():
 def test_the_equation_gives_a_new_groups_prediction(formula):
     defense = defended(formula, family=ANSWERS[formula[:5] + " ~ x + w + (1 | g)"]["family"])
     page, x = text_of(defense), 1.5
-    written = re.search("v = (.*?) That is", page)[1].replace("−", "-").replace("×", "*")
+    written = re.search("v = (.*?) The prediction", page)[1].replace("−", "-").replace("×", "*")
     v = eval(written.replace("scale(x)", f"({(x - DATA.x.mean()) / DATA.x.std()})"))
     eta, (z, weights) = (
         defense.coefficients.estimate @ np.array([1, x]),
@@ -281,3 +282,20 @@ def test_candidates_that_predict_alike_tie_whatever_the_solver_leaves(rng):
     assert {(row.cv_rank, row.cv_diff) for row in record.evidence} == {(1, 0)}
     assert record.stability.subsample_shares == {"m1": 1}
     assert record.choice.conflict is None
+
+
+@pytest.mark.parametrize("left", ["log(size)", "log10(size)", "sqrt(size)"])
+def test_the_equation_gives_the_prediction_where_one_of_two_groups_is_known(left):
+    formulas = {"m": f"{left} ~ x + (1 | g) + (1 | h)", "raw": "size ~ 1"}
+    defense = sr.defend(DATA.assign(size=np.exp(DATA.crossed / 4)), formulas, **KNOWN)
+    page, (g,) = text_of(defense), (one for one in defense.record.model.random if one.grouping == ["g"])
+    whole = re.search("prediction = (.*?) Here", page)[1]
+    known = re.search("use (.*?) in place of", page)[1]
+    written = re.sub(r"^[\d.]+|[\d.]+$", known, whole).replace("×", "*").replace("^", "**")
+    values = {
+        "exp": np.exp,
+        "v": float(re.search(r"v\[h\] = (\S+)", page)[1]),
+        "η": defense.coefficients.estimate.sum() + g.effects[group_key(["unit-A"])][0],
+    }
+    row = pd.DataFrame({"x": [1], "g": ["unit-A"], "h": ["new"]})
+    assert defense.predict(row)[0] == pytest.approx(eval(written, values), rel=1e-6)
