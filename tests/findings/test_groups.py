@@ -299,3 +299,11 @@ def test_the_equation_gives_the_prediction_where_one_of_two_groups_is_known(left
     }
     row = pd.DataFrame({"x": [1], "g": ["unit-A"], "h": ["new"]})
     assert defense.predict(row)[0] == pytest.approx(eval(written, values), rel=1e-6)
+
+
+def test_a_tie_in_the_mean_is_no_case_for_dropping_random_effects(rng):
+    page = text_of(sr.defend(*balanced(rng), goal="explanation", **QUICK))
+    assert "A simpler model may do for the mean" in page
+    assert "Cross-validation scores only the mean; on BIC" in page
+    assert "BIC and cross-validation disagree" not in page
+    assert "160 rows for 5 coefficients and variances" in page
