@@ -89,7 +89,8 @@ def _lift(grades: list[Cell], label: str, where: str) -> Axes:
     axes.plot(at, [cell.expected for cell in grades], color=ORANGE)
     _observed(axes, at, grades)
     axes.set_xticks(at, map(plain, at))
-    axes.set_ylim(bottom=0)
+    highest = max(max(cell.observed.estimate, cell.expected) for cell in grades)
+    axes.set_ylim(0, min(axes.get_ylim()[1], WIDEST_RATIO * highest))
     style.key(axes, ("● observed", BLUE), ("— predicted", ORANGE))
     return axes
 

@@ -86,7 +86,8 @@ def _coefficients(model: ChosenModel, display: Display) -> Axes | None:
     shown = sorted(readable, key=lambda item: -abs((item.estimate or 0) * step(item)))[:11]
     if not shown:
         return None
-    x_label = f"{model.ratio.capitalize()} (log scale)" if model.ratio else "Effect, per SD or level"
+    ratio = "ratio" if any(item.predictor == "zero" for item in shown) else model.ratio
+    x_label = f"{ratio.capitalize()} (log scale)" if ratio else "Effect, per SD or level"
     axes = style.listed_chart("Size of the effects", x_label, [display.term(item.term) for item in shown])
     values = np.array([[item.estimate, item.low, item.high] for item in shown], dtype=float)
     values *= np.array([[step(item)] for item in shown])
