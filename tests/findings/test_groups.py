@@ -290,7 +290,7 @@ def test_the_equation_gives_the_prediction_where_one_of_two_groups_is_known(left
     defense = sr.defend(DATA.assign(size=np.exp(DATA.crossed / 4)), formulas, **KNOWN)
     page, (g,) = text_of(defense), (one for one in defense.record.model.random if one.grouping == ["g"])
     whole = re.search("prediction = (.*?) Here", page)[1]
-    known = re.search("use (.*?) in place of", page)[1]
+    known = re.search("any, use (.*?) in place of", page)[1]
     written = re.sub(r"^[\d.]+|[\d.]+$", known, whole).replace("×", "*").replace("^", "**")
     values = {
         "exp": np.exp,
