@@ -307,3 +307,11 @@ def test_a_tie_in_the_mean_is_no_case_for_dropping_random_effects(rng):
     assert "Cross-validation scores only the mean; on BIC" in page
     assert "BIC and cross-validation disagree" not in page
     assert "160 rows for 5 coefficients and variances" in page
+
+
+def test_overdispersed_counts_are_told_to_mend_the_form_before_collecting_more(rng):
+    data = DATA.assign(count=rng.poisson(rng.gamma(0.7, 6 * np.exp(DATA.x / 2))))
+    defense = sr.defend(data, ["count ~ x + (1 | g)"], family="poisson", goal="explanation", **QUICK)
+    page = text_of(defense)
+    assert defense.verdict == "conditional"
+    assert "Mend the model’s form first." in page
