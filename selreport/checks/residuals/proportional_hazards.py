@@ -7,7 +7,7 @@ from selreport.study import Options
 from selreport.validation import CVResults
 
 CAUTION, FAIL = 1.5, 2.0  # the larger of the early and the late hazard ratio, over the smaller
-MENDED = 0.05  # the p-value that a remedy must reach
+DOUBTFUL = 0.05  # a p-value below this makes a large change a caution, and a remedy must reach it
 
 
 @check("proportional-hazards", only_with="proportionality")
@@ -38,7 +38,9 @@ def proportional_hazards(proportionality: Proportionality, results: CVResults, o
         effect = spread if unseen else effect
         graded.append((grade(tests[name], effect, CAUTION, FAIL), name, effect, drift, unseen))
     status, name, effect, drift, unseen = min(graded, key=lambda one: GRAVITY.index(one[0]))
-    strata = proportionality.stratified(name, results, MENDED) if status in RAISED else None
+    if unsure := status == "not assessed" and tests[name] < DOUBTFUL:
+        status = "caution"
+    strata = proportionality.stratified(name, results, DOUBTFUL) if status in RAISED else None
     return finding(
         status,
         p=tests[name],
@@ -46,9 +48,10 @@ def proportional_hazards(proportionality: Proportionality, results: CVResults, o
         name=name,
         drift=drift,
         unseen=unseen,
+        unsure=unsure,
         of_exposure=name in own,
         others=[one[1] for one in graded if one[0] in RAISED and one[1] != name],
         strata=strata,
         follows=() if name in own else FORM,  # an exposure's is a condition whatever its cause
-        shorter=proportionality.shortened(MENDED) if status in RAISED and not strata else None,
+        shorter=proportionality.shortened(DOUBTFUL) if status in RAISED and not strata else None,
     )
