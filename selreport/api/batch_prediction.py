@@ -32,8 +32,13 @@ def predict_file(
     """Writes a row for each row of `data`, to standard output if there is no `out`. Returns the remarks."""
     job = BatchPrediction(record, interval, keep)
     if out is None:
-        with orderly_stop(), closing(job.tables(data)) as tables:
-            write_csv(tables, sys.stdout.buffer)
+        try:
+            with orderly_stop(), closing(job.tables(data)) as tables:
+                write_csv(tables, sys.stdout.buffer)
+        except BrokenPipeError:  # the reader has seen enough, and the command ends quietly
+            raise
+        except OSError as error:
+            raise OutputError(f"Cannot write the predictions: {error.strerror}. Choose an --out.") from None
         return job.remarks()
     if (write := _WRITERS.get(out.suffix.lower())) is None:
         raise OutputError(f"Cannot tell the format of {out.name!r}. End it in .csv or .parquet.")
@@ -73,8 +78,8 @@ class BatchPrediction:
         self._without_interval = 0
 
     def tables(self, data: Path) -> Generator[pa.Table, None, None]:
-        scorer, groups = self.scorer, [name for term in self.record.model.random for name in term.grouping]
-        wanted = [*scorer.expected, *groups, *self.keep]
+        scorer = self.scorer
+        wanted = [*scorer.expected, *scorer.groupings, *self.keep]
         with open_batches(data, scorer.options, self.record.data.source, wanted) as batches:
             scorer.batches = batches
             with closing(batches()) as each:

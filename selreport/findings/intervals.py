@@ -29,9 +29,13 @@ def describe_intervals(
     response: Response,
     held_out: HeldOut,
     sample: Sample,
-) -> Intervals | None:
-    if model.formula.random:
-        return None
+) -> Intervals:
+    if model.formula.random and errors:
+        from selreport.findings.group_intervals import describe_group_intervals  # which builds on this module
+
+        return describe_group_intervals(
+            model, _covariance(model, errors, sample, held_out.units, False), response
+        )
     spread = _spread(model, chosen, errors, response, held_out, sample.filled(model.predictors))
     uneven = isinstance(spread, Spread) and any(ramp.chi_square > CLEARLY for ramp in spread.ramps)
     return Intervals(
@@ -77,7 +81,7 @@ def _covariance(
     elif model.separated:
         caveats.append("separation")
     elif errors.kind == "classical" and (robust := model.uncertainty(sample, robust=True)):
-        by_chance = 0.1 + 2 * np.sqrt(width / len(sample))
+        by_chance = 0.1 + 2 * np.sqrt(width / (robust.df if robust.kind == "cluster-robust" else len(sample)))
         if np.mean(robust.of(matrix) > (1 + by_chance) * std_errors) > 0.1:
             caveats.append("variance")
     return Covariance(

@@ -85,9 +85,8 @@ class Formula:
         second = self.second if strata and self.strata else None
         if self.second and self.second.offsets:
             second = self.second.without_predictors()
-        return replace(self, intercept=True, second=second, random=self.random if strata else ()).with_terms(
-            []
-        )
+        random = self.random if strata else ()
+        return replace(self, intercept=True, second=second, random=random).with_terms([])
 
     def spelled(self, terms: Sequence[Term], added: Sequence[str] = ()) -> str:
         """The text with these terms in place of its own, and more that are given as text."""

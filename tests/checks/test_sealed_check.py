@@ -111,3 +111,16 @@ def test_a_log_response_that_runs_a_quarter_low_is_found(line, defend):
     defense = defend(data, ["log(y) ~ a + b"], test_data=test)
     assert defense.record.grounds == ["test-set"]
     assert "on the original scale" in defense.checks.message["test-set"]
+
+
+def test_a_chance_deficit_against_a_baseline_whose_loss_never_varies_is_no_failure(rng):
+    x = rng.normal(size=400)
+    data = pd.DataFrame({"x": x, "y": (x + rng.logistic(size=400)).argsort().argsort() // 200})
+    # Balanced classes give every row a baseline loss of log 2. These few rows are predicted a little worse.
+    test = pd.DataFrame(
+        {"x": [-1, 1, -0.9, 0.9, 0.8, -0.8, 0.3, -0.3, 0.2, -0.2], "y": [0, 1, 1, 0] * 2 + [1, 0]}
+    )
+    defense = sr.defend(data, ["y ~ x"], test_data=test, repeats=1)
+    scored = defense.record.performance.test
+    assert scored.loss.estimate > scored.baseline == pytest.approx(np.log(2))
+    assert defense.checks.status["test-set"] == "caution"

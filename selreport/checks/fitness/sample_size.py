@@ -17,7 +17,7 @@ SHRINKAGE, HEAVY = 0.1, 0.4  # a caution below the customary size, and at any si
 
 @check("sample-size", "contenders", follows=("baseline",))
 def sample_size(
-    model: FittedModel, response: Response, agreements: list[Agreement], units: Units, options: Options
+    model: FittedModel, response: Response, agreements: list[Agreement], clusters: Units, options: Options
 ) -> Finding:
     if not model.predictors:
         return not_assessed("no predictors")
@@ -32,8 +32,14 @@ def sample_size(
         SHRINKAGE if each < CUSTOMARY else HEAVY
     ):
         status = "fail" if each < TOO_FEW else "caution"
-    elif (of_groups := _group_coefficients(model, units)) >= 2 and units.count / of_groups < FEW_ROWS:
-        return finding("caution", effect=units.count / of_groups, counted="groups", size=of_groups)
+    elif (of_groups := _group_coefficients(model, clusters)) >= 2 and clusters.count / of_groups < FEW_ROWS:
+        return finding(
+            "caution",
+            effect=clusters.count / of_groups,
+            counted="groups",
+            size=of_groups,
+            group_count=clusters.count,
+        )
     elif response.levels and not model.family.proportional_odds:  # each class learns its own coefficients
         shares, own = model.outcome.shares, size / (len(response.levels) - 1)
         effective = (shares @ response.y) ** 2 / (shares**2 @ response.y)

@@ -14,6 +14,7 @@ import numpy as np
 from selreport.arrays import Floats, Mask
 from selreport.core import Outcome, Resamples
 from selreport.core.basis import make_basis
+from selreport.core.outcome import back_transform, widened
 from selreport.formula import Design
 from selreport.formula.groups import nested
 from selreport.models.glm.firth import maximise_despite_separation
@@ -23,6 +24,7 @@ from selreport.models.mixed.terms import RandomTerms
 
 _MOST_STEPS = 200
 _NUDGE = 1e-4
+_SURE = 1  # a variance of the linear predictor
 _FLAT = 1e-4  # added to the information on the root, so that a variance which no row tells of stays put
 
 
@@ -144,8 +146,11 @@ class MixedLikelihood(JointLikelihood):
             # The determinant moves with the weights, and they move with the modes.
             mean = self.family.link.mean(np.minimum(modes.eta, LARGEST_ETA))
             bend = 1 - 2 * mean if self.family.models_probability else 1
-            drag = -modes.weights * bend / 2 * cells.variances(product(product(root, covariances), upper))
-            shift = modes.precision.solve(applied(upper, cells.sums(drag)))
+            drag = -modes.weights * bend / 2 * self.unsure(modes)
+            # What is left of the modes' own slope goes in too, since large counts magnify it.
+            shift = modes.precision.solve(
+                applied(upper, cells.sums(drag + modes.scores)) - modes.standard * cells.shares
+            )
             scores = modes.scores + drag - modes.weights * cells.to_rows(applied(root, shift))
             pulls = pulls + np.einsum("ifc,jfc->ijf", cells.sums(modes.scores), shift)
         pulls = pulls + np.einsum("ifc,jfc->ijf", cells.sums(scores), modes.standard)
@@ -158,16 +163,21 @@ class MixedLikelihood(JointLikelihood):
         ]
 
     def information(self, etas: Etas) -> list[Floats]:
-        return [self.modes(etas).weights, *[self.weights] * len(etas[1:])]
+        return [self.weights if self.linear else self.modes(etas).weights, *[self.weights] * len(etas[1:])]
+
+    def without_effects(self, modes: Modes, columns: Floats) -> tuple[Floats, Floats]:
+        """What one fit's effects would leave of these columns x rows, and those effects."""
+        sums = self.cells.sums(columns * modes.weights)
+        effects = modes.precision.solve(applied(modes.root.swapaxes(0, 1), sums))
+        return columns - self.cells.to_rows(applied(modes.root, effects)), effects
 
     def beyond_effects(self, modes: Modes, columns: Floats) -> tuple[Floats, Floats]:
-        """These columns times the inverse of one fit's marginal covariance, and the effects that fit them."""
-        weighted, upper = columns * modes.weights, modes.root.swapaxes(0, 1)
-        effects = modes.precision.solve(applied(upper, self.cells.sums(weighted)))
-        return weighted - modes.weights * self.cells.to_rows(applied(modes.root, effects)), effects
+        """The same, weighted: the columns times the inverse of the marginal covariance."""
+        rest, effects = self.without_effects(modes, columns)
+        return rest * modes.weights, effects
 
     def hessian(self, matrices: Sequence[Floats], etas: Etas) -> Floats:
-        """In the fixed part it takes the weights as known, as lme4 does when it has no Hessian."""
+        """In the fixed part it takes the weights as known, if the rows all but settle the effects."""
         modes, fixed, width = self.modes(etas), matrices[0], matrices[0].shape[1]
         sizes, count = np.array([matrix[0, 0] for matrix in matrices[1:]]), len(etas) - 1
         nudges = np.vstack([np.eye(count), -np.eye(count)]) * _NUDGE
@@ -177,28 +187,68 @@ class MixedLikelihood(JointLikelihood):
         slopes = np.hstack([scores[0] @ fixed, np.hstack(scores[1:]) * sizes])
         rows = (slopes[count:] - slopes[:count]) * sizes[:, None] / (2 * _NUDGE)
         own = (rows[:, width:] + rows[:, width:].T) / 2 + np.diag(_FLAT * sizes**2)
-        known = self.beyond_effects(modes, fixed.T)[0] @ fixed / self.dispersion(modes)
+        if self.linear or self.unsure(modes).max() < _SURE:
+            known: Floats = self.beyond_effects(modes, fixed.T)[0] @ fixed / self.dispersion(modes)
+        else:
+            known = self.fixed_hessian(fixed, etas)
         return np.block([[known, rows[:, :width].T], [rows[:, :width], own]])
 
-    def expected(self, etas: Etas) -> tuple[Floats, Floats]:
-        """Fits x rows: the linear predictor with known groups' effects, and the variance of the others."""
-        cells, root = self.cells, self.root(etas)
-        if self.new.all():
-            eta, unknown = etas[0], np.ones((cells.width, 1, cells.count))
-        else:
-            effects, sizes = applied(root, self.modes(etas).standard), cells.summed(self.weights)
-            unknown = np.array([[np.bincount(own, one)[own] == 0 for one in sizes] for own in cells.codes])
-            unknown = (unknown | self.new[:, None, None]) * 1.0
-            eta = etas[0] + cells.to_rows(effects * (1 - unknown))
-        if self.linear:
-            return eta * self.unit, np.zeros((1, 1))
-        return eta, cells.variances(product(root, root.swapaxes(0, 1)) * unknown)
+    def fixed_hessian(self, fixed: Floats, etas: Etas) -> Floats:
+        """By differences, which also follow the weights as they move."""
+        sizes = _NUDGE / np.abs(fixed).max(axis=0)
+        rows: list[Floats] = [np.empty((0, fixed.shape[1]))]
+        for start in range(0, len(sizes), run := max(1, 50_000 // len(fixed))):
+            nudges = (fixed[:, start : start + run] * sizes[start : start + run]).T
+            slopes = self.scores([etas[0] + np.vstack([-nudges, nudges]), *etas[1:]])[0] @ fixed
+            rows.append(slopes[: len(nudges)] - slopes[len(nudges) :])
+        hessian = np.vstack(rows) / (2 * sizes[:, None])
+        return (hessian + hessian.T) / 2
+
+    def unsure(self, modes: Modes) -> Floats:
+        """Fits x rows: the variance that the rows leave in their groups' effects, at a dispersion of 1."""
+        root = modes.root
+        return self.cells.variances(product(product(root, modes.precision.covariances), root.swapaxes(0, 1)))
+
+    def variances(self, root: Floats, counted: Floats | None = None) -> Floats:
+        """Fits x rows: the variance that the effects, or those `counted` in each cell, give the predictor."""
+        counted = np.ones((self.cells.width, 1, self.cells.count)) if counted is None else counted
+        return self.cells.variances(product(root, root.swapaxes(0, 1)) * counted)
+
+    def unknown(self) -> Floats:
+        """Effects x fits x cells: 1 for a group that is held out whole, or has no training row."""
+        sizes = self.cells.summed(self.weights)
+        unseen = np.array([[np.bincount(own, one)[own] == 0 for one in sizes] for own in self.cells.codes])
+        return (unseen | self.new[:, None, None]) * 1.0
+
+    def corrections(self, etas: Etas, modes: Modes | None) -> Floats:
+        """By fit: the smearing of a transformed response in a new group or, given `modes`, a known one."""
+        outcome, train = self.modelled, self.weights > 0
+        if modes is None or outcome.scale is None:
+            return outcome.correction(np.broadcast_to(etas[0] * self.unit, train.shape), train)
+        # A new row's error has the variance that is left in its group's effects; a fitted row's lacks it.
+        unsure = np.average(self.unsure(modes), 1, self.weights) * self.dispersion(modes) * self.unit**2
+        return widened(outcome.correction(modes.eta * self.unit, train), 2 * unsure, outcome.scale)
 
     def predict(self, etas: Etas, resamples: Resamples) -> Floats:
-        eta, variance = (np.broadcast_to(one, resamples.test.shape) for one in self.expected(etas))
-        if self.linear:
-            return self.modelled.predict(eta, resamples.train, resamples.test)
-        return self.family.link.averaged(eta[resamples.tested], variance[resamples.tested])
+        """With known groups' effects, and averaged over the others'."""
+        root, scale, eta, modes, unknown = self.root(etas), self.modelled.scale, etas[0], None, None
+
+        def tested(values: Floats) -> Floats:
+            return np.broadcast_to(values, resamples.test.shape)[resamples.tested]
+
+        if not self.new.all():
+            modes, unknown = self.modes(etas), self.unknown()
+            eta = eta + self.cells.to_rows(applied(root, modes.standard) * (1 - unknown))
+        if not self.linear:
+            return self.family.link.averaged(tested(eta), tested(self.variances(root, unknown)))
+        if scale is None:
+            return tested(eta) * self.unit
+        correction = tested(self.corrections(etas, None)[:, None])
+        if modes and unknown is not None:
+            variance = self.variances(root, unknown) * self.dispersion(modes)[:, None] * self.unit**2
+            own = widened(tested(self.corrections(etas, modes)[:, None]), tested(variance), scale)
+            correction = np.where(tested(unknown.min(axis=0)[:, self.cells.of]), correction, own)
+        return back_transform(tested(eta) * self.unit, scale, correction)
 
     def away_from_rest(self, coordinates: Floats) -> Floats:
         """At a variance of 0 the likelihood is level whatever the rows, so no refit may start there."""
