@@ -25,7 +25,7 @@ from selreport.data import open_table
 from selreport.errors import StudyError, listing, printable
 from selreport.monitoring.periods import read_periods
 from selreport.monitoring.verdict import judge_batch
-from selreport.record.monitoring import Batch, Every, MonitoringProvenance, MonitoringRecord, Standing
+from selreport.record.monitoring import Cohort, Every, MonitoringProvenance, MonitoringRecord, Standing
 from selreport.record.results import Record
 from selreport.report.environment import templates_digest
 from selreport.validation.workers import numerics
@@ -100,7 +100,7 @@ class Monitoring:
         )
 
 
-def _batches(batches: list[Batch], index: pd.Index) -> pd.DataFrame:
+def _batches(batches: list[Cohort], index: pd.Index) -> pd.DataFrame:
     rows = []
     for one in batches:
         row = {"rows": one.rows, "outcomes": 0, "score_psi": one.score_psi, "score_limit": one.score_limit}

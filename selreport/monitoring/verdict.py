@@ -15,7 +15,7 @@ from selreport.monitoring.drift import DriftTests
 from selreport.monitoring.periods import Periods
 from selreport.monitoring.promises import Promises
 from selreport.monitoring.rows import NewSample, read_sample
-from selreport.record.monitoring import Batch, Drift, Lack, MonitoringResults, Signal, Standing
+from selreport.record.monitoring import Cohort, Drift, Lack, MonitoringResults, Signal, Standing
 from selreport.record.results import Record
 
 MOST_REASONS = 8
@@ -83,10 +83,10 @@ def _batch(
     rows: JudgedRows | None,
     drifts: list[Drift],
     signals: list[Signal],
-) -> Batch:
+) -> Cohort:
     scores = (one for one in drifts if one.is_score and one.psi is not None)
     score = max(scores, key=lambda one: (one.psi or 0) / (one.limit or 1), default=None)
-    return Batch(
+    return Cohort(
         name=name,
         rows=int(sample.usable[places].sum()),
         accuracy=rows and rows.accuracy(graded=places is sample.places),
@@ -98,7 +98,7 @@ def _batch(
 
 def _by_period(
     sample: NewSample, drift: DriftTests, periods: Periods
-) -> Iterator[tuple[Batch, list[Signal]]]:
+) -> Iterator[tuple[Cohort, list[Signal]]]:
     """Only the latest period with outcomes can fail the model: an earlier one may have been put right."""
     codes = periods.codes[sample.places]
     parts = [(name, sample.places[codes == code]) for code, name in enumerate(periods.names)]
@@ -113,7 +113,7 @@ def _by_period(
         yield _batch(name, sample, places, rows, drifts, signals), signals
 
 
-def _by_segment(sample: NewSample, table: Table) -> dict[str, list[tuple[Batch, list[Signal]]]]:
+def _by_segment(sample: NewSample, table: Table) -> dict[str, list[tuple[Cohort, list[Signal]]]]:
     """The study's own segments, where the new table has their columns."""
     known, metrics = sample.judged(sample.places), sample.record.metrics
     divided: dict[str, Parts] = {}
@@ -121,7 +121,7 @@ def _by_segment(sample: NewSample, table: Table) -> dict[str, list[tuple[Batch, 
         if exact := table.find(name):
             divided[name] = levels(*cut_column(segment_column(table, exact)[known]))
     allowed = limits.SEGMENTS / max(1, sum(map(len, divided.values()))) / 2
-    found: dict[str, list[tuple[Batch, list[Signal]]]] = {}
+    found: dict[str, list[tuple[Cohort, list[Signal]]]] = {}
     for name, parts in divided.items():
         promised = (
             {one.level: one.measures for one in metrics.held_out.segments.get(name, ())} if metrics else {}

@@ -60,7 +60,7 @@ class Accuracy(Part):
     grades: list[Cell] = Field([])
 
 
-class Batch(Part):
+class Cohort(Part):
     """All the rows, or those of one period or segment."""
 
     name: str
@@ -86,9 +86,9 @@ class MonitoringResults(Part):
     groups: int | None
     unseen_groups: int | None  # of a mixed model: predicted rows in a group whose effects it lacks
     lacks: list[Lack]
-    whole: Batch
-    periods: list[Batch]
-    segments: dict[str, list[Batch]]
+    whole: Cohort
+    periods: list[Cohort]
+    segments: dict[str, list[Cohort]]
     drift: list[Drift]
 
 

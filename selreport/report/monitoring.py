@@ -5,7 +5,7 @@ from typing import Any
 from markupsafe import Markup
 
 from selreport.record.metrics import Measure
-from selreport.record.monitoring import Accuracy, Batch, MonitoringRecord, Signal
+from selreport.record.monitoring import Accuracy, Cohort, MonitoringRecord, Signal
 from selreport.record.results import Record
 from selreport.report.context import report_context
 from selreport.report.environment import render_template
@@ -92,7 +92,7 @@ def _columns(accuracy: Accuracy | None, defense: Record) -> list[str]:
     return [key for key in keys if key in measures][:2]
 
 
-def _line(batch: Batch, columns: list[str]) -> dict[str, Any]:
+def _line(batch: Cohort, columns: list[str]) -> dict[str, Any]:
     measures = batch.accuracy.measures if batch.accuracy else {}
     cells = [shown_measure(key.partition("(")[0], measures.get(key)) for key in columns]
     return batch.model_dump(mode="json") | {"cells": cells}
