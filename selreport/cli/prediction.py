@@ -10,7 +10,7 @@ from selreport.cli.flags import given, remark, with_flags
 from selreport.study import ReadingOptions
 
 
-class Interval(StrEnum):
+class IntervalKind(StrEnum):
     PREDICTION = "prediction"
     CONFIDENCE = "confidence"
 
@@ -24,7 +24,7 @@ def predict(
         typer.Option("--out", "-o", help="A .csv or .parquet file; CSV to standard output unless set."),
     ] = None,
     interval: Annotated[
-        Interval | None, typer.Option(help="Add 95% intervals: for each row's outcome, or for its mean.")
+        IntervalKind | None, typer.Option(help="Add 95% intervals: for each row's outcome, or for its mean.")
     ] = None,
     keep: Annotated[
         list[str] | None,
