@@ -1,30 +1,57 @@
 """How often the checks raise a false alarm, catch a planted fault, and how often the interval covers.
 
-Usage: python benchmarks/calibration.py [--scale 1.0] [--jobs 2] [--only correct|planted]
+Usage: python benchmarks/calibration.py [--scale 1.0] [--jobs 2] [--only PART ...]
+    [--families NAME ...] [--rows 50 ...]
 Every data set is simulated from its own seed. Prints the tables of docs/calibration.md.
 """
 
 import argparse
 import itertools
 import zlib
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scipy import special
-from simulated import DESIGNS, FAMILIES, MODELS, study
+from simulated import (
+    AWKWARD,
+    CLASSES,
+    CUTS,
+    DESIGNS,
+    FAMILIES,
+    FURTHER,
+    HORIZON,
+    INFLATED,
+    MODELS,
+    POWER,
+    spelled,
+    study,
+)
 
 import selreport as sr
 from selreport.checks import examination
 from selreport.findings import perturbation
 
 FRESH_ROWS = 40_000
+SETS = {50: 60, 200: 60, 1_000: 40, 100_000: 3}  # of correct models, by rows, for each family and design
 
 
 def losses(family, defense, fresh):
-    y, mean = fresh.y.to_numpy(), defense.predict(fresh).to_numpy()
+    predicted = defense.predict(fresh)
+    y, mean = fresh.y.to_numpy(), predicted.to_numpy()
     if family == "gaussian":
         return (y - mean) ** 2
+    if family == "cox":
+        return ((y <= HORIZON) - mean) ** 2
+    if family in CLASSES:
+        return -np.log(
+            (mean * (y[:, None] == predicted.columns.astype(int).to_numpy())).sum(axis=1).clip(2e-16)
+        )
+    if family == "tweedie":
+        power = defense.record.response.power.estimate
+        a, b = 1 - power, 2 - power
+        return 2 * (y**b / (a * b) - y * mean**a / a + mean**b / b)
     if family == "binomial":
         return -special.xlogy(y, mean.clip(2e-16)) - special.xlogy(1 - y, (1 - mean).clip(2e-16))
     if family == "gamma":
@@ -33,9 +60,13 @@ def losses(family, defense, fresh):
 
 
 def defend(data, family, design, models=MODELS, **options):
-    # Fold seeds and the growing perturbations are only shown, never judged, and take most of the time.
-    perturbation.SEEDS, examination.GROWING = 1, ()
-    return sr.defend(data, models, family=family, subsamples=20, jobs=1, **(DESIGNS[design] | options))
+    # These are only shown, never judged, and take most of the time.
+    perturbation.SEEDS, examination.GROWING, examination.smallest_repair = 1, (), lambda *_: None
+    examination.learning_curve = examination.variance_by_complexity = lambda *_: []
+    if family in FURTHER or design in AWKWARD:
+        models = {name: spelled(formula, family, design) for name, formula in models.items()}
+    options = DESIGNS.get(design, {}) | ({"horizon": HORIZON} if family == "cox" else {}) | options
+    return sr.defend(data, models, family=family, subsamples=20, jobs=1, **options)
 
 
 def generator(*case):
@@ -58,8 +89,19 @@ def correct(family, design, rows, number):
     """The true model is among the candidates. The goal alternates."""
     rng = generator(family, design, rows, number)
     goal = ("prediction", "explanation")[number % 2]
-    defense = defend(study(rng, family, design, rows), family, design, goal=goal)
-    truth = losses(family, defense, study(rng, family, design, max(FRESH_ROWS, 10 * rows))).mean()
+    own, how, options = design, {}, {}
+    if design in CENSORING:
+        own, how["censoring"], options = CENSORING[design]
+    data = study(rng, family, own, rows, extra=sites if how else None, **how)
+    try:
+        defense = defend(data, family, own, goal=goal, **options)
+    except sr.SelreportError as error:
+        print(f"Refused: {family}, {design}, {rows} rows: {error}")
+        return {}
+    fresh = study(rng, family, own, max(FRESH_ROWS, 10 * rows), censoring=lambda *_: np.inf)
+    if "g" in fresh:
+        fresh = fresh[fresh.g.isin(data.g)]
+    truth = losses(family, defense, fresh).mean()
     expected, statuses = defense.expected_error, defense.checks.status
     return {
         "family": family,
@@ -75,26 +117,66 @@ def planted(fault, family, design, number):
     """Whether each of the fault's own checks notices it."""
     rng = generator(fault, family, design, number)
     make, codes, _ = FAULTS[fault]
-    statuses = make(rng, family, design).checks.status
-    caught = {code: statuses[code] in ("caution", "fail") for code in codes}
+    try:  # none of these checks reads the rule's reruns
+        with mock.patch.object(examination, "picks_without", return_value=None):
+            statuses = make(rng, family, design).checks.status
+    except sr.SelreportError as error:  # it counts as a miss
+        print(f"Refused: {family}, {design}, {fault}: {error}")
+        statuses = dict.fromkeys(codes)
     return [
-        {"fault": f"{fault} ({code})", "family": family, "design": design, "caught": hit}
-        for code, hit in caught.items()
+        {
+            "fault": f"{fault} ({code})",
+            "family": family,
+            "design": design,
+            "caught": statuses[code] in ("caution", "fail"),
+            "status": statuses[code],
+        }
+        for code in codes
     ]
 
 
-def changed(extra=None, edit=None, dependence=None, **options):
-    """A fault made by changing the signal or noise, or by editing the finished table."""
+def exposure(family, design, number):
+    """A confounded treatment with a hazard ratio of 0.7."""
+    rng = generator(family, "exposure", design, number)
+
+    def treated(data, signal, noise):
+        data["arm"] = (rng.random(len(data)) < special.expit(data.x1)) * 1
+        return signal - np.log(0.7) * data.arm, noise
+
+    data = study(rng, family, design, 300, extra=treated)
+    defense = defend(data, family, design, {"m": MODELS["m3"] + " + arm"}, exposure="arm")
+    ratio = defense.record.exposure.estimates[0].candidates["m"].ratio
+    return {"covered": ratio.low <= 0.7 <= ratio.high, "defensible": defense.verdict == "defensible"}
+
+
+def changed(extra=None, edit=None, dependence=None, drawn=None, truth=None, **options):
+    """A fault made by changing the signal, noise, family or other `truth`, or the finished table."""
 
     def make(rng, family, design):
-        data = study(rng, family, design, 1_000, extra=extra, dependence=dependence)
+        data = study(rng, drawn or family, design, 1_000, extra=extra, dependence=dependence, **truth or {})
         return defend(edit(data, rng, family) if edit else data, family, design, **options)
 
     return make
 
 
-def noisy_site(data, signal, noise):
+def sites(data, signal, noise):
     data["site"] = np.resize(list("abcde"), len(data))
+    return signal, noise
+
+
+def risky_site(data, signal, noise):
+    sites(data, signal, noise)
+    return signal - np.log(2) * (data.site == "c"), noise
+
+
+def fading(data, signal, noise):
+    """x1 has twice its effect up to time 0.4, and none after."""
+    draw, early, late = -special.log_ndtr(-noise), np.exp(signal + data.x1), np.exp(signal - data.x1)
+    return np.log(np.where(draw * early < 0.4, draw * early, 0.4 + (draw - 0.4 / early) * late) / draw), noise
+
+
+def noisy_site(data, signal, noise):
+    sites(data, signal, noise)
     inside = data.site == "c"
     return np.where(inside, -signal, signal), np.where(inside, 2 * noise, noise)
 
@@ -110,8 +192,11 @@ def three_outliers(data, rng, family):
 
 
 def leaked(data, rng, family):
-    noise = rng.normal(size=len(data)) * data.y.std()
-    return data.assign(x1=data.y + (noise * 0.55 if family == "binomial" else noise * 0.03))
+    copy = np.log(data.y) if family == "cox" else data.y
+    noise = rng.normal(size=len(data)) * copy.std()
+    return data.assign(
+        x1=copy + noise * (0.55 if family == "binomial" else 0.22 if family in CLASSES else 0.03)
+    )
 
 
 def copied(data, rng, family):
@@ -128,7 +213,9 @@ def undeclared_groups(rng, family, design):
 
 def many_weak_effects(rng, family, design):
     weak = {f"w{j}": rng.normal(size=1_000) for j in range(40)}
-    size = {"gaussian": 0.06, "binomial": 0.11, "poisson": 0.05, "negbin": 0.08, "gamma": 0.06}[family]
+    # Each is about 1.9 standard errors.
+    sizes = [0.06, 0.11, 0.05, 0.08, 0.06, 0.075, 0.08, 0.11, 0.06, 0.095, 0.125]
+    size = dict(zip(FAMILIES + FURTHER, sizes, strict=True))[family]
     data = study(
         rng, family, design, 1_000, extra=lambda _, signal, noise: (signal + size * sum(weak.values()), noise)
     )
@@ -136,13 +223,35 @@ def many_weak_effects(rng, family, design):
         data.assign(**weak),
         family,
         design,
-        [MODELS["m3"], f"{MODELS['m3']} + {' + '.join(weak)}"],
+        {"m3": MODELS["m3"], "all": f"{MODELS['m3']} + {' + '.join(weak)}"},
         goal="explanation",
     )
 
 
-ALL = list(itertools.product(FAMILIES, DESIGNS))
-NOT_BINARY = [case for case in ALL if case[0] != "binomial"]
+def only(*families):
+    return list(itertools.product(families, DESIGNS))
+
+
+# Correct Cox models that are not censored at random: the design, the time of censoring, and the options.
+CENSORING = {
+    "censored by predictors": (
+        "independent",
+        lambda d, draw: draw / (0.6 * np.exp(0.8 * d.x1 - 0.5 * d.x2)),
+        {"test_size": 0.2},
+    ),
+    "censored by site": (
+        "independent",
+        lambda d, draw: draw / np.where(d.site == "c", 3, 0.2),
+        {"segments": "site", "test_size": 0.2},
+    ),
+    "censored by entry date": (
+        "time",
+        lambda d, _: 2.4 - 2 * np.arange(len(d)) / len(d),
+        {"test_size": 0.25},
+    ),
+}
+ALL = only(*FAMILIES, *FURTHER)
+WITH_SPREAD = [case for case in ALL if case[0] not in ("binomial", "cox", *CLASSES)]
 FAULTS = {
     "omitted square": (
         changed(lambda d, s, e: (s + 0.6 * (d.x2**2 - 1), e)),
@@ -157,29 +266,29 @@ FAULTS = {
     "noise SD of exp(x / 2)": (
         changed(lambda d, s, e: (s, e * np.exp(d.x2 / 2))),
         ["unequal-variance"],
-        NOT_BINARY,
+        WITH_SPREAD,
     ),
     "twice the Poisson variance": (
         changed(lambda d, s, e: (s, e * np.sqrt(2))),
         ["dispersion"],
-        [c for c in ALL if c[0] == "poisson"],
+        only("poisson"),
     ),
     "AR(1) errors of 0.6": (changed(dependence=0.6), ["autocorrelation"], [c for c in ALL if c[1] == "time"]),
     "one gross row": (changed(edit=gross_row), ["influence"], ALL),
     "three outliers that decide": (
         changed(edit=three_outliers, goal="explanation"),
         ["few-rows"],
-        NOT_BINARY,
+        WITH_SPREAD,
     ),
     "a predictor copies the response": (changed(edit=leaked), ["leakage"], ALL),
     "every row entered twice": (changed(edit=copied), ["leakage"], [c for c in ALL if c[1] == "independent"]),
     "groups not declared": (undeclared_groups, ["leakage"], [c for c in ALL if c[1] == "grouped"]),
     "one site in five differs": (changed(noisy_site, segments="site"), ["weak-segments"], ALL),
-    "no signal": (changed(lambda d, s, e: (0 * s, e)), ["baseline"], ALL),
+    "no signal": (changed(lambda d, s, e: (0 * s, e), truth={"others": lambda d: 0 * d}), ["baseline"], ALL),
     "a fifth of the counts set to zero": (
         changed(edit=lambda data, rng, _: data.assign(y=data.y * (rng.random(len(data)) > 0.2))),
         ["zeros"],
-        [c for c in ALL if c[0] in ("poisson", "negbin")],
+        only("poisson", "negbin", "tweedie"),
     ),
     "gaps that follow the outcome": (changed(edit=gaps_by_outcome), ["excluded-rows"], ALL),
     "the list stops too early": (
@@ -188,6 +297,38 @@ FAULTS = {
         ALL,
     ),
     "40 weak effects": (many_weak_effects, ["criteria-conflict"], ALL),
+    "omitted square, flat beyond 3 SDs": (  # of a skewed predictor, it would otherwise give counts of 1e20
+        changed(lambda d, s, e: (s + 0.6 * (d.x2.clip(-3, 3) ** 2 - 1), e)),
+        ["nonlinearity", "challenger"],
+        [],
+    ),
+    "an effect that fades": (changed(fading), ["proportional-hazards"], only("cox")),
+    "one site has twice the hazard": (changed(risky_site, segments="site"), ["calibration"], only("cox")),
+    "one cut-point differs": (
+        changed(
+            truth={"cuts": lambda d: CUTS + np.outer(d.x4 > 0, [0, 0, 1])},
+            models={"m": MODELS["m3"] + " + I(x4 > 0)"},
+        ),
+        ["proportional-odds"],
+        only("ordinal"),
+    ),
+    "a square in the zeros or the middle classes": (
+        changed(truth={"others": lambda d: d + d**2 - 1}),
+        ["nonlinearity"],
+        only("multinomial", *INFLATED),
+    ),
+    "noise SD of exp(x / 2), in the count alone": (
+        changed(truth={"others": lambda d: d.assign(spread=np.exp(d.x2 / 2))}),
+        ["unequal-variance"],
+        only(*INFLATED),
+    ),
+    "negative binomial counts": (changed(drawn="zinb"), ["dispersion"], only("zip")),
+    "the zeros follow another variable": (
+        changed(truth={"others": lambda d: d.assign(x1=d.x2)}),
+        ["zeros"],
+        only(*INFLATED),
+    ),
+    f"a power of 1.7 for {POWER}": (changed(power=1.7), ["zeros"], only("tweedie")),
 }
 
 
@@ -217,51 +358,77 @@ def by_each(results, value):
     return pd.concat([across[0].drop(columns="all"), across[1]], axis=1)
 
 
+def checks_raised(results, keys):
+    statuses = results.iloc[:, 7:].drop(columns="test-set").sort_index(axis=1)
+    assessed = statuses.notna() & (statuses != "not assessed")
+    flagged = statuses.isin(["caution", "fail"]).where(assessed).astype(float)
+    failed = (statuses == "fail").groupby(results.rows).mean().T.add_prefix("fail, ")
+    show(
+        "A correct model does not pass, where assessed",
+        pd.concat([flagged.groupby(results[key]).mean().T for key in keys] + [failed], axis=1),
+    )
+
+
 def main():
+    parts = ["correct", "planted", "awkward", "survival"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of data sets")
     parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("--only", choices=["correct", "planted"])
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--families", nargs="+", choices=FAMILIES + FURTHER, default=FAMILIES + FURTHER)
+    parser.add_argument("--rows", type=int, nargs="+", choices=SETS, default=SETS, help="of a correct model")
     arguments = parser.parse_args()
-    run = Parallel(arguments.jobs)
-    if arguments.only != "planted":
-        sets = {
-            rows: round(count * arguments.scale)
-            for rows, count in {50: 60, 200: 60, 1_000: 40, 100_000: 3}.items()
-        }
-        cases = [
-            (*case, rows, number) for case in ALL for rows, count in sets.items() for number in range(count)
-        ]
-        results = pd.DataFrame(run(delayed(correct)(*case) for case in cases))
-        print(
-            f"Data sets for each family and design, by rows: {sets}; {results.covered.count():,} intervals "
-            "are not rough."
-        )
-        for measure in ("false alarm", "too few rows", "defensible"):
-            show(f"A correct model: {measure}", by_each(results, measure))
-        show("The 95% interval covers the chosen fit's true error", by_each(results, "covered"))
-        statuses = results.iloc[:, 7:].drop(columns="test-set").sort_index(axis=1)
-        flagged = statuses.isin(["caution", "fail"]).where(statuses != "not assessed").astype(float)
-        failed = (statuses == "fail").groupby(results.rows).mean().T.add_prefix("fail, ")
-        show(
-            "A correct model does not pass, where assessed",
-            pd.concat(
-                [flagged.groupby(results[key]).mean().T for key in ("family", "design")] + [failed], axis=1
-            ),
-        )
-    if arguments.only != "correct":
-        count = max(1, round(8 * arguments.scale))
-        cases = [
-            (fault, *case, number)
-            for fault, (*_, where) in FAULTS.items()
-            for case in where
-            for number in range(count)
-        ]
-        results = pd.DataFrame(itertools.chain(*run(delayed(planted)(*case) for case in cases)))
+
+    def run(function, cases, count):
+        numbers = range(max(1, round(count * arguments.scale)))
+        cases = [case for case in cases if set(case) & set(arguments.families)]
+        found = Parallel(arguments.jobs)(delayed(function)(*case, n) for case in cases for n in numbers)
+        return [one for one in found if one]
+
+    def show_caught(cases, count):
+        results = pd.DataFrame(itertools.chain(*run(planted, cases, count)))
         tables = [results.pivot_table("caught", "fault", key, sort=False) for key in ("family", "design")]
         show(
-            f"A planted fault is caught at 1,000 rows ({count} data sets for each family and design)",
+            f"A planted fault is caught at 1,000 rows "
+            f"({count * arguments.scale:.0f} data sets for each family and design)",
             pd.concat(tables, axis=1),
+        )
+
+    measures = ["false alarm", "too few rows", "defensible", "covered"]
+    if "correct" in arguments.only:
+        results = pd.DataFrame(
+            one
+            for rows in arguments.rows
+            for one in run(correct, [(*case, rows) for case in ALL], SETS[rows])
+        )
+        print(
+            f"Data sets by rows: {results.rows.value_counts().to_dict()}; "
+            f"{results.covered.count():,} intervals are not rough."
+        )
+        for measure in measures:
+            show(f"A correct model: {measure}", by_each(results, measure))
+        checks_raised(results, ["family", "design"])
+    if "planted" in arguments.only:
+        show_caught([(fault, *case) for fault, (*_, where) in FAULTS.items() for case in where], 8)
+    if "awkward" in arguments.only:
+        cases = list(itertools.product(arguments.families, AWKWARD))
+        results = pd.DataFrame(run(correct, [(*case, rows) for case in cases for rows in (200, 1_000)], 10))
+        show("A correct model in an awkward design", results.groupby("family")[measures].mean())
+        checks_raised(results, ["family", "design"])
+        show_caught(
+            [
+                (fault, *case)
+                for fault in ("omitted square, flat beyond 3 SDs", "one gross row")
+                for case in cases
+            ],
+            8,
+        )
+    if "survival" in arguments.only and "cox" in arguments.families:
+        results = pd.DataFrame(run(correct, [("cox", name, 1_000) for name in CENSORING], 60))
+        results["rough"] = results.covered.isna()
+        show("A correct Cox model", results.groupby("design")[[*measures, "rough"]].mean())
+        show(
+            "An exposure's hazard ratio", pd.DataFrame(run(exposure, only("cox"), 60)).mean().to_frame("all")
         )
 
 

@@ -47,7 +47,8 @@ class ExpectedError(Interval):
     """The loss expected on similar new data, corrected for having picked the winner."""
 
     method: Literal["bootstrap", "in-fold", "nested"]  # bias-corrected CV; the criterion rerun in each fold
-    rough: bool  # too little data for the interval to hold its stated coverage
+    rough: bool  # too little data for the interval to hold its stated coverage, or the bias below
+    censoring_bias: bool = False  # censoring follows a predictor, which the weights allow for only in part
 
 
 class Benchmark(Part):

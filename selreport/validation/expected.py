@@ -7,6 +7,7 @@ import numpy as np
 from selreport.arrays import Floats, Ints, Mask, stream, true_counts
 from selreport.core import LeaveOneOut, critical
 from selreport.core.metrics import Metric
+from selreport.core.survival import Survival
 from selreport.errors import StudyError
 from selreport.record.findings import ExpectedError, Interval
 from selreport.study import Options
@@ -40,8 +41,13 @@ def expected_error(results: CVResults, selected: int, options: Options, workers:
     response = results.response
     rough = len(response.y) < 10 * results.coefficient_count(selected)
     rough |= len(losses.weights) < FEWEST_UNITS or response.events(results.splits.scored) < 10
+    # Splitting the rows removes only a part of the bias of censoring that follows the predictors.
+    biased = isinstance(response, Survival) and bool(set(response.censoring_by) - {options.time})
     return ExpectedError(
-        **dict(interval(estimate, losses, response.metric)), method=method, rough=bool(rough)
+        **dict(interval(estimate, losses, response.metric)),
+        method=method,
+        rough=bool(rough) or biased,
+        censoring_bias=biased,
     )
 
 

@@ -19,10 +19,10 @@ from selreport.checks import (
     not_assessed,
 )
 from selreport.checks.remedies import skewed_scale
-from selreport.core import FittedModel, Residuals, two_sided
+from selreport.core import FittedModel, Outcome, Residuals, two_sided
 from selreport.findings.features import Feature, MainEffects, levels_of
 from selreport.formula import Design, Designs
-from selreport.validation import CVResults, Shortcuts
+from selreport.validation import CVResults, Shortcuts, Units
 
 _MOST_ROWS = 50_000
 _FEWEST_ROWS = 5  # on each side of a comparison
@@ -59,22 +59,23 @@ def unequal_variance(
     rows = rows[np.isfinite(residuals.one_minus_leverage[rows])]
     if residuals.rows > _MOST_ROWS:
         shortcuts["spaced rows"] = {"rows": _MOST_ROWS}
-    errors, shares = residuals.normal[rows], model.outcome.shares[rows]
-    units = results.splits.units.take(rows)
-    squares = shares * (errors**2 - np.average(errors**2, weights=shares))
-
-    tests = []
-    for along, values in _directions(residuals, rows, *main_effects(model.step.variables), designs):
-        order = scipy.stats.rankdata(values)
-        low, high = _outer_thirds(order)
-        if min(low.sum(), high.sum()) >= _FEWEST_ROWS and squares.any():
-            order -= np.average(order, weights=shares)
-            z = squares @ order * np.sqrt(len(rows) / (squares @ squares) / (order @ order))
-            if model.outcome.sampling is not None:
-                z = squares @ order / np.linalg.norm(squares * order)
-            top, bottom = (np.average(errors[third] ** 2, weights=shares[third]) for third in (high, low))
-            p, ratio = units.dependent_p(float(two_sided(z)), squares * order), np.sqrt(top / bottom)
-            tests.append(SpreadTest(p, max(ratio, 1 / ratio), along, ratio >= 1))
+    views = [(rows, residuals.normal)]
+    if model.inflated and (above := rows[model.outcome.y[rows] > 0]).size:
+        # An extra zero's residual is drawn at random, which dilutes any difference among the counts.
+        tails = scipy.special.ndtr(-residuals.normal) / np.maximum(1 - residuals.chance_of_zero, 1e-15)
+        views.append((above, -scipy.special.ndtri(tails.clip(1e-15, 1 - 1e-15))))
+    features, design = main_effects(model.step.variables)
+    tests = [
+        test
+        for some, errors in views
+        for test in _tests(
+            errors[some],
+            model.outcome,
+            some,
+            results.splits.units,
+            _directions(residuals, some, features, design, designs),
+        )
+    ]
     if not tests:
         return not_assessed("no groups")
     significant = [test for test in tests if test.p * len(tests) < SIGNIFICANT]
@@ -85,6 +86,28 @@ def unequal_variance(
     return finding(
         status, p=p, effect=test.ratio, along=test.along, rising=test.rising, robust=True, **remedy
     )
+
+
+def _tests(
+    errors: Floats,
+    outcome: Outcome,
+    rows: Ints,
+    units: Units,
+    directions: Iterator[tuple[dict[str, str], Floats]],
+) -> Iterator[SpreadTest]:
+    shares, units = outcome.shares[rows], units.take(rows)
+    squares = shares * (errors**2 - np.average(errors**2, weights=shares))
+    for along, values in directions:
+        order = scipy.stats.rankdata(values)
+        low, high = _outer_thirds(order)
+        if min(low.sum(), high.sum()) >= _FEWEST_ROWS and squares.any():
+            order -= np.average(order, weights=shares)
+            z = squares @ order * np.sqrt(len(rows) / (squares @ squares) / (order @ order))
+            if outcome.sampling is not None:
+                z = squares @ order / np.linalg.norm(squares * order)
+            top, bottom = (np.average(errors[third] ** 2, weights=shares[third]) for third in (high, low))
+            p, ratio = units.dependent_p(float(two_sided(z)), squares * order), np.sqrt(top / bottom)
+            yield SpreadTest(p, max(ratio, 1 / ratio), along, ratio >= 1)
 
 
 def _remedy(model: FittedModel, residuals: Residuals, results: CVResults, index: int) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Are there more zeros than the family allows, or none at all, or are they in other rows than expected?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,23 @@ from selreport.arrays import Floats
 from selreport.checks import EXPLANATION, FORM, RAISED, Finding, Status, check, finding, grade, not_assessed
 from selreport.checks.residuals.zero_remedies import better_zeros
 from selreport.core import FittedModel, Residuals, Response, Sample, one_sided, two_sided
+from selreport.findings.features import MainEffects
 from selreport.validation import Units, Validator
 
 CAUTION, FAIL = 0.02, 0.1  # zeros beyond those expected, as a share of the rows
 PILE = 0.1  # of the rows, at exactly zero, under a continuous family
 
+Suspect = tuple[str | None, str | None, Floats]  # a term, one of its columns and its values; or fitted values
+
 
 @check("zeros", "contenders", requires=("distribution",), bears_on=EXPLANATION, follows=("dispersion",))
 def zeros(
-    model: FittedModel, response: Response, sample: Sample, units: Units, validator: Validator
+    model: FittedModel,
+    response: Response,
+    sample: Sample,
+    units: Units,
+    validator: Validator,
+    main_effects: MainEffects,
 ) -> Finding:
     if response.is_binary or np.isin(response.y, (0, 1)).all():
         return not_assessed("binary")
@@ -35,10 +43,12 @@ def zeros(
     status = grade(p, excess, CAUTION, FAIL)
     if amounts:  # no check of dispersion is there to find too few
         status = grade(p := float(two_sided(z)), abs(excess), CAUTION, FAIL)
-    elif (
-        status == "pass" and model.inflated and (misplaced := _misplaced(model, residuals, units, validator))
-    ):
-        return misplaced
+    if status == "pass" and (amounts or model.inflated):
+        suspects = [(None, None, residuals.eta)] if amounts else _omitted(model, validator, main_effects)
+        if misplaced := _misplaced(model, residuals, suspects, units, validator):
+            return misplaced
+        if amounts and validator.candidates.options.power is None:
+            return not_assessed("estimated power")
     better = better_zeros(model, validator, CAUTION) if status in RAISED else None
     causes: dict[str, Any] = {"follows": FORM} if amounts else {}
     if better and better["family"] == model.family.inflated_form:  # the zeros alone make the excess spread
@@ -70,41 +80,52 @@ def _surplus(residuals: Residuals, marks: Floats, units: Units) -> float:
 
 
 def _misplaced(
-    model: FittedModel, residuals: Residuals, units: Units, validator: Validator
+    model: FittedModel, residuals: Residuals, suspects: Iterable[Suspect], units: Units, validator: Validator
 ) -> Finding | None:
-    """A zero-inflated model matches the number of zeros by design, but may put them in the wrong rows."""
+    """A model that matches the number of zeros by design may still put them in the wrong rows."""
     shares, zero = model.outcome.shares, model.outcome.y == 0
-    surplus = shares * (zero - residuals.chance_of_zero)
-    tests = [
-        (float(two_sided(_surplus(residuals, marks, units))), marks @ surplus / 2 / len(marks), term, column)
-        for term, column, marks in _omitted(model)
-    ]
-    for p, shift, term, column in sorted(tests):
-        if (status := grade(p * len(tests), abs(shift), CAUTION, FAIL)) in RAISED:
-            rows = _ends(model.design.column(column)) > 0
+    surplus, tests = shares * (zero - residuals.chance_of_zero), []
+    for term, column, values in suspects:
+        if (marks := _ends(values)).any():
+            facts = {
+                "column": column,
+                "indicator": bool(np.isin(values, (0, 1)).all()),
+                "count": round(shares @ (zero & (marks > 0))),
+                "expected": shares @ (residuals.chance_of_zero * (marks > 0)),
+            }
+            p = float(two_sided(_surplus(residuals, marks, units)))
+            tests.append((p, abs(marks @ surplus) / 2 / len(marks), term, facts))
+    for p, shift, term, facts in sorted(tests, key=lambda one: one[:2]):
+        if (status := grade(p * len(tests), shift, CAUTION, FAIL)) in RAISED:
             return finding(
                 status,
                 p=p * len(tests),
-                effect=abs(shift),
+                effect=shift,
                 found="misplaced",
-                column=model.design.columns[column],
-                indicator=bool(np.isin(model.design.column(column), (0, 1)).all()),
-                count=round(shares @ (zero & rows)),
-                expected=shares @ (residuals.chance_of_zero * rows),
-                better=better_zeros(model, validator, CAUTION, term),
+                better=better_zeros(model, validator, CAUTION, term) if term else None,
                 follows=("dispersion", *FORM),
+                **facts,
             )
     return None
 
 
-def _omitted(model: FittedModel) -> Iterator[tuple[str, int, Floats]]:
-    """The count's columns that the extra zeros lack, each with its term and its `_ends`."""
+def _omitted(model: FittedModel, validator: Validator, main_effects: MainEffects) -> Iterator[Suspect]:
+    """The count's columns that the extra zeros lack; then those of variables that only its rivals have.
+
+    A variable that raises both the count and the chance of a zero may do nothing to the mean, and lose.
+    """
     counts, extra = (one.design for one in model.linear_predictors)
     held = {term.name for term in extra.terms}
     for term in counts.terms:
         for column in () if term.name in held else np.arange(len(counts.columns))[term.columns].tolist():
-            if (marks := _ends(counts.column(column))).any():
-                yield term.name, column, marks
+            yield term.name, counts.columns[column], counts.column(column)
+    formulas = validator.candidates.formulas.values()
+    others = {name for one in formulas for term in one.terms for name in term.variables}
+    if others := others - set(model.step.variables):
+        features, design = main_effects(name for name in validator.sample.columns if name in others)
+        for feature in features:
+            for column in feature.columns:
+                yield feature.text, design.columns[column], design.column(column)
 
 
 def _ends(values: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The log of the count's mean, the log odds of an extra zero and, for a negative binomial, its log shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy
@@ -23,6 +23,8 @@ _logistic = LINKS["logit"].mean
 
 class InflatedLikelihood(JointLikelihood):
     """Without a bar the zeros get the count's terms, as in R, but never its offset."""
+
+    rows_independent = True
 
     def __init__(self, design: Design, outcome: Outcome) -> None:
         super().__init__(design, outcome)
@@ -71,6 +73,33 @@ class InflatedLikelihood(JointLikelihood):
             slope = surplus - log_zero - (rising / shape).take(self.place, axis=1)
             scores.append(slope * counted * (1 - self.least_shape / shape))
         return scores
+
+    def curvatures(self, etas: Etas) -> Iterator[Floats]:
+        """Those of the count, less what is lost by not knowing whether a zero is an extra one."""
+        (mean, log_zero, spread), y, shape = self._count(etas), self.outcome.y, self.shape(etas)
+        extra, share = _logistic(etas[1] - log_zero) * self.zero, _logistic(etas[1])
+        counted, surplus, damped = (1 - extra) * self.weights, (y - mean) / spread, mean / spread
+        doubt, of_count = counted * extra, damped if shape is None else damped * (1 + shape * y) / spread
+        yield counted * of_count - doubt * surplus**2
+        yield doubt * surplus
+        of_zero = self.weights * share * (1 - share) - doubt
+        if shape is None:
+            yield of_zero
+            return
+        theta, free, special = 1 / shape, 1 - self.least_shape / shape, scipy.special
+        rising = theta * (special.digamma(self.counts + theta) - special.digamma(theta))
+        bending = rising + theta**2 * (special.zeta(2, self.counts + theta) - special.zeta(2, theta))
+        slope, across = (
+            free * (surplus - log_zero - rising.take(self.place, axis=1)),
+            surplus * damped * shape,
+        )
+        of_shape = (
+            free**2 * (across - log_zero - damped - bending.take(self.place, axis=1)) - (1 - free) * slope
+        )
+        yield counted * free * across - doubt * surplus * slope
+        yield of_zero
+        yield doubt * slope
+        yield counted * of_shape - doubt * slope**2
 
     def information(self, etas: Etas) -> list[Floats]:
         (mean, log_zero, spread), share = self._count(etas), _logistic(etas[1])

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import numpy as np
 
-from selreport.arrays import Floats, true_counts
+from selreport.arrays import Floats, Ints, true_counts
 from selreport.core import Learner, LeaveOneOut, Outcome, Refits, Remark, Resamples, Step, fit_size
 from selreport.errors import FitError, StudyError, listing
 from selreport.formula import Design, Designs
@@ -15,7 +15,7 @@ from selreport.models.glm.columns import BatchColumns, batch_columns
 from selreport.models.joint.batch import refit_together
 from selreport.models.joint.fitted import JointFit
 from selreport.models.joint.likelihood import JointLikelihood
-from selreport.models.joint.newton import maximise, running_terms
+from selreport.models.joint.newton import NO_CONVERGENCE, Maximum, maximise_each, running_terms
 from selreport.models.joint.problem import Problem
 from selreport.models.joint.starts import highest_maximum
 from selreport.models.mixed.reml import restricted
@@ -93,11 +93,9 @@ class JointRegression(Learner):
             failures = {number: why for _, unlearned in built for number, why in unlearned.items()}
             coordinates, k = refit_together(problem, whole, full), np.full(len(some), float(full.rank))
             limits, remarks = {}, Counter[Remark]()
-            for number in np.flatnonzero(np.isnan(coordinates).any(axis=1)).tolist():
-                try:  # from nothing: whether the full fit needed a prior may rest on a held-out row
-                    alone = maximise(problem.take(slice(number, number + 1)))
-                except FitError as error:
-                    failures[number] = str(error)
+            for number, alone in _from_nothing(problem, np.flatnonzero(np.isnan(coordinates).any(axis=1))):
+                if alone is None:
+                    failures[number] = NO_CONVERGENCE
                     continue
                 coordinates[number], k[number], limits[number] = alone.coordinates, alone.rank, alone.loglik
                 remarks["undetermined"] += alone.undetermined
@@ -122,6 +120,14 @@ class JointRegression(Learner):
                 remarks=dict(+remarks),
                 failure=next(iter(failures.values()), None),
             )
+
+
+def _from_nothing(problem: Problem, fits: Ints) -> Iterator[tuple[int, Maximum | None]]:
+    """Whether the full fit needed a prior may rest on a held-out row, so these take nothing from it."""
+    size = max(1, 20_000 // problem.train.shape[1]) if problem.likelihood.rows_independent else 1
+    for start in range(0, len(fits), size):
+        some = fits[start : start + size]
+        yield from zip(some.tolist(), maximise_each(problem.take(some)), strict=True)
 
 
 def make_likelihood(design: Design, outcome: Outcome) -> JointLikelihood:

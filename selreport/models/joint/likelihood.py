@@ -1,7 +1,7 @@
 """What a kind of model tells the solver: its linear predictors, and its likelihood as a function of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
@@ -40,6 +40,7 @@ class JointLikelihood(ABC):
 
     components: list[Component]
     usual_cause: ClassVar[str] = ""  # of a fit that does not converge; it continues that sentence
+    rows_independent: ClassVar[bool] = False  # a row's score depends on its own predictors alone
     level_cancels: ClassVar[bool] = False  # adding a constant to the first predictor changes nothing
     apart: Sequence[Ints] = ()  # nor does adding one to any of these sets of rows alone
 
@@ -103,20 +104,29 @@ class JointLikelihood(ABC):
         return {}
 
     def hessian(self, matrices: Sequence[Floats], etas: Etas) -> Floats:
-        """The observed information of one fit, whose predictors have these columns.
+        """The observed information of one fit, whose predictors have these columns."""
+        return self.hessians(matrices, etas)[0]
 
-        Rows are independent, so one nudge of a predictor gives the second derivatives of all of them.
+    def hessians(self, matrices: Sequence[Floats], etas: Etas) -> Floats:
+        """That of each fit, if `rows_independent`."""
+        blocks: list[list[Floats]] = [[np.empty(0)] * len(etas) for _ in etas]
+        pairs = combinations_with_replacement(range(len(etas)), 2)
+        for (one, other), curvature in zip(pairs, self.curvatures(etas), strict=True):
+            blocks[one][other] = (matrices[one].mT * curvature[:, None]) @ matrices[other]
+            blocks[other][one] = blocks[one][other].mT
+        return np.concatenate([np.concatenate(row, axis=2) for row in blocks], axis=1)
+
+    def curvatures(self, etas: Etas) -> Iterator[Floats]:
+        """Fits x rows: minus the second derivative, in each predictor paired with itself and the later ones.
+
+        Rows are independent, so one nudge of a predictor gives those of all of them.
         """
-        count = len(etas)
-        blocks: list[list[Floats]] = [[np.empty(0)] * count for _ in etas]
-        signs = np.array([[-_NUDGE], [_NUDGE]])
-        for one, other in combinations_with_replacement(range(count), 2):
-            if one == other:
-                nudged = self.scores([eta + signs if place == one else eta for place, eta in enumerate(etas)])
-            curvature = (nudged[other][0] - nudged[other][-1]) / (2 * _NUDGE)
-            blocks[one][other] = (matrices[one].T * curvature) @ matrices[other]
-            blocks[other][one] = blocks[one][other].T
-        return np.block(blocks)
+        for one in range(len(etas)):
+            below, above = (
+                self.scores([eta + nudge if place == one else eta for place, eta in enumerate(etas)])[one:]
+                for nudge in (-_NUDGE, _NUDGE)
+            )
+            yield from ((low - high) / (2 * _NUDGE) for low, high in zip(below, above, strict=True))
 
     def row_scores(self, matrices: Sequence[Floats], etas: Etas) -> Floats:
         """Rows x coordinates: what each row adds to the gradient of one fit."""

@@ -1,18 +1,18 @@
-"""Maximum likelihood for one set of rows, by Newton's method."""
+"""Maximum likelihood for sets of rows that may share nothing, by Newton's method."""
 
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Ints, Mask
 from selreport.core.basis import column_sds
 from selreport.errors import FitError
 from selreport.models.glm.undetermined import variation
 from selreport.models.joint.problem import NO_INFORMATION, Problem
 
+NO_CONVERGENCE = "the fit does not converge"
 _MOST_STEPS = 100
 _NO_GAIN = 1e-9  # in the log-likelihood, at a mean weight of 1
 _LONGEST_STEP = 2  # in the root mean square of the linear predictors
@@ -33,7 +33,7 @@ class Maximum:
 @dataclass(frozen=True)
 class _Climb:
     coordinates: Floats
-    height: float
+    loglik: float
     hessian: Floats
     runaway: Floats | None  # the last step, if the likelihood settled and the coordinates did not
 
@@ -43,22 +43,53 @@ def maximise(problem: Problem, start: Floats | None = None, held: Collection[int
 
     What the rows leave undetermined is set as for a GLM. With `held`, the likelihood is the prior's fit's.
     """
-    weights = problem.likelihood.outcome.weights
-    lacks = {owner: _undetermined(problem.cross_products(owner, weights)[0]) for owner in set(problem.owners)}
-    nulls = [lacks[owner] for owner in problem.owners]
-    pins = scipy.linalg.block_diag(*(null @ null.T for null in nulls))
-    start = problem.start() if start is None else start
-    climb = first = _climb(problem, start, pins + problem.penalties(held)[0])
-    given, held = bool(held), frozenset(held)
-    while climb.runaway is not None:
-        moved = np.array([np.linalg.norm(climb.runaway[place]) for place in problem.places])
-        running = {problem.owners[place] for place in np.flatnonzero(moved > moved.max() / 100)}
-        if running <= held:
-            raise FitError("the fit does not converge")
-        held |= running
-        climb = _climb(problem, start, pins + problem.penalties(held)[0])
+    if (found := maximise_each(problem, start, held)[0]) is None:
+        raise FitError(NO_CONVERGENCE)
+    return found
+
+
+def maximise_each(
+    problem: Problem, start: Floats | None = None, held: Collection[int] = ()
+) -> list[Maximum | None]:
+    """The same for several training sets, which share only the calls. None for one that does not converge."""
+    weights, count = problem.likelihood.outcome.weights, len(problem.train)
+    lacks = {owner: _undetermined(problem.cross_products(owner, weights)) for owner in set(problem.owners)}
+    nulls = [[lacks[owner][fit] for owner in problem.owners] for fit in range(count)]
+    starts = problem.starts() if start is None else np.tile(start, (count, 1))
+    pins = np.zeros((*starts.shape, starts.shape[1]))
+    for own, pin in zip(nulls, pins, strict=True):
+        for null, place in zip(own, problem.places, strict=True):
+            pin[place, place] = null @ null.T
+
+    holds, firsts = [frozenset(held)] * count, dict[int, _Climb]()
+    found: list[Maximum | None] = [None] * count
+    waiting = list(range(count))
+    while waiting:
+        hold = holds[waiting[0]]
+        fits = np.array([fit for fit in waiting if holds[fit] == hold])
+        waiting, some = [fit for fit in waiting if holds[fit] != hold], _part(problem, fits)
+        for fit, climb in zip(
+            fits, _climb(some, starts[fits], pins[fits] + some.penalties(hold)), strict=True
+        ):
+            if climb is None:
+                continue
+            first = firsts.setdefault(fit, climb)
+            if climb.runaway is None:
+                found[fit] = _maximum(
+                    problem, nulls[fit], climb, first, hold, (climb if held else first).loglik
+                )
+                continue
+            moved = np.array([np.linalg.norm(climb.runaway[place]) for place in problem.places])
+            holds[fit] |= {problem.owners[place] for place in np.flatnonzero(moved > moved.max() / 100)}
+            if holds[fit] != hold:
+                waiting.append(fit)
+    return found
+
+
+def _maximum(
+    problem: Problem, nulls: list[Floats], climb: _Climb, first: _Climb, held: frozenset[int], loglik: float
+) -> Maximum:
     coordinates = climb.coordinates.copy()
-    loglik = float(problem.logliks(problem.etas((climb if given else first).coordinates[None]))[0])
     for owner, place, null in zip(problem.owners, problem.places, nulls, strict=True):
         if null.size:
             pull = null.T @ variation(problem.likelihood.components[owner].basis)
@@ -81,54 +112,86 @@ def running_terms(problem: Problem, direction: Floats) -> list[str]:
     return [name for name, size in sizes.items() if size > least]
 
 
-def _undetermined(products: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(products)
-    return vectors[:, values < NO_INFORMATION * values.max(initial=1)]
+def _undetermined(products: Floats) -> list[Floats]:
+    each = zip(*np.linalg.eigh(products), strict=True)
+    return [vectors[:, values < NO_INFORMATION * values.max(initial=1)] for values, vectors in each]
 
 
-def _climb(problem: Problem, coordinates: Floats, penalty: Floats) -> _Climb:
-    weights = problem.likelihood.outcome.weights
-    negligible, shares = _NO_GAIN * weights.mean(), problem.likelihood.weights[0] / weights.sum()
+def _part(problem: Problem, fits: Ints) -> Problem:
+    return problem if len(fits) == len(problem.train) else problem.take(fits)
 
-    def height_at(point: Floats) -> tuple[float, list[Floats]]:
-        etas = problem.etas(point[None])
-        return float(problem.logliks(etas)[0] - point @ penalty @ point / 2), etas
 
-    (height, etas), last, moved = height_at(coordinates), np.inf, np.inf
+def _climb(problem: Problem, coordinates: Floats, penalties: Floats) -> list[_Climb | None]:
+    """Of each training set. The arrays keep a place for all of them, and `fits` are those still going."""
+    weights, count = problem.likelihood.outcome.weights, len(coordinates)
+    negligible, shares = _NO_GAIN * weights.mean(), problem.likelihood.weights / weights.sum()
+    found: list[_Climb | None] = [None] * count
+
+    def pull(fits: Ints, points: Floats) -> Floats:
+        return (penalties[fits] @ points[:, :, None])[:, :, 0]
+
+    def height_after(fits: Ints, steps: Floats) -> Floats:
+        some, points = _part(problem, fits), coordinates[fits] + steps
+        return some.logliks(some.etas(points)) - np.vecdot(points, pull(fits, points)) / 2
+
+    def end(fits: Ints, running: Mask) -> None:
+        logliks = heights[fits] + np.vecdot(coordinates[fits], pull(fits, coordinates[fits])) / 2
+        for fit, loglik, runs in zip(fits, logliks.tolist(), running, strict=True):
+            found[fit] = _Climb(coordinates[fit], loglik, hessians[fit], steps[fit] if runs else None)
+
+    fits, steps, hessians = np.arange(count), np.zeros_like(coordinates), np.zeros_like(penalties)
+    values, vectors = np.zeros_like(coordinates), np.zeros_like(penalties)
+    heights, (last, moved) = height_after(fits, steps), np.full((2, count), np.inf)
     for _ in range(_MOST_STEPS):
-        gradient = problem.gradients(etas)[0] - penalty @ coordinates
-        if moved > 1e-4:  # a tiny step leaves it as it was
-            hessian = problem.likelihood.hessian(problem.matrices, etas) + penalty
-            if not np.isfinite(hessian).all():
-                break
-            values, vectors = np.linalg.eigh(hessian)
-            # Where the likelihood curves upward, as a mixture's can, this still leads uphill.
-            sizes = np.abs(values) + 1e-15 * np.abs(values).max(initial=0)
-        step = vectors @ (gradient @ vectors / sizes)
-        gain = gradient @ step
-        each = zip(problem.matrices, problem.places, etas, strict=True)
-        changes = [(np.abs(own @ step[at]), np.abs(eta[0])) for own, at, eta in each]
-        moved = max((change / (1 + size / 100)).max() for change, size in changes)
+        some = _part(problem, fits)
+        etas = some.etas(coordinates[fits])
+        gradients, sound = (
+            some.gradients(etas) - pull(fits, coordinates[fits]),
+            np.ones(len(fits), dtype=bool),
+        )
+        if (stale := moved[fits] > 1e-4).any():  # a tiny step leaves it as it was
+            fresh = some.hessians(etas) + penalties[fits]
+            sound &= np.isfinite(fresh).all(axis=(1, 2))
+            hessians[fits[stale & sound]] = fresh = fresh[stale & sound]
+            values[fits[stale & sound]], vectors[fits[stale & sound]] = np.linalg.eigh(fresh)
+        # Where the likelihood curves upward, as a mixture's can, this still leads uphill.
+        sizes = np.abs(values[fits])
+        sizes += 1e-15 * sizes.max(axis=1, initial=0, keepdims=True)
+        step = (vectors[fits] @ ((gradients[:, None] @ vectors[fits]).mT / sizes[:, :, None]))[:, :, 0]
+        gains, curved = np.vecdot(gradients, step), values[fits].min(axis=1, initial=1) > 0
+        changes = [(np.abs(change), np.abs(eta)) for change, eta in zip(some.moves(step), etas, strict=True)]
+        reach = np.max([(change / (1 + size / 100)).max(axis=1) for change, size in changes], axis=0)
+        steps[fits[sound]], moved[fits[sound]] = step[sound], reach[sound]
         # It is judged on the predictors: without a maximum the likelihood settles, and they never do.
-        if moved <= 1e-7 and values.min(initial=1) > 0:
-            return _Climb(coordinates + step, height, hessian, None)
-        if max(gain, last) < negligible:
-            return _Climb(coordinates, height, hessian, step if moved > 1e-3 or values.min() <= 0 else None)
+        arrived = sound & (reach <= 1e-7) & curved
+        if (over := arrived | sound & (np.maximum(gains, last[fits]) < negligible)).any():
+            end(fits[over], ((reach > 1e-3) | ~curved)[over])
+            coordinates[fits[arrived]] += step[arrived]  # in place, so the climbs see it
         # A wild row's predictor may have thousands to go, so it may go further the further it has come.
-        length = np.sqrt(sum(shares @ (change / np.maximum(1, size / 5)) ** 2 for change, size in changes))
-        step *= min(1, _LONGEST_STEP / length)
+        squares = sum((change / np.maximum(1, size / 5)) ** 2 for change, size in changes)
+        going, lengths = sound & ~over, np.sqrt((shares[fits] * squares).sum(axis=1))
+        fits, gains = fits[going], gains[going]
+        steps[fits] /= np.maximum(1, lengths[going] / _LONGEST_STEP)[:, None]
+        trials, short = heights.copy(), fits
         for _ in range(40):
-            if (trial := height_at(coordinates + step))[0] >= height - 1e-12 * abs(height) - negligible:
+            if not len(short):
                 break
-            step /= 2
-        else:
+            trials[short] = height_after(short, steps[short])
+            short = short[~(trials[short] >= heights[short] - 1e-12 * np.abs(heights[short]) - negligible)]
+            steps[short] /= 2
+        if len(short):
+            fits, gains = fits[going := ~np.isin(fits, short)], gains[going]
+        if not len(fits):
             break
         # Along a direction without a maximum every step gains the same share of the last, so it is hastened.
-        for _ in range(2 if last / 10 < gain < weights.mean() else 0):
-            if not (further := height_at(coordinates + 2 * step))[0] > trial[0]:
-                break
-            step, trial = 2 * step, further
-        coordinates, (height, etas), last = coordinates + step, trial, gain
-    if np.isfinite(height) and (last < 1e6 * negligible or 1 < moved < np.inf):  # or still running off
-        return _Climb(coordinates, height, hessian, step)
-    raise FitError("the fit does not converge")
+        slow = fits[(last[fits] / 10 < gains) & (gains < weights.mean())]
+        for _ in range(2):
+            if len(slow):
+                better = (further := height_after(slow, 2 * steps[slow])) > trials[slow]
+                slow = slow[better]
+                steps[slow], trials[slow] = 2 * steps[slow], further[better]
+        coordinates[fits] += steps[fits]
+        heights[fits], last[fits] = trials[fits], gains
+    running = np.isfinite(heights) & ((last < 1e6 * negligible) | (moved > 1) & (moved < np.inf))
+    end(fits := np.flatnonzero(running & [one is None for one in found]), running[fits])
+    return found

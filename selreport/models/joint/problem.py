@@ -49,22 +49,43 @@ class Problem:
         own = [np.hstack([one.shared, one.own[0].T]) if one.own.size else one.shared for one in self.columns]
         return [own[owner] for owner in self.owners]
 
-    def start(self) -> Floats:
-        """The nearest that the columns come to each predictor's constant."""
-        starts = (value for one in self.likelihood.components for value in one.starts)
-        weights = self.likelihood.outcome.weights
-        return np.hstack([value * weights @ own for value, own in zip(starts, self.matrices, strict=True)])
+    def starts(self) -> Floats:
+        """For each fit, the nearest that the columns come to each predictor's constant."""
+        values = (value for one in self.likelihood.components for value in one.starts)
+        weights, count = self.likelihood.outcome.weights, len(self.train)
+        pairs = zip(values, self._stacks, strict=True)
+        return np.hstack([value * weights @ own + np.zeros((count, 1)) for value, own in pairs])
+
+    @cached_property
+    def _stacks(self) -> list[Floats]:
+        """Each predictor's columns: for each fit, where they differ."""
+        own = [
+            np.stack([np.hstack([one.shared, its.T]) for its in one.own]) if one.own.size else one.shared
+            for one in self.columns
+        ]
+        return [own[owner] for owner in self.owners]
+
+    def hessians(self, etas: list[Floats]) -> Floats:
+        """Several fits need a likelihood whose `rows_independent`."""
+        if len(self.train) == 1:
+            return self.likelihood.hessian(self.matrices, etas)[None]
+        return self.likelihood.hessians(self._stacks, etas)
 
     def etas(self, coordinates: Floats) -> list[Floats]:
         """`coordinates` are fits x coordinates, or one row for all."""
+        offsets = (self.likelihood.components[owner].offset for owner in self.owners)
+        pairs = zip(self.moves(coordinates), offsets, strict=True)
+        return [eta if offset is None else eta + offset for eta, offset in pairs]
+
+    def moves(self, coordinates: Floats) -> list[Floats]:
+        """The linear predictors without their offsets."""
         etas = []
         for owner, place in zip(self.owners, self.places, strict=True):
             component, columns = self.likelihood.components[owner], self.columns[owner]
             own = coordinates[:, place]
             if columns.own.size:
                 own = np.broadcast_to(own, (len(self.train), own.shape[1]))
-            eta = columns.combine(own, slice(None if component.basis.design.terms else 1))
-            etas.append(eta if component.offset is None else eta + component.offset)
+            etas.append(columns.combine(own, slice(None if component.basis.design.terms else 1)))
         return etas
 
     def coefficients(self, coordinates: Floats) -> Floats:

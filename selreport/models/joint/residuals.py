@@ -6,13 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from selreport.arrays import Floats
-from selreport.core import Outcome, Residuals
+from selreport.core import Outcome, Residuals, two_sided
 from selreport.core.basis import make_basis, triangular_factor
 from selreport.errors import FitError
 from selreport.models.joint.newton import Maximum, maximise
 from selreport.models.joint.problem import Problem
 
 MOST_DELETED = 3  # rows whose influence is measured by a refit
+OUTLYING = 0.01  # a row's p-value among all rows
 WORTH_A_REFIT = 0.05  # Cook's distance by one step, which a row that has drawn the fit to itself understates
 
 
@@ -82,7 +83,22 @@ class ScoreResiduals(Residuals):
                 move = without.coordinates - full.coordinates
                 cooks[row] = move @ full.hessian @ move / rank
                 falls[row] = max(0, 2 * (without.loglik - rest.logliks(etas)[0]))
+                squared = (self.deviances[row] + falls[row]) / self.outcome.weights[row]
+                if two_sided(np.sqrt(squared)) * self.rows > OUTLYING:
+                    cooks[row] = np.fmin(cooks[row], self._displacement(without.coordinates) / rank)
         return cooks, self.deviances + falls
+
+    def _displacement(self, coordinates: Floats) -> float:
+        """Cook's likelihood displacement, which his distance approximates by the curvature at the fit.
+
+        That overstates an ordinary row's pull where the likelihood levels off, as in a weak zeros' part.
+        """
+        problem, prior = self.problem, self.problem.penalties(self.maximum.held)[0]
+        at_fit, moved = (
+            2 * problem.logliks(problem.etas(end[None]))[0] - end @ prior @ end
+            for end in (self.maximum.coordinates, coordinates)
+        )
+        return float(abs(at_fit - moved))
 
     @cached_property
     def cooks(self) -> Floats:

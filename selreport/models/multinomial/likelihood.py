@@ -1,5 +1,8 @@
 """Each class but the first has a linear predictor: its log odds against the first."""
 
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
+
 import numpy as np
 
 from selreport.arrays import Floats
@@ -12,6 +15,8 @@ from selreport.models.joint.likelihood import Component, Etas, JointLikelihood
 
 
 class MultinomialLikelihood(JointLikelihood):
+    rows_independent = True
+
     def __init__(self, design: Design, outcome: Outcome) -> None:
         super().__init__(design, outcome)
         if design.offset is not None:
@@ -28,6 +33,11 @@ class MultinomialLikelihood(JointLikelihood):
 
     def scores(self, etas: Etas) -> list[Floats]:
         return list((self.y[1:] - softmax(etas)[1:]) * self.weights)
+
+    def curvatures(self, etas: Etas) -> Iterator[Floats]:
+        shares = softmax(etas)[1:]
+        for one, other in combinations_with_replacement(range(len(etas)), 2):
+            yield self.weights * shares[one] * ((one == other) - shares[other])
 
     def information(self, etas: Etas) -> list[Floats]:
         return [self.weights * share * (1 - share) for share in softmax(etas)[1:]]

@@ -18,6 +18,8 @@ _logistic = LINKS["logit"].mean
 
 
 class OrdinalLikelihood(JointLikelihood):
+    rows_independent = True
+
     def __init__(self, design: Design, outcome: Outcome) -> None:
         super().__init__(design, outcome)
         if not design.formula.intercept:
