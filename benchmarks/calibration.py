@@ -7,6 +7,7 @@ Every data set is simulated from its own seed. Prints the tables of docs/calibra
 
 import argparse
 import itertools
+import warnings
 import zlib
 from unittest import mock
 
@@ -149,13 +150,33 @@ def exposure(family, design, number):
     return {"covered": ratio.low <= 0.7 <= ratio.high, "defensible": defense.verdict == "defensible"}
 
 
+def absorbed(fault, family, number):
+    """Whether any check objects, and how many new outcomes with the same fault their intervals hold."""
+    rng, make = generator("absorbed", fault, family, number), FAULTS[fault][0] if fault else changed()
+    defense = make(rng, family, "independent")
+    fresh = pd.concat([make.draw(rng, family, "independent") for _ in range(3)], ignore_index=True)
+    with warnings.catch_warnings(action="ignore"):
+        ends = defense.predict(fresh, interval="prediction")
+    held = fresh.y.between(ends.low, ends.high)
+    return {
+        "case": f"{family}, {fault or 'correct'}",
+        "any check objects": defense.checks.status.isin(["caution", "fail"]).any(),
+        "new outcomes held": held.mean(),
+        "in the worst third of x2": held.groupby(pd.qcut(fresh.x2, 3, labels=False)).mean().min(),
+    }
+
+
 def changed(extra=None, edit=None, dependence=None, drawn=None, truth=None, **options):
     """A fault made by changing the signal, noise, family or other `truth`, or the finished table."""
 
-    def make(rng, family, design):
+    def draw(rng, family, design):
         data = study(rng, drawn or family, design, 1_000, extra=extra, dependence=dependence, **truth or {})
-        return defend(edit(data, rng, family) if edit else data, family, design, **options)
+        return edit(data, rng, family) if edit else data
 
+    def make(rng, family, design):
+        return defend(draw(rng, family, design), family, design, **options)
+
+    make.draw = draw
     return make
 
 
@@ -370,7 +391,7 @@ def checks_raised(results, keys):
 
 
 def main():
-    parts = ["correct", "planted", "awkward", "survival"]
+    parts = ["correct", "planted", "awkward", "absorbed", "survival"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of data sets")
     parser.add_argument("--jobs", type=int, default=-1)
@@ -423,6 +444,10 @@ def main():
             ],
             8,
         )
+    if "absorbed" in arguments.only:
+        cases = list(itertools.product([None, "noise SD of exp(x / 2)"], ["negbin", *INFLATED, "tweedie"]))
+        if found := run(absorbed, [*cases, ("a fifth of the counts set to zero", "tweedie")], 20):
+            show("Prediction intervals at 1,000 rows", pd.DataFrame(found).groupby("case").mean())
     if "survival" in arguments.only and "cox" in arguments.families:
         results = pd.DataFrame(run(correct, [("cox", name, 1_000) for name in CENSORING], 60))
         results["rough"] = results.covered.isna()

@@ -8,6 +8,9 @@ import pytest
 from scipy import special, stats
 
 import selreport as sr
+from selreport.checks.inputs import CheckInputs
+from selreport.checks.registry import registry
+from selreport.validation.workers import numerics
 
 pytestmark = pytest.mark.usefixtures("without_repairs")
 QUICK = {"folds": 3, "repeats": 1}
@@ -108,3 +111,33 @@ def test_a_wrong_tweedie_power_shows_in_the_zeros(defend, rng):
     right, wrong = (defend(data, ["y ~ a"], family="tweedie", power=p, **QUICK).checks for p in (1.3, 1.8))
     assert right.status["zeros"] == "pass"
     assert "Leave 'power' out" in wrong.remedy["zeros"]
+
+
+def found(code, data, formulas, family):
+    summary = sr.compare(data, formulas, family=family, **QUICK).parts
+    with numerics():
+        return registry()[code].run(CheckInputs(summary, 0, {}))
+
+
+def test_zeros_that_follow_a_variable_of_a_rival_alone_are_misplaced():
+    finding = found("zeros", table(), ["y ~ a | 1", "y ~ a + b | 1"], "zip")
+    assert (finding.status, finding.facts["column"]) == ("fail", "b")
+    assert finding.facts["better"]["formula"].endswith("| b")
+
+
+def test_extra_zeros_do_not_hide_unequal_spread_among_the_counts(rng):
+    b = rng.integers(0, 2, 800)
+    counts = rng.poisson(30 * np.where(b, rng.gamma(8, 1 / 8, 800), 1))
+    data = pd.DataFrame({"b": b, "y": counts * (rng.random(800) > 0.7)})
+    finding = found("unequal-variance", data, ["y ~ b | 1"], "zinb")
+    assert finding.effect == pytest.approx(np.sqrt(1 + 30 / 8), rel=0.2)
+
+
+def test_an_estimated_power_gives_no_pass_but_can_show_added_zeros(defend, rng):
+    x = rng.normal(size=1_000)
+    data = pd.DataFrame({"x": x, "y": rng.gamma(rng.poisson(3 * np.exp(0.6 * x)), np.exp(0.6 * x))})
+    assert found("zeros", data, ["y ~ x"], "tweedie").reason == "estimated power"
+    checks = defend(
+        data.assign(y=data.y * (rng.random(1_000) > 0.3)), ["y ~ x"], family="tweedie", **QUICK
+    ).checks
+    assert "at high fitted values" in checks.message["zeros"]

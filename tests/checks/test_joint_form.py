@@ -214,3 +214,21 @@ def test_the_likelihood_ratio_is_against_the_same_strata_and_offsets(family, tex
     model, own = inputs.model, inputs.residuals
     gain = 2 * (model.step.loglik - inputs.validator.fit_other(null, model).step.loglik) / own.overdispersion
     assert _likelihood_ratio(model, inputs.null, inputs.results, 0) == pytest.approx(stats.chi2.sf(gain, df))
+
+
+def test_an_ordinary_row_of_rare_counts_is_judged_by_the_likelihood_that_it_displaces():
+    data = simulate("zip", extra=lambda d: -5)
+    inputs = inputs_of(data, "zip", "y ~ x | z")
+    row = inputs.residuals.cooks.argmax()
+    a, b, c, d = inputs_of(data.drop(row), "zip", "y ~ x | z").coefficients
+    share = special.expit(c + d * data.z)
+    moved = np.log(
+        share * (data.y == 0) + (1 - share) * stats.poisson.pmf(data.y, np.exp(a + b * data.x))
+    ).sum()
+    assert inputs.residuals.cooks[row] == pytest.approx(2 * (inputs.model.step.loglik - moved) / 4, rel=1e-4)
+
+
+def test_a_gross_row_that_statsmodels_rounds_away_does_not_stop_an_ordinal_report():
+    data = simulate("ordinal", 1_000)
+    data.loc[0, ["x", "y"]] = -60, 2
+    assert inputs_of(data, "ordinal", "y ~ x + z").model.independent_gap() == "no such model"

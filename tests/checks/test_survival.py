@@ -193,3 +193,10 @@ def test_init_offers_a_cox_model():
     assert '# response = "Surv(time, status)"' in starter_study(table, "d.csv", None)
     assert "Surv" not in starter_study(table, "d.csv", "x")
     assert '\nresponse = "Surv(time, status)"' in starter_study(table, "d.csv", "Surv(time,status)")
+
+
+def test_censoring_that_follows_a_predictor_makes_the_expected_error_rough(defense, tmp_path):
+    data = simulated(400, lambda data, draw: draw * np.exp(data.x))
+    biased = sr.defend(data, ["Surv(time, status) ~ x"], horizon=0.7, **QUICK)
+    assert (biased.expected_error.rough, defense.expected_error.censoring_bias) == (True, False)
+    assert "the error may be biased" in biased.save(tmp_path / "report.html").read_text()

@@ -7,6 +7,9 @@ from numpy.testing import assert_allclose
 
 import selreport as sr
 from selreport.core import LeaveOneOut, Resamples
+from selreport.models.joint.likelihood import JointLikelihood
+from selreport.models.joint.newton import maximise, maximise_each
+from selreport.models.joint.problem import Problem
 from selreport.validation.workers import numerics
 
 FAMILIES = ["cox", "ordinal", "multinomial", "zip", "zinb"]
@@ -137,3 +140,26 @@ def test_leaving_out_each_row_equals_fresh_fits(family):
     row = data.x.argmax()
     fresh = compare(data.drop(index=row), family, "x + g").predict(data.loc[[row]])
     assert_allclose(predicted[[row]], fresh, rtol=2e-4, atol=2e-5)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "zip", "zinb"])
+def test_exact_curvatures_equal_those_by_differences(family):
+    fit = compare(table(family, "", 1), family, "x + z").parts.results.model(0)
+    likelihood, etas = fit.problem.likelihood, [eta + 0.3 for eta in fit.etas]
+    exact, nudged = likelihood.curvatures(etas), JointLikelihood.curvatures(likelihood, etas)
+    assert_allclose([*exact], [*nudged], rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("family", FAMILIES[1:])
+def test_training_sets_that_climb_together_end_where_each_would_alone(family):
+    whole = compare(table(family, "no maximum in a fold", 1), family, "x + g").parts.results.model(0).problem
+    columns = [one.take([0, 0]) for one in whole.columns]
+    with numerics():
+        both = Problem.of(whole.likelihood, columns, folds(1).train)
+        for number, together in enumerate(maximise_each(both)):
+            alone = maximise(both.take([number]))
+            assert together.held == alone.held
+            assert alone.held or number == 1
+            assert_allclose(
+                [together.loglik, *together.coordinates], [alone.loglik, *alone.coordinates], atol=1e-6
+            )

@@ -7,8 +7,12 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from selreport.models.joint.fitted import JointFit
 from selreport.models.joint.independent import Counterpart, Estimated
 
+_LOST = 1e-12  # statsmodels subtracts two probabilities that may both be nearly 1
 
-def counterpart(fit: JointFit, parts: list[Estimated]) -> Counterpart:
+
+def counterpart(fit: JointFit, parts: list[Estimated]) -> Counterpart | str:
+    if (fit.step.fitted * fit.outcome.y).sum(axis=1).min() < _LOST:
+        return "it rounds away the probability of an outlying row, and so ignores that row"
     (columns, coefficients, root), *others = parts
     cuts, moves = np.hstack([one.coefficients for one in others]), np.vstack([one.root for one in others])
     classes = pd.Categorical.from_codes(fit.outcome.y.argmax(axis=1), pd.Index(fit.outcome.levels), True)
