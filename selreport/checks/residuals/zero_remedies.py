@@ -75,7 +75,8 @@ def _inflated(model: FittedModel, validator: Validator, term: str | None) -> lis
     if model.inflated:
         if not (formula.second and term):
             return []
-        added = [one for one in formula.terms if one.name == term]
+        formulas = formula, *validator.candidates.formulas.values()
+        added = [one for each in formulas for one in each.terms if one.name == term][:1]
         second = formula.second.with_terms([*formula.second.terms, *added])
         return fit(replace(formula, second=second).spelled(formula.terms), family.name)
     counts, wider = formula.spelled(formula.terms), family.overdispersed_form
