@@ -252,7 +252,7 @@ def test_a_candidate_that_does_not_converge_stays_in_the_matrix(monkeypatch):
     def never(*_):
         raise FitError("the fit does not converge")
 
-    monkeypatch.setattr(learner, "maximise", never)
+    monkeypatch.setattr(learner, "highest_maximum", never)
     defense = sr.defend(DATA, ["y ~ x", SLOPES], **QUICK)
     assert defense.evidence.failure["m2"] == "the fit does not converge"
     assert "the fit does not converge" in text_of(defense)
