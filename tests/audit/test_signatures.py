@@ -320,7 +320,7 @@ def test_a_signed_pdf_is_never_replaced(signed, monkeypatch):
         require_room(signed / "defense", ["html"], True, {})
     monkeypatch.setattr("selreport.api.output.documents", lambda *_: {"pdf": b"fresh"})
     with pytest.raises(sr.OutputError, match="is signed, so it is not replaced"):
-        save_file(None, {}, signed / "once.pdf")
+        save_file(sr.load(signed / "once.pdf").record, {}, signed / "once.pdf")
 
 
 def test_the_example_signs_a_copy_that_the_folders_check_finds(home, once, monkeypatch):
