@@ -100,7 +100,7 @@ def test_the_sealed_test_scores_the_recorded_model(formula, options):
     from selreport.validation.expected import expected_error
 
     plain = formula.split()[0].removeprefix("log").removeprefix("sqrt").strip("()") + " ~ 1"
-    sealed = (TABLE.a > 27) | (TABLE.index % 7 == 0) if "predict_for" in options else TABLE.a > 24
+    sealed = (TABLE.a > 27) | (TABLE.index % 4 == 0) if "predict_for" in options else TABLE.a > 24
     found = sr.compare(
         TABLE[~sealed],
         {"mixed": formula, "plain": plain},
