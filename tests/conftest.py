@@ -26,6 +26,13 @@ def as_a_new_process(monkeypatch):
 
 
 @pytest.fixture
+def fewer_reruns(monkeypatch):
+    """Shortens the reruns of the rule that no check reads, for tests that defend very many studies."""
+    monkeypatch.setattr("selreport.checks.examination.GROWING", ())
+    monkeypatch.setattr("selreport.findings.perturbation.SEEDS", 2)
+
+
+@pytest.fixture
 def simulated():
     """120 simulated rows with a response for every family; see reference/answers.R."""
     return pd.read_csv(REFERENCE / "simulated.csv")

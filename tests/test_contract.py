@@ -20,6 +20,8 @@ from selreport.study.options import FamilyName
 from selreport.validation.crossvalidation import RefitInputs, cross_validate
 from selreport.validation.workers import Workers, numerics
 
+pytestmark = pytest.mark.usefixtures("fewer_reruns")
+
 TERMS = "x + z + g"
 SETTINGS = {"tweedie": {"power": 1.5}, "cox": {"horizon": 5}}  # by family, the options that it needs
 LEFT = {"cox": "Surv(months, died)"}  # by family, a response that is not named after it

@@ -18,6 +18,7 @@ FIRST = [ROOT / "README.md", ROOT / "docs/quickstart.md"]  # later pages use the
 PAGES = list(dict.fromkeys([*FIRST, *sorted((ROOT / "docs").glob("*.md"))]))
 
 
+@pytest.mark.usefixtures("fewer_reruns")
 def test_every_snippet_runs(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     for folder in ("examples", "house-style"):

@@ -11,6 +11,8 @@ from examples import credit_risk, engel, genomics, survival
 from selreport.api import demo
 from selreport.study.file import load_study
 
+pytestmark = pytest.mark.usefixtures("fewer_reruns")
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 

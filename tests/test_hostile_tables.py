@@ -31,6 +31,7 @@ COLUMNS = {
     "dates": lambda rng, n: pd.date_range("2020-01-01", periods=n),
 }
 KINDS = [*COLUMNS, *list(COLUMNS)[:5] * 3]
+pytestmark = pytest.mark.usefixtures("fewer_reruns")
 # No column's name is a word, so a message that holds one is about that column.
 FORMULAS = [
     *("y0 ~ 1", "y0 ~ 0", "y0 ~ x1", "y0 ~ x1 + x2", "y0 ~ x1 * x2", "y0 ~ 0 + x1:x2", "y0 ~ ns(x1, 2)"),

@@ -200,3 +200,12 @@ def test_censoring_that_follows_a_predictor_makes_the_expected_error_rough(defen
     biased = sr.defend(data, ["Surv(time, status) ~ x"], horizon=0.7, **QUICK)
     assert (biased.expected_error.rough, defense.expected_error.censoring_bias) == (True, False)
     assert "the error may be biased" in biased.save(tmp_path / "report.html").read_text()
+
+
+def test_a_shared_frailty_widens_a_hazard_ratio_and_is_found(rng):
+    patient, x = np.arange(400) // 4, rng.normal(size=400)
+    lived = rng.exponential(np.exp(-x - rng.normal(size=100)[patient]))
+    data = pd.DataFrame({"patient_id": patient, "x": x, "time": lived.clip(max=3), "status": lived < 3})
+    checks = defend(data, "Surv(time, status) ~ x", goal="explanation", horizon=0.02).checks
+    assert checks.status["leakage"] == "caution"
+    assert "times as wide" in checks.message["leakage"]

@@ -81,6 +81,9 @@ def _widening(results: CVResults, index: int, units: Units, options: Options) ->
     values, weights = results.row_losses[index], results.scored_weights
     if options.goal == "explanation":
         values, weights = results.response.residuals(results.step(index).fitted), results.response.weights
+        # A hazard ratio rests on all of the follow-up, as the martingale residuals do.
+        if results.learner(index).outcome.follow_up is not None and (own := results.model(index).residuals):
+            values, weights = own.pearson * own.root, np.ones(own.rows)
     return float(
         np.sqrt(units.design_effect(values, weights) / results.splits.units.design_effect(values, weights))
     )

@@ -95,7 +95,9 @@ def undeclared_columns(model: FittedModel, held_out: HeldOut, validator: Validat
     }
     # Of even spread, and capped so that no outlier can sway them. NaN where a row is never held out.
     errors = validator.response.residuals(held_out.mean)
-    if not validator.response.levels:
+    if model.outcome.follow_up is not None and (own := model.residuals):
+        errors = own.pearson * own.root  # the martingale residuals, which use all of the follow-up
+    elif not validator.response.levels:
         errors = errors / np.sqrt(model.outcome.variance_at(held_out.mean))
     errors = errors.clip(*np.nanquantile(errors, [0.005, 0.995]))
     for name in sorted(set(table.names) - declared):
