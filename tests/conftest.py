@@ -1,3 +1,4 @@
+import gc
 import json
 import signal
 import sys
@@ -18,6 +19,12 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 REFERENCE = Path(__file__).parent / "reference"
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the thousands of tests and modules, which live to the end."""
+    gc.freeze()
+    gc.set_threshold(200_000)  # as the command does
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from functools import cache
 
 import pypdf
 import pytest
@@ -12,7 +13,15 @@ import pytest
 import selreport as sr
 from selreport.api.output import documents, save_folder
 from selreport.audit.checksum import checksum_holds, with_checksum
-from selreport.audit.document_text import compare_document
+from selreport.audit.document_text import _read_pdf, compare_document
+
+read_once = cache(_read_pdf)
+
+
+@pytest.fixture(autouse=True)
+def each_pdf_is_read_once(monkeypatch):
+    """Most of these tests compare with the same original, whose text takes a second to extract."""
+    monkeypatch.setattr("selreport.audit.document_text._read_pdf", read_once)
 
 
 @pytest.fixture
