@@ -65,11 +65,9 @@ class Basis:
 
     def matrix(self) -> Floats:
         """The basis row by row. Callers drop it after use: eight candidates must not hold eight copies."""
-        loadings = np.zeros((len(self.design.columns), self.rank))
-        loadings[self.kept] = self.transform
         matrix = np.empty((self.design.n_rows, self.rank))
         for block in row_blocks(*matrix.shape):
-            np.matmul(self.design.matrix(block), loadings, out=matrix[block])
+            np.matmul(self.design.matrix(block, self.kept), self.transform, out=matrix[block])
         return matrix
 
     def coefficients(self, coordinates: Floats) -> Floats:
@@ -87,7 +85,7 @@ def make_basis(design: Design, weights: Floats, among: Ints | slice = slice(None
 
     def blocks() -> Iterator[Floats]:
         for block in row_blocks(design.n_rows, width):
-            part = design.matrix(block).T[among]
+            part = design.matrix(block, columns).T
             yield part if root is None else part * root[block]
 
     factor = _well_conditioned_factor(sum((part @ part.T for part in blocks()), np.zeros((width, width))))
@@ -95,7 +93,11 @@ def make_basis(design: Design, weights: Floats, among: Ints | slice = slice(None
         factor = np.empty((0, width))
         for part in blocks():
             factor = triangular_factor(np.concatenate([factor.T, part], axis=1).T)
-    norms = np.hypot.reduce(factor, axis=0, initial=0)  # squares could overflow
+    return basis_from(design, columns, factor, np.hypot.reduce(factor, axis=0, initial=0))
+
+
+def basis_from(design: Design, columns: Ints, factor: Floats, norms: Floats) -> Basis:
+    """From the R of these columns' QR. Rounding is judged against their `norms`."""
     unit = factor / np.where(norms > 0, norms, 1)
     kept = independent_columns(unit)
     kept = kept[np.argsort(np.isin(columns[kept], design.relearned), kind="stable")]

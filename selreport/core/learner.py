@@ -98,9 +98,9 @@ class PathLearner(Learner):
         """Steps x the design's columns; 0 where a step leaves a column out."""
 
 
-def fit_size(design: Design, outcome: Outcome, effort: float = 1) -> float:
+def fit_size(design: Design, outcome: Outcome, effort: float = 1, columns: int | None = None) -> float:
     """The size of one refit, by which shortcuts are chosen. It is part of the method: see docs/methods.md."""
-    rows, columns = design.n_rows, len(design.columns)
+    rows, columns = design.n_rows, columns or len(design.columns)
     effort *= 1 if outcome.family.least_squares else 3
     if len(design.relearned):
         effort += 10

@@ -20,6 +20,7 @@ from selreport.formula.evaluation import Evaluator, Expression, errors_at, requi
 from selreport.formula.filling import Filler
 from selreport.formula.from_patsy import chosen_level
 from selreport.formula.groups import Groups
+from selreport.formula.indicators import Indicator, Indicators
 from selreport.formula.model import Formula
 from selreport.formula.refilling import Refiller
 from selreport.formula.relearning import Relearner, factors_to_relearn
@@ -35,6 +36,7 @@ class DesignTerm(NamedTuple):
     variables: tuple[str, ...]
     margins: tuple[int, ...]  # the other terms whose factors are a proper subset of its own
     categorical: bool  # all its factors are
+    indicators: Indicators | None = None  # if its columns only mark the levels of one factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,7 @@ class Design:
     # For each column, the parameters that went into it before its coefficient: a woe() has one for each bin.
     prefitted: Ints = field(repr=False)
     reads_outcome: Mask = field(repr=False)  # the columns that were learned from the outcome
-    _vectors: list[Floats] = field(repr=False)  # one per column, shared with the data and with other designs
+    _vectors: list[Floats | Indicator] = field(repr=False)  # one per column; shared with the data
     _relearner: Relearner = field(repr=False)
     _kinds: dict[str, Kind] = field(repr=False)
     _levels: dict[str, tuple[str, ...]] = field(repr=False)
@@ -74,11 +76,12 @@ class Design:
         """Whether some column rests on filled values."""
         return self._refiller is not None
 
-    def matrix(self, rows: slice | Ints = slice(None)) -> Floats:
+    def matrix(self, rows: slice | Ints = slice(None), columns: Ints | None = None) -> Floats:
         """A fresh Fortran-ordered array of rows by columns."""
+        vectors = self._vectors if columns is None else [self._vectors[place] for place in columns.tolist()]
         count = len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows)
-        transposed = np.empty((len(self._vectors), count))
-        for index, vector in enumerate(self._vectors):
+        transposed = np.empty((len(vectors), count))
+        for index, vector in enumerate(vectors):
             transposed[index] = vector[rows]
         return transposed.T
 
@@ -88,7 +91,7 @@ class Design:
 
     def column(self, place: int) -> Floats:
         """One column, as a view that must not be written to."""
-        return self._vectors[place]
+        return self._vectors[place][:]
 
     def relearn(self, train: Mask) -> tuple[Floats, dict[int, str]]:
         """The `relearned` columns as each training set alone would have them, and the failures by number.
@@ -99,7 +102,7 @@ class Design:
         columns = np.empty((len(train), len(self.relearned), self.n_rows))
         failures = self._refiller.fill(columns, train) if self._refiller else {}
         if failures := failures | self._relearner.fill(columns, train):
-            columns[list(failures)] = [self._vectors[place] for place in self.relearned]
+            columns[list(failures)] = [self.column(place) for place in self.relearned]
         return columns, failures
 
     def relearn_one(self, train: Mask) -> Floats:
@@ -128,8 +131,15 @@ class Design:
         random = tuple(
             (one.take(rows), groups._replace(codes=groups.codes[rows])) for one, groups in self.random
         )
-        vectors, second = [one[rows] for one in self._vectors], self.second and self.second.take(rows)
-        return replace(self, n_rows=len(rows), offset=offset, _vectors=vectors, second=second, random=random)
+        return replace(
+            self,
+            n_rows=len(rows),
+            terms=tuple(term._replace(indicators=None) for term in self.terms),
+            offset=offset,
+            _vectors=[one[rows] for one in self._vectors],
+            second=self.second and self.second.take(rows),
+            random=random,
+        )
 
     @cached_property
     def blueprint(self) -> Blueprint:
@@ -197,7 +207,8 @@ class Designs:
         changing |= filled
         interacts = bool(formula.terms) and len(formula.terms[-1].factors) > 1
         positions = term_positions(formula.terms) if interacts else {}
-        names, vectors = (["Intercept"], [self._ones]) if formula.intercept else ([], [])
+        names = ["Intercept"] if formula.intercept else []
+        vectors: list[Floats | Indicator] = [self._ones] if formula.intercept else []
         terms: list[DesignTerm] = []
         relearned: list[int] = []
         redone: list[tuple[Term, Group, slice]] = []
@@ -208,6 +219,11 @@ class Designs:
                 names.append(term.name)
                 vectors.append(values[key])  # type: ignore[arg-type]
                 terms.append(DesignTerm(term.name, slice(start, start + 1), term.variables, (), False))
+                continue
+            if groups and (marks := _indicators(term, groups, values, changing)):
+                names += [term.factors[0].name + suffix for suffix in marks.suffixes]
+                vectors += marks.columns()
+                terms.append(DesignTerm(term.name, slice(start, len(names)), term.variables, (), True, marks))
                 continue
             for group in groups_of(term, groups):
                 vectors.extend(self._blocks.group(group, term))
@@ -316,6 +332,16 @@ class Designs:
                 f"{limits.COLUMNS:,} columns and {limits.CELLS:,} cells. "
                 "Use fewer interactions, levels or knots."
             )
+
+
+def _indicators(
+    term: Term, groups: list[Group], values: dict[str, Value], changing: set[str]
+) -> Indicators | None:
+    factor = term.factors[0]
+    value = values[factor.key]
+    if len(term.factors) > 1 or factor.key in changing or not isinstance(value, Categories):
+        return None
+    return Indicators.of(value, full=groups[0][0][1])
 
 
 def _learns_levels(factor: Expression) -> bool:

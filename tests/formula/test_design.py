@@ -15,7 +15,7 @@ def test_columns_and_terms():
         *("Intercept", "x", "g[T.b]", "g[T.c]"),
         *("ns(z, df = 2)[1]", "ns(z, df = 2)[2]", "x:g[T.b]"),
     )
-    assert design.terms == (
+    assert tuple(term[:5] for term in design.terms) == (
         ("x", slice(1, 2), ("x",), (), False),
         ("g", slice(2, 4), ("g",), (), True),
         ("ns(z, df = 2)", slice(4, 6), ("z",), (), False),

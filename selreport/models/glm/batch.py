@@ -17,10 +17,9 @@ from selreport.core.resamples import Cells
 from selreport.errors import FitError
 from selreport.models.glm.columns import BatchColumns
 from selreport.models.glm.firth import firth, maximise_despite_separation
+from selreport.models.glm.matrices import NO_INFORMATION
 from selreport.models.glm.newton import Solution
 
-# Hessians are relative to the full fit's, so this is the share of a direction's information that is left.
-_NO_INFORMATION = 1e-11
 _CLOSE_ENOUGH = 1e-6  # the error left in a fitted value, relative to the noise of one row
 _CHEAP_STEPS, _NEWTON_STEPS = 30, 12
 
@@ -74,7 +73,7 @@ def refit_batch(
     nulls: dict[int, Floats] = {}
     for resample in np.flatnonzero(~(np.abs(inverses).max(axis=(1, 2), initial=0) < 1e6)).tolist():
         values, vectors = np.linalg.eigh(hessians[resample])
-        known = values > _NO_INFORMATION * max(1, values[-1])
+        known = values > NO_INFORMATION * max(1, values[-1])
         inverses[resample] = (vectors[:, known] / values[known]) @ vectors[:, known].T
         if not known.all():
             spans[resample], nulls[resample] = vectors[:, known], vectors[:, ~known]
@@ -88,9 +87,8 @@ def refit_batch(
             np.abs(needed).max(initial=0) > 1e-6 * np.abs(columns.own[resample]).max()
         )
     batch = Batch(np.empty((count, width)), np.empty(count), rank, remarks)
-    exhausted = rank >= true_counts(train)
     stalled = problem.places if separated else _iterate(batch, problem, inverses)
-    stalled = stalled[~exhausted[stalled]]
+    stalled = stalled[rank[stalled] < true_counts(train)[stalled]]
     if not separated and len(whole := stalled[rank[stalled] == width]) > 2:
         stalled = np.append(np.setdiff1d(stalled, whole), _iterate(batch, problem.take(whole), None))
     for resample in stalled.tolist():
@@ -99,8 +97,6 @@ def refit_batch(
     for resample, null in nulls.items():
         pull = null.T @ variation()
         batch.coordinates[resample] -= null @ np.linalg.pinv(pull @ null) @ pull @ batch.coordinates[resample]
-    if exhausted.any():
-        batch.coordinates[exhausted], batch.failure = np.nan, "it has as many coefficients as training rows"
     return batch
 
 

@@ -4,15 +4,15 @@ import numpy as np
 
 from selreport.arrays import Floats, Mask
 from selreport.core import Outcome
-from selreport.core.basis import gram, triangular_factor
 from selreport.errors import FitError
+from selreport.models.glm.matrices import Information, Matrix, determined, information
 from selreport.models.glm.newton import Separation, Solution, common_mean, maximise
 
 _MOST_STEPS = 300
 
 
 def maximise_despite_separation(
-    matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None
+    matrix: Matrix, outcome: Outcome, offset: Floats, start: Floats | None = None
 ) -> Solution:
     """Maximum likelihood where it exists, else Firth's estimate."""
     try:
@@ -21,7 +21,7 @@ def maximise_despite_separation(
         return firth(matrix, outcome, offset)
 
 
-def firth(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None) -> Solution:
+def firth(matrix: Matrix, outcome: Outcome, offset: Floats, start: Floats | None = None) -> Solution:
     """Maximise the log-likelihood plus half the log-determinant of the information.
 
     The exact Hessian would cost rows x columns³, so it is built up from the gradients, by BFGS.
@@ -31,19 +31,22 @@ def firth(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None
     def at(coordinates: Floats) -> tuple[float, Floats, Floats]:
         """The penalised deviance, the penalised score, and each row's rough share of the curvature."""
         eta = matrix @ coordinates + offset
-        information = weights * family.information(eta)
+        expected = weights * (here := family.information(eta))
         try:
-            root = np.linalg.cholesky(gram(matrix, information))
+            variances, determinant = information(matrix, expected).spread()
         except np.linalg.LinAlgError:
             return np.inf, coordinates, eta
-        whitened = matrix @ np.linalg.inv(root).T
-        leverage = information * np.einsum("ij,ij->i", whitened, whitened)
-        above, below = (family.information(eta + nudge) for nudge in (1e-4, -1e-4))
-        pull = np.nan_to_num(leverage * np.log(above / below) / 4e-4, posinf=0, neginf=0)
-        misfit = outcome.deviance(eta).sum() - 2 * np.log(root.diagonal()).sum()
-        return misfit, (weights * family.score(y, eta) + pull) @ matrix, information * (1 + leverage)
+        leverage = expected * variances
+        rise, fall = (np.log(family.information(eta + nudge) / here) for nudge in (1e-4, -1e-4))
+        known = np.isfinite(rise + fall)
+        pull, bend = (
+            np.where(known, leverage * one, 0) for one in ((rise - fall) / 4e-4, (rise + fall) / -2e-8)
+        )
+        misfit = outcome.deviance(eta).sum() - determinant
+        return misfit, (weights * family.score(y, eta) + pull) @ matrix, expected + bend.clip(0)
 
-    coordinates, inverse, fresh = common_mean(matrix, outcome, offset) if start is None else start, None, True
+    coordinates, fresh = common_mean(matrix, outcome, offset) if start is None else start, True
+    turns: list[tuple[Floats, Floats]] = []
     for number in range(_MOST_STEPS):
         before, family = family, family.with_best_shape(y, weights, matrix @ coordinates + offset)
         if number == 0 or family is not before:
@@ -51,9 +54,9 @@ def firth(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None
             misfit, score, curvature = at(coordinates)
         if not np.isfinite(misfit):
             break
-        if inverse is None or fresh:
-            inverse = np.linalg.inv(gram(matrix, curvature))
-        step = inverse @ score
+        if fresh:
+            rough, turns = information(matrix, curvature), []
+        step = _bfgs_step(rough, turns, score)
         if (size := np.abs(matrix @ step).max()) < 1e-7:
             eta = matrix @ (coordinates + step) + offset
             deviance = float(outcome.deviance(eta).sum())
@@ -64,23 +67,32 @@ def firth(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None
             step = step / 2
         else:
             break
-        change, fresh = score - trial[1], size > 1  # after a long step, the old curvature is no guide
-        if (bend := change @ step) > 0:
-            turn = np.eye(len(step)) - np.outer(step, change) / bend
-            inverse = turn @ inverse @ turn.T + np.outer(step, step) / bend
+        change, fresh = score - trial[1], size > 0.1  # after a long step, the old curvature is no guide
+        if change @ step > 0:
+            turns.append((step, change))
         coordinates, (misfit, score, curvature) = coordinates + step, trial
     raise FitError("the outcome is separated, and Firth's estimate does not converge")
 
 
-def likelihood_limit(matrix: Floats, outcome: Outcome, offset: Floats, separated: Mask) -> tuple[float, Mask]:
+def _bfgs_step(rough: Information, turns: list[tuple[Floats, Floats]], score: Floats) -> Floats:
+    """Corrects a rough Hessian by the steps so far and their changes in the score, without forming it."""
+    shares = []
+    for step, change in reversed(turns):
+        shares.append(step @ score / (step @ change))
+        score = score - shares[-1] * change
+    move = rough.solve(score, unit=1)
+    for (step, change), share in zip(turns, reversed(shares), strict=True):
+        move = move + (share - change @ move / (step @ change)) * step
+    return move
+
+
+def likelihood_limit(matrix: Matrix, outcome: Outcome, offset: Floats, separated: Mask) -> tuple[float, Mask]:
     """The log-likelihood that R reports, and all the separated rows, which the limit fits exactly."""
     if separated.all():
         return outcome.loglik(0.0), separated
-    rest = matrix[~separated]
-    _, sizes, axes = np.linalg.svd(triangular_factor(rest), full_matrices=False)
-    kept = sizes > 1e-7 * sizes[0]
+    rest = outcome.take(~separated)
     try:
-        fit = maximise(rest @ (axes[kept].T / sizes[kept]), outcome.take(~separated), offset[~separated])
+        fit = maximise(determined(matrix[~separated], rest.weights), rest, offset[~separated])
     except Separation as further:
         separated = separated.copy()
         separated[np.flatnonzero(~separated)[further.rows]] = True

@@ -7,9 +7,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints
+from selreport.arrays import Floats, Ints, true_counts
 from selreport.core import Learner, LeaveOneOut, Outcome, Refits, Resamples, Step, fit_size
-from selreport.core.basis import Basis, gram, make_basis
+from selreport.core.basis import Basis, column_sds, gram, make_basis
 from selreport.errors import FitError, listing
 from selreport.formula import Design, Designs
 from selreport.models.glm.batch import Batch, refit_batch
@@ -17,12 +17,16 @@ from selreport.models.glm.columns import BatchColumns, batch_columns
 from selreport.models.glm.firth import firth, likelihood_limit
 from selreport.models.glm.fitted import GLMFit
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, leave_one_out
+from selreport.models.glm.matrices import Matrix, SweptMatrix
 from selreport.models.glm.newton import Separation, maximise
+from selreport.models.glm.swept import SweptColumns, SweptRefitter
+from selreport.models.glm.swept_basis import SweptBasis, swept_basis
 from selreport.models.glm.undetermined import variation
 from selreport.numbers import counted
 from selreport.study import Candidate, Model
 
 SEPARATED_EFFORT = 100  # a separated model's refits go one by one
+SWEPT_COLUMNS = 50  # a factor that is swept out costs as much as this many columns
 
 
 class Regression(Learner):
@@ -35,7 +39,7 @@ class Regression(Learner):
                 "fit any data exactly. Use fewer terms, or a Lasso, Ridge or ElasticNet"
             )
         self.design, self.offset = design, design.offset_or_zeros
-        self.basis = make_basis(design, outcome.weights)
+        self.basis = swept_basis(design, outcome.weights) or make_basis(design, outcome.weights)
         matrix = self.basis.matrix()
         self.separated, limit, notes = 0, None, []
         try:
@@ -53,13 +57,13 @@ class Regression(Learner):
             outcome.y, outcome.weights
         ):
             raise FitError("it reproduces the response exactly. Remove the predictor that contains it")
-        if not family.least_squares:  # make the basis orthonormal under the fit's curvature
-            curvature = outcome.weights * family.curvature(outcome.y, solution.eta)
-            root = np.linalg.cholesky(gram(matrix, curvature)).T
+        if isinstance(self.basis, Basis) and isinstance(matrix, np.ndarray) and not family.least_squares:
+            root = np.linalg.cholesky(gram(matrix, solution.curvature)).T  # to be orthonormal under it
             self.basis = replace(self.basis, transform=self.basis.transform @ np.linalg.inv(root))
             solution = replace(solution, coordinates=root @ solution.coordinates)
         self.solution = solution
-        self.size = fit_size(design, outcome, SEPARATED_EFFORT if self.separated else 1)
+        width = None if isinstance(self.basis, Basis) else self.basis.within.rank + SWEPT_COLUMNS
+        self.size = fit_size(design, outcome, SEPARATED_EFFORT if self.separated else 1, width)
         closed_form = family.least_squares or design.n_rows > MOST_EXACT_ROWS
         self.leaves_out_in_one_step = closed_form and not len(design.relearned) and outcome.scale is None
         notes += design.notes
@@ -68,7 +72,7 @@ class Regression(Learner):
             notes.append(
                 f"Its k counts {counted(self.prefitted, 'weight')} of evidence beside the coefficients."
             )
-        if aliased := self.basis.aliased:
+        if aliased := np.delete(np.array(design.columns, dtype=object), self.basis.kept).tolist():
             notes.append(f"Dropped because earlier columns already determine them: {listing(aliased, 8)}.")
         self.steps = (
             Step(
@@ -110,23 +114,32 @@ class Regression(Learner):
 
     def _refit(
         self,
-        matrix: Floats,
+        matrix: Matrix,
         resamples: Resamples | LeaveOneOut,
         likelihood: bool,
         coefficients: bool,
         which: Ints,
     ) -> Iterator[Refits]:
-        rows, width = matrix.shape
-        relearned = self.basis.relearned
+        plain = self.basis if isinstance(self.basis, Basis) else self.basis.within
+        rows, width, relearned = self.design.n_rows, plain.rank, plain.relearned
         # Large batches make fat matrix products, as far as their Hessians and own columns fit in memory.
         size = max(1, min(max(64, 250_000 // rows), 10**7 // (1 + width**2 + relearned * rows // 2)))
         for start in range(0, len(which), size):
             numbers = which[start : start + size]
             chunk = resamples[numbers]
-            columns, unlearned = batch_columns(self.basis, matrix, chunk.train)
-            batch = refit_batch(
-                columns, self.offset, self.solution, chunk, lambda: self._variation, self.separated > 0
-            )
+            columns: BatchColumns | SweptColumns
+            if isinstance(matrix, SweptMatrix):
+                others, unlearned = batch_columns(plain, matrix.columns, chunk.train)
+                columns = SweptColumns(others, matrix.codes, matrix.levels)
+                batch = self._swept.refit(columns, chunk.train)
+            else:
+                columns, unlearned = batch_columns(plain, matrix, chunk.train)
+                batch = refit_batch(
+                    columns, self.offset, self.solution, chunk, lambda: self._variation, self.separated > 0
+                )
+            if (exhausted := batch.rank >= true_counts(chunk.train)).any():
+                batch.coordinates[exhausted] = np.nan
+                batch.failure = "it has as many coefficients as training rows"
             for resample, failure in unlearned.items():
                 batch.coordinates[resample], batch.failure = np.nan, failure
             for part, some, predicted, loglik in self._predict(columns, batch, chunk, likelihood):
@@ -142,7 +155,7 @@ class Regression(Learner):
                 )
 
     def _predict(
-        self, columns: BatchColumns, batch: Batch, resamples: Resamples, likelihood: bool
+        self, columns: BatchColumns | SweptColumns, batch: Batch, resamples: Resamples, likelihood: bool
     ) -> Iterator[tuple[slice, Resamples, Floats, Floats | None]]:
         """Runs of the batch, each with its predictions and log-likelihoods."""
         outcome, rows = self.outcome, self.design.n_rows
@@ -170,17 +183,23 @@ class Regression(Learner):
 
     @cached_property
     def _variation(self) -> Floats:
+        assert isinstance(self.basis, Basis)
         return variation(self.basis)
+
+    @cached_property
+    def _swept(self) -> SweptRefitter:
+        assert isinstance(self.basis, SweptBasis)
+        return SweptRefitter(self.basis, self.offset, self.solution)
 
 
 def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Outcome) -> Regression:
     return Regression(design, outcome)
 
 
-def _describe(direction: Floats, rows: int, basis: Basis) -> str:
+def _describe(direction: Floats, rows: int, basis: Basis | SweptBasis) -> str:
     """Name the terms along which the coefficients run off."""
     design = basis.design
-    reach = np.nan_to_num(np.abs(basis.coefficients(direction))) * design.matrix().std(axis=0)
+    reach = np.nan_to_num(np.abs(basis.coefficients(direction))) * column_sds(design)
     sizes = {term.name: reach[term.columns].sum() for term in design.terms}
     culprits = [name for name, size in sizes.items() if size > 0.1 * max(sizes.values())]
     return (

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints
+from selreport.arrays import Ints
 from selreport.core import Refits, Remark
+from selreport.models.glm.matrices import Matrix, information
 from selreport.models.glm.newton import Solution
 
 # Up to this many rows a GLM is refitted in full, and beyond it so is each row of more than this leverage.
@@ -15,12 +16,12 @@ MOST_EXACT_ROWS, MOST_LEVERAGE = 2_000, 0.01
 
 
 def leave_one_out(
-    matrix: Floats, full: Solution, refit: Callable[[Ints], Iterable[Refits]], likelihood: bool
+    matrix: Matrix, full: Solution, refit: Callable[[Ints], Iterable[Refits]], likelihood: bool
 ) -> Refits:
-    """`matrix` is orthonormal under the fit's curvature. `refit` leaves out the rows that need more."""
-    outcome, family, rows = full.outcome, full.outcome.family, np.arange(len(matrix))
-    reach = np.einsum("ij,ij->i", matrix, matrix)
-    leverage = reach * outcome.weights * family.curvature(outcome.y, full.eta)
+    """`refit` leaves out the rows that need more."""
+    outcome, family, rows = full.outcome, full.outcome.family, np.arange(len(full.eta))
+    reach, _ = information(matrix, full.curvature).spread()
+    leverage = reach * full.curvature
     score = outcome.weights * family.score(outcome.y, full.eta)
     shift = reach * score / (1 - leverage)
     k = np.full((1, len(rows)), float(matrix.shape[1] + family.extra_parameters))

@@ -1,13 +1,14 @@
 """Maximum likelihood for one set of rows, by Newton's method on a well-conditioned matrix."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from selreport.arrays import Floats, Mask
 from selreport.core import Outcome
-from selreport.core.basis import gram
 from selreport.errors import FitError
+from selreport.models.glm.matrices import Matrix, information
 from selreport.numbers import counted
 
 _MOST_STEPS = 100
@@ -30,8 +31,13 @@ class Solution:
     deviance: float
     separated: bool = False  # so this is Firth's estimate
 
+    @cached_property
+    def curvature(self) -> Floats:
+        """Each row's weight in the Hessian."""
+        return self.outcome.weights * self.outcome.family.curvature(self.outcome.y, self.eta)
 
-def maximise(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | None = None) -> Solution:
+
+def maximise(matrix: Matrix, outcome: Outcome, offset: Floats, start: Floats | None = None) -> Solution:
     """Fit the outcome on these full-rank columns. Raises Separation, or FitError if it does not converge."""
     family, y, weights = outcome.family, outcome.y, outcome.weights
     if family.least_squares:
@@ -50,9 +56,9 @@ def maximise(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | N
             outcome = outcome.in_family(family)
             deviance = outcome.deviance(eta).sum()
         if change is None or np.abs(change / unit).max() > 0.01:  # a small step leaves it as it was
-            hessian = gram(matrix, weights * family.curvature(y, eta))
+            hessian = information(matrix, weights * family.curvature(y, eta))
         try:
-            step = np.linalg.solve(hessian, (weights * family.score(y, eta)) @ matrix)
+            step = hessian.solve((weights * family.score(y, eta)) @ matrix, float(np.max(unit)))
         except np.linalg.LinAlgError:
             break
         change = matrix @ step
@@ -78,7 +84,7 @@ def maximise(matrix: Floats, outcome: Outcome, offset: Floats, start: Floats | N
     raise FitError("the fit does not converge")
 
 
-def common_mean(matrix: Floats, outcome: Outcome, offset: Floats) -> Floats:
+def common_mean(matrix: Matrix, outcome: Outcome, offset: Floats) -> Floats:
     """The nearest that the columns come to one common mean, which is valid under every link."""
     family, weights = outcome.family, outcome.weights
     exposure = np.exp(offset) if family.link.multiplicative else np.ones_like(offset)
@@ -87,9 +93,9 @@ def common_mean(matrix: Floats, outcome: Outcome, offset: Floats) -> Floats:
     return _least_squares(matrix, family.link.apply(mean * exposure) - offset, weights)
 
 
-def _least_squares(matrix: Floats, target: Floats, weights: Floats) -> Floats:
+def _least_squares(matrix: Matrix, target: Floats, weights: Floats) -> Floats:
     try:
-        return np.linalg.solve(gram(matrix, weights), (weights * target) @ matrix)
+        return information(matrix, weights).solve((weights * target) @ matrix)
     except np.linalg.LinAlgError:
         raise FitError("its rows do not determine its coefficients") from None
 
