@@ -6,7 +6,7 @@ any size. All nodes of one depth have arrays of one shape, and go down together,
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice
 from typing import Any
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from selreport.arrays import Floats, Ints, Mask
 from selreport.errors import FitError
 from selreport.models.search import stepwise
+from selreport.models.search.canonical import CanonicalLikelihood, SubsetFits
 from selreport.models.search.likelihood import Likelihood, Scorer
 from selreport.models.search.pool import TermPool
 from selreport.models.search.squares import BATCH_CELLS, SumsOfSquares
@@ -40,6 +41,10 @@ class BestSubsets:
         np.minimum.at(self.scores, (owners[better], sizes[better]), scores[better])
         better = better[scores[better] == self.scores[owners[better], sizes[better]]]
         self.subsets[owners[better], sizes[better]] = subsets[better]
+
+    def to_beat(self, owners: Ints, subsets: Mask) -> Floats:
+        """The misfit below which each subset would be the best of its size."""
+        return self.scores[owners, subsets.sum(axis=1)] - self.pool.charge(subsets)
 
     def consider(self, owner: int, scorer: Scorer, subsets: Mask) -> None:
         if len(subsets):
@@ -113,7 +118,31 @@ class LikelihoodBounds:
         return fits[0][:, None] - _refunds(parameters)
 
 
-Bounds = SquaresBounds | LikelihoodBounds
+@dataclass(frozen=True)
+class CanonicalBounds:
+    """As `LikelihoodBounds`, but a child is fitted only until it is sure not to be the best of its size.
+
+    A node holds the least that its deviance can be, and how far its fit has come.
+    """
+
+    likelihood: CanonicalLikelihood
+    best: BestSubsets
+
+    @property
+    def most_nodes(self) -> int:
+        return 10**10 // self.likelihood.values.size
+
+    def branch(self, fits: Nodes, width: int, owners: Ints, dropped: Mask) -> tuple[Nodes, Nodes, Floats]:
+        child = SubsetFits(owners, dropped, *(array.copy() for array in fits[1:]))
+        least = np.fmax(fits[0], self.likelihood.improve(child, self.best.to_beat(owners, dropped)))
+        least[self.likelihood.unsure[owners]] = np.inf
+        return fits, (least, *child.progress), child.deviance
+
+    def floors(self, fits: Nodes, owners: Ints, widths: Ints, parameters: Ints) -> Floats:
+        return fits[0][:, None] - _refunds(parameters)
+
+
+Bounds = SquaresBounds | LikelihoodBounds | CanonicalBounds
 
 
 def _refunds(parameters: Ints) -> Ints:
@@ -123,15 +152,19 @@ def _refunds(parameters: Ints) -> Ints:
 
 def by_enumeration(scorer: Scorer, most: int) -> Mask:
     """Score every subset. Used when they are few, or when the full model cannot be fitted to bound them."""
-    pool = scorer.pool
-    best = BestSubsets(pool, 1, most)
+    best = BestSubsets(scorer.pool, 1, most)
+    for subsets in _every_subset(scorer.pool, most, 1 + 10 * BATCH_CELLS // len(scorer.pool)):
+        best.consider(0, scorer, subsets)
+    return best.subsets[0]
+
+
+def _every_subset(pool: TermPool, most: int, at_once: int) -> Iterator[Mask]:
     for size in range(1, most + 1):
         choices = combinations(range(len(pool)), size)
-        while run := list(islice(choices, 1 + 10 * BATCH_CELLS // len(pool))):
+        while run := list(islice(choices, at_once)):
             subsets = np.zeros((len(run), len(pool)), dtype=bool)
             np.put_along_axis(subsets, np.array(run), True, axis=1)
-            best.consider(0, scorer, subsets[pool.complete(subsets)])
-    return best.subsets[0]
+            yield subsets[pool.complete(subsets)]
 
 
 def by_squares(problems: Sequence[SumsOfSquares], most: int, hints: Mask) -> Mask:
@@ -172,6 +205,36 @@ def by_likelihood(scorer: Likelihood, most: int, hints: Mask) -> Mask:
     bound = np.where(np.isfinite(misfit), misfit, -np.inf)
     _descend(best, LikelihoodBounds(scorer), _order(pool, nested)[None], np.array([0]), (bound,))
     return best.subsets[0]
+
+
+def together(likelihood: CanonicalLikelihood, most: int, hints: Mask, *, bounded: bool) -> Mask:
+    """Resamples x sizes x terms, by branch and bound or else by enumeration."""
+    pool, count = likelihood.pool, len(likelihood.rows)
+    best = BestSubsets(pool, count, most)
+
+    def consider(subsets: Mask) -> None:
+        owners, subsets = np.arange(count).repeat(len(subsets)), np.tile(subsets, (count, 1))
+        fits = likelihood.start(owners, subsets)
+        likelihood.improve(fits, best.to_beat(owners, subsets))
+        best.offer(owners, subsets, fits.deviance)
+
+    consider(hints[1:])
+    if not bounded:
+        for subsets in _every_subset(pool, most, 1 + 10 * BATCH_CELLS // (count * len(pool.owner) ** 2)):
+            consider(subsets)
+        return best.subsets
+    path = list(stepwise.moves(likelihood, len(pool), adding=False))
+    for fits in path:
+        best.offer(fits.owners, fits.subsets, fits.deviance)
+    orders = np.array([_order(pool, nested) for nested in np.stack([fits.subsets for fits in path], axis=1)])
+    groups = defaultdict(list)
+    for owner, order in enumerate(orders):
+        groups[*pool.widths[order], *pool.parameters[order]].append(owner)
+    for full in (path[0][np.array(owners)] for owners in groups.values()):
+        _descend(
+            best, CanonicalBounds(likelihood, best), orders, full.owners, (full.deviance, *full.progress)
+        )
+    return best.subsets
 
 
 def _order(pool: TermPool, nested: Mask) -> Ints:

@@ -1,11 +1,13 @@
 """A search as a path of candidates: one subset per size, chosen afresh in every resample."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import cast
+from hashlib import sha256
+from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
 from selreport.arrays import Floats, Mask
 from selreport.core import Learner, LeaveOneOut, Outcome, Resamples, Step, fit_size
@@ -14,14 +16,15 @@ from selreport.formula import Design, Designs
 from selreport.models.glm.fitted import GLMFit
 from selreport.models.glm.learner import Regression
 from selreport.models.paths import GLMPath, PathFit
-from selreport.models.search import exhaustive, stepwise
-from selreport.models.search.likelihood import Likelihood, Scorer
 from selreport.models.search.plan import effort, make_plan, models_tried
 from selreport.models.search.pool import make_pool
 from selreport.models.search.refitting import RefittingSearch
-from selreport.models.search.squares import ScaledDesign, TrainingRows
+from selreport.models.search.routes import Found, search_each
+from selreport.models.search.squares import ScaledDesign
 from selreport.models.search.winners import fit_winners
 from selreport.study.candidates import Model, Search
+
+_REMEMBERED = 10**7  # training sets x sizes x terms
 
 
 class SubsetSearch(GLMPath):
@@ -39,8 +42,11 @@ class SubsetSearch(GLMPath):
 
         self._first = 0 if len(pool.forced) else 1  # the forced terms alone are a step; no terms are not
         self._subsets = np.zeros((0, len(pool)), dtype=bool)  # by size, from none
-        everything = np.ones(design.n_rows, dtype=bool)
-        (self._subsets,) = self._search([self._scorer(ScaledDesign(design, outcome).training(everything))])
+        self._searched: dict[bytes, NDArray[np.uint8]] = {}
+        ((found,),) = self._search(Resamples.to_fit(np.ones((1, design.n_rows), dtype=bool)), self.plan.most)
+        if isinstance(found, FitError):
+            raise found
+        self._subsets = found.subsets
         self.models_tried = models_tried(pool, self.plan, self._subsets)
         steps, self._fits = [], []
         for subset in self._subsets[self._first : self.plan.most + 1]:
@@ -68,20 +74,33 @@ class SubsetSearch(GLMPath):
         return Regression(self.fit(step).design, self.outcome), 0
 
     def other_terms(self, step: int, trains: Mask) -> list[Step | None]:
+        own = self._subsets[self._first + step]
+        # Where the search fails, the rule won by its folds, and there are no other terms to name.
+        keys = [(own if one is None else one).tobytes() for one in self._chosen(step, trains)]
+        others = set(keys) - {own.tobytes()}
+        steps = {key: self._step(np.frombuffer(key, dtype=bool))[0] for key in others}
+        return [steps.get(key) for key in keys]
+
+    def columns_kept(self, step: int, trains: Mask) -> Mask:
+        """Training sets x the design's columns: those of the terms that each chooses for this step."""
+        none = np.zeros(len(self.design.columns), dtype=bool)
+        return np.array(
+            [none if one is None else self.pool.covered(one) for one in self._chosen(step, trains)]
+        )
+
+    def _chosen(self, step: int, trains: Mask) -> list[Mask | None]:
+        """Each training set's subset at this step; None where its search fails."""
         if (size := self._first + step) in (0, len(self.pool)):
-            return super().other_terms(step, trains)
-        scaled = ScaledDesign(self.design, self.outcome)
-        steps: dict[bytes, Step | None] = {self._subsets[size].tobytes(): None}
-        found = []
-        for train in trains:
-            try:
-                subset = self._search([self._scorer(scaled.training(train))], size)[0][size]
-            except FitError:  # the rule won by its folds, and there are no other terms to name
-                subset = self._subsets[size]
-            if subset.tobytes() not in steps:
-                steps[subset.tobytes()] = self._step(subset)[0]
-            found.append(steps[subset.tobytes()])
-        return found
+            return [self._subsets[size]] * len(trains)
+        paths = [self._searched.get(_key(train)) for train in trains]
+        chosen = [
+            None if path is None else np.unpackbits(path[size], count=len(self.pool)) > 0 for path in paths
+        ]
+        if new := [place for place, path in enumerate(paths) if path is None]:
+            runs = self._search(Resamples.to_fit(trains[new]), size)
+            for place, found in zip(new, chain.from_iterable(runs), strict=True):
+                chosen[place] = None if isinstance(found, FitError) else found.subsets[size]
+        return chosen
 
     def coefficient_path(self) -> Floats:
         """Steps x the full design's columns; 0 where a term is absent, or the step has no fit."""
@@ -92,58 +111,24 @@ class SubsetSearch(GLMPath):
         return path
 
     def path_fits(self, resamples: Resamples | LeaveOneOut, likelihood: bool) -> Iterator[list[PathFit]]:
-        scaled = ScaledDesign(self.design, self.outcome)
-
         @lru_cache(maxsize=max(1, min(256, 10**7 // self.design.n_rows)))
         def regression(subset: bytes) -> Regression:
             return Regression(self._design(np.frombuffer(subset, dtype=bool)), self.outcome)
 
-        size = min(max(2_000_000 // scaled.values.size, 1), 64)
-        for first in range(0, len(resamples), size):
-            yield self._search_together(scaled, resamples[first : first + size].train, regression)
+        def fitted(found: Found | FitError) -> PathFit:
+            if isinstance(found, FitError):
+                return self.failed(found)
+            # A rerun of the rule asks again, by `other_terms`, about the rows that it has just searched.
+            if len(self._searched) * found.subsets.size > _REMEMBERED:
+                self._searched.clear()
+            self._searched[_key(found.training.rows)] = np.packbits(found.subsets, axis=1)
+            return fit_winners(found, slice(self._first, self.plan.most + 1), self.pool, regression)
 
-    def _search_together(
-        self, scaled: ScaledDesign, trains: Mask, regression: Callable[[bytes], Regression]
-    ) -> list[PathFit]:
-        fits, ready = {}, {}
-        for number, train in enumerate(trains):
-            try:
-                training = scaled.training(train)
-                ready[number] = self._scorer(training), training
-            except FitError as error:
-                fits[number] = self.failed(error)
-        try:
-            found = self._search([scorer for scorer, _ in ready.values()])
-        except FitError as error:
-            return [self.failed(error)] * len(trains)
-        for (number, (scorer, training)), subsets in zip(ready.items(), found, strict=True):
-            fits[number] = fit_winners(
-                scorer, subsets[self._first : self.plan.most + 1], training, regression
-            )
-        return [fits[number] for number in range(len(trains))]
+        return ([fitted(found) for found in run] for run in self._search(resamples, self.plan.most))
 
-    def _scorer(self, training: TrainingRows) -> Scorer:
-        train = training.rows
-        if self.plan.route in ("backward", "bounds") and train.sum() <= len(self.design.columns):
-            raise FitError("the search starts from all the terms, and has too few training rows for them")
-        if not self.outcome.family.least_squares:
-            return Likelihood(self.pool, training, self.offset)
-        target = (self.outcome.y - self.offset)[train]
-        return training.squares(self.pool, target, np.ones(len(target)))
-
-    def _search(self, scorers: list[Scorer], most: int | None = None) -> list[Mask]:
-        """The subsets chosen on each training set, by size from none."""
-        route, most = self.plan.route, most or self.plan.most
-        hints = self._subsets[: most + 1]
-        if route == "forward":
-            return [stepwise.forward(scorer, most) for scorer in scorers]
-        if route == "backward":
-            return [stepwise.backward(scorer) for scorer in scorers]
-        if route == "enumeration":
-            return [exhaustive.by_enumeration(scorer, most) for scorer in scorers]
-        if linear := [scorer for scorer in scorers if not isinstance(scorer, Likelihood)]:
-            return list(exhaustive.by_squares(linear, most, hints))
-        return [exhaustive.by_likelihood(cast(Likelihood, scorer), most, hints) for scorer in scorers]
+    def _search(self, resamples: Resamples | LeaveOneOut, most: int) -> Iterator[list[Found | FitError]]:
+        scaled, plan = ScaledDesign(self.design, self.outcome), replace(self.plan, most=most)
+        return search_each(self.pool, plan, scaled, resamples, self._subsets[: most + 1])
 
     def _design(self, subset: Mask) -> Design:
         return self.designs.build(self.pool.formula(self.design, subset))
@@ -160,6 +145,10 @@ class SubsetSearch(GLMPath):
         else:
             step, fit = regression.steps[0], regression.fit()
         return replace(step, label=str(terms), loglik=None if self.criteria_withheld else step.loglik), fit
+
+
+def _key(train: Mask) -> bytes:
+    return sha256(np.packbits(train).tobytes()).digest()
 
 
 def make_learner(spec: Search, designs: Designs, design: Design, outcome: Outcome) -> Learner:

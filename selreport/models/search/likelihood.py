@@ -119,6 +119,14 @@ class Likelihood:
 Scorer = SumsOfSquares | Likelihood  # gives the `misfit` of any subsets on one training set
 
 
+def make_scorer(pool: TermPool, training: TrainingRows) -> Scorer:
+    outcome, offset = training.scaled.outcome, training.scaled.design.offset_or_zeros
+    if not outcome.family.least_squares:
+        return Likelihood(pool, training, offset)
+    target = (outcome.y - offset)[training.rows]
+    return training.squares(pool, target, np.ones(len(target)))
+
+
 def _better_shape(family: FreeShape, outcome: Outcome, eta: Floats, shape: Floats) -> tuple[Floats, Floats]:
     """One bounded Newton step in the shape, and about what it adds to twice the log-likelihood."""
     slope, curvature = (

@@ -1,10 +1,15 @@
 """Forward and backward searches. Each returns nested subsets, one per size from 0 up."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
+from selreport.models.search.canonical import CanonicalLikelihood, SubsetFits
 from selreport.models.search.likelihood import Likelihood, Scorer
 from selreport.models.search.squares import ALIASED, SumsOfSquares, triangles
+
+_TIE = 1e-6  # in AIC
 
 
 class Additions:
@@ -136,3 +141,30 @@ def _glm_step(scorer: Likelihood, subset: Mask, terms: Ints) -> Mask:
             change = charge - Additions(scorer.squares, subset).gains(terms) * scorer.per_square
         terms = terms[np.argpartition(change, size)[:size]]
     return scorer.centre_on_best(subset ^ (terms[:, None] == np.arange(len(pool))))
+
+
+def moves(likelihood: CanonicalLikelihood, count: int, *, adding: bool) -> Iterator[SubsetFits]:
+    """A search on every training set at once: its fits at the start, and after each of `count` moves."""
+    fits = likelihood.fit(np.full((len(likelihood.rows), len(likelihood.pool)), not adding), wide=adding)
+    yield fits
+    for _ in range(count):
+        yield (fits := _best_moves(likelihood, fits, adding))
+
+
+def _best_moves(likelihood: CanonicalLikelihood, fits: SubsetFits, adding: bool) -> SubsetFits:
+    """As `_glm_step`. The most promising move is fitted first, and the rest only while they could beat it."""
+    pool, shortlists = likelihood.pool, np.array([shortlist_size(rows) for rows in likelihood.rows])
+    terms = [(pool.addable if adding else pool.removable)(subset) for subset in fits.subsets]
+    tried = fits[np.repeat(fits.owners, [len(own) for own in terms])]
+    tried.subsets[np.arange(len(tried.owners)), np.concatenate(terms)] ^= True
+    owners, charge = tried.owners, pool.charge(tried.subsets)
+    firsts = np.searchsorted(owners, fits.owners)
+    order = np.lexsort((charge - likelihood.newton(tried)[1], owners))
+    ranks, aic = np.arange(len(order)) - firsts[owners], np.full(len(order), np.inf)
+    for which in (order[ranks == 0], order[(ranks > 0) & (ranks < shortlists[owners])]):
+        some, lowest = tried[which], np.minimum.reduceat(aic, firsts)[owners[which]]
+        likelihood.improve(some, lowest + _TIE - charge[which], wide=adding)
+        tried[which], aic[which] = some, np.nan_to_num(some.deviance + charge[which], nan=np.inf)
+    # Of equal moves the first wins, on every machine.
+    tied = np.flatnonzero(aic <= np.minimum.reduceat(aic, firsts)[owners] + _TIE)
+    return tried[tied[np.searchsorted(tied, firsts)]]

@@ -11,18 +11,27 @@ from selreport.errors import FitError
 from selreport.models.glm.firth import maximise_despite_separation
 from selreport.models.glm.learner import Regression
 from selreport.models.paths import PathFit
-from selreport.models.search.likelihood import Likelihood, Scorer
+from selreport.models.search.likelihood import Likelihood, make_scorer
+from selreport.models.search.pool import TermPool
+from selreport.models.search.routes import Found
 from selreport.models.search.squares import TrainingRows
 
 
 def fit_winners(
-    scorer: Scorer, subsets: Mask, training: TrainingRows, regression: Callable[[bytes], Regression]
+    found: Found, steps: slice, pool: TermPool, regression: Callable[[bytes], Regression]
 ) -> PathFit:
     """`regression` gives a subset's learner as a plain formula, for when the rows leave it undetermined."""
-    squares = scorer.flat_squares if isinstance(scorer, Likelihood) else scorer
-    covered = squares.pool.covered(subsets)
+    training, subsets = found.training, found.subsets[steps]
+    covered = pool.covered(subsets)
     counts, shape = covered.sum(axis=1), np.zeros(len(covered))
     fit = PathFit(training.values, np.zeros(covered.shape), counts * 1.0, shape, training.scaled.to_original)
+    estimates = np.full(covered.shape, np.nan) if found.estimates is None else found.estimates[steps]
+    known = ~np.isnan(estimates.sum(axis=1))
+    fit.coefficients[known] = estimates[known]
+    if known.all():
+        return fit
+    scorer = found.scorer or make_scorer(pool, training)
+    squares = scorer.flat_squares if isinstance(scorer, Likelihood) else scorer
     # Along a run of nested subsets, with the columns in order of entry, one factor serves them all.
     breaks = np.flatnonzero((subsets[:-1] & ~subsets[1:]).any(axis=1)) + 1
     for first, stop in pairwise([0, *breaks.tolist(), len(subsets)]):
@@ -31,7 +40,7 @@ def fit_winners(
         sure = int(np.argmin(np.append(np.abs(factor.diagonal()[:-1]) > 1e-6, False)))
         transform: Floats = np.linalg.inv(factor[:sure, :sure])
         smaller: Floats | None = None  # the fit on the first few of these columns
-        for step in range(first, stop):
+        for step in (first + np.flatnonzero(~known[first:stop])).tolist():
             count = counts[step]
             try:
                 if count > sure:

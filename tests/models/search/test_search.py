@@ -17,6 +17,7 @@ from selreport.errors import FitError, StudyError
 from selreport.formula import Scale
 from selreport.models.glm.learner import Regression
 from selreport.models.search import exhaustive, stepwise
+from selreport.models.search.likelihood import make_scorer
 from selreport.models.search.plan import make_plan
 from selreport.models.search.pool import TermPool
 from selreport.models.search.squares import ScaledDesign
@@ -72,8 +73,8 @@ def aics_of(search):
 
 def through_bounds(search):
     """The exact search by branch and bound, although so few subsets would be enumerated."""
-    scorer = search._scorer(
-        ScaledDesign(search.design, search.outcome).training(np.ones(search.design.n_rows, bool))
+    scorer = make_scorer(
+        search.pool, ScaledDesign(search.design, search.outcome).training(np.ones(search.design.n_rows, bool))
     )
     hints = np.zeros((0, len(search.pool)), dtype=bool)
     with np.errstate(all="ignore"):
@@ -298,12 +299,15 @@ def test_an_exact_search_for_a_few_terms_among_many():
     assert search.steps[1].deviance == pytest.approx(min(np.linalg.lstsq(pair, y)[1][0] for pair in pairs))
 
 
-def test_an_exact_search_gives_up_rather_than_run_for_ever(monkeypatch):
-    frame = simulate(100, 14, "poisson", signal=0)
-    search = learner(frame, Search("y ~ . - o"), "poisson")
-    monkeypatch.setattr(exhaustive.LikelihoodBounds, "most_nodes", 5)
+@pytest.mark.parametrize(
+    ("family", "bounds"), [("poisson", "CanonicalBounds"), ("gamma", "LikelihoodBounds")]
+)
+def test_an_exact_search_gives_up_rather_than_run_for_ever(monkeypatch, family, bounds):
+    frame = simulate(100, 14, family, signal=0)
+    search = learner(frame, Search("y ~ . - o"), family)
+    monkeypatch.setattr(getattr(exhaustive, bounds), "most_nodes", 5)
     predicted, (run,) = refit(search, np.arange(100) < 80)
     assert np.isnan(predicted).all()
     assert "cannot finish" in run.failure
     with pytest.raises(FitError, match="cannot finish"):
-        learner(frame, Search("y ~ . - o"), "poisson")
+        learner(frame, Search("y ~ . - o"), family)
