@@ -97,6 +97,11 @@ class PathLearner(Learner):
     def coefficient_path(self) -> Floats:
         """Steps x the design's columns; 0 where a step leaves a column out."""
 
+    def columns_kept(self, step: int, trains: Mask) -> Mask:
+        """Training sets x the design's columns: those that each keeps at this step."""
+        runs = self.refit(Resamples.to_fit(trains), coefficients_of=step)
+        return np.vstack([np.nan_to_num(np.asarray(run.coefficients)) != 0 for run in runs])
+
 
 def fit_size(design: Design, outcome: Outcome, effort: float = 1, columns: int | None = None) -> float:
     """The size of one refit, by which shortcuts are chosen. It is part of the method: see docs/methods.md."""

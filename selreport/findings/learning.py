@@ -8,7 +8,7 @@ from selreport.arrays import Floats, Mask, stream, thinned, true_counts
 from selreport.core import Learner, Resamples, Response, Sample
 from selreport.core.metrics import BRIER, CLASS_BRIER, SQUARED_ERROR, Metric
 from selreport.core.resamples import FEWEST_TRAINING_ROWS
-from selreport.findings.perturbation import SUBSAMPLE
+from selreport.findings.perturbation import SUBSAMPLE, draw_without
 from selreport.record.findings import LearningPoint, VariancePoint
 from selreport.study import Options
 from selreport.validation import CVResults, affordable
@@ -88,7 +88,7 @@ def variance_by_complexity(
     shown = [one for one in by_size if one in wanted]
     sizes = {results.entries[one].candidate: results.learner(one).size for one in shown}
     draws = affordable(sum(sizes.values()), 6, 30, CURVES)
-    kept = results.splits.pools.draw(SUBSAMPLE, draws, stream(seed, "variance"))
+    kept = draw_without(results, SUBSAMPLE, draws, seed)
     probe = np.zeros(len(response.y), dtype=bool)
     probe[stream(0, "probe").permutation(len(probe))[:PROBE_ROWS]] = True
     if true_counts(kept).min() < FEWEST_TRAINING_ROWS:

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from selreport.arrays import Floats, Mask, stream
-from selreport.core import PathLearner, Resamples
+from selreport.arrays import Mask
+from selreport.core import PathLearner
 from selreport.core.basis import column_sds
-from selreport.findings.perturbation import SUBSAMPLE
+from selreport.findings.perturbation import SUBSAMPLE, draw_without
 from selreport.record.selection import Path, Trace
 from selreport.study import Options
 from selreport.validation import CVResults, affordable
@@ -56,7 +56,7 @@ def describe_paths(results: CVResults, options: Options, workers: Workers) -> li
 def _inclusion(results: CVResults, index: int, options: Options, workers: Workers) -> dict[str, float]:
     entry, learner = results.entries[index], results.learner(index)
     draws = affordable(learner.size, 20, options.subsamples)
-    kept = results.splits.pools.draw(SUBSAMPLE, draws, stream(options.seed, "inclusion"))
+    kept = draw_without(results, SUBSAMPLE, draws, options.seed)
     select, sizes = partial(_selected, entry.step), {entry.candidate: learner.size}
     (selected,) = on_subsets(select, kept, sizes, results.inputs, workers, "Selecting on subsamples").values()
     terms = [term for term in learner.design.terms if term.columns.stop > term.columns.start]
@@ -68,6 +68,7 @@ def _inclusion(results: CVResults, index: int, options: Options, workers: Worker
     }
 
 
-def _selected(step: int, inputs: RefitInputs, name: str, kept: Mask) -> Floats:
-    runs = inputs.learners[name].refit(Resamples.to_fit(kept), coefficients_of=step)
-    return np.vstack([np.nan_to_num(np.asarray(run.coefficients)) != 0 for run in runs])[None]
+def _selected(step: int, inputs: RefitInputs, name: str, kept: Mask) -> np.ndarray:
+    learner = inputs.learners[name]
+    assert isinstance(learner, PathLearner)
+    return learner.columns_kept(step, kept)[None]

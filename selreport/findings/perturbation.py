@@ -48,6 +48,16 @@ class Picks:
         return {self.results.name(index): wins[index] / len(self.picks) for index in order.tolist()}
 
 
+def has_rivals(results: CVResults) -> bool:
+    """Whether the rule could pick anything that counts as another model."""
+    return len(results.same_choice(results.pick())) < len(results.fitted)
+
+
+def draw_without(results: CVResults, removed: float, draws: int, seed: int) -> Mask:
+    """Draws x rows. Fewer draws are the first of more, so a search need not be run twice on one subsample."""
+    return results.splits.pools.draw(removed, draws, stream(seed, f"without {removed}"))
+
+
 def picks_without(
     results: CVResults, validator: Validator, shortcuts: Shortcuts, removed: float, fewest: int, most: int
 ) -> Picks | None:
@@ -56,7 +66,10 @@ def picks_without(
     runs = affordable(rerun_size(results, method), fewest, most)
     if len(results.fitted) < 2 or runs < 10:
         return None
-    kept = pools.draw(removed, runs, stream(validator.candidates.options.seed, f"without {removed}"))
+    # Along a lone penalty path every pick is the same choice. Only the subsamples tell which step it was.
+    if removed < SUBSAMPLE and not has_rivals(results):
+        return None
+    kept = draw_without(results, removed, runs, validator.candidates.options.seed)
     picks = rerun(results, validator.workers, kept, method, f"Rerunning the rule without {removed:.0%}")
     if method != "exact":
         shortcuts[method] = {}

@@ -32,6 +32,17 @@ def test_a_clear_winner_holds_under_every_perturbation(line, defend):
     assert stability.overturn is None
 
 
+def test_a_lone_penalty_path_has_no_rival_that_could_overturn_it(line, defend):
+    lasso = sr.Lasso("y ~ a + b + c", penalties=[1, 0.1, 0.01])
+    alone = defend(line(), {"lasso": lasso})
+    assert alone.checks.status["one-percent"] == "not assessed"
+    assert "one model by degrees" in alone.checks.message["one-percent"]
+    assert [step.removed for step in alone.record.stability.perturbations] == [0.37]
+    beside = defend(line(), {"lasso": lasso, "a": "y ~ a"})
+    assert beside.checks.status["one-percent"] == "pass"
+    assert len(beside.record.stability.perturbations) == 5
+
+
 def test_two_different_models_that_tie_are_flagged(line, defend):
     half = line(100).eval("y = y + 3 * b")
     data = pd.concat([half, half.rename(columns={"a": "b", "b": "a"})], ignore_index=True)
