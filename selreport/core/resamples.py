@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,15 +10,15 @@ from selreport.arrays import Floats, Ints, Mask, true_counts
 
 FEWEST_TRAINING_ROWS = 3
 ROWS_PER_CELL = 20  # from here on, it pays to work on cells of rows
+_BLOCK = 2_000  # rows
 
 
 @dataclass(frozen=True)
 class Cells:
     """Sets of rows that every training set takes or leaves together, so that one pass serves them all."""
 
-    of: Ints  # each row's cell
-    members: list[Ints]
-    trained: Floats  # resamples x cells: 1 or 0
+    stacks: list[Ints]  # cells x rows: cells of one size, few enough to stay in the processor's cache
+    trained: Floats  # resamples x cells, in the stacks' order: 1 or 0
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,18 @@ class Resamples:
         return numbers.repeat(counts), rows
 
     @cached_property
+    def tested_by_block(self) -> list[tuple[slice, Ints, Ints]]:
+        """Runs of rows, with where their predictions stand in resamples x run, and in `tested`."""
+        owners, rows = self.tested
+        blocks, count = rows // _BLOCK, self.test.shape[1]
+        order = np.argsort(blocks.astype(np.min_scalar_type(count // _BLOCK)), kind="stable")
+        parts = np.split(order, np.cumsum(np.bincount(blocks))[:-1])
+        return [
+            (slice(start, start + _BLOCK), owners[own] * min(_BLOCK, count - start) + rows[own] - start, own)
+            for start, own in zip(range(0, count, _BLOCK), parts, strict=False)
+        ]
+
+    @cached_property
     def cells(self) -> Cells | None:
         """None unless there are few of them."""
         rows = self.train.shape[1]
@@ -71,9 +82,12 @@ class Resamples:
         cell, distinct = pd.factorize(np.ascontiguousarray(patterns.T).view(np.uint64).ravel())
         if len(distinct) > min(rows // ROWS_PER_CELL, 2**15):
             return None
-        order, ends = np.argsort(cell.astype(np.uint16), kind="stable"), np.cumsum(np.bincount(cell)).tolist()
-        members = [order[start:end] for start, end in pairwise([0, *ends])]
-        return Cells(cell, members, self.train[:, [own[0] for own in members]].astype(float))
+        order, sizes = np.argsort(cell.astype(np.uint16), kind="stable"), np.bincount(cell)
+        starts, stacks = np.cumsum(sizes) - sizes, []
+        for size in np.unique(sizes).tolist():
+            alike, depth = order[starts[sizes == size, None] + np.arange(size)], max(1, _BLOCK // size)
+            stacks += [alike[start : start + depth] for start in range(0, len(alike), depth)]
+        return Cells(stacks, self.train[:, np.concatenate([one[:, 0] for one in stacks])].astype(float))
 
 
 @dataclass(frozen=True)

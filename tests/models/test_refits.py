@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import selreport as sr
 from selreport.core.resamples import LeaveOneOut, Resamples
 from selreport.models.glm import learner as regression
+from selreport.models.glm.newton import maximise
 from selreport.validation.workers import numerics
 
 LINKS = sm.families.links
@@ -146,3 +147,29 @@ def test_folds_of_pooled_rows_on_a_large_table_equal_statsmodels(family, rng):
         formula, train, family=getattr(sm.families, family.title())(), var_weights=train.w
     ).fit()
     assert_allclose(held_out.predicted, theirs.predict(data.loc[held_out.row]), atol=1e-5)
+
+
+@pytest.mark.parametrize("case", FAMILIES, ids="-".join)
+def test_the_savings_on_many_rows_leave_fits_and_refits_as_they_are(case, rng):
+    """Against Newton's method from nothing, with a skewed predictor, large units and a rare flag."""
+    data = table(rng, 7_000, 5).assign(x2=rng.lognormal(0, 1.5, 7_000), x3=rng.normal(2e3, 5, 7_000))
+    data["x4"] = (rng.random(7_000) < 0.02) * 1.0
+    train = np.arange(7_000) % 5 != np.arange(5)[:, None]
+    with numerics():
+        learner, folds = learner_for(data, *case, 5), Resamples(train, ~train)
+        (run,) = learner.refit(folds)
+    assert folds.cells
+    matrix, outcome = np.linalg.qr(learner.design.matrix())[0], learner.outcome
+    assert_allclose(learner.solution.eta, maximise(matrix, outcome, learner.offset).eta, atol=1e-8)
+    for fold, kept in enumerate(train):
+        alone = maximise(matrix[kept], outcome.take(kept), learner.offset[kept])
+        eta = matrix[~kept] @ alone.coordinates + learner.offset[~kept]
+        assert_allclose(outcome.family.link.apply(run.predicted[0, run.owners == fold]), eta, atol=5e-5)
+
+
+def test_many_rows_of_ill_conditioned_columns_keep_their_digits(rng):
+    x = rng.uniform(-9, -3, 7_000)
+    data = pd.DataFrame({"x": x, "y": np.sin(x) + rng.normal(size=7_000) / 300})
+    both = ["y ~ poly(x, 10)", "y ~ x + " + " + ".join(f"I(x**{power})" for power in range(2, 11))]
+    orthogonal, raw = sr.compare(data, both, folds=2, repeats=1).evidence.loglik
+    assert raw == pytest.approx(orthogonal, rel=1e-7)

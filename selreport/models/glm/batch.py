@@ -13,9 +13,8 @@ import numpy as np
 from selreport.arrays import Floats, Ints, Mask, true_counts
 from selreport.core import Family, FreeShape, Outcome, Remark, Resamples
 from selreport.core.basis import row_blocks
-from selreport.core.resamples import Cells
 from selreport.errors import FitError
-from selreport.models.glm.columns import BatchColumns
+from selreport.models.glm.columns import BatchColumns, sums_by_cell
 from selreport.models.glm.firth import firth, maximise_despite_separation
 from selreport.models.glm.matrices import NO_INFORMATION
 from selreport.models.glm.newton import Solution
@@ -42,7 +41,6 @@ class _Problem:
     full: Solution
     train: Mask
     places: Ints  # in the batch
-    cells: Cells | None = None
 
     def take(self, which: Mask | Ints) -> "_Problem":
         columns, train, places = self.columns.take(which), self.train[which], self.places[which]
@@ -63,10 +61,13 @@ def refit_batch(
     is `separated` on all rows gets Firth's estimate on every training set.
     """
     train, count, width = resamples.train, len(resamples), len(full.coordinates)
-    problem = _Problem(columns, offset, full, train, np.arange(count), resamples.cells)
-    hessians = columns.hessians(
-        _curvature(full.outcome, full.outcome.family, full.eta), train, resamples.cells
-    )
+    problem = _Problem(columns, offset, full, train, np.arange(count))
+    outcome, family, gradients = full.outcome, full.outcome.family, None
+    if resamples.cells and columns.shared.size and not (columns.own.size or isinstance(family, FreeShape)):
+        scores = outcome.weights * family.score(outcome.y, full.eta)
+        hessians, gradients = sums_by_cell(columns.shared, full.curvature, scores, resamples.cells)
+    else:
+        hessians = columns.hessians(_curvature(outcome, family, full.eta), train, resamples.cells)
     inverses = _inverses(hessians)
     rank = np.full(count, width)
     spans: dict[int, Floats] = {}
@@ -87,7 +88,7 @@ def refit_batch(
             np.abs(needed).max(initial=0) > 1e-6 * np.abs(columns.own[resample]).max()
         )
     batch = Batch(np.empty((count, width)), np.empty(count), rank, remarks)
-    stalled = problem.places if separated else _iterate(batch, problem, inverses)
+    stalled = problem.places if separated else _iterate(batch, problem, inverses, gradients)
     stalled = stalled[rank[stalled] < true_counts(train)[stalled]]
     if not separated and len(whole := stalled[rank[stalled] == width]) > 2:
         stalled = np.append(np.setdiff1d(stalled, whole), _iterate(batch, problem.take(whole), None))
@@ -111,21 +112,30 @@ def _inverses(hessians: Floats) -> Floats:
     return np.linalg.inv(hessians + np.eye(hessians.shape[1]) * ridge)
 
 
-def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None) -> Ints:
-    """Steps from the full fit with these inverse Hessians, or else with fresh ones. Returns the stalled."""
+def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None, first: Floats | None = None) -> Ints:
+    """Steps from the full fit with these inverse Hessians, or else with fresh ones. Returns the stalled.
+
+    `first` holds the gradients at the full fit, if they are known.
+    """
     full, family, y = problem.full, problem.full.outcome.family, problem.full.outcome.y
     batch.coordinates[problem.places], batch.shape[problem.places] = full.coordinates, family.shape
     unit = max(full.deviance, 1e-6 * family.fixed_dispersion)
     last = np.full(len(problem.places), np.inf)
     shape_information = _shape_information(problem, family, full.eta)
+    # On many rows the later steps are slight corrections. Should rounding swamp one, the refit stalls.
+    precision = np.float32 if first is not None else np.float64
     stalled = []
     for number in range(_NEWTON_STEPS if fixed is None else _CHEAP_STEPS):
         coordinates, shape = batch.coordinates[problem.places], batch.shape[problem.places]
         current = family.with_shape(shape[:, None])
         at_full_fit = number == 0 and not problem.columns.own.size
-        gradient, shape_gradient = _gradients(
-            problem, family if at_full_fit else current, None if at_full_fit else coordinates
-        )
+        shape_gradient: Floats
+        if at_full_fit and first is not None:
+            gradient, shape_gradient = first, np.zeros(len(first))
+        else:
+            gradient, shape_gradient = _gradients(
+                problem, family if at_full_fit else current, None if at_full_fit else coordinates, precision
+            )
         inverses = fixed
         if inverses is None:
             eta = problem.columns.combine(coordinates) + problem.offset
@@ -158,25 +168,22 @@ def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None) -> Ints:
     return np.concatenate([*stalled, problem.places])
 
 
-def _gradients(problem: _Problem, family: Family, coordinates: Floats | None) -> tuple[Floats, Floats]:
+def _gradients(
+    problem: _Problem, family: Family, coordinates: Floats | None, precision: type
+) -> tuple[Floats, Floats]:
     """In the coordinates and in the shape; at the full fit if no coordinates are given."""
     full, count = problem.full, len(problem.places)
-    y, weights = full.outcome.y, full.outcome.weights
-    shifted, weighted = problem.offset.any(), (weights != 1).any()
+    y, weights, offset = full.outcome.y, full.outcome.weights, problem.offset
+    shifted, weighted = offset.any(), (weights != 1).any()
     gradient, shape_gradient = np.zeros((count, len(full.coordinates))), np.zeros(count)
-    if coordinates is None and problem.cells and not isinstance(family, FreeShape):
-        return problem.columns.correlate_by_cell(
-            weights * family.score(y, full.eta), problem.cells
-        ), shape_gradient
+    y, weights, offset = (one.astype(precision, copy=False) for one in (y, weights, offset))
     for block in row_blocks(len(y), min(count, 100)):
-        if coordinates is None:
-            eta = full.eta[block]
-        else:
-            eta = problem.columns.combine(coordinates, block)
-            if shifted:
-                eta += problem.offset[block]
+        columns = problem.columns.block(block, precision)
+        eta = full.eta[block] if coordinates is None else columns.combine(coordinates.astype(precision))
+        if shifted and coordinates is not None:
+            eta += offset[block]
         kept = problem.train[:, block] * weights[block] if weighted else problem.train[:, block]
-        gradient += problem.columns.correlate(family.score(y[block], eta) * kept, block)
+        gradient += columns.correlate(family.score(y[block], eta) * kept, slice(None))
         if isinstance(family, FreeShape):
             shape_gradient += (family.shape_score(y[block], eta) * kept).sum(axis=1)
     return gradient, shape_gradient

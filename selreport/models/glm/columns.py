@@ -6,7 +6,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.core.basis import Basis, gram, row_blocks
-from selreport.core.resamples import Cells
+from selreport.core.resamples import Cells, Resamples
 
 _SMALL = 250_000  # rows x columns²: up to here, one product over all resamples beats a loop
 
@@ -20,6 +20,10 @@ class BatchColumns:
 
     def take(self, resamples: Ints | Mask | slice) -> "BatchColumns":
         return BatchColumns(self.shared, self.own[resamples])
+
+    def block(self, rows: slice, precision: type) -> "BatchColumns":
+        shared, own = self.shared[rows], self.own[:, :, rows]
+        return BatchColumns(shared.astype(precision, copy=False), own.astype(precision, copy=False))
 
     def matrix(self, resample: int, rows: Mask) -> Floats:
         return np.hstack([self.shared[rows], self.own[resample][:, rows].T])
@@ -39,17 +43,15 @@ class BatchColumns:
             return shared
         return np.hstack([shared, (self.own[:, :, rows] @ values[:, :, None])[:, :, 0]])
 
-    def correlate_by_cell(self, values: Floats, cells: Cells) -> Floats:
-        """The same over each resample's training rows, for values and columns that all share."""
-        from scipy.sparse import csc_array
-
-        by_cell = csc_array((values, cells.of, np.arange(len(values) + 1)), (len(cells.members), len(values)))
-        return cells.trained @ (by_cell @ self.shared)
-
-    def at(self, coordinates: Floats, owners: Ints, rows: Ints) -> Floats:
-        """The linear predictors of just these rows, each under its own resample."""
-        width, ends = self.shared.shape[1], np.searchsorted(owners, np.arange(len(coordinates) + 1))
+    def at(self, coordinates: Floats, resamples: Resamples) -> Floats:
+        """The linear predictors of each resample's test rows, end to end."""
+        owners, rows = resamples.tested
         eta = np.empty(len(rows))
+        if 20 * len(rows) > resamples.test.size:  # predicting a row is far quicker than fetching it
+            for block, within, places in resamples.tested_by_block:
+                eta[places] = self.combine(coordinates, block).ravel().take(within)
+            return eta
+        width, ends = self.shared.shape[1], np.searchsorted(owners, np.arange(len(coordinates) + 1))
         for resample, own in enumerate(self.own):
             part = slice(ends[resample], ends[resample + 1])
             eta[part] = self.shared.take(rows[part], axis=0) @ coordinates[resample, :width]
@@ -95,6 +97,23 @@ def batch_columns(basis: Basis, matrix: Floats, train: Mask) -> tuple[BatchColum
     return BatchColumns(np.ascontiguousarray(matrix[:, :shared]), own), unlearned
 
 
+def sums_by_cell(
+    matrix: Floats, weights: Floats, scores: Floats | None, cells: Cells
+) -> tuple[Floats, Floats]:
+    """Each training set's weighted cross-products, and its columns times `scores`, in one pass."""
+    width, count = matrix.shape[1], len(cells.trained)
+    root = None if (weights == 1).all() else np.sqrt(weights)
+    grams, sums, done = np.zeros((count, width**2)), np.zeros((count, width)), 0
+    for stack in cells.stacks:
+        part, trained = matrix.take(stack, axis=0), cells.trained[:, done : (done := done + len(stack))]
+        if scores is not None:
+            sums += trained @ (scores.take(stack)[:, None] @ part)[:, 0]
+        if root is not None:
+            part *= root.take(stack)[..., None]
+        grams += trained @ (part.mT @ part).reshape(len(stack), -1)
+    return grams.reshape(count, width, width), sums
+
+
 def _training_grams(matrix: Floats, weights: Floats, train: Mask, cells: Cells | None) -> Floats:
     rows, width = matrix.shape
     if rows * width**2 < _SMALL and (cells is None or not width):
@@ -102,19 +121,9 @@ def _training_grams(matrix: Floats, weights: Floats, train: Mask, cells: Cells |
         return ((train * weights) @ products).reshape(len(train), width, width)
     if weights.ndim == 2:
         return np.array([gram(matrix, own) for own in train * weights])
-    grams = np.zeros((len(train), width, width))
     if cells is not None:
-        root = None if (weights == 1).all() else np.sqrt(weights)[:, None]
-        for start in range(0, len(cells.members), size := max(1, min(200, 10**7 // width**2))):
-            some = cells.members[start : start + size]
-            products = np.empty((len(some), width, width))
-            for product, cell in zip(products, some, strict=True):
-                part = matrix.take(cell, axis=0)
-                if root is not None:
-                    part *= root.take(cell, axis=0)
-                np.dot(part.T, part, out=product)
-            grams += np.tensordot(cells.trained[:, start : start + size], products, 1)
-        return grams
+        return sums_by_cell(matrix, weights, None, cells)[0]
+    grams = np.zeros((len(train), width, width))
     # Those of all rows, less those of the rows left out.
     for start in range(0, rows, size := max(400_000 // width, 16 * width)):
         block = slice(start, start + size)

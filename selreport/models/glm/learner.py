@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from selreport.models.glm.batch import Batch, refit_batch
 from selreport.models.glm.columns import BatchColumns, batch_columns
 from selreport.models.glm.firth import firth, likelihood_limit
 from selreport.models.glm.fitted import GLMFit
+from selreport.models.glm.full_fit import from_few_rows, has_many_rows, streamed_least_squares
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, leave_one_out
 from selreport.models.glm.matrices import Matrix, SweptMatrix
-from selreport.models.glm.newton import Separation, maximise
+from selreport.models.glm.newton import Separation, Solution, maximise
 from selreport.models.glm.swept import SweptColumns, SweptRefitter
 from selreport.models.glm.swept_basis import SweptBasis, swept_basis
 from selreport.models.glm.undetermined import variation
@@ -40,28 +42,18 @@ class Regression(Learner):
             )
         self.design, self.offset = design, design.offset_or_zeros
         self.basis = swept_basis(design, outcome.weights) or make_basis(design, outcome.weights)
-        matrix = self.basis.matrix()
-        self.separated, limit, notes = 0, None, []
-        try:
-            solution = maximise(matrix, outcome, self.offset)
-        except Separation as separation:
-            solution = firth(matrix, outcome, self.offset)
-            limit, perfect = likelihood_limit(matrix, outcome, self.offset, separation.rows)
-            self.separated = int(perfect.sum())
-            notes.append(_describe(separation.direction, self.separated, self.basis))
+        self.separated, self._forgone = 0, 0.0
+        notes: list[str] = []
+        solution = None
+        if outcome.family.least_squares and isinstance(self.basis, Basis) and has_many_rows(self.basis):
+            solution = streamed_least_squares(self.basis, outcome, self.offset)
+        self.solution = solution = solution or self._maximise(outcome, notes)
         self.outcome = outcome = solution.outcome
         family, loglik = outcome.family, outcome.loglik(solution.deviance)
-        # What Firth's estimate gives up of the likelihood; refits add it back, to rank as the full fit does.
-        self._forgone = 0 if limit is None else limit - loglik
         if not family.fixed_dispersion and solution.deviance <= family.rounding_deviance(
             outcome.y, outcome.weights
         ):
             raise FitError("it reproduces the response exactly. Remove the predictor that contains it")
-        if isinstance(self.basis, Basis) and isinstance(matrix, np.ndarray) and not family.least_squares:
-            root = np.linalg.cholesky(gram(matrix, solution.curvature)).T  # to be orthonormal under it
-            self.basis = replace(self.basis, transform=self.basis.transform @ np.linalg.inv(root))
-            solution = replace(solution, coordinates=root @ solution.coordinates)
-        self.solution = solution
         width = None if isinstance(self.basis, Basis) else self.basis.within.rank + SWEPT_COLUMNS
         self.size = fit_size(design, outcome, SEPARATED_EFFORT if self.separated else 1, width)
         closed_form = family.least_squares or design.n_rows > MOST_EXACT_ROWS
@@ -87,6 +79,27 @@ class Regression(Learner):
                 notes=(*notes, *family.fit_notes(outcome.y)),
             ),
         )
+
+    def _maximise(self, outcome: Outcome, notes: list[str]) -> Solution:
+        """Also makes a plain basis orthonormal under the fit's curvature."""
+        basis, matrix = self.basis, self.basis.matrix()
+        try:
+            if isinstance(basis, Basis) and has_many_rows(basis) and not outcome.family.least_squares:
+                solution = from_few_rows(cast(Floats, matrix), outcome, self.offset)
+            else:
+                solution = maximise(matrix, outcome, self.offset)
+        except Separation as separation:
+            solution = firth(matrix, outcome, self.offset)
+            limit, perfect = likelihood_limit(matrix, outcome, self.offset, separation.rows)
+            self.separated = int(perfect.sum())
+            notes.append(_describe(separation.direction, self.separated, basis))
+            # What Firth's estimate gives up of the likelihood; refits add it back, to rank as this fit does.
+            self._forgone = limit - solution.outcome.loglik(solution.deviance)
+        if isinstance(basis, SweptBasis) or outcome.family.least_squares:
+            return solution
+        root = np.linalg.cholesky(gram(cast(Floats, matrix), solution.curvature)).T
+        self.basis = replace(basis, transform=basis.transform @ np.linalg.inv(root))
+        return replace(solution, coordinates=root @ solution.coordinates)
 
     def fit(self, step: int = 0) -> GLMFit:
         coefficients = self.basis.coefficients(self.solution.coordinates)
@@ -161,7 +174,7 @@ class Regression(Learner):
         outcome, rows = self.outcome, self.design.n_rows
         sparse = rows > 5_000 and 4 * np.count_nonzero(resamples.test) < resamples.test.size
         if sparse and not likelihood and outcome.scale is None:  # fetching a few rows beats predicting all
-            eta = self._shifted(columns.at(batch.coordinates, *resamples.tested), resamples.tested[1])
+            eta = self._shifted(columns.at(batch.coordinates, resamples), resamples.tested[1])
             yield slice(None), resamples, outcome.family.link.mean(eta), None
             return
         # One pass over the basis serves a stripe of resamples; a run of them fits the cache.

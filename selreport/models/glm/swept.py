@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
-from selreport.core import Remark
+from selreport.core import Remark, Resamples
 from selreport.core.basis import triangular_factor
 from selreport.errors import FitError
 from selreport.models.glm.batch import Batch
@@ -37,9 +37,10 @@ class SweptColumns:
         slopes, effects = np.split(coordinates, [-self.levels], axis=1)
         return self.others.combine(slopes) + effects.take(self.codes, axis=1)
 
-    def at(self, coordinates: Floats, owners: Ints, rows: Ints) -> Floats:
+    def at(self, coordinates: Floats, resamples: Resamples) -> Floats:
+        owners, rows = resamples.tested
         slopes, effects = np.split(coordinates, [-self.levels], axis=1)
-        return self.others.at(slopes, owners, rows) + effects[owners, self.codes[rows]]
+        return self.others.at(slopes, resamples) + effects[owners, self.codes[rows]]
 
 
 @dataclass(frozen=True)
