@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.linalg import toeplitz
 
 from selreport.core.family import make_family
 from selreport.core.resamples import LeaveOneOut
@@ -111,6 +112,26 @@ def test_bounds_never_cut_the_best_subset(seed, signal, apart, factors):
     every = exhaustive.by_enumeration(scorer, len(search.pool))
     scores = [scorer.misfit(subsets[1:]) + search.pool.charge(subsets[1:]) for subsets in (found, every)]
     assert_allclose(*scores, atol=1e-3 if apart == 0 else 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("link", "effects"), [(0.8, [0.05]), (0.95, [0.2, -0.2]), (-0.8, [0.1]), (0.5, [1e4, 0])]
+)
+def test_bounds_match_brute_force_on_chains_of_correlated_effects(link, effects):
+    random = np.random.default_rng(7)
+    x = random.normal(size=(300, 12)) @ np.linalg.cholesky(toeplitz(link ** np.arange(12))).T
+    y = x @ np.resize(effects, 12) + random.normal(size=300)
+    search = learner(pd.DataFrame(x).add_prefix("x").assign(y=y), Search("y ~ ."))
+    assert search.plan.route == "bounds"
+    train = random.random((2, 300)) < 0.5
+    predicted, _ = refit(search, train)
+    for rows, found in zip(train, predicted, strict=True):
+        centred = np.column_stack([x, y])[rows] - np.column_stack([x, y])[rows].mean(axis=0)
+        factor = np.linalg.qr(centred, mode="r")
+        for size, rss in enumerate(((found - y)[:, rows] ** 2).sum(axis=1), start=1):
+            every = np.array([[*places, 12] for places in combinations(range(12), size)])
+            least = np.abs(np.linalg.qr(factor.T[every].mT, mode="r")[:, -1, -1]).min() ** 2
+            assert rss == pytest.approx(least, rel=1e-8)
 
 
 def test_thirty_orthogonal_terms_are_taken_in_order_of_effect():
