@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 from selreport.audit import history
-from selreport.cli import main
+from selreport.cli import run_command
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -24,7 +24,7 @@ REFERENCE = Path(__file__).parent / "reference"
 def pytest_collection_finish():
     """Spares the garbage collector the thousands of tests and modules, which live to the end."""
     gc.freeze()
-    gc.set_threshold(200_000)  # as the command does
+    gc.set_threshold(200_000)
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +73,7 @@ def command(monkeypatch, capsys):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["selreport", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
-            main()
+            run_command()
         return stop.value.code, *capsys.readouterr()
 
     return run

@@ -3,15 +3,26 @@
 import atexit
 import gc
 import io
+import os
+import signal
 import sys
 import traceback
 
 
 def main() -> None:
-    """Exit status: 0 done, 1 a difference or an unmet verdict, 2 bad input, 3 an unexpected error."""
-    # A run is short and mostly imports, whose objects all stay alive: searching them for garbage is waste.
-    gc.set_threshold(200_000)
+    """Runs the command in a process that is its own."""
+    # Python would answer Ctrl-C only between two of numpy's calls, which can last many seconds. Whatever
+    # writes a file holds the signal back. A container's first process is deaf to one that has no handler.
+    if os.name == "posix" and os.getpid() != 1 and signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # A run's objects are mostly its imports and its pages, which stay alive: searching them is waste.
+    gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)
+    run_command()
+
+
+def run_command() -> None:
+    """Exit status: 0 done, 1 a difference or an unmet verdict, 2 bad input, 3 an unexpected error."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every terminal or pipe can show ± or a user's labels
         sys.stdout.reconfigure(errors="replace")
     from selreport.cli.commands import app

@@ -127,12 +127,13 @@ def demo(out: Out = Path("demo"), formats: Formats = None, force: Force = False)
 
     from selreport.api.demo import MODELS, OPTIONS, simulated_trial
     from selreport.api.output import require_room, save_folder
+    from selreport.audit.atomic import orderly_stop
     from selreport.cli.terminal import show_defense
 
     # The data go into the folder with the report, so that it can be verified.
     name, table = "simulated-trial.csv", simulated_trial().to_csv(index=False, lineterminator="\n").encode()
     require_room(out, kinds := _kinds(formats), force, {name: table})
-    with TemporaryDirectory() as scratch:
+    with orderly_stop(), TemporaryDirectory() as scratch:
         Path(scratch, name).write_bytes(table)
         record = selreport.defend(Path(scratch, name), MODELS, **OPTIONS).record
     inputs = {"data": out.expanduser().resolve() / name}

@@ -15,6 +15,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from selreport import numbers
 from selreport.errors import OutputError, did_you_mean, listing
+from selreport.report.template_cache import TemplateCache
 
 # Inside the package once installed, and beside it in a checkout.
 BUILT_IN = next(filter(Path.is_dir, (folder / "templates" for folder in Path(__file__).parents[1:3])))
@@ -141,6 +142,7 @@ def _environment(overrides: tuple[tuple[str, bytes], ...]) -> jinja2.Environment
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         optimized=False,  # folding constants costs more than it saves in a template that runs once
+        bytecode_cache=TemplateCache(Path(__file__).read_bytes(), own),
     )
     environment.filters.update(
         fixed=numbers.fixed,
