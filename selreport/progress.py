@@ -18,5 +18,6 @@ def progress(label: str, size: float) -> Iterator[Callable[[float], None]]:
 
     columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        bar.console.show_cursor()  # a command that Ctrl-C ends could not bring it back
         task = bar.add_task(label, total=size)
         yield lambda done: bar.advance(task, done)

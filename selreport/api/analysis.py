@@ -12,10 +12,13 @@ from pydantic_core import PydanticSerializationError, to_json
 from selreport.api.results import Comparison, Defense
 from selreport.data import Table, open_table
 from selreport.errors import StudyError
+from selreport.forecast import Forecast, forecasting
 from selreport.study import Entrant, Models, Options, name_candidates
 from selreport.study.candidates import require_same_rows
 from selreport.validation.cluster import open_workers
 from selreport.validation.comparison import run_comparison
+from selreport.validation.crossvalidation import RefitInputs
+from selreport.validation.shortcuts import RERUNS, affordable
 from selreport.validation.summary import Summary
 from selreport.validation.workers import Workers, numerics
 
@@ -35,7 +38,7 @@ def compare(data: object, models: Models, **options: Any) -> Comparison:
     settings, candidates = _checked(models, options)
     table = open_table(data, settings)
     require_same_rows(models, table.source.rows)
-    with _workers(settings) as workers:
+    with _workers(settings, _forecast(candidates, settings, defending=False)) as workers:
         summary = run_comparison(table, candidates, settings, workers, defending=False)
     if settings.history:
         from selreport.audit.fingerprint import take_fingerprint
@@ -67,8 +70,9 @@ def defend(data: object, models: Models, **options: Any) -> Defense:
 
 
 def run_study(
-    table: Table, candidates: Mapping[str, Entrant], options: Options
+    table: Table, candidates: Mapping[str, Entrant], options: Options, fixed: bool = False
 ) -> "tuple[Record, Summary, Fingerprint]":
+    """A `fixed` study is being verified, so its user cannot shorten it."""
     from selreport.audit.fingerprint import take_fingerprint
     from selreport.audit.provenance import fixed_clock, make_record
     from selreport.checks.examination import examine
@@ -82,7 +86,7 @@ def run_study(
         "built_in_templates_sha256": templates_digest(None),
         "own_templates_sha256": own_templates_digest(options.templates),
     }
-    with _workers(options) as workers:
+    with _workers(options, _forecast(candidates, options, defending=True, fixed=fixed)) as workers:
         summary, draft = examine(run_comparison(table, candidates, options, workers, defending=True))
     results, data = write_findings(draft), take_fingerprint(summary)
     record = make_record(results, write_paragraphs(results), data, summary.results.splits.folds, templates)
@@ -116,10 +120,35 @@ def placed(path: str | PathLike[str]) -> Path:
 
 
 @contextmanager
-def _workers(options: Options) -> Iterator[Workers]:
+def _workers(options: Options, forecast: Forecast) -> Iterator[Workers]:
     if options.history:
         from selreport.audit.history import require_log
 
         require_log(options.history)
-    with numerics(), open_workers(options) as workers:
+    with numerics(), open_workers(options) as workers, forecasting(forecast):
         yield workers
+
+
+def _forecast(
+    candidates: Mapping[str, Entrant], options: Options, *, defending: bool, fixed: bool = False
+) -> Forecast:
+    def later(shared: object) -> float | None:
+        if not isinstance(shared, RefitInputs) or not shared.learners:
+            return None
+        # A defense refits every candidate some hundreds of times, and large ones less often.
+        one = sum(learner.size for learner in shared.learners.values())
+        refits = affordable(one, 120, 450, 5 * RERUNS) if defending else 0
+        if options.exposure or sum(len(learner.steps) for learner in shared.learners.values()) == 1:
+            refits //= 2  # there is no choice to make again
+        return refits * one / sum(map(shared.size, shared.learners))
+
+    repeated = options.repeats > 1 and isinstance(options.folds, int) and options.fold_column is None
+    ways = {
+        "compare in place of defend": defending,
+        "fewer repeats": repeated,
+        "10 folds": options.folds == "loo" or (isinstance(options.folds, int) and options.folds > 10),
+        "fewer candidates or terms": True,
+    }
+    listed = ", ".join(way for way, applies in ways.items() if applies)
+    advice = f"To shorten it while you explore, try {listed}, or a sample of the rows."
+    return Forecast(candidates, later, "" if fixed else advice)

@@ -36,7 +36,7 @@ def check_rerun(outcome: Verification, record: Record, data: object, same_templa
         table = open_table(data, options)
         if then.first_row is not None:  # a file counts its rows from 1, and a frame of the same rows from 0
             table.rows = pd.RangeIndex(then.first_row, then.first_row + len(table.rows))
-        rerun = run_study(table, record.study.entrants, options)[0]
+        rerun = run_study(table, record.study.entrants, options, fixed=True)[0]
     except SelreportError as error:
         if table is None and outcome.ok and not (earlier and same_data):
             raise

@@ -1,4 +1,4 @@
-"""Keeps the built-in templates compiled between runs, since compiling them takes far longer than running them.
+"""Keeps the built-in templates compiled between runs, since compiling takes far longer than running them.
 
 What is kept is code. Jinja's own cache would load it from any folder, and from any release of Jinja.
 """

@@ -22,7 +22,7 @@ class _Parcel:
     content: object
 
 
-def _run(task: Task[Result], parcel: _Parcel) -> Result:
+def _run(task: Task[Result], parcel: _Parcel) -> tuple[Result, float]:
     with numerics():
         return task(parcel.content)
 
@@ -33,28 +33,41 @@ class Cluster(Workers):
         self._client = client
         self._sent: tuple[object, Any] | None = None
 
-    def _results(self, shared: object, tasks: Sequence[Task[Result]]) -> Iterator[Result]:
-        from distributed import KilledWorker
+    def _lanes(self, tasks: Sequence[Task[Result]]) -> int:
+        with _explained():
+            return max(1, min(sum(self._client.nthreads().values()), len(tasks)))
 
+    def _results(
+        self, shared: object, tasks: Sequence[Task[Result]], lanes: int
+    ) -> Iterator[tuple[Result, float]]:
         futures = []
         try:
-            if self._sent is None or self._sent[0] is not shared:
-                # Every worker gets a copy, so the run outlives the loss of all but one.
-                copies = self._client.scatter(
-                    _Parcel(shared), broadcast=True, hash=False, timeout=_WORKER_SECONDS
-                )
-                self._sent = shared, copies
-            futures = [self._client.submit(_run, task, self._sent[1], pure=False) for task in tasks]
-            for future in futures:
-                yield future.result()
-        except (KilledWorker, CancelledError, OSError, ImportError) as error:
-            raise SelreportError(
-                f"The Dask cluster could not finish the work ({type(error).__name__}: {error}). Check that "
-                "it has workers with selreport installed and enough memory, or run without 'scheduler'."
-            ) from None
+            with _explained():
+                if self._sent is None or self._sent[0] is not shared:
+                    # Every worker gets a copy, so the run outlives the loss of all but one.
+                    copies = self._client.scatter(
+                        _Parcel(shared), broadcast=True, hash=False, timeout=_WORKER_SECONDS
+                    )
+                    self._sent = shared, copies
+                futures = [self._client.submit(_run, task, self._sent[1], pure=False) for task in tasks]
+                for future in futures:
+                    yield future.result()
         finally:
             for future in futures:
                 future.release()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    from distributed import KilledWorker
+
+    try:
+        yield
+    except (KilledWorker, CancelledError, OSError, ImportError) as error:
+        raise SelreportError(
+            f"The Dask cluster could not finish the work ({type(error).__name__}: {error}). Check that "
+            "it has workers with selreport installed and enough memory, or run without 'scheduler'."
+        ) from None
 
 
 @contextmanager

@@ -4,16 +4,21 @@ Work is cut into tasks by its size alone and BLAS gets one thread, so the number
 never changes a digit.
 """
 
+import ctypes
+import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from threading import get_ident
+from time import monotonic
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from selreport.forecast import follow
 from selreport.progress import progress
 
 Result = TypeVar("Result")
@@ -30,9 +35,11 @@ class Task(Generic[Result]):
     arguments: tuple[Any, ...]
     size: float
 
-    def __call__(self, shared: object) -> Result:
+    def __call__(self, shared: object) -> tuple[Result, float]:
+        """The result, and the seconds that it took."""
+        start = monotonic()
         with np.errstate(all="ignore"):  # per thread; results are checked for finiteness instead
-            return self.function(shared, self.name, *self.arguments)
+            return self.function(shared, self.name, *self.arguments), monotonic() - start
 
 
 def pieces(count: int, size_each: float) -> list[slice]:
@@ -64,21 +71,51 @@ class Workers:
 
     def run(self, label: str, shared: object, tasks: Sequence[Task[Result]]) -> dict[str, list[Result]]:
         """Each candidate's results, in the order of its tasks."""
-        results: dict[str, list[Result]] = {}
+        results: dict[str, list[Result]] = {task.name: [] for task in tasks}
+        # The candidates take turns, so that the pace of each is soon known.
+        turns = {name: itertools.count() for name in results}
+        tasks, lanes = sorted(tasks, key=lambda task: next(turns[task.name])), self._lanes(tasks)
+        ended = follow(shared, [(task.name, task.size) for task in tasks], lanes)
         with progress(label, sum(task.size for task in tasks)) as advance:
-            for task, result in zip(tasks, self._results(shared, tasks), strict=True):
-                results.setdefault(task.name, []).append(result)
+            for task, (result, seconds) in zip(tasks, self._results(shared, tasks, lanes), strict=True):
+                results[task.name].append(result)
                 advance(task.size)
+                ended(task.name, task.size, seconds)
         return results
 
-    def _results(self, shared: object, tasks: Sequence[Task[Result]]) -> Iterable[Result]:
+    def _lanes(self, tasks: Sequence[Task[Result]]) -> int:
+        """How many run at once."""
         if self.jobs == 1 or len(tasks) < 2 or not _gains_from_threads(tasks):
-            return (task(shared) for task in tasks)
-        from joblib import Parallel, cpu_count, delayed
+            return 1
+        from joblib import cpu_count
 
-        jobs = min(self.jobs or cpu_count(), cpu_count(), len(tasks))
-        threads = Parallel(n_jobs=jobs, backend="threading", return_as="generator")
-        return threads(delayed(task)(shared) for task in tasks)
+        return min(self.jobs or cpu_count(), cpu_count(), len(tasks))
+
+    def _results(
+        self, shared: object, tasks: Sequence[Task[Result]], lanes: int
+    ) -> Iterator[tuple[Result, float]]:
+        return (task(shared) for task in tasks) if lanes == 1 else _on_threads(shared, tasks, lanes)
+
+
+def _on_threads(shared: object, tasks: Sequence[Task[Result]], lanes: int) -> Iterator[tuple[Result, float]]:
+    from joblib import Parallel, delayed
+
+    busy: set[int] = set()
+
+    def work(task: Task[Result]) -> tuple[Result, float]:
+        busy.add(get_ident())
+        try:
+            return task(shared)
+        finally:
+            busy.discard(get_ident())
+
+    try:
+        yield from Parallel(lanes, backend="threading", return_as="generator")(map(delayed(work), tasks))
+    except KeyboardInterrupt:
+        # Only the main thread hears Ctrl-C. The others would work on, in a notebook perhaps for minutes.
+        for thread in busy.copy():
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
+        raise
 
 
 def _gains_from_threads(tasks: Sequence[Task[Result]]) -> bool:

@@ -43,7 +43,7 @@ def revise(monkeypatch):
 
     def revise(change):
         run = rerun.run_study
-        monkeypatch.setattr(rerun, "run_study", lambda *study: [change(run(*study)[0])])
+        monkeypatch.setattr(rerun, "run_study", lambda *study, **how: [change(run(*study, **how)[0])])
 
     return revise
 

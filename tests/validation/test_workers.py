@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -42,6 +43,25 @@ def alone(data):
 def test_threads_change_no_digit(data, alone, monkeypatch):
     monkeypatch.setattr(workers, "_WORTH_THREADS", 0)
     assert numbers(sr.defend(data, MODELS, jobs=2, **OPTIONS)) == numbers(alone)
+
+
+def test_ctrl_c_stops_the_threads_too(monkeypatch):
+    started, stopped = threading.Barrier(2), threading.Semaphore(0)
+
+    def endless(shared, name):
+        try:
+            if started.wait(10):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            for _ in range(3000):
+                time.sleep(0.01)
+        except SystemExit:
+            stopped.release()
+            raise
+
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    with pytest.raises(KeyboardInterrupt):
+        workers.Workers(2).run("", None, [workers.Task(endless, name, (), 50_000) for name in "ab"])
+    assert stopped.acquire(timeout=10) and stopped.acquire(timeout=10)
 
 
 def test_work_cut_into_pieces_is_put_together_again(data, monkeypatch):
@@ -115,6 +135,6 @@ def test_long_work_shows_progress_on_a_terminal_and_ctrl_c_leaves_nothing(line, 
         with pytest.raises(OSError, match="Input/output"):  # the terminal closes with the process
             while True:
                 shown += os.read(terminal, 4096)
-    assert process.returncode == 130
+    assert process.returncode == -signal.SIGINT  # which a shell reports as 130
     assert b"Traceback" not in shown
     assert [path.name for path in tmp_path.iterdir()] == ["rows.csv"]
