@@ -39,7 +39,10 @@ class Task(Generic[Result]):
         """The result, and the seconds that it took."""
         start = monotonic()
         with np.errstate(all="ignore"):  # per thread; results are checked for finiteness instead
-            return self.function(shared, self.name, *self.arguments), monotonic() - start
+            result: Any = self.function(shared, self.name, *self.arguments)
+        if isinstance(result, np.ndarray) and not result.flags.forc:
+            result = result.copy()  # as it would come back from a cluster: the layout sets the order of sums
+        return result, monotonic() - start
 
 
 def pieces(count: int, size_each: float) -> list[slice]:

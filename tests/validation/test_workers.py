@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
+from sklearn.linear_model import Ridge
 
 import selreport as sr
 from selreport.validation import workers
@@ -23,6 +24,16 @@ MODELS = {
     "lasso": sr.Lasso("y ~ a + b + c"),
 }
 OPTIONS = {"repeats": 1, "folds": 5, "subsamples": 20}
+KINDS = [
+    (["Surv(months, died) ~ a + strata(event)"], {}),
+    (["grade ~ a + b"], {"family": "ordinal"}),
+    ([sr.Model("count ~ a | b", family="zip"), sr.Model("count ~ a", family="zinb")], {}),
+    (["I(count * months) ~ a"], {"family": "tweedie", "power": 1.5}),
+    (["event ~ a + (1 | site)"], {}),
+    (["y ~ gappy + b"], {"impute": True}),
+    (["event ~ woe(a) + bin(b)"], {}),
+    ([sr.Refine("y ~ a + b", max_changes=1), sr.Estimator(Ridge(), "y ~ a + b")], {}),
+]
 
 
 def numbers(defense):
@@ -38,6 +49,30 @@ def data():
 @pytest.fixture(scope="module")
 def alone(data):
     return sr.defend(data, MODELS, jobs=1, **OPTIONS)
+
+
+def check_other_kinds(data, address):
+    rng, rows = np.random.default_rng(1), len(data)
+    data = data.assign(
+        months=rng.exponential(np.exp(-data.a)),
+        died=rng.random(rows) < 0.7,
+        event=data.y > 0,
+        grade=np.digitize(data.y, [-1, 1]),
+        count=rng.negative_binomial(3, 0.4, rows) * (rng.random(rows) < 0.7),
+        site=np.arange(rows) % 15,
+        gappy=data.a.mask(rng.random(rows) < 0.2),
+    )
+    for models, options in KINDS:
+        here, there = (
+            sr.compare(data, models, folds=3, repeats=1, scheduler=one, **options) for one in (None, address)
+        )
+        pd.testing.assert_frame_equal(here.evidence, there.evidence, check_exact=True)
+        pd.testing.assert_frame_equal(here.predictions, there.predictions, check_exact=True)
+    here, there = (
+        numbers(sr.defend(data, ["grade ~ a + b"], family="multinomial", scheduler=one, **OPTIONS))
+        for one in (None, address)
+    )
+    assert here == there
 
 
 def test_threads_change_no_digit(data, alone, monkeypatch):
@@ -102,6 +137,7 @@ def test_a_cluster_gives_the_same_record_and_outlives_a_worker(data, alone):
         seen = client.run(lambda dask_worker: (dask_worker.parcels, dask_worker.ran))
         assert len(set.union(*(parcels for parcels, _ in seen.values()))) == 1
         assert all(ran for _, ran in seen.values())
+        check_other_kinds(data, cluster.scheduler_address)
 
         victim = min(seen)
         client.run(lambda dask_worker: setattr(dask_worker, "doomed", True), workers=[victim])
