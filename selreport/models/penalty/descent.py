@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from selreport.arrays import Floats, Mask
+from selreport.arrays import Floats, Ints, Mask
 from selreport.models.penalty.quadratic import Quadratic, minimise
 from selreport.models.penalty.samples import Columns, TrainingSets
 
@@ -14,6 +14,7 @@ class Descent:
 
     def __init__(self, samples: TrainingSets, columns: Columns, intercept: Floats, slopes: Floats) -> None:
         self.samples, self.columns, self.intercept, self.slopes = samples, columns, intercept, slopes
+        self._before = intercept, slopes
         if samples.family.least_squares:
             response = samples.y - samples.offset
             self.intercept = (samples.weights * response).sum(axis=1)
@@ -21,7 +22,17 @@ class Descent:
             self.quadratic = columns.quadratic(samples.weights)
         else:
             self._eta = self.eta()
-            self.quadratic = self._curvature()
+            self.quadratic = self._curvature(slice(None))
+            self._stale = np.zeros(len(slopes), dtype=bool)
+
+    def look_ahead(self, share: float, l1: float) -> None:
+        """Go on by this share of the way since the last call. It saves Newton steps, so only a GLM does."""
+        (intercept, slopes), self._before = self._before, (self.intercept, self.slopes)
+        if share and not self.samples.family.least_squares:
+            ahead = self.slopes + share * (self.slopes - slopes)
+            self.slopes = ahead * (ahead * self.slopes > 0) if l1 else ahead
+            self.intercept = self.intercept + share * (self.intercept - intercept)
+            self._eta = self.eta()
 
     def eta(self) -> Floats:
         return self.columns.combine(self.slopes) + (self.intercept[:, None] + self.samples.offset)
@@ -49,8 +60,7 @@ class Descent:
             if not (going := error > tolerance).any():
                 break
             # An old curvature serves for as long as it makes quick progress.
-            if not self._fresh and (self._cheap or (going & (error > last / 8)).any()):
-                self.quadratic = self._curvature()
+            self._renew(going & (self._cheap | (error > last / 6)))
             quadratic = self.quadratic
             target = gradient - total[:, None] * quadratic.centre + quadratic.times(self.slopes)
             tolerances = np.where(going, tolerance / 4, np.inf)
@@ -66,18 +76,24 @@ class Descent:
         active = (self.slopes != 0) | (l1 == 0)
         if not l2.any():
             return active.sum(axis=1) + 1.0
-        if not self.samples.family.least_squares and not self._fresh and (exact or self._cheap):
-            self.quadratic = self._curvature()
+        if not self.samples.family.least_squares and (exact or self._cheap):
+            self._renew(self._stale)
         return self.quadratic.freedom(active, l2) + 1
 
     @property
     def _cheap(self) -> bool:
         return self._eta.shape[1] * min(self.slopes.shape[1], self._eta.shape[1]) < 20_000
 
-    def _curvature(self) -> Quadratic:
-        samples, self._fresh = self.samples, True
-        information = np.maximum(samples.family.information(self._eta), 1e-12)
-        return self.columns.quadratic(np.where(samples.train, samples.weights * information, 0))
+    def _curvature(self, which: Ints | slice) -> Quadratic:
+        samples = self.samples
+        information = np.maximum(samples.family.information(self._eta[which]), 1e-12)
+        curvature = np.where(samples.train[which], samples.weights[which] * information, 0)
+        return self.columns.quadratic(curvature, which)
+
+    def _renew(self, wanted: Mask) -> None:
+        if len(which := np.flatnonzero(wanted & self._stale)):
+            self.quadratic.renew(which, self._curvature(which))
+            self._stale[which] = False
 
     def _move(self, shift: Floats, step: Floats, l1: float, l2: Floats, careful: bool) -> None:
         """Take the step; a long one is halved until it lowers the objective."""
@@ -92,7 +108,7 @@ class Descent:
             change *= share
         self._eta += change
         self.intercept, self.slopes = self.intercept + share[:, 0] * shift, self.slopes + share * step
-        self._fresh = False
+        self._stale[:] = True
 
     def _objective(self, eta: Floats, slopes: Floats, l1: float, l2: Floats) -> Floats:
         samples = self.samples

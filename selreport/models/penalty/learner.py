@@ -1,12 +1,13 @@
 """A penalty as a path of candidates, from the strongest penalty to the weakest."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import partial
 from itertools import islice
 
 import numpy as np
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, Mask
 from selreport.core import LeaveOneOut, Outcome, Resamples, Step, fit_size
 from selreport.errors import FitError, StudyError
 from selreport.formula import Design, Designs
@@ -14,8 +15,8 @@ from selreport.models.paths import GLMPath, PathFit
 from selreport.models.penalty.coding import Coding
 from selreport.models.penalty.fitted import PenalisedFit
 from selreport.models.penalty.plan import STEPS, make_grid, require_feasible
-from selreport.models.penalty.samples import TrainingSets, make_training_sets
-from selreport.models.penalty.solvers import SolvedPath, Solver
+from selreport.models.penalty.samples import TrainingSets, WholeProducts, make_training_sets
+from selreport.models.penalty.solvers import SolvedPath, Solver, is_wide
 from selreport.study.candidates import Candidate, ElasticNet, Lasso, Ridge
 
 _UNCONVERGED = "the penalised fit does not converge"
@@ -41,7 +42,10 @@ class PenaltyPath(GLMPath):
         samples = make_training_sets(values, outcome, self.offset, np.ones((1, rows), dtype=bool))
         self._varies, self._spread = samples.inverse_sd[0] > 0, samples.spread[0]
         self.grid = make_grid(values, outcome, samples, l1_ratio, spec.penalties)
-        (self._solved,) = Solver(values, self.grid).solve(samples, exact=True)
+        self._wide = is_wide(len(values), rows, l1_ratio)
+        shares_products = outcome.family.least_squares and not (self._wide or len(design.relearned))
+        self._whole = WholeProducts(values, outcome.weights) if shares_products else None
+        (self._solved,) = Solver(values, self.grid, self._whole).solve(samples, exact=True)
         if np.isnan(self._solved.freedom).all():
             raise FitError(_UNCONVERGED)
         self.steps = tuple(self._steps(values))
@@ -67,6 +71,17 @@ class PenaltyPath(GLMPath):
     def pinned(self, step: int) -> Candidate:
         return self.spec.model_copy(update={"penalties": (self.steps[step].penalty,)})
 
+    def fixed_form(self, step: int) -> tuple["PenaltyPath", int]:
+        """It starts from the null model too: the full fit would settle a training set's ties for it."""
+        alone, own, solved = copy(self), slice(step, step + 1), self._solved
+        alone.grid, alone.steps = self.grid.only(step), self.steps[own]
+        alone._solved = SolvedPath(solved.columns, solved.coefficients[own], solved.freedom[own])
+        return alone, 0
+
+    def columns_kept(self, step: int, trains: Mask) -> Mask:
+        alone, step = self.fixed_form(step)
+        return GLMPath.columns_kept(alone, step, trains)
+
     def _coded(self, step: int) -> tuple[Floats, Floats]:
         values = self.coding.values()
         coefficients = np.zeros(len(values))
@@ -79,8 +94,8 @@ class PenaltyPath(GLMPath):
 
     def path_fits(self, resamples: Resamples | LeaveOneOut, likelihood: bool) -> Iterator[list[PathFit]]:
         rows, columns = self.design.n_rows, len(self._varies)
-        shared = None if len(self.design.relearned) else Solver(self.coding.values(), self.grid)
-        footprint = 4 * rows + 4 * columns + 3 * min(rows, columns) ** 2
+        shared = None if len(self.design.relearned) else Solver(self.coding.values(), self.grid, self._whole)
+        footprint = 4 * rows + 4 * columns + 3 * (rows if self._wide else columns) ** 2
         size = 1 if shared is None else min(max(2_000_000 // footprint, 1), 256)
         run = max(1, 1_000_000 // (len(self.steps) * (rows + columns)))
         for start in range(0, len(resamples), size):

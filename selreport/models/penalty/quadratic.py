@@ -28,6 +28,9 @@ class Quadratic:
             return (self.matrix @ (slopes[:, None] @ self.matrix).mT)[..., 0]
         return (self.matrix @ slopes[..., None])[..., 0]
 
+    def renew(self, which: Ints, fresh: "Quadratic") -> None:
+        self.mass[which], self.centre[which], self.matrix[which] = fresh.mass, fresh.centre, fresh.matrix
+
     def solve(self, which: Ints, active: Mask, l2: Floats, right: Floats) -> Floats:
         """inv(H + l2) @ right among the active columns, for the resamples `which`."""
         index, real = padded(active)
@@ -58,7 +61,9 @@ class Quadratic:
                 root = rows
             block: Floats = rows @ rows.mT if root is None else rows.mT @ rows
         else:
-            block = np.asarray(self.matrix[which[:, None, None], index[:, :, None], index[:, None]])
+            block = np.empty((*index.shape, index.shape[1]))
+            for own, resample, columns in zip(block, which.tolist(), index, strict=True):
+                self.matrix[resample].take(columns, axis=0).take(columns, axis=1, out=own, mode="clip")
             block[~real], block.mT[~real] = 0, 0
         np.einsum("rii->ri", block)[...] += ridge
         return block, root

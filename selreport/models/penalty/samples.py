@@ -56,12 +56,40 @@ def make_training_sets(values: Floats, outcome: Outcome, offset: Floats, train: 
     return TrainingSets(family, offset, train, weights, y, spread, eventless, mean, inverse_sd)
 
 
+def _products(values: Floats, weights: Floats) -> Floats:
+    rows = np.flatnonzero(weights)
+    if 4 * len(rows) > 3 * len(weights):  # too few are left out to repay a copy
+        return gram(values.T, weights)
+    return gram(values.take(rows, axis=1).T, weights[rows])
+
+
+class WholeProducts:
+    """The cross-products of all rows, from which a training set's cost only the rows left out."""
+
+    def __init__(self, values: Floats, weights: Floats) -> None:
+        self.weights, self.total = weights, gram(values.T, weights)
+
+    def of(self, values: Floats, shares: Floats) -> Floats:
+        """`shares` are the weights of the training rows, scaled to sum to 1."""
+        train = shares > 0
+        if 2 * train.sum() < len(train):
+            return _products(values, shares)
+        products = self.total - _products(values, self.weights * ~train)
+        products /= self.weights @ train
+        # A column whose bulk lies in the other rows, as one wild value does, has lost its digits.
+        lost = np.flatnonzero(products.diagonal() * self.total[0, 0] < 1e-2 * self.total.diagonal())
+        products[lost] = (values[lost] * shares) @ values.T
+        products[:, lost] = products[lost].T
+        return products
+
+
 @dataclass(frozen=True)
 class SharedColumns:
     """All the columns. They are standardised on the fly, so that one matrix serves every resample."""
 
     values: Floats
     samples: TrainingSets
+    whole: WholeProducts | None = None  # only for least squares, whose curvature is the training weights
 
     def combine(self, slopes: Floats) -> Floats:
         """Resamples x rows, from resamples x columns."""
@@ -74,13 +102,15 @@ class SharedColumns:
         raw = residuals @ self.values.T
         return (raw - raw[:, :1] * self.samples.mean) * self.samples.inverse_sd
 
-    def quadratic(self, curvature: Floats) -> Quadratic:
-        grams = np.array([gram(self.values.T, weights) for weights in curvature])
-        mass, inverse_sd = grams[:, 0, 0].copy(), self.samples.inverse_sd
+    def quadratic(self, curvature: Floats, which: Ints | slice = slice(None)) -> Quadratic:
+        """`curvature` has a row for each of the resamples `which`."""
+        products = self.whole.of if self.whole else _products
+        grams = np.array([products(self.values, weights) for weights in curvature])
+        mass, inverse_sd = grams[:, 0, 0].copy(), self.samples.inverse_sd[which]
         centre = grams[:, 0] / mass[:, None]
         grams -= grams[:, :, :1] * centre[:, None]
         grams *= inverse_sd[:, :, None] * inverse_sd[:, None]
-        return Quadratic(mass, (centre - self.samples.mean) * inverse_sd, grams, rooted=False)
+        return Quadratic(mass, (centre - self.samples.mean[which]) * inverse_sd, grams, rooted=False)
 
 
 @dataclass(frozen=True)
@@ -95,10 +125,10 @@ class OwnColumns:
     def correlate(self, residuals: Floats) -> Floats:
         return (self.values @ residuals[..., None])[..., 0]
 
-    def quadratic(self, curvature: Floats) -> Quadratic:
-        mass = curvature.sum(axis=1)
-        centre = self.correlate(curvature) / mass[:, None]
-        root = self.values - centre[..., None]
+    def quadratic(self, curvature: Floats, which: Ints | slice = slice(None)) -> Quadratic:
+        mass, values = curvature.sum(axis=1), self.values[which]
+        centre = (values @ curvature[..., None])[..., 0] / mass[:, None]
+        root = values - centre[..., None]
         root *= np.sqrt(curvature)[:, None]
         rooted = root.shape[1] > root.shape[2]
         return Quadratic(mass, centre, root if rooted else root @ root.mT, rooted)

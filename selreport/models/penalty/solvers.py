@@ -1,7 +1,8 @@
 """Whole paths for a batch of training sets. Each penalty starts from the answer to the one before."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,16 @@ from selreport.arrays import Floats, Ints, Mask
 from selreport.core.basis import row_blocks
 from selreport.models.paths import padded
 from selreport.models.penalty.descent import Descent
-from selreport.models.penalty.samples import Columns, OwnColumns, SharedColumns, TrainingSets, gather
+from selreport.models.penalty.samples import (
+    Columns,
+    OwnColumns,
+    SharedColumns,
+    TrainingSets,
+    WholeProducts,
+    gather,
+)
+
+_STRIDE = 10.0  # between penalties, on the way to a single one
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,19 @@ class PenaltyGrid:
     wanted: Mask  # those that are reported; the others only give these a closer start
     l1_ratio: float
     intercept: float  # the null model's
+
+    def only(self, step: int) -> "PenaltyGrid":
+        """That step alone, reached in long strides."""
+        penalty = self.penalties[self.wanted][step]
+        strides = max(1, math.ceil(math.log(self.penalties[0] / penalty, _STRIDE)))
+        penalties = penalty * _STRIDE ** np.arange(strides)[::-1]
+        return replace(self, penalties=penalties, wanted=penalties == penalty)
+
+    @property
+    def onward(self) -> Floats:
+        """The way to each penalty, as a share of the way to the one before; 0 for the first two."""
+        gaps = np.diff(self.penalties)
+        return np.append([0, 0], np.minimum(gaps[1:] / gaps[:-1], 1))[: len(self.penalties)]
 
 
 @dataclass(frozen=True)
@@ -38,14 +61,16 @@ def is_wide(columns: int, rows: int, l1_ratio: float) -> bool:
 
 
 class Solver:
-    def __init__(self, values: Floats, grid: PenaltyGrid) -> None:
-        self.values, self.grid = values, grid
+    def __init__(self, values: Floats, grid: PenaltyGrid, whole: WholeProducts | None = None) -> None:
+        self.values, self.grid, self.whole = values, grid, whole
 
     def solve(self, samples: TrainingSets, exact: bool) -> Iterator[SolvedPath]:
         """Unless `exact`, a large GLM's degrees of freedom may come from a nearby penalty's curvature."""
         if is_wide(len(self.values), len(samples.offset), self.grid.l1_ratio):
             return self._screened(samples, exact) if self.grid.l1_ratio else self._rotated(samples, exact)
-        paths = self._follow(samples, SharedColumns(self.values, samples), len(self.values), exact)
+        paths = self._follow(
+            samples, SharedColumns(self.values, samples, self.whole), len(self.values), exact
+        )
         every = np.arange(len(self.values))
         return (_unscaled(samples, r, every, *path) for r, path in enumerate(paths))
 
@@ -56,8 +81,9 @@ class Solver:
         if samples.family.least_squares and not grid.l1_ratio:
             return zip(*_linear_ridge(descent, grid.penalties[grid.wanted]), strict=True)
         steps = []
-        for penalty, wanted in zip(grid.penalties, grid.wanted, strict=True):
+        for penalty, wanted, onward in zip(grid.penalties, grid.wanted, grid.onward, strict=True):
             l1, l2 = penalty * grid.l1_ratio, samples.l2(penalty * (1 - grid.l1_ratio))
+            descent.look_ahead(onward, l1)
             converged = descent.solve(l1, l2)
             if wanted:
                 freedom = np.where(converged, descent.freedom(l1, l2, exact), np.nan)

@@ -119,6 +119,21 @@ def test_a_refit_learns_from_its_training_rows_alone(family, ratio, columns):
         assert_allclose(run.loglik[:, number], logliks, rtol=1e-4)
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("ratio", "columns"), [(1, 8), (0.5, 8), (0, 8), (1, 250)])
+def test_one_penalty_alone_is_refitted_as_on_its_path(family, ratio, columns):
+    path = learner(simulate(40, columns, family, weighted=True), penalty(ratio), family)
+    train = np.random.default_rng(2).random((2, 40)) < 0.8
+    predicted, (run,) = refit(path, train, step=30)
+    for step in (0, 49, 30):
+        alone, place = path.fixed_form(step)
+        found, (own,) = refit(alone, train, step=place)
+        assert_allclose(found[:, place], predicted[:, step], rtol=1e-3, atol=1e-4)
+        assert_allclose(alone.fit(place).eta, path.fit(step).eta)
+    assert_allclose(own.coefficients, run.coefficients, atol=1e-4)
+    assert (path.columns_kept(30, train) == (run.coefficients != 0)).all()
+
+
 def test_spline_knots_are_relearned():
     frame, spec = simulate(80, 3), Lasso("y ~ ns(x0, 4) + x1", penalties=[0.01])
     train = (frame["x0"] > frame["x0"].quantile(0.3)).to_numpy()
