@@ -23,16 +23,15 @@ MANUAL = (ROOT / "docs/checks.md").read_text()
 PARTS = {
     "fitness.bias": "calibration",
     "fitness.flexible": "challenger",
-    "fitness.hidden_structure": "### Copies",
-    "fitness.consequences": "### Copies",
-    "grading": "## The verdict",
+    "fitness.hidden_structure": "#### Copies",
+    "fitness.consequences": "#### Copies",
+    "grading": "## How a check decides",
 }
 
 
 def described(part):
-    if part.startswith("#"):
-        return MANUAL[MANUAL.index(part) :].split("\n#")[0]
-    return re.findall(rf"(?m)^\| `{part}` \|(.*)", MANUAL)[-1]
+    """The text under a heading, or under a check's, as far as the next heading."""
+    return MANUAL[MANUAL.index(part if part.startswith("#") else f"### `{part}`") :].split("\n#")[0]
 
 
 def thresholds(module):
@@ -55,6 +54,16 @@ def test_the_manual_gives_every_threshold(part):
     assert Counter(thresholds(module).values()) - given == Counter(), thresholds(module)
 
 
+@pytest.mark.parametrize("code", registry())
+def test_the_manual_lists_a_check_with_its_question_trigger_and_remedy(code):
+    _, question, *_ = described(code).split("\n\n")
+    *triggers, last = re.findall(r"(?m)^- \*\*(\w+)", described(code))
+    assert f"[{code}](#{code})" in MANUAL
+    assert "?" in question
+    assert last == "Remedy"
+    assert sorted(triggers) in (["Caution"], ["Fails"], ["Caution", "Fails"])
+
+
 def test_the_manual_gives_each_checks_bearing():
     rows = {
         goal: set(re.findall("`(.*?)`", codes))
@@ -66,7 +75,7 @@ def test_the_manual_gives_each_checks_bearing():
         "Neither": (),
     }.items():
         assert rows[goal] == {code for code, check in registry().items() if check.bears_on == bearing}
-    assert set(re.findall("`(.*?)`", re.search(r"\| not defensible \|.*", MANUAL)[0])) == set(FATAL)
+    assert set(re.findall("`(.*?)`", re.search(r"\*\*Not defensible:.*", MANUAL)[0])) == set(FATAL)
 
 
 @pytest.mark.parametrize("code", registry())
