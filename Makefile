@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench lock
+.PHONY: setup demo test lint bench pictures lock
 
 setup: .venv/installed
 
@@ -23,6 +23,10 @@ bench: setup
 	$(BIN)/python benchmarks/outcomes.py
 	$(BIN)/python benchmarks/mixed.py
 	$(BIN)/python benchmarks/reading.py
+
+# Needs pdftoppm and openssl.
+pictures: setup
+	$(BIN)/python docs/pictures.py
 
 # Needs uv. Pins every dependency, for each supported Python and platform.
 lock:

@@ -1,15 +1,12 @@
 """Validating a probability-of-default model on simulated loans, with the latest months sealed as a test.
 
-The report is then signed, and the model monitored through a year in which defaults rise.
+The model is then monitored through a year in which defaults rise.
 
 python examples/credit_risk.py [FOLDER]
 """
 
 import sys
-from datetime import UTC, datetime, timedelta
-from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -78,38 +75,6 @@ def main(folder):
     return defense, loans
 
 
-def make_certificate(name):
-    """A key and a certificate that vouches for itself, as PEM. In earnest, your organisation issues them."""
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key, now, pem = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC), serialization.Encoding.PEM
-    holder = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    certificate = x509.CertificateBuilder(
-        holder, holder, key.public_key(), x509.random_serial_number(), now, now + timedelta(days=365)
-    ).sign(key, hashes.SHA256())
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return private, certificate.public_bytes(pem)
-
-
-def sign_off(report):
-    """Sign a copy as its preparer. The certificate is kept, for `verify --trust`, and the key is not."""
-    signed, public = report.with_stem(f"{report.stem}-signed"), report.with_name("model-development.pem")
-    if signed.exists():
-        print(f"{signed} is from an earlier run. Move it to sign this one.")
-    elif not find_spec("pyhanko"):
-        print("To sign the report as well, run: pip install 'selreport[sign]'")
-    else:
-        private, certificate = make_certificate("Model development (example)")
-        public.write_bytes(certificate)
-        with TemporaryDirectory() as scratch:
-            (key := Path(scratch, "key.pem")).write_bytes(private)
-            signature = sr.sign(report, public, key=key, role="Prepared by", out=signed)
-        print(f"{signature.role} {signature.name}. See {signed}")
-    return signed, public
-
-
 def monitor_year(report):
     """Each quarter, hold the year's loans so far against the report. The latest month has no outcomes yet."""
     loans = simulate(18_000, seed=2, start="2026-01-01", months=12, downturn="2026-08-01")
@@ -127,5 +92,4 @@ def monitor_year(report):
 if __name__ == "__main__":
     reports = Path(sys.argv[1] if len(sys.argv) > 1 else "reports")
     main(reports)
-    signed, _ = sign_off(reports / "credit-risk.pdf")
-    monitor_year(signed if signed.exists() else reports / "credit-risk.pdf")
+    monitor_year(reports / "credit-risk.pdf")

@@ -22,7 +22,6 @@ from pyhanko.sign import fields, signers
 from pyhanko.stamp import NoOpStampStyle
 
 import selreport as sr
-from examples import credit_risk
 from selreport.api import document_checks, signature_checks, signing
 from selreport.api.output import require_room, save_file
 from selreport.audit.checksum import before_signing, find_checksum, with_checksum
@@ -323,14 +322,15 @@ def test_a_signed_pdf_is_never_replaced(signed, monkeypatch):
         save_file(sr.load(signed / "once.pdf").record, {}, signed / "once.pdf")
 
 
-def test_the_example_signs_a_copy_that_the_folders_check_finds(home, once, monkeypatch):
+def test_the_folders_check_finds_a_signed_copy(home, once, keys, monkeypatch):
     folder, written = home / "full", (home / "full/report.pdf").read_bytes()
     for name in ("report.html", "report.docx"):
         (folder / name).unlink()
     # Other tests show that writing it again gives these bytes, and that the rerun agrees.
     monkeypatch.setattr(document_checks, "documents", lambda *_: {"pdf": written})
     monkeypatch.setattr("selreport.api.verification.check_rerun", lambda *_: None)
-    copy, certificate = credit_risk.sign_off(folder / "report.pdf")
+    copy, certificate = folder / "report-signed.pdf", keys / "root.pem"
+    sr.sign(folder / "report.pdf", keys / "developer.pem", out=copy)
     (folder / "last-year.pdf").write_bytes(once)
     outcome = sr.verify(folder, trust=certificate, jobs=1)
     assert outcome.differences == []
