@@ -158,3 +158,11 @@ def test_a_fuller_candidate_that_could_not_be_fitted_is_a_condition(observed):
 def test_a_study_that_cannot_estimate_its_exposure_is_refused(observed, models, options, words):
     with pytest.raises(sr.SelreportError, match=words):
         defend(observed(), models, **options)
+
+
+def test_a_mediator_that_was_left_out_is_not_put_back_as_a_curve(rng):
+    data = pd.DataFrame(rng.normal(size=(400, 4)), columns=["dose", "age", "m", "y"])
+    data = data.eval("m = m + dose").eval("y = y + 2 * m + age")
+    models = {"total": "y ~ dose + age", "direct": "y ~ dose + age + m"}
+    defense = sr.defend(data, models, exposure="dose", choose="total", reason="m is a mediator.", repeats=1)
+    assert (defense.checks.status["estimate-form"], defense.verdict) == ("pass", "defensible")
