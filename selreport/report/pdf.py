@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import sys
 from contextlib import redirect_stdout
 from datetime import datetime
@@ -102,9 +103,16 @@ def _lay_out(weasyprint: Any, html: str, options: dict[str, Any]) -> Any:
         page = weasyprint.HTML(string=source, base_url="file:///", url_fetcher=fetcher)
         return page.render(fonts, stylesheets=sheets, **options)
 
+    html = _without_trailing_spaces(html)
     summary, marked, _ = html.partition('<div id="summary-end">')
     fitting = (size for size in _TYPE_SIZES if not marked or len(pages(summary, size).pages) == 1)
     return pages(html, next(fitting, _TYPE_SIZES[-1]))
+
+
+def _without_trailing_spaces(html: str) -> str:
+    """WeasyPrint breaks a text after its first word if all of it fits the line but a last space."""
+    html = re.sub(r"(?<=\S)[ \n]+(?=</(?:p|td|caption|figcaption)>|<br>)", "", html)
+    return re.sub(r"(?<=\S)[ \n]+(<[bi]>)", r"\1 ", html)
 
 
 def _finish(document: Any, pdf: Any) -> None:

@@ -1,4 +1,5 @@
 import builtins
+import io
 import json
 import math
 import os
@@ -17,7 +18,7 @@ import selreport as sr
 from selreport.errors import OutputError
 from selreport.report.documents import render
 from selreport.report.figures import draw_figures
-from selreport.report.pdf import write_pdf
+from selreport.report.pdf import _lay_out, import_weasyprint, write_pdf
 
 STUDIES = pytest.mark.parametrize("study", ["clear", "crowded"])
 
@@ -179,3 +180,13 @@ def test_non_latin_labels_are_set_in_a_font_that_has_them(line, tmp_path):
     page = pypdf.PdfReader(defense.save(tmp_path / "report.pdf")).pages[0]
     assert "東京の試験" in squeezed(page.extract_text())
     assert "用量" in squeezed(page.extract_text())
+
+
+@pytest.mark.parametrize("end", [" </p>", " <b>nine</b></p>"])
+def test_a_text_that_just_fills_its_line_is_not_broken_after_its_first_word(end):
+    # Thirteen letters of a fixed width fit, and the space after them does not.
+    style = "<style>p { font: 10px 'Report Mono'; width: 81px }</style>"
+    page = _lay_out(import_weasyprint(), f"{style}<p>one two three{end}", {}).write_pdf()
+    assert (
+        pypdf.PdfReader(io.BytesIO(page)).pages[0].extract_text().splitlines()[0].strip() == "one two three"
+    )
