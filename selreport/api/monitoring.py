@@ -144,6 +144,8 @@ def monitor(
     if every and not (period := period or original.study.options.time):
         raise StudyError("'every' divides a column of dates. Name it with 'period'.")
     inputs = {"data": placed(data)} if isinstance(data, str | PathLike) else {}
+    if house := original.study.options.templates:
+        inputs["templates"] = placed(house)
     if log := None if history is False else as_path(history) if history else defense.inputs.get("history"):
         require_log(log)
         inputs["history"] = placed(log)
@@ -166,7 +168,7 @@ def run_monitoring(
         versions=versions(),
         method=METHOD,
         values_sha256=values,
-        templates_sha256=templates_digest(None),
+        templates_sha256=templates_digest(defense.study.options.templates),
         history=None,
         record_sha256="0" * 64,
     )

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from selreport.api.document_checks import check_document, writable
 from selreport.api.loading import Functions, Place, with_options
 from selreport.api.monitoring import run_monitoring
-from selreport.api.output import as_path, documents
+from selreport.api.output import Inputs, as_path, documents
 from selreport.api.rerun import check_file, file_digest
 from selreport.api.signature_checks import check_signatures
 from selreport.audit.checksum import before_signing, checksum_holds, is_signed
@@ -32,6 +32,7 @@ def verify_monitoring(
     path: Path,
     data: object,
     functions: Functions | None,
+    templates: Place | None,
     history: Place | None,
     trust: Place | Sequence[Place],
 ) -> Verification | None:
@@ -72,19 +73,28 @@ def verify_monitoring(
             )
     if data is not None:
         _check_rerun(outcome, record, with_options(defense.record, functions=functions or {}), data)
-    check_monitoring_documents(outcome, record, pages)
+    check_monitoring_documents(outcome, record, pages, templates)
     return outcome
 
 
-def check_monitoring_documents(outcome: Verification, record: MonitoringRecord, pages: list[Path]) -> None:
+def check_monitoring_documents(
+    outcome: Verification, record: MonitoringRecord, pages: list[Path], templates: Place | None = None
+) -> None:
     if not pages:
         outcome.notes.append("There is no document with the record, so none was checked.")
     kinds = {_KINDS.get(page.suffix.lower(), "pdf") for page in pages}
-    if record.provenance.templates_sha256 != templates_digest(None):
-        outcome.notes.append("The built-in templates have changed since, so the wording cannot be compared.")
+    if (house := _find_house(record, pages, templates)) is None:
+        outcome.notes.append(
+            "The built-in templates have changed since, or the house style was not found, so the wording "
+            "cannot be compared. Give a house style's folder with --templates."
+        )
         kinds.clear()
+    elif house:
+        outcome.notes.append(
+            "The report has a house style, whose CSS decides what its pages show. Read it too."
+        )
     try:
-        fresh = documents(record, [kind for kind in sorted(kinds) if writable(outcome, kind)])
+        fresh = documents(record, [kind for kind in sorted(kinds) if writable(outcome, kind)], house)
     except Exception:
         if outcome.ok:
             raise
@@ -96,6 +106,18 @@ def check_monitoring_documents(outcome: Verification, record: MonitoringRecord, 
         original = before_signing(content)
         name = page.name if original == content else f"{page.name}, as it stood before signing,"
         check_document(outcome, record, kind, name, original, fresh.get(kind))
+
+
+def _find_house(record: MonitoringRecord, pages: list[Path], given: Place | None) -> Inputs | None:
+    """The templates that the report was written with: none of its own, or a folder. None if they are gone."""
+    folders = [as_path(given)] if given else []
+    for page in pages[:1]:
+        folders += filter(None, [_hinted(page, record, "templates")])
+    for folder in (None, *folders):
+        with suppress(OutputError):
+            if templates_digest(folder) == record.provenance.templates_sha256:
+                return {"templates": folder} if folder else {}
+    return None
 
 
 def _find_record(path: Path) -> tuple[Path, MonitoringRecord] | None:
@@ -157,14 +179,18 @@ def _sought(home: Path, record: MonitoringRecord, key: str) -> list[Path]:
     name = (
         record.source.name if key == "data" else record.provenance.history and record.provenance.history.log
     )
+    folder, hinted = home.resolve().parent, _hinted(home, record, key)
+    folders = [hinted.parent] if hinted else []
+    paths = [one / Path(name).name for one in (*folders, folder, folder.parent)] if name else []
+    return list(filter(os.path.isfile, dict.fromkeys(paths)))
+
+
+def _hinted(home: Path, record: MonitoringRecord, key: str) -> Path | None:
+    """Where the record says that an input was."""
     folder, hint = home.resolve().parent, getattr(record.provenance.locations, key)
     if hint is None and (beside := read_monitoring(folder / FILES["json"])):  # a PDF names no folder
         hint = getattr(beside.provenance.locations, key)
-    folders = (
-        [Path(os.path.normpath(folder / hint)).parent] if hint and not PureWindowsPath(hint).anchor else []
-    )
-    paths = [one / Path(name).name for one in (*folders, folder, folder.parent)] if name else []
-    return list(filter(os.path.isfile, dict.fromkeys(paths)))
+    return Path(os.path.normpath(folder / hint)) if hint and not PureWindowsPath(hint).anchor else None
 
 
 def _check_log(outcome: Verification, record: MonitoringRecord, defense: Record, logs: list[Path]) -> None:

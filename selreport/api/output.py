@@ -39,7 +39,11 @@ def save_file(record: AnyRecord, inputs: Inputs, path: Path) -> Path:
         raise OutputError(f"Cannot write {path}: it is read-only or not a file. Choose another name.")
     if not isinstance(record, Record) and kind in ("json", "pdf") and _holds_defense(target):
         raise OutputError(f"{path} is a defense, so it is not replaced. Choose another name.")
-    content = serialise(record, inputs, target.parent) if kind == "json" else documents(record, [kind])[kind]
+    content = (
+        serialise(record, inputs, target.parent)
+        if kind == "json"
+        else documents(record, [kind], inputs)[kind]
+    )
     with writing(target) as work:
         if kind == "pdf" and target.exists() and is_signed(read_bytes(target)):
             raise OutputError(f"{path} is signed, so it is not replaced. Move it, or choose another name.")
@@ -88,7 +92,7 @@ def save_folder(
 ) -> list[Path]:
     """`extras` are further files that belong with the report, by name."""
     real = real_path(folder)
-    made = documents(record, kinds) | {"json": serialise(record, inputs, real)}
+    made = documents(record, kinds, inputs) | {"json": serialise(record, inputs, real)}
     # The record comes last, so that a folder that has it has everything.
     files = {**extras, **{name: made[kind] for kind, name in FILES.items() if kind in made}}
     paths = [folder / name for name in files]
@@ -102,7 +106,7 @@ def save_folder(
     return paths
 
 
-def documents(record: AnyRecord, kinds: Collection[str]) -> dict[str, bytes]:
+def documents(record: AnyRecord, kinds: Collection[str], inputs: Inputs | None = None) -> dict[str, bytes]:
     """The documents' bytes by kind. They get sent on, so the record inside the PDF names no folder."""
     if not (pages := [kind for kind in kinds if kind != "json"]):
         return {}
@@ -115,7 +119,9 @@ def documents(record: AnyRecord, kinds: Collection[str]) -> dict[str, bytes]:
     elif "docx" in pages:
         raise OutputError("A monitoring report has no Word format. End its name in .html, .pdf or .json.")
     else:
-        made = render_monitoring(record, defense_of(record).record, pages, attached)
+        made = render_monitoring(
+            record, defense_of(record).record, pages, attached, (inputs or {}).get("templates")
+        )
     return {
         kind: with_checksum(kind, content, record.provenance.record_sha256) for kind, content in made.items()
     }

@@ -41,7 +41,9 @@ def verify(
     Nothing is written. What makes the check impossible, such as missing data, raises `SelreportError`.
     """
     roots = () if trust is None else trust
-    if (monitored := verify_monitoring(as_path(path), data, functions, history, roots)) is not None:
+    if (
+        monitored := verify_monitoring(as_path(path), data, functions, templates, history, roots)
+    ) is not None:
         return monitored
     stored, documents = open_report(as_path(path))
     record, provenance = stored.record, stored.record.provenance

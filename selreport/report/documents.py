@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal
 
 from selreport.audit.revisions import METHOD
@@ -66,16 +67,16 @@ def render(record: Record, formats: Collection[Format], attachment: bytes) -> di
 
 @_undisturbed()
 def render_monitoring(
-    record: MonitoringRecord, defense: Record, formats: Collection[str], attachment: bytes
+    record: MonitoringRecord, defense: Record, formats: Collection[str], attachment: bytes, house: Path | None
 ) -> dict[str, bytes]:
-    """As `render`, and always from the built-in templates."""
+    """As `render`, in the built-in words and with the style sheets and logo of the folder `house`."""
     from selreport.report.figures.export import to_svg
     from selreport.report.figures.monitoring import draw_monitoring
     from selreport.report.monitoring import monitoring_context
 
     drawings = {name: to_svg(figure) for name, figure in draw_monitoring(record, defense).items()}
     context = monitoring_context(record, defense) | _figures_and_numbers(drawings)
-    html = render_template("monitoring/page.html", None, context)
+    html = render_template("monitoring/page.html", house, context | {"logo": logo_address(house)}, ".css")
     documents = {"html": html.encode()} if "html" in formats else {}
     if "pdf" in formats:
         from selreport.report.pdf import write_pdf

@@ -65,15 +65,21 @@ def data_address(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
-def render_template(name: str, folder: Path | None, context: dict[str, Any]) -> str:
-    return render_templates([(name, {})], folder, context)[0]
+def render_template(name: str, folder: Path | None, context: dict[str, Any], ending: str = "") -> str:
+    return render_templates([(name, {})], folder, context, ending)[0]
 
 
 def render_templates(
-    names: Iterable[tuple[str, dict[str, Any]]], folder: Path | None, context: dict[str, Any]
+    names: Iterable[tuple[str, dict[str, Any]]],
+    folder: Path | None,
+    context: dict[str, Any],
+    ending: str = "",
 ) -> list[str]:
-    """Each with the context, its own variables and the shared phrases as `say`. All must be plain values."""
-    overrides = _overrides(folder)
+    """Each with the context, its own variables and the shared phrases as `say`. All must be plain values.
+
+    Of the folder, only the files whose names have that `ending` are used.
+    """
+    overrides = {name: text for name, text in _overrides(folder).items() if name.endswith(ending)}
     with _blaming(folder, overrides):
         environment = _environment(tuple(item for item in overrides.items() if item[0] not in LOGOS))
         say = environment.get_template(_PHRASES).make_module(context)

@@ -1,4 +1,4 @@
-"""Titles, costs and house phrases, in sentences that no other test reads."""
+"""Titles, costs, house phrases and the house style of a monitoring report."""
 
 import pytest
 
@@ -35,3 +35,29 @@ def test_page_one_gives_costs_as_a_share_since_they_have_no_unit(costs, share, l
 def test_a_survival_reports_title_is_not_its_formula(line, page_of):
     page = page_of(sr.defend(line(80), ["Surv(exp(y)) ~ a + b"], repeats=1))
     assert "<title>Model defense: time to event</title>" in page
+
+
+def test_a_monitoring_report_takes_the_house_style_and_not_its_words(line, tmp_path, monkeypatch, command):
+    monkeypatch.setattr("selreport.report.figures.monitoring.draw_monitoring", lambda *_: {})
+    monkeypatch.chdir(tmp_path)
+    (house := tmp_path / "house").mkdir()
+    (house / "custom.css").write_text("h1 { color: teal }")
+    (house / "logo.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>')
+    (house / "head.html").write_text("<title>Only for a defense</title>")
+    sr.defend(line(80), ["y ~ a + b"], templates=house).save("defense.json")
+    line(80).to_csv("new.csv", index=False)
+    assert command("monitor", "defense.json", "new.csv", "--out", "watch", "--format", "html")[0] == 0
+    page = (tmp_path / "watch/report.html").read_text()
+    assert [text in page for text in ("color: teal", 'class="logo"', "Only for")] == [True, True, False]
+
+    def compared(**given):
+        outcome = sr.verify("watch", **given)
+        assert outcome.differences == []
+        assert "house style" in " ".join(outcome.notes)
+        return "byte for byte" in " ".join(outcome.confirmed)
+
+    assert compared()
+    moved = house.rename(tmp_path / "moved")
+    assert (compared(), compared(templates=moved)) == (False, True)
+    (moved / "custom.css").write_text(".verdict { display: none }")
+    assert not compared(templates=moved)
