@@ -1,5 +1,6 @@
 """The seams between the models and everything that uses them. Nothing here fits."""
 
+from selreport.core.copies import Copies
 from selreport.core.family import Family, FreeShape
 from selreport.core.inference import Uncertainty, critical, one_sided, two_sided
 from selreport.core.learner import Learner, PathLearner, Refits, Remark, fit_size

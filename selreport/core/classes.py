@@ -44,14 +44,14 @@ class Classes(Response):
     def residuals(self, predicted: Floats) -> Floats:
         """In rank if the classes have an order, or else in being of the commonest."""
         ranks = np.arange(len(self.names))
-        return (self.y - predicted) @ (ranks if self.ordered else ranks == self.y.sum(axis=0).argmax())
+        return (self.y - predicted) @ (ranks if self.ordered else ranks == self.copies.sum(self.y).argmax())
 
     def events(self, rows: Mask | bool = True) -> float:
-        return float((self.y.T * rows).sum(axis=1).min())
+        return float(self.copies.times(self.y.T * rows).sum(axis=1).min())
 
     def information(self) -> tuple[Literal["rows", "events"], Floats]:
         """The rows outside the commonest class, as for two classes."""
-        return "events", 1 - self.y[:, self.y.sum(axis=0).argmax()]
+        return "events", self.copies.times(1 - self.y[:, self.copies.sum(self.y).argmax()])
 
     def rarer(self, mean: Floats) -> Floats:
         return np.minimum(mean, 1 - mean)
@@ -78,6 +78,7 @@ class Classes(Response):
             choose_metric(self.metric.name, [Binomial(LINKS["logit"])]),
             False,
             self.sampling,
+            self.counts,
         )
         return [
             Binary(self.name, name, y, *common) for name, y in zip(self.names, self.y.T.copy(), strict=True)

@@ -9,6 +9,7 @@ import pandas as pd
 from selreport.arrays import Floats, Ints
 from selreport.core.censoring import CensoringFactors
 from selreport.core.classes import Classes, asks_for_order, read_classes, refuse_accidents
+from selreport.core.copies import Copies
 from selreport.core.family import Family, family_class, make_family
 from selreport.core.metrics import choose_metric
 from selreport.core.response import UNTRANSFORMED, Binary, Count, Proportion, Response, spell
@@ -96,7 +97,7 @@ def _family(name: str, spec: Candidate, formula: Formula, usual: FamilyName, opt
 
 def _weights(sample: Sample) -> tuple[Floats, Floats | None]:
     """The rows' weights, and the part of them that says how the rows were drawn."""
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    weights = sample.copies.times(np.ones(len(sample)) if sample.weights is None else sample.weights)
     if sample.sampling is None:
         return weights, None
     return weights * (sampling := sample.sampling / sample.sampling.mean()), sampling
@@ -115,13 +116,12 @@ def _classes(
     if (undefined := values.codes < 0).any():
         raise DataError(f"{left.text} has no class in {sample.mention(undefined)}. Give every value one.")
     names, y = tuple(values.categories), np.eye(len(values.categories))[values.codes]
-    first = len(names) - 1 if values.ordered else int(y[:, 1:].sum(axis=0).argmax()) + 1
+    first = len(names) - 1 if values.ordered else int(sample.copies.sum(y[:, 1:]).argmax()) + 1
     event = names[first] if options.event is None else str(_event(list(names), options.event, name))
     _refuse_counting_weights(y[:, 0], left, sample, options)
     (weights, sampling), metric = _weights(sample), choose_metric(options.loss, families.values())
-    return Classes(
-        name, event, y, weights, metric, False, sampling, names=names, ordered=values.ordered, left=left
-    )
+    common = name, event, y, weights, metric, False, sampling, sample.counts
+    return Classes(*common, names=names, ordered=values.ordered, left=left)
 
 
 def _survival(
@@ -205,7 +205,7 @@ def _numbers(
         sampling = sampling / sampling.mean()
         weights = weights * sampling
     metric = choose_metric(options.loss, families.values())
-    return kind(name, event, y, weights, metric, mixed, sampling)
+    return kind(name, event, y, sample.copies.times(weights), metric, mixed, sampling, sample.counts)
 
 
 def _require_one_scale(responses: list[LeftSide]) -> None:
@@ -293,19 +293,21 @@ def follow_outcome(weights: Floats | Ints, y: Floats) -> bool:
 def _refuse_counting_weights(y: Floats, left: LeftSide, sample: Sample, options: Options) -> None:
     """Refuses, for an outcome that either happens or not, weights that stand for numbers of rows."""
     if options.weights and sample.weights is not None:
-        predictors = (one for key, one in sample.columns.items() if key not in left.variables)
-        _refuse_counted_cells(y, sample.weights, predictors, options.weights)
-        _refuse_population_weights(y, sample.weights, options.weights)
+        rows = sample.copies.singled_out()
+        predictors = (one[rows] for key, one in sample.columns.items() if key not in left.variables)
+        _refuse_counted_cells(y[rows], sample.weights[rows], predictors, options.weights)
+        _refuse_population_weights(y, sample.weights, sample.copies, options.weights)
 
 
-def _refuse_population_weights(y: Floats, weights: Floats, name: str) -> None:
+def _refuse_population_weights(y: Floats, weights: Floats, copies: Copies, name: str) -> None:
     """Refuses survey weights: a 0/1 row of weight 3,000 would count as 3,000 like outcomes."""
-    few_trials = not (weights % 1).any() and weights.mean() < 3 and not follow_outcome(weights, y)
-    if weights.mean() > 1.1 and not few_trials:
+    few_trials = not (weights % 1).any() and copies.mean(weights) < 3 and not follow_outcome(weights, y)
+    if copies.mean(weights) > 1.1 and not few_trials:
         raise StudyError(
-            f"As 'weights', {name!r} would make {len(y):,} yes-or-no outcomes count as {weights.sum():,.0f}, "
-            "and every error too small. For a survey or an undersampled table, give sampling_weights = "
-            f"{name!r}. If each row really occurred that often, give frequency = {name!r}."
+            f"As 'weights', {name!r} would make {copies.total:,} yes-or-no outcomes count as "
+            f"{copies.sum(weights):,.0f}, and every error too small. For a survey or an undersampled table, "
+            f"give sampling_weights = {name!r}. If each row really occurred that often, give frequency = "
+            f"{name!r}."
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Mask
+from selreport.core.bundles import counted_out
 from selreport.core.sample import LARGEST, Sample, read_variables
 from selreport.data import Column, Columns, Table
 from selreport.errors import DataError, listing
@@ -15,7 +16,6 @@ from selreport.formula import Formula
 from selreport.record.setting import Exclusion
 from selreport.study import Options
 
-MOST_REPEATED_ROWS = 10_000_000
 _UNDEFINED = "a predictor's transform is undefined, such as the log of a negative number"
 
 
@@ -109,8 +109,11 @@ class TableRows:
         """How many observations these formulas can share."""
         return int(self.counts @ self.usable(formulas))
 
-    def shared(self, formulas: Collection[Formula]) -> tuple[Sample, ExclusionLog]:
-        """The rows that are complete for every formula, so that no candidate gains by its gaps."""
+    def shared(self, formulas: Collection[Formula], obstacle: str | None) -> tuple[Sample, ExclusionLog]:
+        """The rows that are complete for every formula, so that no candidate gains by its gaps.
+
+        `obstacle` says why a frequency's copies cannot go in bundles.
+        """
         gaps = self.gaps_of(formulas)
         used = {*gaps, *(name for formula in formulas for name in _variables(formula))}
         exclusions = ExclusionLog(
@@ -129,7 +132,7 @@ class TableRows:
         if random := {frozenset(one.grouping): one.grouping for own in formulas for one in own.random}:
             sample = replace(sample, random=tuple(random.values()))
         if "frequency" in self._roles:
-            sample = _repeat(sample, self.counts[sample.origins], self._roles["frequency"])
+            sample = counted_out(sample, self.counts[sample.origins], self._roles["frequency"], obstacle)
         return sample, exclusions
 
     def _undefined_in(self, formula: Formula) -> Mask:
@@ -209,13 +212,3 @@ def _counts(table: Table, key: str, name: str) -> Floats:
             f"Column {name!r} is {values[first]:g} in row {table.rows[first]}. Option {key!r} needs {need}."
         )
     return values
-
-
-def _repeat(sample: Sample, frequency: Floats, name: str) -> Sample:
-    """Repeats each row by its frequency, so that folds, subsamples and n all see the individuals."""
-    if frequency.sum() > MOST_REPEATED_ROWS:
-        raise DataError(
-            f"Column {name!r} counts {frequency.sum():,.0f} rows, more than the limit of "
-            f"{MOST_REPEATED_ROWS:,}. For a binary outcome, write cbind(successes, failures) instead."
-        )
-    return sample.take(np.arange(len(sample)).repeat(frequency.astype(np.intp)))

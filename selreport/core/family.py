@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from selreport.arrays import Floats, Mask
+from selreport.core.copies import Copies
 from selreport.core.links import LINKS, Link
 from selreport.errors import StudyError, listing
 from selreport.record.model import Ratio
@@ -131,19 +132,21 @@ class Family(ABC):
     def constant(self, y: Floats, weights: Floats) -> Floats:
         """The part of each row's saturated log-likelihood that is free of dispersion and shape."""
 
-    def remainder(self, y: Floats, weights: Floats, deviance: float) -> float:
+    def remainder(self, y: Floats, weights: Floats, deviance: float, copies: Copies) -> float:
         """The log-likelihood of these rows, less their `constant`."""
         return -deviance / 2
 
-    def remainders_without_each(self, y: Floats, weights: Floats, deviances: Floats) -> Floats:
+    def remainders_without_each(
+        self, y: Floats, weights: Floats, deviances: Floats, copies: Copies
+    ) -> Floats:
         """The `remainder` without each row in turn, with dispersion and shape held fixed."""
-        typical = float(np.median(deviances))
-        dispersion = 1 if self.fixed_dispersion else typical / (len(y) - 1)
-        return self.remainder(y, weights, typical) - (deviances - typical) / (2 * dispersion)
+        typical = copies.median(deviances)
+        dispersion = 1 if self.fixed_dispersion else typical / (copies.total - 1)
+        return self.remainder(y, weights, typical, copies) - (deviances - typical) / (2 * dispersion)
 
-    def likeliest_dispersion(self, y: Floats, precisions: Floats, deviance: float) -> float:
+    def likeliest_dispersion(self, y: Floats, precisions: Floats, deviance: float, copies: Copies) -> float:
         """The maximum-likelihood dispersion. Pearson's rests on the largest values of a skewed outcome."""
-        return 1.0 if self.fixed_dispersion else deviance / len(y)
+        return 1.0 if self.fixed_dispersion else deviance / copies.total
 
     @abstractmethod
     def cdf(self, y: Floats, mean: Floats, precision: Floats) -> Floats:
@@ -159,10 +162,10 @@ class Family(ABC):
 
     def dispersion_score(
         self, y: Floats, mean: Floats, precisions: Floats, leverage: Floats
-    ) -> tuple[Floats, float]:
-        """Each row's part in a test that the dispersion is 1, and the variance of their sum."""
+    ) -> tuple[Floats, Floats]:
+        """Each row's part in a test that the dispersion is 1, and its part in the variance of their sum."""
         excess = precisions * (y - mean) ** 2 / self.variance(mean) - 1 + leverage
-        return excess, float(excess @ excess)
+        return excess, excess**2
 
     def score(self, y: Floats, eta: Floats) -> Floats:
         """The slope of a row's log-likelihood in eta, at unit weight and dispersion."""

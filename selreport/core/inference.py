@@ -105,7 +105,7 @@ def uncertainty(residuals: Residuals, sample: Sample, *, robust: bool = False) -
     elif robust:
         rest = residuals.one_minus_leverage
         squares = np.where(np.isinf(rest), residuals.dispersion, (residuals.pearson / rest) ** 2)
-        kind, filling = "robust", gram(residuals.matrix, squares)
+        kind, filling = "robust", gram(residuals.matrix, residuals.copies.each(squares))
     else:
         kind, filling = "classical", np.eye(residuals.rank) * residuals.dispersion
     return Uncertainty(kind, df, residuals.basis.kept, residuals.basis.transform, filling)
@@ -130,6 +130,7 @@ def uncertainty_of_scores(
         kind, df, units = "HAC", 1.5 * len(sums) / (lags + 1), moments // (lags + 1)
         filling = _newey_west(sums, lags)
     else:
+        scores = sample.copies.each(scores.T, 0.5).T
         kind, filling, units = "robust", scores.T @ scores, np.arange(len(scores))
     variances, directions = np.linalg.eigh(scores.T @ scores)
     axes = directions / np.sqrt(np.maximum(variances, 1e-9 * variances[-1])) @ directions.T

@@ -186,7 +186,7 @@ class FittedModel(ABC):
     def deviances_without_each(self) -> Floats:
         """About the deviance of the fit without each row in turn."""
         deviances = self.outcome.deviance(self.eta)
-        return deviances.sum() - deviances
+        return deviances.sum() - self.outcome.copies.each(deviances)
 
     def row_gains(self, other: Self) -> Floats:
         """How far each row's deviance falls from this fit to another of the same outcome."""

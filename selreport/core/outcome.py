@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
+from selreport.core.copies import Copies
 from selreport.core.family import Family
 from selreport.formula import Scale
 
@@ -20,23 +21,37 @@ class Outcome:
     follow_up: Floats | None = None  # rows x (time, 1 for an event); `y` is then the event by the horizon
     levels: tuple[str, ...] = ()  # the classes, if `y` has a column for each
     groups: Ints | None = None  # for a mixed model: those that the study holds out whole
+    counts: Floats | None = None  # the part of `weights` that says how many individuals a row holds
 
     def take(self, rows: Ints | Mask | slice) -> "Outcome":
-        by_row = {name: getattr(self, name) for name in ("y", "weights", "sampling", "follow_up", "groups")}
+        names = "y", "weights", "sampling", "follow_up", "groups", "counts"
+        by_row = {name: getattr(self, name) for name in names}
         return replace(self, **{name: one[rows] for name, one in by_row.items() if one is not None})
+
+    def singly(self, rows: Ints) -> "Outcome":
+        """One individual from each of these rows."""
+        return replace(self, weights=self._unit_weights, counts=None).take(rows)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(len(self.y), self.counts)
+
+    @cached_property
+    def _unit_weights(self) -> Floats:
+        return self.copies.each(self.weights)
 
     def in_family(self, family: Family) -> "Outcome":
         return self if family is self.family else replace(self, family=family)
 
     @cached_property
     def shares(self) -> Floats:
-        """Each row's part of the population, relative to the average row's."""
-        return np.ones(len(self.y)) if self.sampling is None else self.sampling
+        """Each row's part of the population, relative to the average individual's."""
+        return self.copies.times(np.ones(len(self.y)) if self.sampling is None else self.sampling)
 
     @cached_property
     def precisions(self) -> Floats:
         """What divides each row's variance: its trials, or its weight as in R."""
-        return self.weights if self.sampling is None else self.weights / self.sampling
+        return self._unit_weights if self.sampling is None else self._unit_weights / self.sampling
 
     def variance_at(self, mean: Floats, precisions: Floats | None = None) -> Floats:
         """How the model expects each row's variance to scale, on the study's scale."""
@@ -52,7 +67,8 @@ class Outcome:
 
     def loglik(self, deviance: float) -> float:
         """The log-likelihood of a fit with this deviance, on the study's scale."""
-        return float(self.saturated.sum() + self.family.remainder(self.y, self.weights, deviance))
+        remainder = self.family.remainder(self.y, self.weights, deviance, self.copies)
+        return float(self.saturated.sum() + remainder)
 
     def refit_deviances(self, eta: Floats, shapes: Floats, train: Mask | bool = True) -> Floats:
         """The deviance of many fits, each with its own shape; `eta` and `train` are fits x rows."""
@@ -63,14 +79,16 @@ class Outcome:
         logliks = np.empty(len(shapes))
         for fit, (deviance, shape) in enumerate(zip(deviances, shapes, strict=True)):
             rows = slice(None) if train is None else train[fit]
-            remainder = self.family.with_shape(shape).remainder(self.y[rows], self.weights[rows], deviance)
+            y, weights = self.y[rows], self.weights[rows]
+            copies = Copies(len(y), None if self.counts is None else self.counts[rows])
+            remainder = self.family.with_shape(shape).remainder(y, weights, deviance, copies)
             logliks[fit] = self.saturated[rows].sum() + remainder
         return logliks
 
     def logliks_without_each(self, deviances: Floats) -> Floats:
         """The log-likelihoods without each row in turn, from their deviances."""
-        remainders = self.family.remainders_without_each(self.y, self.weights, deviances)
-        return self.saturated.sum() - self.saturated + remainders
+        remainders = self.family.remainders_without_each(self.y, self.weights, deviances, self.copies)
+        return self.saturated.sum() - self.copies.each(self.saturated) + remainders
 
     def correction(self, eta: Floats, train: Mask | bool = True) -> Floats:
         """Duan's smearing, from training residuals: without it exp(fitted) estimates the median."""
@@ -97,14 +115,14 @@ class Outcome:
         """The part of each row's greatest log-likelihood that is free of dispersion and shape."""
         if self.levels:
             return np.zeros(len(self.y))
-        constant = self.family.constant(self.y, self.weights)
+        constant = self.family.constant(self.y, self._unit_weights)
         if self.scale is None:
-            return constant
+            return self.copies.times(constant)
         # The Jacobian turns a density of the transform into a density of the response.
         inner = (self.y - self.scale.constant) / self.scale.slope
         if self.scale.function != "identity":
             constant -= inner if self.scale.function == "log" else np.log(2 * inner)
-        return constant + np.log(abs(self.scale.slope))
+        return self.copies.times(constant + np.log(abs(self.scale.slope)))
 
 
 def back_transform(fitted: Floats, scale: Scale, correction: Floats | float) -> Floats:

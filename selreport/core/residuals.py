@@ -7,6 +7,7 @@ import scipy
 
 from selreport.arrays import Floats, Ints, stream
 from selreport.core.basis import make_basis
+from selreport.core.copies import Copies
 from selreport.core.outcome import Outcome
 from selreport.formula import Design
 
@@ -15,15 +16,21 @@ HANDFUL, ROWS_PER_FEW = 5, 50  # a handful is one row in fifty, and five at most
 KEPT = 0.5  # of its gain; a term that keeps no more without a handful of rows rests on them
 
 
-def handful(values: Floats) -> Ints:
-    """The few rows with the largest values, the largest first."""
-    count = min(HANDFUL, max(1, len(values) // ROWS_PER_FEW))
+def handful(values: Floats, copies: Copies | None = None) -> Ints:
+    """The few rows with the largest values, the largest first. They end at a bundle that holds too many."""
+    copies = copies or Copies(len(values))
+    count, values = min(HANDFUL, max(1, copies.total // ROWS_PER_FEW)), copies.each(values)
     rows = np.argpartition(-values, count - 1)[:count]
-    return rows[np.argsort(-values[rows], kind="stable")]
+    rows = rows[np.argsort(-values[rows], kind="stable")]
+    return rows if copies.counts is None else rows[copies.counts[rows].cumsum() <= count]
 
 
 class Residuals:
-    """A fit's residuals on the weighted scale, where a GLM at its optimum is a least-squares fit."""
+    """A fit's residuals on the weighted scale, where a GLM at its optimum is a least-squares fit.
+
+    A bundle's `matrix`, `pearson` and `deviances` carry its weight, so their products sum over individuals.
+    Its leverage, and all that follows from that, are one individual's.
+    """
 
     name = ""  # of the linear predictor, if a term could be added to it alone and the model has others
 
@@ -34,8 +41,12 @@ class Residuals:
         self.basis = make_basis(design, self.weights, columns)
         self.root = np.sqrt(self.weights)
         self.rows, self.rank = design.n_rows, self.basis.rank
-        self.df = self.rows - self.rank
+        self.df = self.copies.total - self.rank
         self.pearson = (outcome.y - self.mean) * np.sqrt(outcome.weights / self.family.variance(self.mean))
+
+    @property
+    def copies(self) -> Copies:
+        return self.outcome.copies
 
     @cached_property
     def matrix(self) -> Floats:
@@ -46,7 +57,7 @@ class Residuals:
 
     @cached_property
     def leverage(self) -> Floats:
-        return np.einsum("ij,ij->i", self.matrix, self.matrix)
+        return self.copies.each(np.einsum("ij,ij->i", self.matrix, self.matrix))
 
     @cached_property
     def one_minus_leverage(self) -> Floats:
@@ -91,7 +102,7 @@ class Residuals:
         if single_trials or not self.family.fixed_dispersion or self.df < 2:
             return 1.0
         squares = self.pearson**2
-        return max(1.0, float(squares.sum() - squares.max()) / (self.df - 1))
+        return max(1.0, float(squares.sum() - self.copies.each(squares).max()) / (self.df - 1))
 
     @cached_property
     def design_effect(self) -> float:
@@ -111,7 +122,7 @@ class Residuals:
 
     @cached_property
     def standardised(self) -> Floats:
-        return self.pearson / np.sqrt(self.dispersion * self.one_minus_leverage)
+        return self.copies.each(self.pearson, 0.5) / np.sqrt(self.dispersion * self.one_minus_leverage)
 
     @cached_property
     def cooks(self) -> Floats:
@@ -120,7 +131,7 @@ class Residuals:
     @cached_property
     def deletion(self) -> Floats:
         """How far the deviance falls when each row is left out; exact for least squares."""
-        return self.deviances + self.pearson**2 * self.leverage / self.one_minus_leverage
+        return self.copies.each(self.deviances + self.pearson**2 * self.leverage / self.one_minus_leverage)
 
     @cached_property
     def studentised(self) -> Floats:
@@ -131,24 +142,29 @@ class Residuals:
 
     @cached_property
     def normal(self) -> Floats:
-        """Standard normal if the model is right: standardised, or Dunn and Smyth's quantile residuals."""
-        family, y = self.family, self.outcome.y
+        """Standard normal if the model is right: standardised, or Dunn and Smyth's quantile residuals.
+
+        Those take a random draw for each individual, so there is one for each of `copies.singled_out()`.
+        """
+        family, y, rows = self.family, self.outcome.y, self.copies.singled_out()
         if family.normal_errors:
-            return self.standardised / np.sqrt(self.outcome.shares)
+            return (self.standardised / np.sqrt(self.copies.each(self.outcome.shares)))[rows]
         cdf = family.cdf(y, self.mean, self.precision)
         below = cdf - family.mass(y, self.mean, self.precision, cdf)
-        uniform = below + (cdf - below) * stream(0, "quantile residuals").random(len(y))
+        uniform = below[rows] + (cdf - below)[rows] * stream(0, "quantile residuals").random(len(rows))
         return scipy.special.ndtri(uniform.clip(1e-15, 1 - 1e-15))
 
     @cached_property
     def precision(self) -> Floats:
         """Each row's weight over the dispersion of the fitted distribution."""
         y, precisions = self.outcome.y, self.outcome.precisions
-        return precisions / self.family.likeliest_dispersion(y, precisions, self.deviances.sum())
+        return precisions / self.family.likeliest_dispersion(y, precisions, self.deviances.sum(), self.copies)
 
     def dispersion_score(self) -> tuple[Floats, float]:
         """Each row's part in a test that the dispersion is 1, and the variance of their sum."""
-        return self.family.dispersion_score(self.outcome.y, self.mean, self.outcome.precisions, self.leverage)
+        y, precisions = self.outcome.y, self.outcome.precisions
+        parts, variances = self.family.dispersion_score(y, self.mean, precisions, self.leverage)
+        return self.copies.times(parts), float(self.copies.sum(variances))
 
     @cached_property
     def chance_of_zero(self) -> Floats:

@@ -1,12 +1,14 @@
 """The response on which all candidates are scored. Each kind knows its own facts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, Mask
+from selreport.core.copies import Copies
 from selreport.core.family import Family, make_family
 from selreport.core.metrics import Metric
 from selreport.core.outcome import Outcome
@@ -30,11 +32,16 @@ class Response:
     metric: Metric
     mixed_scales: bool  # candidates transform the response differently, so each is brought back to `y`
     sampling: Floats | None = None  # the part of `weights` that says how rows were drawn; its mean is 1
+    counts: Floats | None = None  # the part that says how many individuals a row holds
 
     kind: ClassVar[ResponseKind] = "continuous"
     is_rate: ClassVar[bool] = False  # it counts events, so differences are judged against its mean
     is_probability: ClassVar[bool] = False
     is_binary: ClassVar[bool] = False  # each row is one yes or no
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(len(self.y), self.counts)
 
     @property
     def prediction_shape(self) -> tuple[int, ...]:
@@ -54,7 +61,7 @@ class Response:
     @property
     def counted(self) -> Floats:
         """What each row adds to the n of BIC and AICc."""
-        return np.ones(len(self.y))
+        return self.copies.times(np.ones(len(self.y)))
 
     @property
     def levels(self) -> tuple[str, ...]:
@@ -85,7 +92,7 @@ class Response:
 
     def information(self) -> tuple[Literal["rows", "events"], Floats]:
         """What limits a fit, and how much of it each row holds."""
-        return "rows", np.ones(len(self.y))
+        return "rows", self.counted
 
     def rarer(self, mean: Floats) -> Floats:
         """The rate of the rarer outcome, where the mean is this."""
@@ -98,7 +105,7 @@ class Response:
     @property
     def precisions(self) -> Floats:
         """What divides each row's variance: its trials, or its weight as in R."""
-        return self.weights if self.sampling is None else self.weights / self.sampling
+        return self.copies.each(self.weights if self.sampling is None else self.weights / self.sampling)
 
     def scored_apart(self, rows: Mask) -> Self:
         """With whatever the scoring of these rows learns, learned from them alone."""
@@ -125,7 +132,9 @@ class Response:
         """The response as one candidate models it."""
         left = formula.response
         if not self.mixed_scales or left.scale == UNTRANSFORMED:
-            return Outcome(family, self.y, self.weights, None, self.sampling, levels=self.levels)
+            return Outcome(
+                family, self.y, self.weights, None, self.sampling, levels=self.levels, counts=self.counts
+            )
         y = np.asarray(left.evaluate(sample.columns))
         undefined = ~np.isfinite(y)
         if left.scale and left.scale.function == "sqrt":
@@ -137,7 +146,7 @@ class Response:
                 "Add a constant inside it, as in "
                 f"{left.scale.function if left.scale else 'log'}({self.name} + 1)"
             )
-        return Outcome(family, y, self.weights, left.scale, self.sampling)
+        return Outcome(family, y, self.weights, left.scale, self.sampling, counts=self.counts)
 
 
 class Count(Response):
@@ -145,7 +154,9 @@ class Count(Response):
     is_rate = True
 
     def information(self) -> tuple[Literal["rows", "events"], Floats]:
-        return ("events", self.y) if self.y.mean() < 1 else super().information()
+        return (
+            ("events", self.copies.times(self.y)) if self.copies.mean(self.y) < 1 else super().information()
+        )
 
     def calibration_family(self, fitted: Family) -> Family:
         return fitted.scoring_family
@@ -159,7 +170,7 @@ class Proportion(Response):
 
     @property
     def _trials(self) -> Floats | float:
-        return self.precisions
+        return self.copies.times(self.precisions)
 
     def events(self, rows: Mask | bool = True) -> float:
         return min(float(np.sum(self._trials * share * rows)) for share in (self.y, 1 - self.y))
@@ -183,8 +194,8 @@ class Binary(Proportion):
     is_binary = True
 
     @property
-    def _trials(self) -> float:
-        return 1.0
+    def _trials(self) -> Floats | float:
+        return 1.0 if self.counts is None else self.counts
 
     @property
     def strata(self) -> Floats:

@@ -8,7 +8,8 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats, Ints, Mask
+from selreport.arrays import Floats, Ints, Mask, sums_by
+from selreport.core.copies import Copies
 from selreport.data import Column, Columns, Table, Times
 from selreport.errors import listing
 from selreport.formula.groups import Groups
@@ -20,7 +21,7 @@ LARGEST = 1e50  # the variance of a squared error is a fourth power, and must no
 @dataclass(frozen=True)
 class Sample:
     columns: Columns  # those that the formulas use
-    rows: pd.Index  # labels; a row with a frequency is repeated that often
+    rows: pd.Index  # labels; a row with a frequency is repeated, for each copy or each bundle of copies
     origins: Ints  # each row's place in its table
     weights: Floats | None = None
     groups: pd.Categorical | None = None
@@ -29,9 +30,16 @@ class Sample:
     sampling: Floats | None = None  # how many units of the population each row stands for
     gaps: dict[str, Mask] = field(default_factory=dict)  # the rows in which a column holds a filled value
     random: tuple[tuple[str, ...], ...] = ()  # the columns of each grouping that has random effects
+    counts: Floats | None = None  # the individuals in each row, if the rows are bundles
+    pools: Ints | None = None  # into which those were dealt
 
     def __len__(self) -> int:
+        """The length of its arrays. The n of a statistic is `copies.total`."""
         return len(self.rows)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(len(self), self.counts)
 
     def take(self, rows: Ints | Mask) -> "Sample":
         return Sample(
@@ -45,12 +53,21 @@ class Sample:
             None if self.sampling is None else self.sampling[rows],
             {name: filled[rows] for name, filled in self.gaps.items()},
             self.random,
+            None if self.counts is None else self.counts[rows],
+            None if self.pools is None else self.pools[rows],
         )
 
     @cached_property
     def groupings(self) -> list[Groups]:
         """Those of any candidate's random effects, the coarsest first."""
         return sorted((Groups.of(one, self.columns) for one in self.random), key=lambda one: one.size)
+
+    def by_table_row(self) -> "Sample":
+        """With the bundles of each table row as one."""
+        if self.counts is None:
+            return self
+        _, first, origin = np.unique(self.origins, return_index=True, return_inverse=True)
+        return replace(self.take(first), counts=sums_by(origin, self.counts), pools=None)
 
     def grouped_by(self, groups: Groups | None) -> "Sample":
         return replace(self, groups=groups and pd.Categorical(groups.codes))
@@ -74,10 +91,18 @@ class Sample:
         """A column without its filled values."""
         return self.columns[name][~self.gaps[name]] if name in self.gaps else self.columns[name]
 
+    def copies_with(self, name: str) -> Copies:
+        """Of the rows whose value in this column is neither filled nor missing."""
+        return self.copies.take(~(self.filled([name]) | pd.isna(self.columns[name])))
+
     def filled(self, names: Iterable[str]) -> Mask:
         """The rows in which any of these columns holds a filled value."""
         masks = [self.gaps[name] for name in names if name in self.gaps]
         return np.any([np.zeros(len(self), dtype=bool), *masks], axis=0)
+
+    def count_column(self, rows: Ints | slice) -> dict[str, Ints]:
+        """What a table of these rows needs beside their values, if they are bundles."""
+        return {} if self.counts is None else {"count": self.counts[rows].astype(np.intp)}
 
     def names(self, rows: Ints | Mask) -> list[Row]:
         """The labels of these rows, as the record holds them."""

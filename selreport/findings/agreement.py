@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, Mask, sums_by
-from selreport.core import Family, FittedModel, Outcome, Response, two_sided
+from selreport.core import Copies, Family, FittedModel, Outcome, Response, two_sided
 from selreport.core.basis import gram
 from selreport.core.censoring import standing_in
 from selreport.core.family import make_family
@@ -45,6 +45,15 @@ class Agreement:
     units: Units
     inflation: float  # of every variance, for the error of the fit that made the predictions
     least_dispersion: float = field(default=0, kw_only=True)  # a few rows of a skewed outcome show too little
+
+    @property
+    def copies(self) -> Copies:
+        return self.units.copies
+
+    @property
+    def weighted_variance(self) -> Floats:
+        """Of each row's weight times its outcome."""
+        return self.copies.each(self.weights**2 * self.variance)
 
     def take(self, rows: Ints) -> Self:
         own = "y", "predicted", "offset", "weights", "variance"
@@ -86,24 +95,23 @@ class Agreement:
         slope, influence = fit.coordinates[1] / score.std(), influence * weights / score.std()
         mean = family.link.mean(fit.eta)
         by_row = influence * family.score(y, fit.eta)
-        seen = np.sum(self.units.totals(by_row) ** 2)
+        seen = self.units.scatter(by_row)
         # The model's own variance, at the recalibrated mean where the family ties the two together.
         per_error = influence * family.link.slope(fit.eta) / family.variance(mean)
-        variance = self.variance * family.variance(mean) / family.variance(inside)
+        variance = self.copies.each(self.variance) * family.variance(mean) / family.variance(inside)
         return float(slope), np.sqrt(max(seen, self.dispersion * per_error**2 @ variance)), by_row
 
     @property
     def is_flat(self) -> bool:
         """Whether these probabilities hardly vary, as those of a middle class may in a sound model."""
-        return bool(scipy.special.logit(self.predicted.clip(1e-12, 1 - 1e-12)).std() < FLAT)
+        return bool(self.copies.std(scipy.special.logit(self.predicted.clip(1e-12, 1 - 1e-12))) < FLAT)
 
     def totals(self, segments: Ints) -> Totals:
         observed, expected, whole = (sums_by(segments, self.weights * x) for x in (self.y, self.predicted, 1))
-        sums, owners = self.units.totals_within(segments, self.weights * (self.y - self.predicted))
-        count = np.bincount(owners)
-        seen = (sums_by(owners, sums**2) - (observed - expected) ** 2 / count) * count / (count - 1)
+        scatter, count = self.units.scatter_within(segments, self.weights * (self.y - self.predicted))
+        seen = (scatter - (observed - expected) ** 2 / count) * count / (count - 1)
         # The larger of the scatter seen and the model's own: a segment with few events can understate either.
-        variance = np.fmax(seen, self.dispersion * sums_by(segments, self.weights**2 * self.variance))
+        variance = np.fmax(seen, self.dispersion * sums_by(segments, self.weighted_variance))
         p = 2 * scipy.special.stdtr(
             count - 1, -np.abs(observed - expected) / np.sqrt(self.inflation * variance)
         )
@@ -175,14 +183,14 @@ def with_follow_up(
 
 
 def out_of_fold(model: FittedModel, response: Response, held_out: HeldOut) -> Agreement:
-    scored = held_out.scored
+    scored, count = held_out.scored, held_out.splits.rows_scored
     # When every row is held out in turn, the errors of the fits cancel in the totals.
-    inflation = 1 if scored.all() else 1 + scored.sum() / (len(scored) - scored.sum() / 2)
+    inflation = 1 if scored.all() else 1 + count / (response.copies.total - count / 2)
     offset = model.offset * (model.outcome.scale is None)
     columns = response.y, held_out.mean, offset, response.weights, model.outcome.variance_at(held_out.mean)
     y, predicted, offset, weights, variance = (column[scored] for column in columns)
     # Between periods, a drift is the very thing to be found, and must not be taken for their scatter.
-    units = Units.rows(len(y)) if held_out.units.kind == "time block" else held_out.units.take(scored)
+    units = (held_out.units.as_rows() if held_out.units.kind == "time block" else held_out.units).take(scored)
     family = response.calibration_family(model.family)
     plain = Agreement(family, y, predicted, offset, weights, variance, units, inflation)
     return with_follow_up(plain, model, response, model.design, scored)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, stream, thinned
-from selreport.core import FittedModel, Residuals, Response, Sample
+from selreport.core import Copies, FittedModel, Residuals, Response, Sample
 from selreport.core.metrics import roc_curve
 from selreport.record.charts import Band, Charts, Influence, Points
 from selreport.validation import CVResults, HeldOut, Units
@@ -37,17 +37,23 @@ def chart_points(
         name, fitted = "out-of-fold residual, standardised", predicted
         values = (y - predicted) / np.sqrt(model.outcome.variance_at(held_out.mean)[scored])
         values, residual_units, shares = (
-            values / (values.std() or 1),
+            values / (units.copies.std(values) or 1),
             units,
             (weights / model.outcome.precisions[scored]),
         )
     else:
         fitted, residual_units, shares = residuals.mean, held_out.units, residuals.outcome.shares
         quantile = not (response.is_binary or model.family.normal_errors)
-        values = residuals.normal if quantile else residuals.standardised / np.sqrt(shares)
+        if quantile:
+            values, rows = residuals.normal, residuals.copies.singled_out()
+            fitted, shares = fitted[rows], residuals.outcome.singly(rows).shares
+            residual_units = residual_units.singly(rows)
+        else:
+            values = residuals.standardised / np.sqrt(residuals.copies.each(shares))
         name = "quantile residual" if quantile else "standardised residual"
     values, binary = np.nan_to_num(values).clip(-1e6, 1e6), response.is_binary
-    shown, bins = _shown(np.abs(values)), _bins(fitted)
+    copies = residual_units.copies
+    shown, bins = _shown(np.abs(values), copies), _bins(fitted, copies)
     means = _binned(fitted, values, shares, bins, residual_units, binary)
     spread = np.sqrt(np.bincount(bins, shares * values**2) / np.bincount(bins, shares))
     has_pairs = response.is_probability and not (results.splits.single_rows or model.outcome.levels)
@@ -57,8 +63,8 @@ def chart_points(
         residuals=None if binary else _cloud(fitted[shown], values[shown]),
         residual_means=means,
         residual_spread=None if binary else Points(x=means.x, y=_coarse(spread, LINE, np.append(spread, 0))),
-        quantiles=None if binary else _quantiles(values),
-        errors=None if binary else _histogram(y - predicted),
+        quantiles=None if binary else _quantiles(values, copies),
+        errors=None if binary else _histogram(y - predicted, units.copies),
         roc=_roc(y, held_out.predicted[0, scored], weights) if has_pairs else None,
         influence=model.residuals and _influence(model.residuals, sample),
     )
@@ -101,19 +107,19 @@ def _fold_losses(results: CVResults, shown: list[int]) -> dict[str, list[float]]
     return folds
 
 
-def _shown(importance: Floats) -> Ints:
+def _shown(importance: Floats, copies: Copies) -> Ints:
     """The most important rows first, then a random draw of the others."""
     if len(importance) <= MOST_POINTS:
         return np.argsort(-importance, kind="stable")
     top = np.argpartition(-importance, 20)[:20]
-    others = stream(0, "points").choice(len(importance), MOST_POINTS - 20, replace=False)
+    others = copies.drawn(MOST_POINTS - 20, stream(0, "points"))
     return np.append(top[np.argsort(-importance[top], kind="stable")], np.setdiff1d(others, top))
 
 
-def _bins(values: Floats) -> Ints:
+def _bins(values: Floats, copies: Copies) -> Ints:
     """Bins of about equal size, numbered without holes. Values that differ only by rounding stay together."""
-    count = int(np.clip(np.sqrt(len(values)) / 2, 2, 20))
-    edges = np.quantile(values, np.arange(1, count) / count) + 1e-9 * np.abs(values).max()
+    count = int(np.clip(np.sqrt(copies.total) / 2, 2, 20))
+    edges = copies.quantile(values, np.arange(1, count) / count) + 1e-9 * np.abs(values).max()
     bins = np.searchsorted(edges, values)
     return (np.cumsum(np.bincount(bins) > 0) - 1)[bins]
 
@@ -122,9 +128,8 @@ def _binned(x: Floats, y: Floats, weights: Floats, bins: Ints, units: Units, bin
     """The mean of the residuals `y` in each bin."""
     totals = np.bincount(bins, weights)
     centres, means = (np.bincount(bins, weights * values) / totals for values in (x, y))
-    deviations, owners = units.totals_within(bins, weights * (y - means[bins]))
-    sizes = np.bincount(owners)
-    reach = 1.96 * np.sqrt(np.bincount(owners, deviations**2) * sizes / (sizes - 1).clip(1)) / totals
+    scatter, sizes = units.scatter_within(bins, weights * (y - means[bins]))
+    reach = 1.96 * np.sqrt(scatter * sizes / (sizes - 1).clip(1)) / totals
     at = _coarse(centres, LINE)
     if binary:  # a bin without events shows no scatter, and all are drawn on the logit scale
         reach = np.maximum(reach, 1.96 / np.sqrt(totals))
@@ -134,20 +139,21 @@ def _binned(x: Floats, y: Floats, weights: Floats, bins: Ints, units: Units, bin
     return Band(x=at, y=middle, low=lower, high=upper)
 
 
-def _quantiles(values: Floats) -> Points:
-    count = len(values)
-    places = np.arange(count)
+def _quantiles(values: Floats, copies: Copies) -> Points:
+    (values, copies), count = copies.in_order(values), copies.total
+    places = np.arange(min(count, MOST_POINTS // 3))
     if count > MOST_POINTS // 3:  # even steps along the normal axis keep the tails
         grid = np.linspace(-1, 1, MOST_POINTS // 3) * scipy.special.ndtri(1 - 0.5 / count)
         places = np.unique((scipy.special.ndtr(grid) * count).astype(np.intp).clip(0, count - 1))
-    return _cloud(scipy.special.ndtri((places + 0.5) / count), np.sort(values)[places])
+    return _cloud(scipy.special.ndtri((places + 0.5) / count), values[copies.rows_of(places)])
 
 
-def _histogram(errors: Floats) -> Points:
+def _histogram(errors: Floats, copies: Copies) -> Points:
     step = _step(errors, ACROSS)
     ends = step * np.floor(errors.min() / step - 1e-6), step * np.ceil(errors.max() / step + 1e-6)
-    counts, edges = np.histogram(errors, int(np.clip(np.sqrt(len(errors)), 5, 40)), ends)
-    return Points(x=((edges[1:] + edges[:-1]) / 2).tolist(), y=(counts / len(errors)).tolist())
+    bars = int(np.clip(np.sqrt(copies.total), 5, 40))
+    counts, edges = np.histogram(errors, bars, ends, weights=copies.counts)
+    return Points(x=((edges[1:] + edges[:-1]) / 2).tolist(), y=(counts / copies.total).tolist())
 
 
 def _roc(y: Floats, predicted: Floats, weights: Floats) -> Points | None:
@@ -161,7 +167,7 @@ def _roc(y: Floats, predicted: Floats, weights: Floats) -> Points | None:
 
 
 def _influence(residuals: Residuals, sample: Sample) -> Influence:
-    shown = _shown(residuals.cooks)
+    shown = _shown(residuals.cooks, residuals.copies)
     (largest,) = _short(residuals.cooks[shown[:1]])  # the text quotes it
     cooks = [largest, *(min(one, largest) for one in _coarse(residuals.cooks[shown], UP)[1:])]
     points = list(zip(_coarse(residuals.leverage[shown], ACROSS), cooks, strict=True))

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 from statsmodels.regression.linear_model import OLS
-from statsmodels.stats.diagnostic import het_breuschpagan
-from statsmodels.stats.stattools import durbin_watson, jarque_bera
+from statsmodels.stats.stattools import durbin_watson
 
 from selreport.arrays import Floats, finite
 from selreport.core import FittedModel, Residuals, Sample
@@ -41,31 +40,24 @@ def _least_squares(residuals: Residuals, sample: Sample) -> dict[str, float]:
     statsmodels would decompose the whole design again for each test. It is given only the columns that the
     test adds, with the model's own projected out, which gives the same statistic (Frisch and Waugh).
     """
-    errors, rows, design = residuals.pearson, residuals.rows, residuals.design
-    order = np.arange(rows) if sample.times is None else np.argsort(sample.times.values, kind="stable")
-    lagged = np.zeros(rows)
-    lagged[order[1:]] = errors[order[:-1]]
-    found = {"durbin_watson": durbin_watson(errors[order])}
-    godfrey = rows * auxiliary.rsquared if (auxiliary := _adding(residuals, lagged[None])) else 0.0
-    found |= {"breusch_godfrey_1": godfrey, "breusch_godfrey_1_p": scipy.special.chdtrc(1, godfrey)}
-    found["jarque_bera"], found["jarque_bera_p"], *_ = jarque_bera(errors / errors.std())
+    errors, copies, design = residuals.pearson, residuals.copies, residuals.design
+    found = _serial(residuals, sample) if copies.counts is None else {}  # bundled copies have no order
+    found["jarque_bera"], found["jarque_bera_p"], *_ = jarque_bera(residuals)
     if np.isfinite(residuals.one_minus_leverage).all():
         found["loo_mse"] = (
             np.sum((errors / residuals.one_minus_leverage) ** 2) / residuals.outcome.weights.sum()
         )
 
     # Koenker's studentised form, on the model's own columns and an intercept.
-    columns, scaled = residuals.matrix, errors / errors.std()
+    columns, rows, squares = residuals.matrix, copies.total, copies.each(errors**2)
+    squares = squares / copies.mean(squares) - 1
     if not (residuals.root == 1).all():
         columns = columns / residuals.root[:, None]
-    means = columns.mean(axis=0)
-    values, vectors = np.linalg.eigh(columns.T @ columns - rows * np.outer(means, means))
+    means = copies.mean(columns)
+    values, vectors = np.linalg.eigh(copies.times(columns.T) @ columns - rows * np.outer(means, means))
     if (varying := values > 1e-9 * rows * np.mean(columns[:1000] ** 2)).any():
-        axes = vectors[:, varying]
-        spread = columns @ (axes @ ((scaled**2 - np.mean(scaled**2)) @ columns @ axes / values[varying]))
-        pagan = 0.0
-        if spread.std() > 1e-9:
-            pagan = het_breuschpagan(scaled, np.column_stack([np.ones(rows), spread]))[0]
+        explained = np.sum((copies.times(squares) @ columns @ vectors[:, varying]) ** 2 / values[varying])
+        pagan = explained / copies.var(squares) if explained > 1e-18 * rows else 0.0
         found |= {"breusch_pagan": pagan, "breusch_pagan_p": scipy.special.chdtrc(varying.sum(), pagan)}
 
     fitted = residuals.eta - design.offset_or_zeros
@@ -76,6 +68,29 @@ def _least_squares(residuals: Residuals, sample: Sample) -> dict[str, float]:
         if auxiliary and auxiliary.df_resid > 0:
             found |= {"reset": auxiliary.fvalue, "reset_p": auxiliary.f_pvalue}
     return found
+
+
+def _serial(residuals: Residuals, sample: Sample) -> dict[str, float]:
+    errors, rows = residuals.pearson, residuals.rows
+    order = np.arange(rows) if sample.times is None else np.argsort(sample.times.values, kind="stable")
+    lagged = np.zeros(rows)
+    lagged[order[1:]] = errors[order[:-1]]
+    godfrey = rows * auxiliary.rsquared if (auxiliary := _adding(residuals, lagged[None])) else 0.0
+    return {
+        "durbin_watson": durbin_watson(errors[order]),
+        "breusch_godfrey_1": godfrey,
+        "breusch_godfrey_1_p": scipy.special.chdtrc(1, godfrey),
+    }
+
+
+def jarque_bera(residuals: Residuals) -> tuple[float, float, float, float]:
+    """The statistic, its p-value, the skewness and the kurtosis. statsmodels' takes no counts."""
+    copies = residuals.copies
+    errors = copies.each(residuals.pearson, 0.5)
+    errors = (errors - copies.mean(errors)) / copies.std(errors)
+    skew, kurtosis = copies.mean(errors**2 * errors), copies.mean((errors**2) ** 2)
+    statistic = copies.total / 6 * (skew**2 + (kurtosis - 3) ** 2 / 4)
+    return statistic, scipy.special.chdtrc(2, statistic), skew, kurtosis
 
 
 def _adding(residuals: Residuals, columns: Floats) -> Any:

@@ -39,7 +39,7 @@ class TermOdds:
 
 def tested_cuts(model: FittedModel) -> Ints:
     """The places of the cut-points with enough rows on both sides; evenly spread if there are many."""
-    below = model.outcome.y.sum(axis=0).cumsum()
+    below = model.outcome.copies.sum(model.outcome.y).cumsum()
     cuts = np.flatnonzero(np.minimum(below, below[-1] - below) >= FEWEST_BESIDE)
     return cuts[np.linspace(0, len(cuts) - 1, min(len(cuts), MOST_CUTS)).round().astype(np.intp)]
 
@@ -106,7 +106,7 @@ def _score_p(pulls: list[Floats], above: Floats, chance: Floats, outcome: Outcom
     parts = np.vstack(
         [pull.T * one for pull, one in zip(pulls, outcome.weights * (above - chance), strict=True)]
     )
-    sums, scale = differences @ units.totals(parts), outcome.weights * outcome.shares
+    sums, scale = differences @ units.totals(parts), outcome.copies.each(outcome.weights * outcome.shares)
     blocks = [
         [
             (pulls[j].T * (scale * (chance[max(j, k)] - chance[j] * chance[k]))) @ pulls[k]
@@ -114,6 +114,7 @@ def _score_p(pulls: list[Floats], above: Floats, chance: Floats, outcome: Outcom
         ]
         for j in range(count)
     ]
-    total, variances = sums.sum(axis=1), (differences @ np.block(blocks) @ differences.T, sums @ sums.T)
+    total, seen = sums.sum(axis=1), units.in_totals.each(sums) @ sums.T
+    variances = differences @ np.block(blocks) @ differences.T, seen
     statistic = min(total @ np.linalg.lstsq(variance, total)[0] for variance in variances)
     return float(scipy.special.chdtrc(len(total), max(statistic, 0)))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, Mask, thinned
-from selreport.core import FittedModel, Response, Sample
+from selreport.core import Copies, FittedModel, Response, Sample
 from selreport.core.response import spell
 from selreport.data import Column, clock
 from selreport.findings.prepared import present, with_gap_level
@@ -41,18 +41,18 @@ def describe_data(model: FittedModel, response: Response, sample: Sample, by: st
         shown = left.parts[0].name
         columns = {shown: follow_up[:, 0]} | {part.name: status for part in left.parts[1:]}
     columns |= {name: sample.columns[name] for name in model.step.variables}
-    factors = _factors(model)
-    strata: Strata = [(Stratum(kind="all", rows=len(sample)), np.ones(len(sample), dtype=bool))]
+    factors, copies = _factors(model), sample.copies
+    strata: Strata = [(Stratum(kind="all", rows=copies.total), np.ones(len(sample), dtype=bool))]
     if by is not None:
         known = ~sample.filled([by])
         split = _as_described(
             (columns.pop(by) if by in columns else sample.columns[by])[known], by in factors
         )
-        for stratum, part in _split(split):
+        for stratum, part in _split(split, copies.take(known)):
             strata.append((stratum, rows := known.copy()))
             rows[known] = part
         if not known.all():
-            strata.append((Stratum(kind="missing", rows=int((~known).sum())), ~known))
+            strata.append((Stratum(kind="missing", rows=copies.count(~known)), ~known))
 
     variables: list[DescribedVariable] = []
     for name, column in columns.items():
@@ -61,11 +61,10 @@ def describe_data(model: FittedModel, response: Response, sample: Sample, by: st
         if name != shown or response.event is not None:
             column = _as_described(column, name in factors)
         if isinstance(column, pd.Categorical):
-            described = _levels(name, column, own, model.outcome.shares[seen])
+            described = _levels(name, column, own, model.outcome.shares[seen], copies.take(seen))
         else:
-            described = _numbers(
-                name, column, own, None if response.sampling is None else response.sampling[seen]
-            )
+            sampling = None if response.sampling is None else response.sampling[seen]
+            described = _numbers(name, column, own, sampling, copies.take(seen))
         if sum(len(one.lines) for one in [*variables, described]) > MOST_LINES:
             break
         variables.append(described)
@@ -76,7 +75,7 @@ def describe_data(model: FittedModel, response: Response, sample: Sample, by: st
 
 def split_by(model: FittedModel, sample: Sample, name: str) -> Strata:
     """The rows by a variable, as the table splits them."""
-    return _split(_as_described(sample.columns[name], name in _factors(model)))
+    return _split(_as_described(sample.columns[name], name in _factors(model)), sample.copies)
 
 
 def _outcome_levels(model: FittedModel, response: Response, sample: Sample) -> pd.Index:
@@ -108,16 +107,16 @@ def _as_described(column: Column, is_factor: bool) -> Column:
     return column
 
 
-def _commonest(column: pd.Categorical, most: int) -> Ints:
+def _commonest(column: pd.Categorical, most: int, copies: Copies) -> Ints:
     """The codes of all levels if there is room, or else of the commonest, leaving one place for the rest."""
-    sizes = np.bincount(column.codes)
+    sizes = copies.tally(column.codes)
     return np.sort(np.argsort(-sizes, kind="stable")[: most - (len(sizes) > most)])
 
 
-def _split(column: Column) -> Strata:
+def _split(column: Column, copies: Copies) -> Strata:
     if (gaps := pd.isna(column)).any():
-        strata = [(Stratum(kind="level", rows=int(gaps.sum()), level=GAP), gaps)]
-        for one, among in reversed(_split(column[~gaps])):
+        strata = [(Stratum(kind="level", rows=copies.count(gaps), level=GAP), gaps)]
+        for one, among in reversed(_split(column[~gaps], copies.take(~gaps))):
             rows = ~gaps
             rows[~gaps] = among
             strata.insert(0, (one, rows))
@@ -125,25 +124,26 @@ def _split(column: Column) -> Strata:
     if isinstance(column, np.ndarray) and (column.dtype.kind == "M" or len(pd.unique(column)) <= MOST_STRATA):
         column = _date_thirds(column) if column.dtype.kind == "M" else _as_described(column, True)
     if isinstance(column, pd.Categorical):
-        kept = _commonest(column, MOST_STRATA)
+        kept = _commonest(column, MOST_STRATA, copies)
         strata = [
-            (Stratum(kind="level", rows=int(rows.sum()), level=column.categories[code]), rows)
+            (Stratum(kind="level", rows=copies.count(rows), level=column.categories[code]), rows)
             for code in kept
             for rows in [column.codes == code]
         ]
         rest = ~np.isin(column.codes, kept)
-        return [*strata, (Stratum(kind="others", rows=int(rest.sum())), rest)] if rest.any() else strata
-    cuts, places = _thirds(np.asarray(column))
+        return [*strata, (Stratum(kind="others", rows=copies.count(rest)), rest)] if rest.any() else strata
+    cuts, places = _thirds(np.asarray(column), copies)
     return [
-        (Stratum(kind="range", rows=int((places == place).sum()), above=above, up_to=up_to), places == place)
+        (Stratum(kind="range", rows=copies.count(places == place), above=above, up_to=up_to), places == place)
         for place, (above, up_to) in enumerate(zip([None, *cuts], [*cuts, None], strict=True))
     ]
 
 
-def _thirds(values: Floats) -> tuple[list[float], Ints]:
+def _thirds(values: Floats, copies: Copies) -> tuple[list[float], Ints]:
     """The cuts, rounded as they are shown, and each row's part. Ties may leave only two parts."""
-    cuts = np.quantile(values, [1 / 3, 2 / 3], method="lower")
-    cuts = cuts.round(decimals(cuts[1] - cuts[0] or values.std(), 2))
+    ordered, its_copies = copies.in_order(values)
+    cuts = ordered[its_copies.rows_of(np.array([1, 2]) * (copies.total - 1) // 3)]
+    cuts = cuts.round(decimals(cuts[1] - cuts[0] or copies.std(values), 2))
     cuts = np.unique(cuts[(values.min() <= cuts) & (cuts < values.max())])
     if not len(cuts):
         cuts = values[values < values.max()].max(keepdims=True)
@@ -156,14 +156,19 @@ def _date_thirds(dates: Column) -> pd.Categorical:
     return pd.Categorical(parts.transform("min").astype(str) + " to " + parts.transform("max").astype(str))
 
 
-def _levels(name: str, column: pd.Categorical, strata: Strata, shares: Floats) -> DescribedVariable:
-    count, kept = len(column.categories), _commonest(column, MOST_LEVELS)
+def _levels(
+    name: str, column: pd.Categorical, strata: Strata, shares: Floats, copies: Copies
+) -> DescribedVariable:
+    count, kept = len(column.categories), _commonest(column, MOST_LEVELS, copies)
     # Of two levels, one says all.
     members = {column.categories[code]: [code] for code in (kept[1:] if count == 2 else kept)}
     if count > len(kept):
         members[None] = np.setdiff1d(np.arange(count), kept).tolist()
     tallies = [
-        [np.bincount(column.codes[rows], weights, count) for weights in (None, shares[rows])]
+        [
+            copies.take(rows).tally(column.codes[rows], count),
+            np.bincount(column.codes[rows], shares[rows], count),
+        ]
         for _, rows in strata
     ]
     lines = [
@@ -181,30 +186,34 @@ def _levels(name: str, column: pd.Categorical, strata: Strata, shares: Floats) -
     return DescribedVariable(name=name, summary="shares", decimals=1, level_count=count, lines=lines)
 
 
-def _numbers(name: str, column: np.ndarray, strata: Strata, sampling: Floats | None) -> DescribedVariable:
+def _numbers(
+    name: str, column: np.ndarray, strata: Strata, sampling: Floats | None, copies: Copies
+) -> DescribedVariable:
     if not (known := ~pd.isna(column)).all():
         column, sampling = column[known], None if sampling is None else sampling[known]
-        strata = [(one, rows[known]) for one, rows in strata]
+        strata, copies = [(one, rows[known]) for one, rows in strata], copies.take(known)
     values, is_date = column.astype(float, copy=False), column.dtype.kind == "M"
-    sd = float(values.std())
-    standard = (values - values.mean()) / (sd or 1)
+    sd = float(copies.std(values))
+    standard = (values - copies.mean(values)) / (sd or 1)
     # Where most rows share one value, as in a count that is mostly zero, its quartiles would say nothing.
     skewed = is_date or (
-        abs(np.mean(standard**2 * standard)) > SKEWED and np.ptp(np.quantile(values, [0.25, 0.75])) > 0
+        abs(copies.mean(standard**2 * standard)) > SKEWED
+        and np.ptp(copies.quantile(values, [0.25, 0.75])) > 0
     )
 
     def summarise(rows: Mask) -> Floats:
         part, weights = values[rows], None if sampling is None else sampling[rows]
+        own = copies.take(rows)
         if skewed and weights is None:
-            return np.quantile(part, [0.5, 0.25, 0.75])
+            return np.asarray(own.quantile(part, [0.5, 0.25, 0.75]))
         if skewed:
             return np.quantile(part, [0.5, 0.25, 0.75], weights=weights, method="inverted_cdf")
-        mean = np.average(part, weights=weights)
+        mean = np.average(part, weights=(weights := own.counts if weights is None else weights))
         return np.array(
-            [mean, np.sqrt(np.average((part - mean) ** 2, weights=weights) / (1 - 1 / len(part)))]
+            [mean, np.sqrt(np.average((part - mean) ** 2, weights=weights) / (1 - 1 / own.total))]
         )
 
-    cells = [summarise(rows) if rows.sum() >= FEWEST_ROWS else np.empty(0) for _, rows in strata]
+    cells = [summarise(rows) if copies.count(rows) >= FEWEST_ROWS else np.empty(0) for _, rows in strata]
     spread = (float(np.ptp(cells[0])) if skewed and len(cells[0]) else 0) or sd
     places = decimals(spread, 3 if spread >= 10 else 2) if spread else 0
     if is_date or (skewed and not (np.concatenate(cells) % 1).any()):

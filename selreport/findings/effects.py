@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, finite, stream
-from selreport.core import FittedModel, Uncertainty, critical
+from selreport.core import Copies, FittedModel, Uncertainty, critical
 from selreport.core.basis import column_sds
 from selreport.data import Column, Columns, clock, level_name
 from selreport.findings.joint_scenarios import make_scenarios
@@ -188,7 +188,8 @@ def compared_values(model: FittedModel, name: str, validator: Validator) -> Comp
     if gaps.all():
         return column[:1], [GAP]
     sampling = None if sampling is None else sampling[~validator.sample.filled([name])][~gaps]
-    values, labels = _present_values(model, name, present(column), sampling, learned)
+    copies = validator.sample.copies_with(name)
+    values, labels = _present_values(model, name, present(column), sampling, copies, learned)
     in_strata = any(name in factor.variables for factor in model.formula.strata)
     if not (in_strata or factors_of(model.design, name)):  # the model asks only whether it is there
         values, labels = values[:1], ["present"]
@@ -216,7 +217,7 @@ def _learned(model: FittedModel, name: str) -> State:
 
 
 def _present_values(
-    model: FittedModel, name: str, column: Column, sampling: Floats | None, learned: State
+    model: FittedModel, name: str, column: Column, sampling: Floats | None, copies: Copies, learned: State
 ) -> Compared:
     if _has_levels(model, name, column):
         rows = np.unique(getattr(column, "codes", column), return_index=True)[1]
@@ -233,7 +234,7 @@ def _present_values(
                 return column[np.array([places[level] for level in ordered])], ordered
         return column[rows], labels
     for tail in (0.25, 0.05, 0):  # further out if most rows share one value, or one bin
-        values = _quantiles(column, np.array([tail, 1 - tail]), sampling)
+        values = _quantiles(column, np.array([tail, 1 - tail]), sampling, copies)
         if len(set(np.searchsorted(learned["cuts"], values) if learned.get("cuts") else values)) > 1:
             break
     if values.dtype.kind == "M":
@@ -242,19 +243,20 @@ def _present_values(
     return values, [ends[0], ends[-1]]
 
 
-def _quantiles(column: Column, levels: Floats, sampling: Floats | None) -> Column:
+def _quantiles(column: Column, levels: Floats, sampling: Floats | None, copies: Copies) -> Column:
     """As R's, or of the population. Dates are taken from rows, which keeps their time zones."""
     if column.dtype.kind == "M":
-        ranks = (levels * (len(column) - 1)).round().astype(np.intp)
-        return column[np.argsort(np.asarray(column), kind="stable")[ranks]]
+        ranks = (levels * (copies.total - 1)).round().astype(np.intp)
+        order = np.argsort(np.asarray(column), kind="stable")
+        return column[order[copies.take(order).rows_of(ranks)]]
     if sampling is None:
-        return np.quantile(column, levels)
+        return np.asarray(copies.quantile(column, levels))
     return np.quantile(column, levels, weights=sampling, method="inverted_cdf")
 
 
 def _importance(contrasts: Contrasts) -> dict[str, float]:
     scenarios, response = contrasts.scenarios, contrasts.validator.response
-    y, weights = response.y[scenarios.rows], response.weights[scenarios.rows]
+    y, weights = response.y[scenarios.rows], response.copies.each(response.weights)[scenarios.rows]
     metric = variance_metric(response)
     rng = stream(contrasts.validator.candidates.options.seed, "importance")
     orders = [rng.permutation(len(y)) for _ in range(min(20, -(-SHUFFLED_ROWS // len(y))))]
@@ -316,7 +318,8 @@ def _curves(contrasts: Contrasts, variables: list[str]) -> list[Curve]:
             and len(columns[name])
             and not _has_levels(model, name, columns[name])
         ):
-            grid = _quantiles(columns[name], np.linspace(0.01, 0.99, CURVE_POINTS), None)
+            copies = validator.sample.copies_with(name)
+            grid = _quantiles(columns[name], np.linspace(0.01, 0.99, CURVE_POINTS), None, copies)
             if len(pd.unique(np.asarray(grid))) > 2:
                 grids[name] = grid if grid.dtype.kind == "M" else np.linspace(grid[0], grid[-1], CURVE_POINTS)
                 if cuts := [

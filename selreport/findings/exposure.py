@@ -97,7 +97,7 @@ def _largest_shifts(own: Contrasts, variable: str) -> Iterator[tuple[float | Non
             yield None, None
             continue
         loadings = (end.mean - start.mean)[1:][errors.columns] @ errors.transform
-        shifts = -own.model.pulls(loadings)
+        shifts = -sample.copies.each(own.model.pulls(loadings))
         if sample.groups is not None:
             shifts = sums_by(sample.groups.codes.astype(np.intp), shifts)
         unit = int(np.abs(shifts).astype(np.float32).argmax())

@@ -87,6 +87,7 @@ def main_effects(
         if not parsed.factors[0].calls("is.na", "bin")
     }
     offsets, texts = set(design.formula.variables) - in_terms, []
+    most_levels = min(validator.sample.copies.total / 2, limits.LEVELS)  # or no formula could hold it
     for variable in [name for name in variables if name not in offsets]:
         column = validator.sample.columns[variable]
         if shaped := [term for term in written[variable] if term.name not in indicators]:
@@ -96,7 +97,7 @@ def main_effects(
         if width == 1 or (width and terms[0].categorical):
             texts.append(terms[0].name)
         elif isinstance(column, pd.Categorical):
-            if len(column.unique()) <= min(len(column) / 2, limits.LEVELS):  # or no formula could hold it
+            if len(column.unique()) <= most_levels:
                 texts.append(without_gaps(variable, column))
         elif column.dtype.kind == "f":
             texts.append(coded.get((variable,)) or without_gaps(variable, column))

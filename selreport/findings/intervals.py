@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from selreport.arrays import Floats, Ints, Mask, stream, thinned
+from selreport.arrays import Floats, Ints, Mask, stream
 from selreport.core import Family, FittedModel, Response, Sample, Uncertainty, critical
 from selreport.core.predictive import LEVELS, predictive
 from selreport.findings.delta import link_slopes
@@ -59,7 +59,7 @@ def _covariance(
     model: FittedModel, errors: Uncertainty, sample: Sample, units: Units, uneven: bool
 ) -> Covariance:
     width = len(errors.columns)
-    matrix = _gradients(model, thinned(model.design.n_rows, 2_000))[:, errors.columns]
+    matrix = _gradients(model, sample.copies.spaced(2_000))[:, errors.columns]
     std_errors = errors.of(matrix)
     # A sandwich from few groups is singular, and would have no one triangular root.
     ridge = np.eye(width) * (1e-10 * errors.covariance.diagonal().max(initial=0) + 1e-300)
@@ -81,7 +81,8 @@ def _covariance(
     elif model.separated:
         caveats.append("separation")
     elif errors.kind == "classical" and (robust := model.uncertainty(sample, robust=True)):
-        by_chance = 0.1 + 2 * np.sqrt(width / (robust.df if robust.kind == "cluster-robust" else len(sample)))
+        count = robust.df if robust.kind == "cluster-robust" else sample.copies.total
+        by_chance = 0.1 + 2 * np.sqrt(width / count)
         if np.mean(robust.of(matrix) > (1 + by_chance) * std_errors) > 0.1:
             caveats.append("variance")
     return Covariance(
@@ -116,8 +117,8 @@ def _correction_error(model: FittedModel, units: Units) -> float:
     residuals, correction = (outcome.y - model.eta) / scale.slope, outcome.correction(model.eta)
 
     def variance(values: Floats) -> float:
-        totals = units.totals(outcome.weights * values) / outcome.weights.sum()
-        return float(totals @ totals * units.count / (units.count - 1))
+        scatter = units.scatter(outcome.weights * values / outcome.weights.sum())
+        return float(scatter * units.count / (units.count - 1))
 
     if scale.function == "sqrt":
         return variance(residuals**2 - correction) ** 0.5
@@ -138,12 +139,11 @@ def _spread(
     if response.event is not None:
         return "binary"
     family, rows = model.family, np.flatnonzero(held_out.scored)
-    if len(rows) > MOST_ROWS:
-        rows = np.sort(stream(0, "interval rows").choice(rows, MOST_ROWS, replace=False))
+    rows = rows[response.copies.take(rows).drawn(MOST_ROWS, stream(0, "interval rows"))]
     mean = _as_modelled(held_out.mean[rows], chosen.back_transform)
     possible = np.isfinite(family.link.apply(mean)) & (family.normal_errors | (mean > 0))
     rows, mean = rows[possible], mean[possible]
-    outcome, units, eta = model.outcome.take(rows), held_out.units.take(rows), family.link.apply(mean)
+    outcome, units, eta = model.outcome.singly(rows), held_out.units.singly(rows), family.link.apply(mean)
     if len(rows) < FEWEST_ROWS:
         return "too few rows"
     if units.kind == "group" and units.count < FEWEST_GROUPS:

@@ -25,9 +25,9 @@ class JointScenarios(Scenarios):
     def __init__(self, model: FittedModel, validator: Validator, most_rows: int = MOST_ROWS) -> None:
         self.model, self.coefficients = model, np.nan_to_num(np.asarray(model.coefficients))
         self.functions, self.transformed = validator.candidates.options.functions, False
-        self.rows = averaged_rows(len(validator.sample), most_rows)
+        self.rows = averaged_rows(validator.sample, most_rows)
         self.columns = {name: validator.sample.columns[name] for name in model.formula.variables}
-        self.weights = model.outcome.shares[self.rows] / model.outcome.shares[self.rows].sum()
+        self.weights = (shares := model.outcome.singly(self.rows).shares) / shares.sum()
         self.fitted, self.predictors = model.step.fitted[self.rows], model.linear_predictors
         terms = model.design.terms if model.formula.strata else model.design.all_terms
         self.interacting = {name for term in terms if term.variables[1:] for name in term.variables}

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from selreport.core import FittedModel, Response
+from selreport.core import FittedModel, Response, Sample
 from selreport.data import Column, clock
 from selreport.findings.prepared import present, side_with
 from selreport.formula import Term
@@ -22,7 +22,7 @@ WORTHWHILE = 0.02  # the share of error that twice the rows must remove
 
 def information(response: Response, model: FittedModel) -> tuple[Literal["rows", "events"], float]:
     """What limits the fit: the rows, or the events if those are fewer; by Kish's rule if sampled."""
-    (counted, counts), shares = response.information(), model.outcome.shares
+    (counted, counts), shares = response.information(), response.copies.each(model.outcome.shares)
     return counted, float((counts @ shares) ** 2 / (counts @ shares**2))
 
 
@@ -51,7 +51,7 @@ def operational_limits(
         collect = "segment"
     return Limits(
         variables=[
-            _variable(model, name, validator.sample.values(name), options.costs.get(name))
+            _variable(model, name, validator.sample, options.costs.get(name))
             for name in step.variables[:MOST_VARIABLES]
         ],
         variable_count=len(step.variables),
@@ -68,11 +68,12 @@ def operational_limits(
     )
 
 
-def _variable(model: FittedModel, name: str, column: Column, cost: float | None) -> Variable:
+def _variable(model: FittedModel, name: str, sample: Sample, cost: float | None) -> Variable:
     term = next(
         (term for term in side_with(model.design, name).formula.terms if name in term.variables), None
     )
-    gaps, column = int(pd.isna(column).sum()), present(column)
+    gaps = sample.copies.count(pd.isna(sample.columns[name]) & ~sample.filled([name]))
+    column, copies = present(sample.values(name)), sample.copies_with(name)
     if column.dtype.kind == "f" and term and _is_factor(term):
         column = pd.Categorical(column).rename_categories("{:.15g}".format)
     low = high = usual = None
@@ -80,13 +81,13 @@ def _variable(model: FittedModel, name: str, column: Column, cost: float | None)
     if not len(column):
         levels = [GAP]
     elif isinstance(column, pd.Categorical):
-        sizes = np.bincount(column.codes)
+        sizes = copies.tally(column.codes)
         levels = [str(column.categories[code]) for code in np.argsort(-sizes, kind="stable") if sizes[code]]
     elif column.dtype.kind == "M":
         days = clock(np.asanyarray(column)).astype("datetime64[D]")
         levels = [f"{days.min()} to {days.max()}"]
     else:
-        low, *usual, high = np.quantile(column.astype(float, copy=False), [0, 0.01, 0.99, 1]).tolist()
+        low, *usual, high = copies.quantile(column.astype(float, copy=False), [0, 0.01, 0.99, 1]).tolist()
     return Variable(
         name=name,
         low=low,
@@ -122,7 +123,8 @@ def absolute_errors(
         return None
     sizes, levels = np.abs(response.y - held_out.predicted)[:, held_out.scored], [0.5, 0.9, 0.99]
     if response.sampling is None:
-        median, p90, p99 = np.quantile(sizes, levels).tolist()
+        copies = response.copies.take(np.tile(np.flatnonzero(held_out.scored), len(sizes)))
+        median, p90, p99 = copies.quantile(sizes.ravel(), levels).tolist()
     else:
         shares = np.broadcast_to(response.sampling[held_out.scored], sizes.shape)
         median, p90, p99 = np.quantile(sizes, levels, weights=shares, method="inverted_cdf").tolist()

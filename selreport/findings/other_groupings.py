@@ -39,6 +39,8 @@ def with_intercepts(
     labels = candidates.table.labels(column)[sample.origins]
     if model.penalised or model.family.joint or candidates.options.impute or labels.isna().any():
         return None
+    if sample.counts is not None:  # a mixed model would take a bundle's count for its precision
+        return None
     sample = replace(sample, columns={column: labels} | dict(sample.columns))
     designs = Designs(
         sample.columns, sample.rows, validator.response.tallied() if model.formula.weighed else None

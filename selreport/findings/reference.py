@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, thinned
-from selreport.core import FittedModel, Response, Sample
+from selreport.core import Copies, FittedModel, Response, Sample
 from selreport.core.response import spell
 from selreport.data import Column, Columns, clock
 from selreport.findings.agreement import Agreement
@@ -73,7 +73,7 @@ def tally(bins: Ints, count: int, weights: Floats, units: Units) -> tuple[Floats
     weights = weights * (bins >= 0)
     if not (total := weights.sum()):
         return np.zeros(count), 0, 1
-    shares, rows = np.bincount(bins.clip(0), weights, count) / total, total**2 / (weights @ weights)
+    shares, rows = np.bincount(bins.clip(0), weights, count) / total, total**2 / units.copies.squares(weights)
     if units.kind == "row" or units.count < 2:
         return shares, rows, 1
     cells = np.bincount(units.of * count + bins.clip(0), weights, units.count * count).reshape(-1, count)
@@ -84,12 +84,12 @@ def tally(bins: Ints, count: int, weights: Floats, units: Units) -> tuple[Floats
 def _distribution(name: str, column: Column, weights: Floats, units: Units) -> Distribution:
     cuts, levels, complete, singles = list[float](), None, False, 0
     if isinstance(column, pd.Categorical):
-        sizes = np.bincount(column.codes + np.intp(1), minlength=len(column.categories) + 1)[1:]
+        sizes = units.copies.tally(column.codes + np.intp(1), len(column.categories) + 1)[1:]
         common = [code for code in np.argsort(-sizes, kind="stable") if sizes[code] >= FEWEST_IN_BIN]
         levels = [spell(column.categories[code]) for code in sorted(common[:MOST_LEVELS])]
         complete, singles = len(levels) == np.count_nonzero(sizes), int((sizes == 1).sum())
     else:
-        cuts = _cuts(as_numbers(column))
+        cuts = _cuts(as_numbers(column), units.copies)
     bins = bins_of(column, cuts, levels)
     shares, rows, dependence = tally(bins, len(levels or cuts) + 1, weights, units)
     return Distribution(
@@ -105,10 +105,10 @@ def _distribution(name: str, column: Column, weights: Floats, units: Units) -> D
     )
 
 
-def _cuts(values: Floats) -> list[float]:
+def _cuts(values: Floats, copies: Copies) -> list[float]:
     """About the deciles, each between two values, so that no row lies on a cut and rounding moves none."""
-    values = values[~np.isnan(values)]
-    values = np.sort(values[thinned(len(values), CUTTING_ROWS)])
+    known = ~np.isnan(values)
+    values = np.sort(values[known][copies.take(known).spaced(CUTTING_ROWS)])
     if len(values) < 2 * FEWEST_IN_BIN:
         return []
     ends = np.flatnonzero(np.diff(values) > 1e-9 * np.maximum(np.abs(values[1:]), np.ptp(values))) + 1

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, stream
-from selreport.core import FittedModel, Outcome, Uncertainty
+from selreport.core import FittedModel, Outcome, Sample, Uncertainty
 from selreport.core.outcome import back_transform
 from selreport.core.pooling import Pooled
 from selreport.data import Column, Columns
@@ -44,14 +44,15 @@ class Scenarios:
         design, outcome, sample = model.design, model.outcome, validator.sample
         self.model, self.coefficients = model, np.nan_to_num(coefficients)
         self.functions = validator.candidates.options.functions
-        self.rows = averaged_rows(len(sample), most_rows)
+        self.rows = averaged_rows(sample, most_rows)
         self.columns = {name: sample.columns[name] for name in model.formula.variables}
         self.matrix = design.matrix(self.rows)
         self.eta, self.offset = model.eta[self.rows], model.offset[self.rows]
         # A mixed model's rows keep their groups' estimated effects.
         self.of_groups = self.eta - self.offset - self.matrix @ self.coefficients if design.random else 0
         # A proportion stands for its trials, but a precision weight says nothing of how common a row is.
-        weights = (outcome.weights if validator.response.is_probability else outcome.shares)[self.rows]
+        averaged = outcome.singly(self.rows)
+        weights = averaged.weights if validator.response.is_probability else averaged.shares
         self.weights = weights / weights.sum()
         self.centre = self.weights @ self.matrix
 
@@ -134,12 +135,9 @@ class Scenarios:
         return Average(average(eta, self.weights, self.centre.copy()), mean, original)
 
 
-def averaged_rows(count: int, most: int) -> Ints:
-    return (
-        np.sort(stream(0, "scenarios").choice(count, most, replace=False))
-        if count > most
-        else np.arange(count)
-    )
+def averaged_rows(sample: Sample, most: int) -> Ints:
+    """Each stands for one individual."""
+    return sample.copies.drawn(most, stream(0, "scenarios"))
 
 
 def pooled_averages(

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Ints, Mask, thinned
-from selreport.core import FittedModel, Sample
+from selreport.arrays import Ints, Mask
+from selreport.core import Copies, FittedModel, Sample
 from selreport.data import Column, Table, clock
 from selreport.errors import DataError
 from selreport.numbers import span
@@ -31,7 +31,7 @@ def divisions(
         # weights of evidence, move with it.
         fitted = held_out.mean if model.penalised or model.formula.weighed else model.step.fitted
         rounded = fitted[held_out.scored].astype(np.float32).astype(float)  # so that equal values tie
-        yield None, *cut_column(rounded)
+        yield None, *cut_column(rounded, sample.copies.take(held_out.scored))
     yield from by_columns(model, options, table, sample, held_out.scored)
 
 
@@ -48,7 +48,7 @@ def by_columns(
         if column is None and (found := table.find(name)):  # a test table need not have a declared one
             column = segment_column(table, found)[sample.origins]
         if column is not None:
-            yield name, *cut_column(column[rows])
+            yield name, *cut_column(column[rows], sample.copies.take(rows))
 
 
 def segment_column(table: Table, name: str) -> Column:
@@ -69,21 +69,21 @@ def by_period(held_out: HeldOut, options: Options, sample: Sample) -> Iterator[D
         yield options.time, names, codes
 
 
-def cut_column(column: Column) -> tuple[list[str], Ints]:
+def cut_column(column: Column, copies: Copies) -> tuple[list[str], Ints]:
     """Levels, or fifths; a missing value is a segment of its own."""
     missing = pd.isna(column)
+    copies = copies.take(~missing)
     if isinstance(column, pd.Categorical):
         codes, names = column.codes.astype(np.intp), [str(level) for level in column.categories]
         if len(names) > MOST_LEVELS:
-            rare = np.argsort(-np.bincount(codes[~missing], minlength=len(names)))[MOST_LEVELS:]
+            rare = np.argsort(-copies.tally(codes[~missing], len(names)))[MOST_LEVELS:]
             codes[np.isin(codes, rare)] = len(names)
     else:
         column = clock(np.asanyarray(column))
-        present = np.sort(column[~missing])
-        values = np.unique(present[thinned(len(present), 2_000)])
-        starts = (
-            values if len(values) <= MOST_VALUES else np.unique(present[np.arange(5) * len(present) // 5])
-        )
+        present, copies = copies.in_order(column[~missing])
+        starts = np.unique(present[copies.spaced(2_000)])
+        if len(starts) > MOST_VALUES:
+            starts = np.unique(present[copies.rows_of(np.arange(5) * copies.total // 5)])
         codes = (np.searchsorted(starts, column, side="right") - 1).clip(0)
         ends = np.append(present[np.searchsorted(present, starts[1:]) - 1], present[-1:])
         names = [_show(low, high) for low, high in zip(starts, ends, strict=True)]

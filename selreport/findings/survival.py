@@ -75,7 +75,8 @@ def describe_follow_up(
 def _by_risk(model: FittedModel, held_out: HeldOut) -> Strata:
     """Thirds of the held-out rows. Those that the model cannot tell apart stay together."""
     scored = held_out.scored
-    risks, ties = 100 * held_out.mean[scored], large_ties(model.step.fitted[scored], np.ones(scored.sum()))
+    risks = 100 * held_out.mean[scored]
+    ties = large_ties(model.step.fitted[scored], np.ones(len(risks)), held_out.units.copies.take(scored))
     risks = np.where(ties > 0, (sums_by(ties, risks) / np.bincount(ties).clip(1))[ties], risks)
     _, places, sizes = np.unique(risks, return_inverse=True, return_counts=True)
     thirds = (3 * (sizes.cumsum() - sizes / 2) // len(risks))[places]

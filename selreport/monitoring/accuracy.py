@@ -44,17 +44,18 @@ class JudgedRows:
 
     @cached_property
     def sampling(self) -> Floats:
-        return (own := self.sample.sampling[self.places]) / own.mean()
+        return (own := self.sample.sampling[self.places]) / self.units.copies.mean(own)
 
     @cached_property
     def response(self) -> Response:
         sample, places, told = self.sample, self.places, self.sample.record.response
         assert sample.outcomes
-        y, weights = sample.outcomes.y[places], sample.precisions[places] * self.sampling
+        y, copies = sample.outcomes.y[places], self.units.copies
+        weights = copies.times(sample.precisions[places] * self.sampling)
         # A linear model may have been chosen for a yes-or-no outcome.
         family = make_family("binomial") if told.kind in ("binary", "proportion") else sample.family
         mixed = sample.record.model.back_transform is not None
-        rest = choose_metric(told.loss, [family]), mixed, self.sampling
+        rest = choose_metric(told.loss, [family]), mixed, self.sampling, copies.counts
         if told.classes:
             own: dict[str, Any] = {"names": tuple(told.classes), "ordered": told.ordered, "left": sample.left}
             return Classes(told.name, told.event, y, weights, *rest, **own)
@@ -118,19 +119,19 @@ class JudgedRows:
         if self.each[place].agreement.family.models_probability:
             trials = weights / self.sampling
             return float(min(trials @ y, trials @ (1 - y)))
-        return float(np.count_nonzero(y)) if self.chosen.kind == "amount" else np.inf
+        return float(self.units.copies.count(y != 0)) if self.chosen.kind == "amount" else np.inf
 
     def accuracy(self, *, graded: bool) -> Accuracy:
         leading = counting(self.each[self.response.leading].agreement)
         y, weights, loss = leading.y, leading.weights, None
         if losses := self.losses:
             loss = Measure(estimate=losses.means[0], low=None, high=None)
-            if len(losses.weights) > 2:
+            if losses.count > 2:
                 loss = Measure(**dict(interval(loss.estimate, losses, self.response.metric)))
         trials = self.response.precisions if self.response.kind == "proportion" else 1
         return Accuracy(
-            rows=len(self.places),
-            events=np.sum(y * trials) if self.response.is_probability else None,
+            rows=self.units.copies.total,
+            events=self.units.copies.sum(y * trials) if self.response.is_probability else None,
             observed=np.average(y, weights=weights),
             predicted=np.average(leading.predicted, weights=weights),
             loss=loss,

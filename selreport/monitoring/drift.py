@@ -75,7 +75,7 @@ class DriftTests:
         """`by` is the column that picked these rows. As an input it must differ, and the score with it."""
         sample = self.sample
         allowed /= 2 + sum(len(one.faults) + bool(one.known) for one in self.watched)
-        units, weights = sample.units(places), sample.sampling[places]
+        units, weights = sample.units(places), sample.copies(places).times(sample.sampling[places])
         usable, drifts = sample.usable[places], []
 
         def excess(
@@ -114,12 +114,12 @@ class DriftTests:
                         )
                     )
             signals += own
-            drifts.append(_drift(one, places, psi, limit, shares, own))
+            drifts.append(_drift(one, sample, places, psi, limit, shares, own))
         return drifts, signals
 
     def _scaled(self, dependence: float, units: Units) -> float:
         """A design effect cannot exceed the size of the groups."""
-        return min(dependence, len(units.of) / units.count)
+        return min(dependence, units.copies.total / units.count)
 
     def _excess(
         self,
@@ -187,9 +187,15 @@ def _levels_seen(record: Record, name: str, known: Distribution | None) -> list[
 
 
 def _drift(
-    one: Watched, places: Ints, psi: float | None, limit: float | None, shares: Floats, signals: list[Signal]
+    one: Watched,
+    sample: NewSample,
+    places: Ints,
+    psi: float | None,
+    limit: float | None,
+    shares: Floats,
+    signals: list[Signal],
 ) -> Drift:
-    counts = {topic: int(rows[places].sum()) for topic, (rows, _) in one.faults.items()}
+    counts = {topic: sample.count(places, rows) for topic, (rows, _) in one.faults.items()}
     return Drift(
         name=one.name,
         is_score=one.is_score,
@@ -199,14 +205,15 @@ def _drift(
         gaps=counts.get("gaps", 0),
         outside=counts.get("outside"),
         new_rows=counts.get("new"),
-        new_levels=list(_new_levels(one, places)) if counts.get("new") else [],
+        new_levels=list(_new_levels(one, sample, places)) if counts.get("new") else [],
         status=min((own.status for own in signals), key=limits.SEVERITY.index, default="holds"),
     )
 
 
-def _new_levels(one: Watched, places: Ints) -> Iterator[str]:
+def _new_levels(one: Watched, sample: NewSample, places: Ints) -> Iterator[str]:
     assert one.column is not None
-    sizes = np.bincount(one.column.codes[places[one.faults["new"][0][places]]])
+    new = places[one.faults["new"][0][places]]
+    sizes = sample.copies(new).tally(one.column.codes[new])
     for code in np.argsort(-sizes, kind="stable")[:MOST_NAMED]:
         if sizes[code]:
             yield str(one.column.categories[code])[:60]

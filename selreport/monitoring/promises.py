@@ -36,6 +36,10 @@ class Promises:
     def _classes(self) -> list[str | None]:
         return [*self.record.response.classes] or [None]
 
+    @property
+    def _count(self) -> int:
+        return self.rows.units.copies.total
+
     @cached_property
     def dependence(self) -> float:
         """Where these rows cannot show how they depend on each other, the defense's own is taken."""
@@ -59,7 +63,7 @@ class Promises:
         allowed /= 1 + 2 * len(names)
         found = [self._error(allowed)] if self.own is None else []
         for place, name in enumerate(names):
-            if self.rows.events(place) >= limits.FEWEST_EVENTS and len(self.rows.places) >= 30:
+            if self.rows.events(place) >= limits.FEWEST_EVENTS and self._count >= 30:
                 found += [self._ranking(name, allowed), self._slope(place, name, allowed)]
         yield from filter(None, found)
 
@@ -80,7 +84,7 @@ class Promises:
             reach = promise.high - promised if found > nearest else promised - promise.low
             theirs = reach / critical() / np.sqrt(share * followed)
         else:  # it would have been as uncertain as these rows, for its size
-            theirs = error * np.sqrt(len(self.rows.places) / self.share / self.record.validation.rows_scored)
+            theirs = error * np.sqrt(self._count / self.share / self.record.validation.rows_scored)
             theirs *= np.sqrt(self.dependence)
         spread = np.hypot(error * np.sqrt(self.dependence), theirs)
         return promised, nearest, float((found - nearest) / spread) if found != nearest else 0.0
@@ -91,12 +95,12 @@ class Promises:
         weights, totals = own.weights, own.totals(np.zeros(len(rows), np.intp))
         observed, expected, whole = (float(np.sum(weights * one)) for one in (own.y, own.predicted, 1))
         variance = totals.variance[0]
-        if rows.independent and np.ptp(weights) == 0 and 0 < expected < whole:
+        if rows.independent and np.ptp(rows.copies.each(weights).round(12)) == 0 and 0 < expected < whole:
             # The model's own variance, widened to agree with the likelihood ratio where events are few.
             ends = [observed, whole - observed], [expected, whole - expected]
             deviance = 2 * scipy.special.rel_entr(*ends).sum()
             pearson = (observed - expected) ** 2 / (expected * (1 - expected / whole))
-            variance = weights**2 @ own.variance * np.fmax(1, pearson / (deviance + 1e-9))
+            variance = own.weighted_variance.sum() * np.fmax(1, pearson / (deviance + 1e-9))
         if self.rows.chosen.kind == "continuous":
             key, found = "bias", (observed - expected) / whole
             promised, nearest, z = self._against(key, found, np.sqrt(variance) / whole, 0)
@@ -142,10 +146,10 @@ class Promises:
     def _error(self, allowed: float) -> Signal | None:
         if (losses := self.rows.losses) is None:
             return None
-        promise, found, count = self.record.performance.expected, losses.means[0], len(self.rows.places)
+        promise, found, count = self.record.performance.expected, losses.means[0], self._count
         theirs = (promise.high - promise.estimate) / critical()
         spread = np.hypot(losses.errors()[0] * np.sqrt(self.dependence), theirs)
-        p = one_sided((found - promise.estimate) / spread, max(1, len(losses.weights) - 1)) if spread else 1.0
+        p = one_sided((found - promise.estimate) / spread, max(1, losses.count - 1)) if spread else 1.0
         # A probability's loss grows with the risk of the rows, however right it is for each.
         sizes = (
             (limits.ERROR[0], NEVER)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from selreport.arrays import Floats, Ints, Mask
-from selreport.core import Family
-from selreport.core.exclusions import MOST_REPEATED_ROWS
+from selreport.core import Copies, Family
+from selreport.core.bundles import MOST_ADDED_ROWS, TOO_MANY, worth_bundling
 from selreport.core.family import make_family
 from selreport.core.sample import LARGEST, read_variables
 from selreport.data import Columns, Table
@@ -36,7 +36,8 @@ class NewSample:
     options: Options
     family: Family
     left: LeftSide
-    places: Ints  # all the rows that count, each as often as its frequency says
+    places: Ints  # all the rows that count, each as often as its frequency says, unless that is in `counts`
+    counts: Floats | None
     reasons: np.ndarray  # why a row has no prediction
     usable: Mask  # it has one
     predicted: Floats
@@ -53,12 +54,21 @@ class NewSample:
     absent: list[str]  # the outcome's columns that the table lacks
     lacks: list[Lack]
 
+    def copies(self, places: Ints) -> Copies:
+        return Copies(len(places), None if self.counts is None else self.counts[places])
+
+    def count(self, places: Ints, among: Mask | None = None) -> int:
+        """The individuals at these places; or those of them that are among these rows of the table."""
+        copies = self.copies(places)
+        return copies.total if among is None else copies.count(among[places])
+
     def units(self, places: Ints) -> Units:
+        counts = self.copies(places).counts
         if self.groups is not None:
             present, of = np.unique(self.groups[places], return_inverse=True)
             if len(present) >= FEWEST_GROUPS:
-                return Units("group", of, len(present))
-        return Units.rows(len(places))
+                return Units("group", of, len(present), counts)
+        return Units.rows(len(places), counts)
 
     def judged(self, places: Ints) -> Ints:
         """Those with a prediction and an outcome. None if only events have come in so far."""
@@ -70,7 +80,8 @@ class NewSample:
         return known[:0] if early and own.y[known].all() else known
 
     def left_out(self) -> Counter[str]:
-        return Counter(self.reasons[self.places[~self.usable[self.places]]])
+        codes, reasons = pd.factorize(self.reasons[places := self.places[~self.usable[self.places]]])
+        return Counter(dict(zip(reasons, self.copies(places).tally(codes).tolist(), strict=True)))
 
 
 def read_sample(record: Record, table: Table) -> NewSample:
@@ -93,10 +104,12 @@ def read_sample(record: Record, table: Table) -> NewSample:
     ones = np.ones(len(reasons))
     frequency, sampling, precisions = (ones if one is None else one for one in counts.values())
     frequency = np.nan_to_num(frequency, nan=1) * (sampling != 0)
-    if not 0 < frequency.sum() <= max(MOST_REPEATED_ROWS, len(ones)):
+    # Nothing is refitted, so one bundle holds all of a row's copies. Risk sets need each of them.
+    bundled = record.follow_up is None and worth_bundling(frequency.sum(), len(ones))
+    if not 0 < frequency.sum() <= (most := TOO_MANY - 1 if bundled else len(ones) + MOST_ADDED_ROWS):
         raise DataError(
             f"The weights and frequencies make {frequency.sum():,.0f} rows, and monitoring takes from 1 to "
-            f"{MOST_REPEATED_ROWS:,}. Check those columns."
+            f"{most:,}. Check those columns."
         )
 
     family = make_family(model.family, model.link, options)
@@ -119,7 +132,10 @@ def read_sample(record: Record, table: Table) -> NewSample:
         options=options,
         family=family,
         left=left,
-        places=np.arange(len(ones)).repeat(frequency.astype(np.intp)),
+        places=np.flatnonzero(frequency)
+        if bundled
+        else np.arange(len(ones)).repeat(frequency.astype(np.intp)),
+        counts=frequency if bundled else None,
         reasons=reasons,
         usable=np.asarray(pd.isna(reasons)),
         predicted=predicted if model.classes else predicted[:, 0],

@@ -43,8 +43,8 @@ def judge_batch(record: Record, table: Table, periods: Periods | None) -> Monito
     left_out = dict(reasons.most_common(MOST_REASONS))
     if rest := reasons.total() - sum(left_out.values()):
         left_out[""] = rest
-    pending = int(outcomes.missing[predicted].sum()) if outcomes else len(predicted)
-    unusable = int(outcomes.unusable[predicted].sum()) if outcomes else 0
+    pending = sample.count(predicted, outcomes.missing if outcomes else None)
+    unusable = sample.count(predicted, outcomes.unusable) if outcomes else 0
     known, short = sample.judged(places), 0
     if outcomes and outcomes.times is not None and record.response.horizon:
         short = int(((outcomes.times[known] < record.response.horizon) & (outcomes.y[known] == 0)).sum())
@@ -53,16 +53,16 @@ def judge_batch(record: Record, table: Table, periods: Periods | None) -> Monito
         verdict=verdict,
         signals=signals,
         tests=tests,
-        rows=len(places),
+        rows=sample.count(places),
         left_out=left_out,
         pending=pending,
         unusable=unusable,
         absent=sample.absent,
-        only_events=not len(known) and pending + unusable < len(predicted),
+        only_events=not len(known) and pending + unusable < sample.count(predicted),
         short_follow_up=short,
-        undated=int((periods.codes[predicted] < 0).sum()) if periods else 0,
+        undated=sample.count(predicted, periods.codes < 0) if periods else 0,
         groups=None if sample.groups is None else len(np.unique(sample.groups[predicted])),
-        unseen_groups=None if sample.unseen is None else int(sample.unseen[predicted].sum()),
+        unseen_groups=None if sample.unseen is None else sample.count(predicted, sample.unseen),
         lacks=lacks + sample.lacks,
         whole=whole,
         periods=[batch for batch, _ in by_period],
@@ -73,7 +73,7 @@ def judge_batch(record: Record, table: Table, periods: Periods | None) -> Monito
 
 def _judged(sample: NewSample, places: Ints) -> JudgedRows | None:
     known = sample.judged(places)
-    return JudgedRows(sample, known) if len(known) >= limits.FEWEST_ROWS else None
+    return JudgedRows(sample, known) if sample.count(known) >= limits.FEWEST_ROWS else None
 
 
 def _batch(
@@ -88,7 +88,7 @@ def _batch(
     score = max(scores, key=lambda one: (one.psi or 0) / (one.limit or 1), default=None)
     return Cohort(
         name=name,
-        rows=int(sample.usable[places].sum()),
+        rows=sample.count(places, sample.usable),
         accuracy=rows and rows.accuracy(graded=places is sample.places),
         score_psi=score and score.psi,
         score_limit=score and score.limit,
@@ -103,7 +103,7 @@ def _by_period(
     codes = periods.codes[sample.places]
     parts = [(name, sample.places[codes == code]) for code, name in enumerate(periods.names)]
     parts = [(name, places) for name, places in parts if len(places)]
-    judged = [name for name, places in parts if len(sample.judged(places)) >= limits.FEWEST_ROWS]
+    judged = [name for name, places in parts if sample.count(sample.judged(places)) >= limits.FEWEST_ROWS]
     for name, places in parts:
         drifts, signals = drift.run(places, limits.PERIOD_DRIFT / len(parts), periods.column)
         if rows := _judged(sample, places):
@@ -117,9 +117,10 @@ def _by_segment(sample: NewSample, table: Table) -> dict[str, list[tuple[Cohort,
     """The study's own segments, where the new table has their columns."""
     known, metrics = sample.judged(sample.places), sample.record.metrics
     divided: dict[str, Parts] = {}
+    copies = sample.copies(known)
     for name in sample.options.segments:
         if exact := table.find(name):
-            divided[name] = levels(*cut_column(segment_column(table, exact)[known]))
+            divided[name] = levels(*cut_column(segment_column(table, exact)[known], copies), copies)
     allowed = limits.SEGMENTS / max(1, sum(map(len, divided.values()))) / 2
     found: dict[str, list[tuple[Cohort, list[Signal]]]] = {}
     for name, parts in divided.items():
@@ -128,7 +129,7 @@ def _by_segment(sample: NewSample, table: Table) -> dict[str, list[tuple[Cohort,
         )
         for level, inside in parts:
             rows = JudgedRows(sample, known[inside])
-            promises = Promises(rows, promised.get(level, {}), len(inside) / len(known))
+            promises = Promises(rows, promised.get(level, {}), sample.count(rows.places) / copies.total)
             signals = _placed(
                 [*promises.levels(allowed), *promises.others(allowed)], False, segment=(name, level)
             )

@@ -4,10 +4,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from selreport.core.bundles import POOLS
 from selreport.data import Table
 from selreport.errors import FormulaError, StudyError
 from selreport.formula import Formula, parse_formula
-from selreport.study import AnyBenchmark, Candidate, Entrant, Options, Scores
+from selreport.formula.evaluation import Expression
+from selreport.study import AnyBenchmark, Candidate, Entrant, Model, Options, Scores
+
+BUNDLED_FAMILIES = ("gaussian", "binomial", "poisson", "negbin", "gamma", "ordinal", "multinomial")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,38 @@ class CandidateSet:
     @property
     def remaining(self) -> dict[str, Formula]:
         return {name: formula for name, formula in self.formulas.items() if name not in self.withdrawn}
+
+    @property
+    def obstacle_to_bundles(self) -> str | None:
+        """The first part of the study that needs a row for each of a frequency's copies."""
+        options = self.options
+        for key in ("group", "time", "coordinates", "sampling_weights", "impute"):
+            if getattr(options, key):
+                return f"the option {key!r}"
+        if options.folds == "loo" or (options.folds != "holdout" and 2 * options.folds > POOLS):
+            return f"more than {POOLS // 2} folds"
+        if self.benchmarks:
+            return f"the benchmark {next(iter(self.benchmarks))!r}"
+        for name, spec in self.specs.items():
+            formula, family = self.formulas[name], spec.family or options.family
+            if not isinstance(spec, Model):
+                return f"the search or penalty {name!r}"
+            if formula.random:
+                return f"the random effects of {name!r}"
+            if formula.has_bar or formula.response.pair == "Surv" or family not in (None, *BUNDLED_FAMILIES):
+                return f"the family of {name!r}"
+            for factor in (*formula.expressions, *formula.response.parts):
+                if part := next(filter(_learns_from_each_row, factor.walk()), None):
+                    return f"{part.name} in {name!r}"
+        return None
+
+
+def _learns_from_each_row(part: Expression) -> bool:
+    """Knots at quantiles, and what is learned from a tally, can be had from the rows' counts."""
+    own = part.operation
+    if own is None or own.learn is None or own.given or own.tallies:
+        return part.kind == "own"
+    return own.learn_many is None or part.args[0].learns
 
 
 def _require_candidate(

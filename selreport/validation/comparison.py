@@ -45,7 +45,7 @@ def run_comparison(
             raise DataError(refusal)
     while True:
         formulas = candidates.remaining.values()
-        complete, exclusions = rows.shared(formulas)
+        complete, exclusions = rows.shared(formulas, candidates.obstacle_to_bundles)
         sample, sealed = complete, None
         if asked.horizon is None and (left := next(iter(formulas)).response).pair == "Surv":
             # Settled once, so that the test set and every rerun on fewer rows are scored at the same time.
@@ -58,7 +58,7 @@ def run_comparison(
                 complete, exclusions, Validator.on(candidates, complete, workers).response, options
             )
         elif options.test_data is not None:
-            sealed = seal_table(table.open_new_rows(options.test_data), complete, formulas, options)
+            sealed = seal_table(table.open_new_rows(options.test_data), complete, candidates)
         if options.impute and sample is not complete:
             require_imputable(candidates, sample)
         likelihood = defending and options.deciding_rule in CRITERIA
@@ -86,7 +86,7 @@ def run_comparison(
         results = validator.run(likelihood=likelihood)
         # The rows that only a failed candidate could not use go back in.
         rest = replace(candidates, withdrawn=results.failures)
-        gained = rows.count(rest.remaining.values()) > len(complete) or (sealed and sealed.dropped)
+        gained = rows.count(rest.remaining.values()) > complete.copies.total or (sealed and sealed.dropped)
         if len(rest.withdrawn) == len(candidates.withdrawn) or not gained:
             summary = Summary(
                 validator, results, rows, complete, exclusions, sealed, *asked_for(results, options)
@@ -142,7 +142,8 @@ def _why_unfit(candidates: CandidateSet, name: str, rows: TableRows, workers: Wo
     alone = replace(candidates, specs={name: candidates.specs[name]}, formulas={name: formula})
     count, total = rows.count([formula]), rows.counts.sum()
     try:
-        why = Validator.on(alone, rows.shared([formula])[0], workers).fit_all()[1].get(name)
+        sample = rows.shared([formula], alone.obstacle_to_bundles)[0]
+        why = Validator.on(alone, sample, workers).fit_all()[1].get(name)
     except SelreportError as error:
         if 2 * count >= total:  # so its gaps are not to blame
             raise

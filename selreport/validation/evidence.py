@@ -37,7 +37,7 @@ def evidence_rows(results: CVResults, selected: int, costs: dict[str, float]) ->
                 penalty=step.penalty if step else None,
                 family=entry.family.name,
                 link=entry.family.link.name,
-                n=len(results.response.y),
+                n=results.response.copies.total,
                 failure=entry.failure,
                 notes=[] if entry.failure else _notes(results, index),
                 standing=standings[index],
@@ -66,7 +66,7 @@ def _likelihoods(results: CVResults) -> dict[str, Floats]:
 
 def _least_squares(results: CVResults) -> dict[str, Floats]:
     """Adjusted R² and Mallows' Cp, for unpenalised linear models of the response as it is scored."""
-    rows = len(results.response.y)
+    rows = results.response.copies.total
     rss, total = np.full((2, len(results.entries)), np.nan)
     for index in results.fitted:
         learner, step = results.learner(index), results.step(index)

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask, stream, true_counts
+from selreport.arrays import Floats, Ints, Mask, stream
 from selreport.core import LeaveOneOut, critical
 from selreport.core.metrics import Metric
 from selreport.core.survival import Survival
@@ -39,8 +39,8 @@ def expected_error(results: CVResults, selected: int, options: Options, workers:
         method, losses = "bootstrap", own
         estimate = max(_bootstrap(results, close, options.seed), own.means[0])
     response = results.response
-    rough = len(response.y) < 10 * results.coefficient_count(selected)
-    rough |= len(losses.weights) < FEWEST_UNITS or response.events(results.splits.scored) < 10
+    rough = response.copies.total < 10 * results.coefficient_count(selected)
+    rough |= losses.count < FEWEST_UNITS or response.events(results.splits.scored) < 10
     # Splitting the rows removes only a part of the bias of censoring that follows the predictors.
     biased = isinstance(response, Survival) and bool(set(response.censoring_by) - {options.time})
     return ExpectedError(
@@ -53,7 +53,7 @@ def expected_error(results: CVResults, selected: int, options: Options, workers:
 
 def interval(estimate: float, losses: UnitLosses, metric: Metric) -> Interval:
     """A 95% interval, symmetric on the log scale. Its widening was found by simulation."""
-    units = len(losses.weights)
+    units = losses.count
     if not losses.means[0] > 0:  # not one mistake: the rule of three
         return Interval(estimate=estimate, low=0, high=min(1, estimate + 3 / units))
     relative = losses.errors()[0] / losses.means[0]
@@ -87,7 +87,7 @@ def _picks_in_folds(results: CVResults) -> Ints:
     rows = (
         counted.sum() - counted
         if isinstance(resamples, LeaveOneOut)
-        else true_counts(resamples.train & counted)
+        else results.response.copies.count(resamples.train & counted, by_set=True)
     )
     return picks_by_criterion(results.rule, loglik, k, rows)
 

@@ -197,12 +197,12 @@ class CVResults:
 
     def gap(self, index: int, against: int) -> tuple[float, float]:
         """One entry's CV error minus another's, and the paired standard error of that."""
-        pair = UnitLosses(self.losses.totals[[index, against]], self.losses.weights)
+        pair = self.losses.among([index, against])
         return float(pair.means[0] - pair.means[1]), float(pair.errors(1)[0])
 
     def versus(self, index: int, against: int) -> Versus:
         """How one entry's CV error compares with another's."""
-        pair = UnitLosses(self.losses.totals[[against, index]], self.losses.weights)
+        pair = self.losses.among([against, index])
         return versus(pair.means[1] - pair.means[0], pair.tie_errors(0)[1], pair.means[0])
 
     def criterion(self, rule: RuleName) -> Floats:

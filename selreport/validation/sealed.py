@@ -1,21 +1,21 @@
 """Setting a test set aside before anything is fitted."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from selreport.arrays import Mask, stream
+from selreport.arrays import Floats, Mask, stream
 from selreport.core import Response, Sample
 from selreport.core.exclusions import ExclusionLog, TableRows
 from selreport.core.sample import row_keys
 from selreport.data import Column, Table
 from selreport.errors import DataError, StudyError, listing
-from selreport.formula import Formula, kind_of
+from selreport.formula import kind_of
 from selreport.study import Options
+from selreport.validation.candidates import CandidateSet
 from selreport.validation.grouping import require_known_in_test, way_to_known
 from selreport.validation.splits import hold_out
 from selreport.validation.units import make_units
@@ -36,11 +36,11 @@ def seal(
     sample: Sample, exclusions: ExclusionLog, response: Response, options: Options
 ) -> tuple[Sample, SealedRows]:
     """Split off `test_size`: the latest rows if there is a time, whole groups if there are groups."""
-    size = options.test_size or 0
-    share = size if size < 1 else size / len(sample)
-    if not 2 <= share * len(sample) <= len(sample) - 2:
+    size, rows = options.test_size or 0, sample.copies.total
+    share = size if size < 1 else size / rows
+    if not 2 <= share * rows <= rows - 2:
         raise StudyError(
-            f"test_size={size:g} leaves too few of the {len(sample):,} rows to test on or to fit on. "
+            f"test_size={size:g} leaves too few of the {rows:,} rows to test on or to fit on. "
             "Give a share such as 0.2."
         )
     units, rng = make_units(sample), stream(options.seed, "test set")
@@ -48,6 +48,10 @@ def seal(
         strata = units.totals(response.strata)
         count = max(FEWEST_TEST_UNITS, round(share * units.count))
         _require_rest(units.count - count, f"{units.kind}s", size)
+        if (counts := sample.counts) is not None:
+            held_out = _from_bundles(counts, strata, count, rng)
+            rest, part = (replace(sample, counts=one).take(one > 0) for one in (counts - held_out, held_out))
+            return rest, SealedRows(part, "at random")
         test = hold_out(strata, count, rng)[units.of]
         drawn: Literal["by group", "at random"] = "by group" if units.kind == "group" else "at random"
         return sample.take(~test), SealedRows(sample.take(test), drawn)
@@ -67,6 +71,16 @@ def seal(
     return rest, SealedRows(sample.take(test), "from the latest period")
 
 
+def _from_bundles(counts: Floats, strata: Floats, size: int, rng: np.random.Generator) -> Floats:
+    """How many of each bundle's individuals `hold_out` would take."""
+    places, held_out = np.unique(strata, return_inverse=True)[1], np.zeros(len(counts))
+    ends = np.ceil(np.bincount(places, counts).cumsum() / counts.sum() * size - rng.random())
+    for place, wanted in enumerate(np.diff(ends, prepend=0).astype(np.intp).tolist()):
+        inside = places == place
+        held_out[inside] = rng.multivariate_hypergeometric(counts[inside].astype(np.int64), wanted)
+    return held_out
+
+
 def _require_rest(left: int, what: str, size: float) -> None:
     if left < 3:
         raise StudyError(
@@ -75,12 +89,13 @@ def _require_rest(left: int, what: str, size: float) -> None:
         )
 
 
-def seal_table(table: Table, sample: Sample, formulas: Collection[Formula], options: Options) -> SealedRows:
+def seal_table(table: Table, sample: Sample, candidates: CandidateSet) -> SealedRows:
     """Take `test_data`, provided that it is new: other groups, and a later time."""
+    formulas, options = candidates.remaining.values(), candidates.options
     texts = [name for name, column in sample.columns.items() if kind_of(column) == "categories"]
     try:
         rows = TableRows(table, formulas, options.model_copy(update={"fold_column": None}), texts)
-        test = rows.shared(formulas)[0]
+        test = rows.shared(formulas, candidates.obstacle_to_bundles)[0]
     except DataError as error:
         raise DataError(f"In test_data: {error}") from None
     if len(test) < FEWEST_TEST_UNITS:
@@ -115,10 +130,11 @@ def _refuse_copies(sample: Sample, test: Sample) -> None:
     keys = row_keys(join(sample, test).columns.values(), len(sample) + len(test))
     own, tested = keys[: len(sample)], keys[len(sample) :]
     repeats = 1 - len(np.unique(own)) / len(np.unique(sample.origins))
-    if (copies := np.isin(tested, own)).mean() > max(0.1, 5 * repeats) and copies.sum() > 2:
+    count, rows = test.copies.count(known := np.isin(tested, own)), test.copies.total
+    if count / rows > max(0.1, 5 * repeats) and count > 2:
         raise DataError(
-            f"{copies.sum():,} of the {len(test):,} rows of test_data are also in the data, starting with "
-            f"row {test.names(copies)[0]}, so they test nothing new. Remove them from one of the two."
+            f"{count:,} of the {rows:,} rows of test_data are also in the data, starting with "
+            f"row {test.names(known)[0]}, so they test nothing new. Remove them from one of the two."
         )
 
 
@@ -136,5 +152,7 @@ def join(sample: Sample, test: Sample) -> Sample:
         None if own is None or other is None else np.append(own, other)
         for own, other in ((sample.weights, test.weights), (sample.sampling, test.sampling))
     )
-    origins = np.append(sample.origins, test.origins)
-    return Sample(columns, sample.rows.append(test.rows), origins, weights, sampling=sampling)
+    origins, counts = np.append(sample.origins, test.origins), None
+    if sample.counts is not None or test.counts is not None:
+        counts = np.concatenate([one.copies.times(np.ones(len(one))) for one in (sample, test)])
+    return Sample(columns, sample.rows.append(test.rows), origins, weights, sampling=sampling, counts=counts)

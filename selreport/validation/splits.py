@@ -46,6 +46,10 @@ class Splits:
     def scored(self) -> Mask:
         return self.folds[0] >= 0
 
+    @property
+    def rows_scored(self) -> int:
+        return self.units.copies.count(self.scored)
+
     @cached_property
     def pools(self) -> Units:
         return self.units.pooled()
@@ -116,7 +120,7 @@ def make_splits(sample: Sample, response: Response, options: Options, purpose: s
             f"One value of {response.name} occurs only once, so no fold can both learn and test it. Add rows."
         )
     if response.levels and response.events() < 2:
-        rare = response.levels[response.y.sum(axis=0).argmin()]
+        rare = response.levels[response.copies.sum(response.y).argmin()]
         raise DataError(
             f"{response.name} is {rare!r} in one row only, so no fold can both learn and test that class. "
             "Correct it, merge it with another, or leave the row out."
@@ -130,11 +134,12 @@ def make_splits(sample: Sample, response: Response, options: Options, purpose: s
     if options.folds == "loo":
         return Splits("leave-one-out", units.of[None], units)
 
-    strata = units.totals(response.strata)
+    dealt_units = units if units.pools is None else units.pooled()
+    strata = dealt_units.totals(response.copies.times(response.strata))
     stratified = bool(strata.any())
     if options.folds == "holdout":
-        held_out = hold_out(strata, max(2, round(HOLDOUT_SHARE * units.count)), rng)
-        labels = _known(held_out[None, units.of].astype(np.intp) - 1, sample, 1)
+        held_out = hold_out(strata, max(2, round(HOLDOUT_SHARE * dealt_units.count)), rng)
+        labels = _known(held_out[None, dealt_units.of].astype(np.intp) - 1, sample, 1)
         return Splits("holdout", labels, units, None, stratified)
     folds = options.folds
     if folds > units.count and (units.kind == "row" or folds != Options.model_fields["folds"].default):
@@ -144,7 +149,6 @@ def make_splits(sample: Sample, response: Response, options: Options, purpose: s
         )
     if folds >= units.count:  # every repeat would be the same
         return Splits("leave-one-out", units.of[None], units)
-    dealt_units = units
     if (
         units.count >= POOLED_FROM
         and 10 * folds <= MOST_POOLS
@@ -152,7 +156,7 @@ def make_splits(sample: Sample, response: Response, options: Options, purpose: s
     ):
         # Dealing random pools is as random as dealing rows, and lets one pass over the rows serve every fold.
         dealt_units = units.pooled()
-        strata = dealt_units.totals(response.strata)
+        strata = dealt_units.totals(response.copies.times(response.strata))
     dealt = np.array([_deal(strata, folds, rng)[dealt_units.of] for _ in range(options.repeats)])
     return Splits("k-fold", _known(dealt, sample, folds), units, None, stratified)
 
@@ -229,7 +233,8 @@ def _own_folds(folds: Ints, units: Units, times: Floats | None, options: Options
 
 def _rolling_origin(times: Floats, units: Units, options: Options, rng: np.random.Generator) -> Splits:
     """Consecutive periods, each predicted from all before it. Equal times always share a period."""
-    _, moment, sizes = np.unique(times, return_inverse=True, return_counts=True)
+    moment, rows = np.unique(times, return_inverse=True)[1], units.copies.total
+    sizes = units.copies.tally(moment)
     if len(sizes) < 3:
         raise DataError(
             f"Column {options.time!r} has {counted(len(sizes), 'distinct time')}, and training on the past "
@@ -237,13 +242,13 @@ def _rolling_origin(times: Floats, units: Units, options: Options, rng: np.rando
         )
     before = np.cumsum(sizes) - sizes
     window = min(
-        round(len(times) * (1 - HOLDOUT_SHARE if options.folds == "holdout" else FIRST_WINDOW)), before[-2]
+        round(rows * (1 - HOLDOUT_SHARE if options.folds == "holdout" else FIRST_WINDOW)), before[-2]
     )
     if options.folds == "loo":
         periods = np.arange(len(sizes))
     else:
         wanted = 1 if options.folds == "holdout" else options.folds
-        periods = (before - window) * wanted // (len(times) - window)
+        periods = (before - window) * wanted // (rows - window)
     folds = _renumber(np.where(before < window, -1, periods))[moment]
     if units.kind == "group":
         # A fold is one period of some groups, predicted from the past of all other groups.

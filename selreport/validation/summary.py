@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from selreport.core import Sample
+from selreport.core.bundles import POOLS
 from selreport.core.classes import Classes
+from selreport.core.copies import MOST_SINGLED_OUT
 from selreport.core.exclusions import ExclusionLog, TableRows
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, MOST_LEVERAGE
 from selreport.numbers import counted
@@ -93,13 +95,13 @@ class Summary:
             zip(response.levels, np.atleast_1d(np.average(response.y, 0, response.weights)), strict=False)
         )
         y = response.y[:, response.leading] if shares else response.y
-        mean = response.mean(y)
+        mean, rows = response.mean(y), response.copies.total
         return ResponseSummary(
             name=response.name,
             kind=response.kind,
             event=response.event,
             mean=mean,
-            sd=np.sqrt(response.mean((y - mean) ** 2) * len(y) / (len(y) - 1)),
+            sd=np.sqrt(response.mean((y - mean) ** 2) * rows / (rows - 1)),
             loss=response.metric.name,
             loss_name=response.metric.title,
             classes=shares,
@@ -111,10 +113,15 @@ class Summary:
     @cached_property
     def data(self) -> Data:
         table, sample, sealed = self.validator.candidates.table, self.validator.sample, self.sealed
-        notes = []
+        notes, rows = [], sample.copies.total
         if column := self.options.frequency:
             distinct = counted(len(np.unique(sample.origins)), "row")
-            notes.append(f"Each of {distinct} is counted as often as {column} says: {len(sample):,} in all.")
+            notes.append(f"Each of {distinct} is counted as often as {column} says: {rows:,} in all.")
+        if sample.counts is not None:
+            notes.append(
+                f"The copies were dealt at random into {POOLS} pools, which folds and subsamples keep whole. "
+                f"Quantile residuals, if any, are those of at most {MOST_SINGLED_OUT:,} evenly spaced copies."
+            )
         if sealed and sealed.dropped:
             notes.append(
                 f"{counted(sealed.dropped, 'incomplete row')} of the test table could not be scored."
@@ -122,9 +129,9 @@ class Summary:
         return Data(
             source=table.source,
             test_source=sealed.table.source if sealed and sealed.table else None,
-            rows=len(sample),
+            rows=rows,
             excluded=self.exclusions.excluded,
-            heavy_exclusions=len(self.complete) < 0.9 * self.rows.counts.sum(),
+            heavy_exclusions=self.complete.copies.total < 0.9 * self.rows.counts.sum(),
             missing=self.exclusions.missing,
             notes=notes,
         )
@@ -145,7 +152,7 @@ class Summary:
             folds=splits.count,
             repeats=splits.repeats,
             stratified=splits.stratified,
-            rows_scored=int(splits.scored.sum()),
+            rows_scored=splits.rows_scored,
             unit=splits.units.kind,
             units=splits.units.count,
             effective_rows=None if splits.units.kind == "row" else self._effective_rows(),
@@ -170,6 +177,7 @@ class Summary:
                 "repeat": repeats + 1,
                 "fold": folds + 1 if own is None else _as_written(own)[rows],
                 **results.response.table(rows, results.held_out(self.index).predicted[repeats, rows]),
+                **self.validator.sample.count_column(rows),
             }
         )
 

@@ -1,7 +1,7 @@
 """The independent unit (a row, a group or a block of time) behind every standard error and subsample."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask, stream, sums_by
 from selreport.core import Sample, two_sided
+from selreport.core.copies import Copies
 
 MOST_POOLS = 1_000
 SAME_MEAN, SAME_UNITS = 1e-6, 1e-5  # relative differences in loss that a solver's tolerance can leave
@@ -18,34 +19,60 @@ SAME_MEAN, SAME_UNITS = 1e-6, 1e-5  # relative differences in loss that a solver
 class Units:
     kind: Literal["row", "group", "time block"]
     of: Ints  # each row's unit
-    count: int
+    count: int  # of bundled rows, the individuals
+    counts: Floats | None = None  # the individuals in each row, if the rows are bundles
+    pools: Ints | None = None  # into which those were dealt
 
     @classmethod
-    def rows(cls, count: int) -> "Units":
-        return cls("row", np.arange(count), count)
+    def rows(cls, count: int, counts: Floats | None = None, pools: Ints | None = None) -> "Units":
+        return cls("row", np.arange(count), Copies(count, counts).total, counts, pools)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(len(self.of), self.counts)
+
+    @cached_property
+    def in_totals(self) -> Copies:
+        """The units behind each of the `totals`: one, unless it is a bundle's."""
+        return self.copies if self.kind == "row" and self.counts is not None else Copies(self.count)
+
+    def as_rows(self) -> "Units":
+        return Units.rows(len(self.of), self.counts)
 
     def totals(self, values: Floats) -> Floats:
         """Sums within units, along the last axis."""
-        if self.kind == "row" and self.count == len(self.of):
+        if self.kind == "row" and self.count == self.copies.total:
             return values
         sums = [np.bincount(self.of, row, self.count) for row in values.reshape(-1, len(self.of))]
         return np.reshape(sums, (*values.shape[:-1], self.count))
 
-    def totals_within(self, classes: Ints, values: Floats) -> tuple[Floats, Ints]:
-        """Sums over the rows that share both a unit and a class, and the class of each sum."""
+    def scatter(self, values: Floats) -> float:
+        """The sum of the units' squared totals."""
+        return self.in_totals.squares(self.totals(values))
+
+    def scatter_within(self, classes: Ints, values: Floats, power: int = 2) -> tuple[Floats, Ints]:
+        """The same in each class, or with another power; and its count of units."""
         if self.kind == "row":
-            return values, classes
+            return sums_by(classes, self.copies.each(values**power, power - 1)), self.copies.tally(classes)
         cells, place = np.unique(classes * self.count + self.of, return_inverse=True)
-        return sums_by(place, values), cells // self.count
+        return sums_by(owners := cells // self.count, sums_by(place, values) ** power), np.bincount(owners)
 
     def take(self, rows: Ints | Mask) -> "Units":
+        counts = None if self.counts is None else self.counts[rows]
         if self.kind == "row":
-            return Units.rows(len(self.of[rows]))
+            return Units.rows(len(self.of[rows]), counts, None if self.pools is None else self.pools[rows])
         present, of = np.unique(self.of[rows], return_inverse=True)
-        return Units(self.kind, of, len(present))
+        return Units(self.kind, of, len(present), counts)
+
+    def singly(self, rows: Ints) -> "Units":
+        """Of one individual from each of these rows."""
+        return replace(self, counts=None, pools=None).take(rows)
 
     def pooled(self) -> "Units":
         """Units merged at random into a bounded number. Pools are as independent as their members."""
+        if self.pools is not None:
+            present, of = np.unique(self.pools, return_inverse=True)
+            return Units(self.kind, of, len(present))
         if self.count <= MOST_POOLS:
             return self
         pools = stream(0, "pools").permutation(self.count) % MOST_POOLS
@@ -58,7 +85,7 @@ class Units:
 
     def design_effect(self, values: Floats, weights: Floats) -> float:
         """How many times dependence within units multiplies the variance of the mean; at least 1."""
-        alone, together = (UnitLosses.of(values[None], weights, u) for u in (Units.rows(len(values)), self))
+        alone, together = (UnitLosses.of(values[None], weights, u) for u in (self.as_rows(), self))
         return float(np.fmax(1, together.errors()[0] / alone.errors()[0]) ** 2)
 
     def dependent_p(self, p: float, contributions: Floats) -> float:
@@ -75,13 +102,13 @@ class Units:
 def make_units(sample: Sample) -> Units:
     if sample.groups is not None:
         present, of = np.unique(sample.groups.codes, return_inverse=True)
-        return Units("group", of, len(present))
+        return Units("group", of, len(present), sample.counts)
     if sample.times is not None:
         # Blocks grow with the series, so that neighbouring blocks are nearly independent.
         moments, of = np.unique(sample.times.values, return_inverse=True)
         count = max(min(len(moments), 12), round(len(moments) ** 0.6))
-        return Units("time block", of * count // len(moments), count)
-    return Units.rows(len(sample))
+        return Units("time block", of * count // len(moments), count, sample.counts)
+    return Units.rows(len(sample), sample.counts, sample.pools)
 
 
 def _without_solver_noise(totals: Floats) -> Floats:
@@ -108,21 +135,34 @@ class UnitLosses:
 
     totals: Floats  # candidates x units
     weights: Floats  # of the scored rows in each unit; all positive
+    counts: Floats | None = None  # the units behind each total, if those are bundles'
 
     @classmethod
     def of(cls, losses: Floats, weights: Floats, units: Units) -> "UnitLosses":
         """From candidates x rows; rows that are never scored have weight 0 and loss 0."""
-        return cls.scored(
-            units.totals(losses if (weights == 1).all() else losses * weights), units.totals(weights)
-        )
+        totals = units.totals(losses if (weights == 1).all() else losses * weights)
+        return cls.scored(totals, units.totals(weights), units.in_totals.counts)
 
     @classmethod
-    def scored(cls, totals: Floats, weights: Floats) -> "UnitLosses":
-        present, totals = weights > 0, _without_solver_noise(totals)
-        return cls(totals, weights) if present.all() else cls(totals[:, present], weights[present])
+    def scored(cls, totals: Floats, weights: Floats, counts: Floats | None = None) -> "UnitLosses":
+        present, losses = weights > 0, cls(_without_solver_noise(totals), weights, counts)
+        return losses if present.all() else losses.take(present)
 
     def take(self, units: Ints | Mask) -> "UnitLosses":
-        return UnitLosses(self.totals[:, units], self.weights[units])
+        counts = None if self.counts is None else self.counts[units]
+        return UnitLosses(self.totals[:, units], self.weights[units], counts)
+
+    def among(self, candidates: list[int]) -> "UnitLosses":
+        return replace(self, totals=self.totals[candidates])
+
+    @cached_property
+    def _copies(self) -> Copies:
+        return Copies(len(self.weights), self.counts)
+
+    @property
+    def count(self) -> int:
+        """Of units."""
+        return self._copies.total
 
     @cached_property
     def means(self) -> Floats:
@@ -134,8 +174,8 @@ class UnitLosses:
         Both face the same folds, so a hard unit hurts both; the paired difference cancels that out.
         """
         totals = self.totals if against is None else self.totals - self.totals[against]
-        weight, count = self.weights.sum(), len(self.weights)
-        deviations = totals - np.outer(totals.sum(axis=1) / weight, self.weights)
+        weight, count = self.weights.sum(), self.count
+        deviations = self._copies.each(totals - np.outer(totals.sum(axis=1) / weight, self.weights), 0.5)
         return np.sqrt(np.einsum("ij,ij->i", deviations, deviations) * count / max(count - 1, 1)) / weight
 
     def tie_errors(self, against: int) -> Floats:

@@ -39,10 +39,11 @@ def estimate_interval(
         arms = column if factors_of(side, name) else pd.isna(column)
         codes, levels = pd.factorize(arms, use_na_sentinel=False)
         sides = [(codes == code) & ~sample.filled([name]) for code in range(len(levels))]
-        fewest = min(len(np.unique(clusters.of[side])) for side in sides)
+        fewest = min(clusters.take(side).count for side in sides)
         events = min(map(response.events, sides))
         if model.family.proportional_odds:  # one slope serves all classes, so an empty cell does no harm
-            events = min(side.sum() - response.y[side].sum(axis=0).max() for side in sides)
+            by_class = (sample.copies.take(side).sum(response.y[side]) for side in sides)
+            events = min(one.sum() - one.max() for one in by_class)
         if events < fewest:
             fewest, counted = events, "event"
     terms = model.design.terms

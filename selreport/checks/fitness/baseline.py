@@ -10,7 +10,7 @@ from selreport.core import FittedModel, Response, Sample, critical, one_sided
 from selreport.findings.sealed_test import TestScores
 from selreport.record.findings import Benchmark, ExpectedError
 from selreport.study import Options
-from selreport.validation import CVResults, HeldOut, UnitLosses, Units
+from selreport.validation import CVResults, HeldOut, UnitLosses
 from selreport.validation.rules import versus
 
 SIGNAL = 0.025  # the p-value below which the predictors are taken to be related to the outcome
@@ -35,11 +35,11 @@ def baseline(
     """Judged on the expected error, since the best of many useless models beats the baseline by luck."""
     held_out, response = results.held_out(index), results.response
     pair = held_out.beside(baseline.row_losses)
-    error, gap_se, df = pair.means[1], pair.tie_errors(0)[1], len(pair.weights) - 1
+    error, gap_se, df = pair.means[1], pair.tie_errors(0)[1], pair.count - 1
     if held_out.units.kind != "row" and df + 1 < FEWEST_UNITS:
         # A few groups or periods say next to nothing of their own scatter, so the rows' error is its floor.
         losses = np.array([held_out.row_losses, baseline.row_losses])
-        by_row = UnitLosses.of(losses, held_out.weights, Units.rows(len(sample)))
+        by_row = UnitLosses.of(losses, held_out.weights, held_out.units.as_rows())
         gap_se, df = max(gap_se, by_row.tie_errors(0)[1]), FEWEST_UNITS - 1
     if results.learner(index).criteria_withheld and model.terms_chosen:
         # Among so many columns a chance pattern is learned from the other rows and "confirmed" by each row in
@@ -105,12 +105,13 @@ def _shortfall(
     signal, units = related < SIGNAL, held_out.units
     facts = {
         "related": related if signal else None,
-        "units": len(np.unique(units.of[held_out.scored])),
+        "units": units.take(held_out.scored).count,
         "events": response.events(held_out.scored) if response.is_binary and units.kind == "row" else None,
     }
     if versus(gap, margin, error) == "better" or gap < -0.1 * error:
         excess = (held_out.row_losses - baseline.row_losses).clip(0) * held_out.weights
-        worst = sample.names(excess == excess.max()) if excess.max() > excess.sum() / 2 else []
+        each = sample.copies.each(excess)
+        worst = sample.names(each == each.max()) if each.max() > excess.sum() / 2 else []
         if worst or signal:
             return facts | {"shortfall": "poor predictions", "found": "worse", "worst": worst}
     if signal and not response.metric.scores_mean:
@@ -143,6 +144,6 @@ def _likelihood_ratio(model: FittedModel, null: FittedModel, results: CVResults,
     if model.residuals:
         inflation *= model.residuals.design_effect * model.residuals.overdispersion
     gains = 2 * (np.array([step.loglik for step in steps]) - null.step.loglik) / inflation
-    testable = (df >= 1) & (3 * df <= len(response.y)) & (gains > 0) & bool(model.step.variables)
+    testable = (df >= 1) & (3 * df <= response.copies.total) & (gains > 0) & bool(model.step.variables)
     tried = sum(one.models_tried or len(one.steps) for one in results.learners.values())
     return float(min(1, tried * scipy.special.chdtrc(df[testable], gains[testable]).min(initial=1)))

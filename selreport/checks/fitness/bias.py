@@ -55,8 +55,8 @@ class Bias:
             # A bend in a linear model's own variables is for the nonlinearity check.
             if family.link.additive and not named:
                 continue
-            totals, sizes = self.agreement.totals(codes), np.bincount(codes)
-            enough = np.minimum(sizes, len(codes) - sizes) >= FEWEST_ROWS
+            totals, sizes = self.agreement.totals(codes), self.agreement.copies.tally(codes)
+            enough = np.minimum(sizes, sizes.sum() - sizes) >= FEWEST_ROWS
             if family.response_kind != "continuous":
                 enough &= np.maximum(totals.observed, totals.expected) >= _FEWEST_EVENTS
             material = named | (

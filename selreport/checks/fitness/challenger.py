@@ -33,7 +33,7 @@ class PairedLosses:
     @property
     def p(self) -> float:
         own, other = self.losses.means
-        return one_sided((own - other) / self.losses.tie_errors(0)[1], len(self.losses.weights) - 1)
+        return one_sided((own - other) / self.losses.tie_errors(0)[1], self.losses.count - 1)
 
 
 @check("challenger", requires=("residuals",), with_exposure="yardstick")

@@ -70,7 +70,11 @@ def _rise(first: HeldOut, second: HeldOut) -> tuple[float, float, float]:
 
 
 def _shuffled(sample: Sample, grouping: bool, seed: int) -> Sample:
-    order = stream(seed, "control").permutation(len(sample))
+    rng = stream(seed, "control")
+    if sample.pools is None:
+        order = rng.permutation(len(sample))
+    else:  # a bundle is no random part of the individuals, but a pool is
+        order = rng.permutation(sample.copies.spaced(sample.pools.max() + 1))[sample.pools]
     if sample.times and not grouping:
         return replace(sample, times=replace(sample.times, values=sample.times.values[order]))
     return replace(sample, groups=sample.groups[order]) if sample.groups is not None else sample

@@ -47,13 +47,9 @@ def challengers_of(
     main_effects: MainEffects,
 ) -> list[Challenger] | None:
     """The challengers: fixed where the rows can bear them, else chosen on one half. None if none exists."""
-    candidates, rows = validator.candidates, len(validator.sample)
-    room = (
-        min(
-            min(information(validator.response, model)[1], rows) / ROWS_PER_COLUMN, np.sqrt(_MOST_WORK / rows)
-        )
-        / model.coefficients_per_column
-    )
+    candidates, rows = validator.candidates, validator.sample.copies.total
+    borne = min(information(validator.response, model)[1], rows) / ROWS_PER_COLUMN
+    room = min(borne, np.sqrt(_MOST_WORK / len(validator.sample))) / model.coefficients_per_column
     # A variable whose effect is all curve loses as a straight line, and one may have gone down with its
     # candidate. So every candidate's variables are offered, as far as these rows have them.
     offered = {

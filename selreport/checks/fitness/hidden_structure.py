@@ -11,7 +11,7 @@ import scipy
 
 from selreport.arrays import Floats, Ints, stream, thinned
 from selreport.checks import SIGNIFICANT
-from selreport.core import FittedModel, Response, Sample
+from selreport.core import Copies, FittedModel, Response, Sample
 from selreport.core.encoding import follow_outcome
 from selreport.core.sample import row_keys
 from selreport.data import Column, Times
@@ -57,14 +57,15 @@ def counted_copies(
     model: FittedModel, response: Response, sample: Sample, options: Options
 ) -> Iterator[Suspect]:
     """Frequencies that look like sampling weights, because few rows share their predictors."""
-    _, rows, times = np.unique(sample.origins, return_index=True, return_counts=True)
+    _, rows, origin = np.unique(sample.origins, return_index=True, return_inverse=True)
+    times = sample.copies.tally(origin)
     if options.frequency is None or options.group or times.max() == 1:
         return
     outcomes = model.formula.response.variables
     cells = row_keys(
         (column[rows] for key, column in sample.columns.items() if key not in outcomes), len(rows)
     )
-    if times @ (np.bincount(cells)[cells] > 1) < len(sample) / 2:
+    if times @ (np.bincount(cells)[cells] > 1) < times.sum() / 2:
         certain = response.is_binary and follow_outcome(times, response.y[rows])
         facts = {"kind": "frequency", "by_outcome": certain}
         yield Suspect(facts, _grouped(sample, sample.origins), certain, np.inf, certain)
@@ -99,7 +100,8 @@ def undeclared_columns(model: FittedModel, held_out: HeldOut, validator: Validat
         errors = own.pearson * own.root  # the martingale residuals, which use all of the follow-up
     elif not validator.response.levels:
         errors = errors / np.sqrt(model.outcome.variance_at(held_out.mean))
-    errors = errors.clip(*np.nanquantile(errors, [0.005, 0.995]))
+    scored = ~np.isnan(errors)
+    errors = errors.clip(*sample.copies.take(scored).quantile(errors[scored], [0.005, 0.995]))
     for name in sorted(set(table.names) - declared):
         try:
             column = sample.columns.get(name)
@@ -121,12 +123,13 @@ def undeclared_columns(model: FittedModel, held_out: HeldOut, validator: Validat
 
 def _date(sample: Sample, name: str, dates: np.ndarray, errors: Floats) -> Iterator[Suspect]:
     known = ~np.isnat(dates)
-    if known.mean() < 0.9:
+    if sample.copies.mean(known) < 0.9:
         return
     seconds = np.where(known, dates, dates[known].min()).astype("datetime64[s]").astype(float)
-    tenths = pd.factorize(np.searchsorted(np.quantile(seconds, np.arange(1, 10) / 10), seconds), sort=True)[0]
+    cuts = sample.copies.quantile(seconds, np.arange(1, 10) / 10)
+    tenths = pd.factorize(np.searchsorted(cuts, seconds), sort=True)[0]
     dated = replace(sample, times=Times(seconds, str, numeric=True))
-    strength = _intraclass(np.nan_to_num(errors), tenths)[0]
+    strength = _intraclass(np.nan_to_num(errors), tenths, sample.copies)[0]
     yield Suspect({"kind": "date", "column": name}, dated, False, strength)
 
 
@@ -149,7 +152,7 @@ def _repeated_id(
     # Whole numbers such as ages repeat too, but an ID's rows stand together.
     together = np.count_nonzero(np.diff(groups)) < levels
     subjects = named or (rows <= SUBJECT_SIZE * levels and bool(text or together or nested))
-    correlation, p = _intraclass(errors[known], groups)
+    correlation, p = _intraclass(errors[known], groups, Copies(rows))
     clustered = correlation >= _CLUSTERING and p < SIGNIFICANT / 10
     # With enough such measurements a model learns each group by heart, and leaves no error to share.
     if named or (clustered and (subjects or nested)) or 10 * nested > max(levels, 10):
@@ -166,11 +169,11 @@ def _repeated_id(
         yield Suspect(facts, _grouped(sample, labels), clustered and subjects, strength)
 
 
-def _intraclass(errors: Floats, groups: Ints) -> tuple[float, float]:
+def _intraclass(errors: Floats, groups: Ints, copies: Copies) -> tuple[float, float]:
     """By one-way analysis of variance, with its p-value."""
-    errors, sizes = errors - errors.mean(), np.bincount(groups)
+    errors, sizes = copies.times(errors - copies.mean(errors)), copies.tally(groups)
     between = np.sum(np.bincount(groups, errors) ** 2 / sizes)
-    df = len(sizes) - 1, len(errors) - len(sizes)
-    ratio = between / df[0] / max((errors @ errors - between) / df[1], 1e-300)
+    df = len(sizes) - 1, copies.total - len(sizes)
+    ratio = between / df[0] / max((copies.squares(errors) - between) / df[1], 1e-300)
     correlation = np.nan_to_num((ratio - 1) / (ratio - 1 + sizes.mean()))
     return float(correlation), float(scipy.special.fdtrc(*df, ratio))

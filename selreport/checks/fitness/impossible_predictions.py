@@ -23,8 +23,8 @@ def impossible_predictions(
         return not_assessed("negative")
     ceiling = 1 if response.is_probability or 0.9 < y.max() <= 1 else 100 if y.max() == 100 else np.inf
     rounding = 1e-9 * y.max()
-    below, above = int((fitted < -rounding).sum()), int((fitted > ceiling + rounding).sum())
-    share, saving = (below + above) / len(y), 0.0
+    below, above = map(sample.copies.count, (fitted < -rounding, fitted > ceiling + rounding))
+    share, saving = (below + above) / sample.copies.total, 0.0
     status: Status = "pass"
     if share:
         clipped = np.nan_to_num(response.losses(held_out.predicted.clip(0, ceiling))).mean(axis=0)

@@ -9,7 +9,7 @@ from selreport.arrays import Floats
 from selreport.checks import Finding, check, finding
 from selreport.checks.fitness.consequences import consequence
 from selreport.checks.fitness.hidden_structure import copied_rows, counted_copies, undeclared_columns
-from selreport.core import FittedModel, Response, Sample
+from selreport.core import Copies, FittedModel, Response, Sample
 from selreport.core.metrics import auc
 from selreport.data import Column
 from selreport.findings.metrics.concordance import concordance
@@ -45,7 +45,7 @@ def leakage(
     apart = [
         finding("caution", effect=area, kind="class", column=column, name=level, area=area)
         for level, y, (column, area) in zip(response.levels, response.y.T, each, strict=False)
-        if area >= FAIL and y.sum() >= FEWEST_APART
+        if area >= FAIL and sample.copies.sum(y) >= FEWEST_APART
     ]
     leaks = []
     if strength >= CAUTION:
@@ -53,8 +53,10 @@ def leakage(
     elif apart:
         leaks.append(apart[0])
     elif model.separated and response.is_binary:
-        rarer = (response.y == (response.y[response.weights > 0].mean() < 0.5)) & (response.weights > 0)
-        if (share := np.mean(np.abs(response.y - model.step.fitted)[rarer] < 0.05)) >= FORETOLD:
+        scored, count = response.weights > 0, sample.copies.count
+        rarer = scored & (response.y == (count(scored & (response.y == 1)) < count(scored) / 2))
+        share = count(rarer & (np.abs(response.y - model.step.fitted) < 0.05)) / max(count(rarer), 1)
+        if share >= FORETOLD:
             leaks.append(finding("caution", effect=strength, kind="separation", share=share))
     elif (left := model.step.deviance / null.step.deviance) < JOINTLY:
         leaks.append(finding("caution", effect=strength, kind="together", share=left))
@@ -90,9 +92,9 @@ def _strongest_predictor(
     model: FittedModel, response: Response, sample: Sample, designs: Designs
 ) -> tuple[str, float]:
     """By R², on the scale scored or the scale fitted; for a binary response, by AUC."""
-    outcome = model.outcome
+    outcome, copies = model.outcome, sample.copies
     scales = [response.y] if outcome.scale is None else [response.y, outcome.y]
-    centred = [(y - y.mean()) / np.linalg.norm(y - y.mean()) for y in scales]
+    centred = [(y - copies.mean(y)) / copies.std(y) / np.sqrt(copies.total) for y in scales]
     # What fills a gap can leak into the model through it.
     names = sorted(
         {*model.predictors, *(designs.filler.observed if designs.filler and model.design.has_fills else ())}
@@ -100,11 +102,12 @@ def _strongest_predictor(
     columns = {name: as_merged(model.design, name, sample.columns[name]) for name in names}
     if outcome.follow_up is not None:
         return _strongest_by_concordance(columns, outcome.follow_up, outcome.weights)
-    strengths = {name: max(_explained(columns[name], y) for y in centred) for name in names}
+    strengths = {name: max(_explained(columns[name], y, copies) for y in centred) for name in names}
     if response.is_binary:
         leaders = sorted(names, key=lambda name: -strengths[name])[:3]
         areas = {
-            name: auc(response.y, _scores(columns[name], response.y), response.weights) for name in leaders
+            name: auc(response.y, _scores(columns[name], response.y, copies), response.weights)
+            for name in leaders
         }
         strengths = {name: max(area, 1 - area) for name, area in areas.items()}
     return max(strengths.items(), key=lambda pair: pair[1], default=("", 0.0))
@@ -114,15 +117,15 @@ def _strongest_by_concordance(
     columns: dict[str, Column], follow_up: Floats, weights: Floats
 ) -> tuple[str, float]:
     """A predictor can give away when the event came, or only whether it did."""
-    times, status = follow_up.T
+    (times, status), copies = follow_up.T, Copies(len(follow_up))
     found, one_fold = [("", 0.0)], np.zeros(len(times), dtype=np.intp)
     whether = np.column_stack([np.ones(len(times)), status])
     for y, ends in ((pd.Series(times).rank().to_numpy(), follow_up), (status, whether)):
         # With a few censored rows, or a few events, chance alone could put them at one end.
         if ends is follow_up or min(status.sum(), (1 - status).sum()) >= _FEWEST_ALIKE:
             unit_y = (y - y.mean()) / (np.linalg.norm(y - y.mean()) or 1)
-            for name in sorted(columns, key=lambda name: -_explained(columns[name], unit_y))[:3]:
-                share = concordance(ends, _scores(columns[name], y), weights, one_fold)[0]
+            for name in sorted(columns, key=lambda name: -_explained(columns[name], unit_y, copies))[:3]:
+                share = concordance(ends, _scores(columns[name], y, copies), weights, one_fold)[0]
                 found.append((name, max(share, 1 - share)))
     return max(found, key=lambda pair: pair[1])
 
@@ -130,31 +133,34 @@ def _strongest_by_concordance(
 def _strongest_for_all(model: FittedModel, sample: Sample, names: list[str]) -> tuple[str, float]:
     """Of these predictors, by the mean AUC with which it tells each class from the next."""
     y, weights, strengths = model.outcome.y, model.outcome.weights, {}
+    copies = sample.copies
     for name in sorted(filter(None, set(names))):
         column = as_merged(model.design, name, sample.columns[name])
-        order = np.argsort(_scores(column, y.argmax(axis=1) * 1.0) @ y / y.sum(axis=0), kind="stable")
+        ranks = copies.times(_scores(column, y.argmax(axis=1) * 1.0, copies))
+        order = np.argsort(ranks @ y / copies.sum(y), kind="stable")
         areas = []
         for low, high in pairwise(order):
             rows = y[:, low] + y[:, high] > 0
-            areas.append(auc(y[rows, high], _scores(column[rows], y[rows, high]), weights[rows]))
+            scores = _scores(column[rows], y[rows, high], copies.take(rows))
+            areas.append(auc(y[rows, high], scores, weights[rows]))
         strengths[name] = float(np.mean(np.maximum(areas, np.subtract(1, areas))))
     return max(strengths.items(), key=lambda pair: pair[1], default=("", 0.0))
 
 
-def _scores(column: Column, y: Floats) -> Floats:
+def _scores(column: Column, y: Floats, copies: Copies) -> Floats:
     """The column as numbers; a level is scored by its mean response, and so is a gap."""
     if isinstance(column, pd.Categorical):
         codes = column.codes.astype(np.intp) + 1
-        return (np.bincount(codes, y) / np.bincount(codes).clip(1))[codes]
+        return (np.bincount(codes, copies.times(y)) / copies.tally(codes).clip(1))[codes]
     values = np.array(column, dtype=float)
     if (gaps := pd.isna(column)).any():  # whether a value was recorded can give the outcome away
         values[gaps] = values[gaps.argmin()] if not gaps.all() else 0
         columns = np.column_stack([gaps, ~gaps, (values - values.mean()) / (values.std() or 1)])
-        return columns @ np.linalg.lstsq(columns, y)[0]
+        return columns @ np.linalg.lstsq(copies.times(columns.T, 0.5).T, copies.times(y, 0.5))[0]
     return values
 
 
-def _explained(column: Column, unit_y: Floats) -> float:
-    values = _scores(column, unit_y)
-    values -= values.mean()
-    return float((values @ unit_y) ** 2 / (values @ values)) if values.any() else 0.0
+def _explained(column: Column, unit_y: Floats, copies: Copies) -> float:
+    values = _scores(column, unit_y, copies)
+    values = copies.times(values - copies.mean(values))
+    return float((values @ unit_y) ** 2 / copies.squares(values)) if values.any() else 0.0

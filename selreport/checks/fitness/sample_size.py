@@ -42,7 +42,7 @@ def sample_size(
         )
     elif response.levels and not model.family.proportional_odds:  # each class learns its own coefficients
         shares, own = model.outcome.shares, size / (len(response.levels) - 1)
-        effective = (shares @ response.y) ** 2 / (shares**2 @ response.y)
+        effective = (shares @ response.y) ** 2 / (response.copies.each(shares**2) @ response.y)
         if (least := effective.min()) < FEW_EVENTS * own:
             status, rarest, amount, size, each = (
                 "caution",
@@ -55,7 +55,7 @@ def sample_size(
         status,
         effect=each,
         counted="non-events"
-        if response.kind in ("binary", "proportion") and response.y.mean() > 0.5
+        if response.kind in ("binary", "proportion") and response.copies.mean(response.y) > 0.5
         else counted,
         amount=amount,
         size=size,

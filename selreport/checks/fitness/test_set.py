@@ -56,7 +56,7 @@ def bears_out(
 
 
 def _gain(test: TestScores, response: Response) -> Finding:
-    (own, baseline), df = test.losses.means, len(test.losses.weights) - 1
+    (own, baseline), df = test.losses.means, test.losses.count - 1
     status: Status = "pass" if own < baseline else "fail" if test.lead < -critical(df) else "not assessed"
     return finding(
         status, p=one_sided(test.lead, df), effect=response.metric.reduction(own, baseline), kind="gain"

@@ -41,11 +41,11 @@ class SquaredErrors:
 
     def capped(self) -> "SquaredErrors":
         """With the largest errors capped, or one wild row would inflate the variance and hide its segment."""
-        observed = np.minimum(
-            self.observed, np.nanquantile(self.observed / self.expected, 0.98) * self.expected
-        )
+        copies, known = self.units.copies, ~np.isnan(ratios := self.observed / self.expected)
+        cap = copies.take(known).quantile(ratios[known], 0.98) if known.any() else np.nan
+        observed = np.minimum(self.observed, cap * self.expected)
         excess = observed * (self.expected.sum() / observed.sum()) - self.expected
-        chance = self.expected**2 * (excess @ excess) / (self.expected @ self.expected)
+        chance = copies.each(self.expected**2) * copies.squares(excess) / copies.squares(self.expected)
         return SquaredErrors(observed, self.expected, chance, self.units)
 
     def ratios(self, codes: Ints) -> Floats:
@@ -57,12 +57,11 @@ class SquaredErrors:
         """The z-score of each segment's log ratio, and its count of units."""
         observed, expected, chance = (sums_by(codes, x) for x in (self.observed, self.expected, self.chance))
         due = self.expected * (observed / expected)[codes]
-        deviations, owners = self.units.totals_within(codes, np.nan_to_num(self.observed - due))
-        scatter = sums_by(owners, deviations**2)
+        scatter, units = self.units.scatter_within(codes, np.nan_to_num(self.observed - due))
         # The larger of the variance seen and the model's own: a small segment can understate either.
         seen = scatter / observed**2 + _rest(scatter) / _rest(observed) ** 2
         by_model = chance / expected**2 + _rest(chance) / _rest(expected) ** 2
-        return np.log(self.ratios(codes)) / np.sqrt(np.maximum(seen, by_model)), np.bincount(owners)
+        return np.log(self.ratios(codes)) / np.sqrt(np.maximum(seen, by_model)), units
 
 
 def _rest(totals: Floats) -> Floats:
@@ -96,7 +95,8 @@ def weak_segments(
         graded.append(
             (status, p, segment.model_copy(update={"weak": status in RAISED, "of_class": of_class}))
         )
-    graded.sort(key=lambda found: (GRAVITY.index(found[0]), -found[2].ratio))
+    # Rounded, so that two names for the same rows keep their order on every machine.
+    graded.sort(key=lambda found: (GRAVITY.index(found[0]), -np.float32(found[2].ratio)))
 
     status, p, worst = graded[0]
     if status not in RAISED:  # among many segments, one with a few large errors is to be expected
@@ -126,11 +126,11 @@ def _test_segments(
     errors = _squared_errors(model, held_out, misses)
     capped = errors if response.is_binary and model.family.fixed_dispersion else errors.capped()
     for column, levels, codes in cuts:
-        sizes, (z, units) = np.bincount(codes), capped.against_the_rest(codes)
+        sizes, (z, units) = errors.units.copies.tally(codes), capped.against_the_rest(codes)
         ratios, weights = errors.ratios(codes), response.weights_within(codes, scored)
         weighted = weights * held_out.row_losses[scored], weights * residuals
         losses, biases = (np.bincount(codes, values) / np.bincount(codes, weights) for values in weighted)
-        enough = np.minimum(sizes, len(codes) - sizes) >= FEWEST_ROWS
+        enough = np.minimum(sizes, sizes.sum() - sizes) >= FEWEST_ROWS
         for code in np.flatnonzero(enough & np.isfinite(ratios + losses)):
             p = one_sided(z[code], units[code] - 1) if z[code] > 0 and units[code] > 1 else 1.0
             numbers = {"rows": sizes[code], "loss": losses[code], "ratio": ratios[code], "bias": biases[code]}
@@ -146,6 +146,6 @@ def _squared_errors(model: FittedModel, held_out: HeldOut, residuals: Floats) ->
     scale = np.maximum(expected, 1) if family.fixed_dispersion else expected
     observed, expected = observed / scale, expected / scale
     binary_chance = weights * expected * (1 - 2 * held_out.mean[scored]) ** 2
-    return SquaredErrors(
-        shares * observed, shares * expected, shares**2 * binary_chance, held_out.units.take(scored)
-    )
+    units = held_out.units.take(scored)
+    chance = units.copies.each(shares**2) * binary_chance
+    return SquaredErrors(shares * observed, shares * expected, chance, units)

@@ -32,7 +32,7 @@ class AddedTerms:
         rare = (
             model.has_distribution
             and residuals.family.has_point_masses
-            and np.mean(residuals.outcome.y == 0) > 0.5
+            and residuals.copies.mean(residuals.outcome.y == 0) > 0.5
         )
         self.capped = not (
             residuals.family.least_squares or self.binary or rare or residuals.outcome.sampling is not None
@@ -40,13 +40,15 @@ class AddedTerms:
         self.errors = residuals.working
         if self.capped:
             sizes = np.sqrt(residuals.deviances) if model.has_distribution else np.abs(self.errors)
-            cap = _CAP * max(1.4826 * float(np.median(sizes)), residuals.family.fixed_dispersion)
-            self.errors = residuals.beyond_model((np.sign(self.errors) * np.minimum(sizes, cap))[None])[0]
+            sizes = (copies := residuals.copies).each(sizes, 0.5)
+            cap = _CAP * max(1.4826 * copies.median(sizes), residuals.family.fixed_dispersion)
+            capped = copies.times(np.sign(self.errors) * np.minimum(sizes, cap), 0.5)
+            self.errors = residuals.beyond_model(capped[None])[0]
 
     def columns(self, columns: Floats) -> Iterator[Gain | None]:
         """Tests each column alone, by the larger of two standard errors; None if the model has it."""
         residuals, errors, columns = self.residuals, self.errors, columns * self.residuals.root
-        total, df = errors @ errors, residuals.df - 1
+        total, df, copies = errors @ errors, residuals.df - 1, residuals.copies
         for whole, new in zip(columns, residuals.beyond_model(columns), strict=True):
             size = new @ new
             if not size > 1e-10 * (whole @ whole):
@@ -57,13 +59,14 @@ class AddedTerms:
             variance: float = size * (1 if residuals.family.fixed_dispersion else max(total - gain, 0) / df)
             variance *= residuals.design_effect
             if self.robust:
-                spare = 1 if self.capped else np.maximum(residuals.one_minus_leverage - new**2 / size, 1e-8)
+                added = copies.each(new**2) / size  # to the leverage
+                spare = 1 if self.capped else np.maximum(residuals.one_minus_leverage - added, 1e-8)
                 robust = new * (errors - new * (score / size)) / spare
-                variance = max(variance, float(robust @ robust))
+                variance = max(variance, float(copies.squares(robust)))
             p = float(
                 two_sided(score / np.sqrt(variance), np.inf if residuals.family.fixed_dispersion else df)
             )
-            rows = handful(new * errors * score) if p < SIGNIFICANT else None
+            rows = handful(new * errors * score, copies) if p < SIGNIFICANT else None
             yield Gain(self.units.dependent_p(p, new * errors), gain, rows)
 
     def within(self, cells: Ints, values: Floats | None, shared: int) -> Gain | None:
@@ -83,10 +86,10 @@ class AddedTerms:
             return None
         axis = column / np.sqrt(np.where(used, sizes, np.inf))[cells]
         parts = axis * errors
-        totals, owners = self.units.totals_within(cells, parts)
-        explained, chance = np.sum(sums_by(cells, parts) ** 2), sums_by(owners, totals**2)
+        explained = np.sum(sums_by(cells, parts) ** 2)
+        chance, fourth = (self.units.scatter_within(cells, parts, power)[0] for power in (2, 4))
         part = df / used.sum()
-        gain, variance = explained - part * chance.sum(), 2 * part * (chance @ chance - np.sum(totals**4))
+        gain, variance = explained - part * chance.sum(), 2 * part * (chance @ chance - fourth.sum())
         if not (gain > 0 and variance > 1e-9 * (chance @ chance)):
             return Gain(1, 0)
         freedom = min(df, 2 * (part * chance.sum()) ** 2 / variance)
@@ -99,7 +102,7 @@ class AddedTerms:
         return Gain(
             float(max(robust, scipy.special.chdtrc(df, explained / noise / residuals.design_effect))),
             float(gain),
-            handful(parts * sums_by(cells, parts)[cells]) if robust < SIGNIFICANT else None,
+            handful(parts * sums_by(cells, parts)[cells], residuals.copies) if robust < SIGNIFICANT else None,
         )
 
     def refit(self, columns: Floats) -> Gain | None:

@@ -7,7 +7,7 @@ from selreport.checks import SIGNIFICANT, Finding, check, finding, grade
 from selreport.core import Residuals, Sample, two_sided
 from selreport.core.sample import row_keys
 from selreport.findings.features import levels_of
-from selreport.formula import Design, Designs
+from selreport.formula import Designs
 
 CAUTION, FAIL = 0.5, 1.0
 DOMINANT = 0.5  # of the deviance
@@ -22,14 +22,14 @@ def influence(residuals: Residuals, sample: Sample, designs: Designs) -> Finding
     top, studentised, p = _largest(residuals, cooks)
     gross = p < SIGNIFICANT and residuals.family.least_squares  # a GLM's residual overshoots at such leverage
     spared = None
-    if cooks[top] >= CAUTION and not gross and (rare := _in_rare_levels(residuals.design, designs))[top]:
+    if cooks[top] >= CAUTION and not gross and (rare := _in_rare_levels(residuals, designs))[top]:
         # Any row of a rare level moves that level's coefficient, and nothing else.
         cooks, spared = cooks * ~rare, RARE_LEVEL
         top, studentised, p = _largest(residuals, cooks)
     distance = cooks[top]
     status = "caution" if distance >= FAIL and not p < SIGNIFICANT else grade(p, distance, CAUTION, FAIL)
     # A code such as 999 barely moves a fit to many rows, yet every error in the report is then its doing.
-    shares, share = residuals.deviances / residuals.deviances.sum(), None
+    shares, share = residuals.copies.each(residuals.deviances) / residuals.deviances.sum(), None
     if (
         status == "pass"
         and shares.max() >= DOMINANT
@@ -51,17 +51,18 @@ def influence(residuals: Residuals, sample: Sample, designs: Designs) -> Finding
 def _largest(residuals: Residuals, sizes: Floats) -> tuple[int, float, float]:
     """The row with the largest size, its studentised residual, and that one's p-value among all rows."""
     top, inflation = int(sizes.astype(np.float32).argmax()), residuals.overdispersion
-    studentised = residuals.studentised[top] / np.sqrt(inflation * residuals.outcome.shares[top])
+    share = residuals.copies.each(residuals.outcome.shares)[top]
+    studentised = residuals.studentised[top] / np.sqrt(inflation * share)
     studentised = float(np.clip(studentised, -999, 999))
     df = np.inf if residuals.family.fixed_dispersion and inflation == 1 else residuals.df - 1
-    return top, studentised, min(1, float(two_sided(studentised, df)) * residuals.rows)
+    return top, studentised, min(1, float(two_sided(studentised, df)) * residuals.copies.total)
 
 
-def _in_rare_levels(design: Design, designs: Designs) -> Mask:
-    rare = np.zeros(design.n_rows, dtype=bool)
+def _in_rare_levels(residuals: Residuals, designs: Designs) -> Mask:
+    design, rare = residuals.design, np.zeros(residuals.rows, dtype=bool)
     for side in filter(None, (design, design.second)):
         for term in side.formula.terms:
             if factors := [one for one in term.factors if one.key in side.blueprint.levels]:
                 cells = row_keys((levels_of(designs, design.formula, one) for one in factors), len(rare))
-                rare |= np.bincount(cells)[cells] < RARE_LEVEL
+                rare |= residuals.copies.tally(cells)[cells] < RARE_LEVEL
     return rare

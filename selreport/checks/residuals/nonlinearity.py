@@ -14,7 +14,7 @@ from selreport.checks.fitness.flexible import used_terms
 from selreport.checks.remedies import skewed_scale
 from selreport.checks.residuals.added_terms import AddedTerms, Gain
 from selreport.checks.residuals.marginal_terms import MarginalTerms
-from selreport.core import FittedModel, Residuals
+from selreport.core import Copies, FittedModel, Residuals
 from selreport.core.links import LINKS
 from selreport.core.marginal import MarginalResiduals
 from selreport.core.products import Standardised, promising_products
@@ -133,7 +133,7 @@ def nonlinearity(
     size, share = drop / yardstick(left, explainable), min(1, drop / left)
     status = grade(p, size, CAUTION, FAIL)
     rows, share_without = strongest.gain and strongest.gain.rows, None
-    if status == "fail" and rows is not None:
+    if status == "fail" and rows is not None and len(rows):
         shares = _shares_without(rows, strongest, validator)
         share_without = shares.get(strongest.name, 0) if shares else share
         if share_without <= KEPT * share and max(shares.values()) * size / share < FAIL:
@@ -225,7 +225,7 @@ def _additions(
 ) -> tuple[list[Addition], int]:
     """The terms tested, and the number of products screened out, which still count as tests."""
     residuals, columns = tester.residuals, Standardised(design)
-    singles = [*_powers(residuals.linear), *_curves(features, columns)]
+    singles = [*_powers(residuals.linear, residuals.copies), *_curves(features, columns, residuals.copies)]
     whole = list(_steps(tester, features, columns))
     if not residuals.design.formula.intercept:
         singles.insert(0, Addition("intercept", (), partial(np.ones, residuals.rows)))
@@ -284,14 +284,14 @@ def _whole(
     return replace(addition, cells=lambda: np.eye(count)[:, cells] * (1 if values is None else values))
 
 
-def _powers(fitted: Floats) -> Iterator[Addition]:
+def _powers(fitted: Floats, copies: Copies) -> Iterator[Addition]:
     if fitted.std() > 1e-9 * np.abs(fitted).max():
-        fitted = (fitted - fitted.mean()) / fitted.std()
+        fitted = (fitted - copies.mean(fitted)) / copies.std(fitted)
         yield Addition("fitted square", (), partial(np.power, fitted, 2))
         yield Addition("fitted cube", (), partial(np.power, fitted, 3))
 
 
-def _curves(features: list[Feature], columns: Standardised) -> Iterator[Addition]:
+def _curves(features: list[Feature], columns: Standardised, copies: Copies) -> Iterator[Addition]:
     for feature in features:
         if feature.distinct <= 2:
             continue
@@ -299,17 +299,18 @@ def _curves(features: list[Feature], columns: Standardised) -> Iterator[Addition
         yield Addition("square", (feature,), partial(columns.product, place, place))
         # The square of a long-tailed variable speaks for its largest values, and its rank for the rest.
         values = columns.design.column(place)
-        grid = np.sort(values[thinned(len(values), 2_000)])
+        grid = np.sort(values[copies.spaced(2_000)])
         if np.mean((grid - grid.mean()) ** 4) > 5 * grid.var() ** 2:
             yield Addition("rank", (feature,), partial(_ranked, values, grid))
 
 
 def _steps(tester: AddedTerms, features: list[Feature], columns: Standardised) -> Iterator[Addition]:
     """Tries a step for each twentieth of a variable, which finds waves such as seasons."""
+    copies = tester.residuals.copies
     for feature in features:
-        if feature.distinct >= BINS and tester.residuals.rows >= 10 * BINS:
+        if feature.distinct >= BINS and copies.total >= 10 * BINS:
             values = columns.design.column(feature.columns[0])
-            edges = np.quantile(values[thinned(len(values), 2_000)], np.arange(1, BINS) / BINS)
+            edges = np.quantile(values[copies.spaced(2_000)], np.arange(1, BINS) / BINS)
             yield _whole(
                 "steps", (feature,), tester, pd.factorize(np.searchsorted(edges, values))[0], None, 1
             )

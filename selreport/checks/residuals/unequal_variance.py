@@ -55,21 +55,23 @@ def unequal_variance(
     if results.response.is_binary:
         return not_assessed("binary")
     residuals = outcome_residuals
-    rows = thinned(residuals.rows, _MOST_ROWS)
-    rows = rows[np.isfinite(residuals.one_minus_leverage[rows])]
-    if residuals.rows > _MOST_ROWS:
+    singled_out = residuals.copies.singled_out()
+    places = thinned(len(singled_out), _MOST_ROWS)
+    places = places[np.isfinite(residuals.one_minus_leverage[singled_out[places]])]
+    rows = singled_out[places]
+    if len(singled_out) > _MOST_ROWS:
         shortcuts["spaced rows"] = {"rows": _MOST_ROWS}
-    views = [(rows, residuals.normal)]
+    views = [(rows, residuals.normal[places])]
     if model.inflated and (above := rows[model.outcome.y[rows] > 0]).size:
         # An extra zero's residual is drawn at random, which dilutes any difference among the counts.
         tails = scipy.special.ndtr(-residuals.normal) / np.maximum(1 - residuals.chance_of_zero, 1e-15)
-        views.append((above, -scipy.special.ndtri(tails.clip(1e-15, 1 - 1e-15))))
+        views.append((above, -scipy.special.ndtri(tails[above].clip(1e-15, 1 - 1e-15))))
     features, design = main_effects(model.step.variables)
     tests = [
         test
         for some, errors in views
         for test in _tests(
-            errors[some],
+            errors,
             model.outcome,
             some,
             results.splits.units,
@@ -95,7 +97,7 @@ def _tests(
     units: Units,
     directions: Iterator[tuple[dict[str, str], Floats]],
 ) -> Iterator[SpreadTest]:
-    shares, units = outcome.shares[rows], units.take(rows)
+    shares, units = outcome.singly(rows).shares, units.singly(rows)
     squares = shares * (errors**2 - np.average(errors**2, weights=shares))
     for along, values in directions:
         order = scipy.stats.rankdata(values)
@@ -115,7 +117,8 @@ def _remedy(model: FittedModel, residuals: Residuals, results: CVResults, index:
     rivals = [other for other in results.fitted if not results.same_outcome(index, other)]
     if rivals and (scale or not model.family.least_squares):
         return {"way": "rival", "rival": results.name(min(rivals, key=results.scores.__getitem__))}
-    if scale and squares[model.eta > np.median(model.eta)].sum() > 0.6 * squares.sum():
+    eta = model.eta[residuals.copies.singled_out()]
+    if scale and squares[eta > np.median(eta)].sum() > 0.6 * squares.sum():
         return {"way": "scale", "scale": scale}
     return {"way": "weights" if model.family.least_squares else "terms"}
 

@@ -31,9 +31,10 @@ def better_zeros(
     for other in sorted(tried, key=_bic):
         if (residuals := other.outcome_residuals) is None or not _bic(other) < _bic(model):
             continue
-        if abs(
-            shares @ (model.outcome.y == 0) - (expected := shares @ residuals.chance_of_zero)
-        ) < near * len(shares):
+        if (
+            abs(shares @ (model.outcome.y == 0) - (expected := shares @ residuals.chance_of_zero))
+            < near * model.outcome.copies.total
+        ):
             return {
                 "family": other.family.name,
                 "formula": other.formula.text if other.formula.text != model.formula.text else None,
@@ -47,7 +48,7 @@ def better_zeros(
 def _bic(model: FittedModel) -> float:
     step = model.step
     loglik = model.outcome.loglik(step.deviance) if step.loglik is None else step.loglik
-    return float(step.k * np.log(model.design.n_rows) - 2 * loglik)
+    return float(step.k * np.log(model.outcome.copies.total) - 2 * loglik)
 
 
 def _other_power(model: FittedModel, family: Tweedie) -> list[FittedModel]:

@@ -37,7 +37,7 @@ def zeros(
         return not_assessed("residuals")
     shares, z = model.outcome.shares, _surplus(residuals, np.ones(residuals.rows), units)
     count, expected = shares @ (model.outcome.y == 0), shares @ residuals.chance_of_zero
-    excess, p = (count - expected) / len(shares), one_sided(z)
+    excess, p = (count - expected) / sample.copies.total, one_sided(z)
     if not count and grade(1 - p, -excess, CAUTION) in RAISED:
         return finding("caution", p=1 - p, effect=excess, found="none", expected=expected, amounts=amounts)
     status = grade(p, excess, CAUTION, FAIL)
@@ -72,10 +72,9 @@ def _surplus(residuals: Residuals, marks: Floats, units: Units) -> float:
     shares, chance = residuals.outcome.shares, residuals.chance_of_zero
     surplus = marks * shares * ((residuals.outcome.y == 0) - chance)
     matched, its_variance = residuals.zeros_matched(marks)
-    parts = surplus + matched
-    variance = max(
-        len(parts) * parts.var(), marks**2 * shares @ (chance * (1 - chance)) - its_variance, 1e-12
-    )
+    parts, copies = surplus + matched, residuals.copies
+    seen = copies.total * copies.var(copies.each(parts))
+    variance = max(seen, marks**2 * shares @ (chance * (1 - chance)) - its_variance, 1e-12)
     return float(surplus.sum() / np.sqrt(variance * units.design_effect(parts, np.ones(len(parts)))))
 
 
@@ -144,7 +143,9 @@ def _pile_at_zero(model: FittedModel, sample: Sample) -> Finding:
     values = sample.columns[left.variables[0]]
     if left.scale is None or values.dtype.kind != "f" or values.min() != 0:
         return not_assessed("no floor")
-    shares = np.bincount(np.unique(values, return_inverse=True)[1], model.outcome.shares) / len(values)
+    shares = (
+        np.bincount(np.unique(values, return_inverse=True)[1], model.outcome.shares) / sample.copies.total
+    )
     status: Status = "pass" if shares[0] < max(PILE, 2 * shares[1:].max()) else "caution"
     counts = not (np.asarray(values) % 1).any() and values.max() <= 100
     return finding(

@@ -73,11 +73,11 @@ class Binomial(Family):
 
     def dispersion_score(
         self, y: Floats, mean: Floats, precisions: Floats, leverage: Floats
-    ) -> tuple[Floats, float]:
+    ) -> tuple[Floats, Floats]:
         """Tarone's test, in which single trials count for nothing."""
         excess = super().dispersion_score(y, mean, precisions, leverage)[0]
         excess += (y - mean) * (2 * mean - 1) / self.variance(mean)
-        return precisions * excess, float(2 * precisions @ (precisions - 1))
+        return precisions * excess, 2 * precisions * (precisions - 1)
 
 
 def log_loss(y: Floats, probability: Floats) -> Floats:

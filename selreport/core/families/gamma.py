@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Mask
+from selreport.core.copies import Copies
 from selreport.core.family import Family
 
 
@@ -33,14 +34,15 @@ class Gamma(Family):
     def constant(self, y: Floats, weights: Floats) -> Floats:
         return -np.log(y)
 
-    def remainder(self, y: Floats, weights: Floats, deviance: float) -> float:
+    def remainder(self, y: Floats, weights: Floats, deviance: float, copies: Copies) -> float:
         # R takes deviance / n for the dispersion here, not its maximum-likelihood estimate.
-        shape = weights * len(y) / deviance
-        return float(np.sum(shape * np.log(shape) - shape - scipy.special.gammaln(shape))) - len(y) / 2
+        shape = copies.each(weights) * copies.total / deviance
+        by_row = shape * np.log(shape) - shape - scipy.special.gammaln(shape)
+        return float(copies.sum(by_row)) - copies.total / 2
 
-    def likeliest_dispersion(self, y: Floats, precisions: Floats, deviance: float) -> float:
-        dispersion = deviance / len(y)
-        values, counts = np.unique(precisions, return_counts=True)
+    def likeliest_dispersion(self, y: Floats, precisions: Floats, deviance: float, copies: Copies) -> float:
+        values, places = np.unique(precisions, return_inverse=True)
+        dispersion, counts = deviance / copies.total, copies.tally(places)
         for _ in range(12):  # the expected deviance is nearly proportional to it
             shape = values / dispersion
             dispersion *= deviance / (2 * (counts * values) @ (np.log(shape) - scipy.special.digamma(shape)))

@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats
+from selreport.core.copies import Copies
 from selreport.core.family import Family
 
 
@@ -27,11 +28,13 @@ class Gaussian(Family):
     def constant(self, y: Floats, weights: Floats) -> Floats:
         return np.log(weights / (2 * np.pi)) / 2
 
-    def remainder(self, y: Floats, weights: Floats, deviance: float) -> float:
-        return -len(y) / 2 * (np.log(deviance / len(y)) + 1)
+    def remainder(self, y: Floats, weights: Floats, deviance: float, copies: Copies) -> float:
+        return -copies.total / 2 * (np.log(deviance / copies.total) + 1)
 
-    def remainders_without_each(self, y: Floats, weights: Floats, deviances: Floats) -> Floats:
-        return -(len(y) - 1) / 2 * (np.log(deviances / (len(y) - 1)) + 1)
+    def remainders_without_each(
+        self, y: Floats, weights: Floats, deviances: Floats, copies: Copies
+    ) -> Floats:
+        return -(copies.total - 1) / 2 * (np.log(deviances / (copies.total - 1)) + 1)
 
     def cdf(self, y: Floats, mean: Floats, precision: Floats) -> Floats:
         return scipy.special.ndtr((y - mean) * np.sqrt(precision))

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints
+from selreport.core.copies import Copies
 from selreport.core.families.poisson import Counts
 from selreport.core.family import FreeShape
 
@@ -43,7 +44,7 @@ class NegativeBinomial(Counts, FreeShape):
         excess = (y + self.theta) * np.log1p((y - mean) / (mean + self.theta))
         return 2 * (y * np.log(np.where(y > 0, y / mean, 1)) - excess)
 
-    def remainder(self, y: Floats, weights: Floats, deviance: float) -> float:
+    def remainder(self, y: Floats, weights: Floats, deviance: float, copies: Copies) -> float:
         (counts, place), theta = _tabulated(y), self.theta
         # lgamma(y + theta) - lgamma(theta), by a route that stays exact when theta is huge.
         rising = np.where(counts > 0, scipy.special.gammaln(counts) - scipy.special.betaln(counts, theta), 0)

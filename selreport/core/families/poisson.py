@@ -55,9 +55,9 @@ class Poisson(Counts):
 
     def dispersion_score(
         self, y: Floats, mean: Floats, precisions: Floats, leverage: Floats
-    ) -> tuple[Floats, float]:
+    ) -> tuple[Floats, Floats]:
         """Dean and Lawless's test."""
-        return precisions * (y - mean) ** 2 - y + leverage * mean, float(2 * mean @ mean)
+        return precisions * (y - mean) ** 2 - y + leverage * mean, 2 * mean**2
 
 
 FAMILY = Poisson

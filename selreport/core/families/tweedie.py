@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Mask
+from selreport.core.copies import Copies
 from selreport.core.family import Family
 from selreport.core.links import Link
 from selreport.study import Options
@@ -61,10 +62,10 @@ class Tweedie(Family):
     def constant(self, y: Floats, weights: Floats) -> Floats:
         return -np.log(np.where(y > 0, y, 1))
 
-    def remainder(self, y: Floats, weights: Floats, deviance: float) -> float:
+    def remainder(self, y: Floats, weights: Floats, deviance: float, copies: Copies) -> float:
         return self._profile(y, weights, deviance)[1]
 
-    def likeliest_dispersion(self, y: Floats, precisions: Floats, deviance: float) -> float:
+    def likeliest_dispersion(self, y: Floats, precisions: Floats, deviance: float, copies: Copies) -> float:
         return self._profile(y, precisions, deviance)[0]
 
     def _profile(self, y: Floats, weights: Floats, deviance: float) -> tuple[float, float]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from selreport.arrays import Floats, Ints, finite, sums_by
+from selreport.core import Copies
 from selreport.findings.metrics.calibration import bias, observed_expected
 from selreport.findings.metrics.estimates import Estimate, Scored, gap
 from selreport.findings.metrics.ranking import rates
@@ -40,9 +41,9 @@ def grades(rows: Scored, events: float) -> Parts:
     places = np.unique(rate, return_inverse=True)[1]
     tied = sums_by(places, exposure)
     middles = (np.cumsum(tied) - tied / 2) / tied.sum()
-    count = max(1, int(min(MOST_GRADES, len(rows) / FEWEST_ROWS, max(3, events / 5))))
+    count = max(1, int(min(MOST_GRADES, rows.copies.total / FEWEST_ROWS, max(3, events / 5))))
     codes = (middles * count + 1e-9).astype(np.intp).clip(max=count - 1)[places]
-    starts, sizes = [0], np.bincount(codes)
+    starts, sizes = [0], rows.copies.tally(codes)
     for code in range(1, len(sizes)):  # a grade of a few heavy rows joins its neighbour
         if min(sizes[starts[-1] : code].sum(), sizes[code:].sum()) >= FEWEST_IN_GRADE:
             starts.append(code)
@@ -52,15 +53,15 @@ def grades(rows: Scored, events: float) -> Parts:
     return [(span(unit * rate[part].min(), unit * rate[part].max()), part) for part in parts if starts[1:]]
 
 
-def levels(names: list[str], codes: Ints) -> Parts:
+def levels(names: list[str], codes: Ints, copies: Copies) -> Parts:
     """The largest levels in their own order, then the rest as one. No part has fewer than ten rows."""
-    sizes = np.bincount(codes)
+    sizes = copies.tally(codes)
     present = int(np.count_nonzero(sizes))
     largest = np.argsort(-sizes, kind="stable")[: MOST_LEVELS - (present > MOST_LEVELS)]
     kept = np.sort(largest[sizes[largest] >= FEWEST_ROWS])
     parts = [(names[code], np.flatnonzero(codes == code)) for code in kept]
-    if len(rest := np.flatnonzero(~np.isin(codes, kept))) >= FEWEST_ROWS:
-        parts.append((counted(present - len(kept), "other level"), rest))
+    if copies.count(rest := ~np.isin(codes, kept)) >= FEWEST_ROWS:
+        parts.append((counted(present - len(kept), "other level"), np.flatnonzero(rest)))
     return parts if len(parts) > 1 else []
 
 
@@ -74,7 +75,9 @@ def cells(rows: Scored, parts: Parts, *, ratios: bool) -> list[Cell]:
         observed = ratio.scaled(expected) if ratio else bias(part).scaled(1, expected)
         if measure := as_measure(*observed[:3]):
             over = as_measure(*ratio[:3]) if ratio else None
-            found.append(Cell(level=level, rows=len(part), observed=measure, expected=expected, ratio=over))
+            found.append(
+                Cell(level=level, rows=part.copies.total, observed=measure, expected=expected, ratio=over)
+            )
     return found
 
 
@@ -82,7 +85,7 @@ def by_segment(
     rows: Scored, parts: Parts, measure: Callable[[Ints], dict[str, Estimate]]
 ) -> list[SegmentMetrics]:
     """Every measure in each segment, and its gap to the largest segment, which comes first."""
-    largest = max(parts, key=lambda part: len(part[1]))
+    largest = max(parts, key=lambda part: rows.copies.take(part[1]).total)
     reference = measure(largest[1])
     found: list[SegmentMetrics] = []
 
@@ -104,6 +107,11 @@ def by_segment(
             if found and name in reference and one.low < one.high
         }
         found.append(
-            SegmentMetrics(level=level, rows=len(places), measures=as_measures(own), gaps=as_measures(gaps))
+            SegmentMetrics(
+                level=level,
+                rows=rows.copies.take(places).total,
+                measures=as_measures(own),
+                gaps=as_measures(gaps),
+            )
         )
     return found

@@ -33,7 +33,7 @@ def observed_expected(rows: Scored) -> Estimate:
     influence = weights * (y - ratio * predicted) / expected
     error, t = spread(influence, rows.units)
     seen = rows.agreement.inflation * (error * expected) ** 2
-    modelled = rows.agreement.inflation * rows.dispersion * weights**2 @ rows.agreement.variance
+    modelled = rows.agreement.inflation * rows.dispersion * rows.agreement.weighted_variance.sum()
     if rows.agreement.family.models_probability:
         rate, chance = min(observed / whole, 1), expected / whole
         if chance >= 1:  # a linear model's probabilities may run past 1

@@ -54,12 +54,12 @@ class _ClassScorer:
     def scores(self, each: list[Scored], table: Table, sample: Sample, places: Ints) -> MetricScores:
         """`places` says where the rows are in `sample`."""
         rows, options, (y, called) = each[0], self.summary.options, _classed(each)
-        weights, counts = rows.agreement.weights / rows.sampling.mean(), y.sum(axis=1)
+        weights, counts = rows.agreement.weights / rows.copies.mean(rows.sampling), rows.copies.sum(y.T)
         divisions = by_columns(self.model, options, table, sample, places) if options.segments else ()
         named = takewhile(lambda division: division[0] in options.segments, divisions)
-        parts = {name: breakdown.levels(labels, codes) for name, labels, codes in named if name}
+        parts = {name: breakdown.levels(labels, codes, rows.copies) for name, labels, codes in named if name}
         return MetricScores(
-            rows=len(rows),
+            rows=rows.copies.total,
             units=rows.units.count,
             rough=bool(rows.units.count < FEWEST_UNITS or counts.min() < FEWEST_EVENTS),
             measures=breakdown.as_measures(self.measures(each)),
@@ -127,7 +127,7 @@ def _classed(each: list[Scored]) -> tuple[Floats, Floats]:
 
 def _difference(one: Estimate, other: Estimate, rows: Scored) -> Estimate:
     """Of two shares of the same rows."""
-    first, second = rows.units.totals(one.influence), rows.units.totals(other.influence)
+    first, second = (rows.units.in_totals.each(rows.units.totals(own.influence), 0.5) for own in (one, other))
     size = np.linalg.norm(first) * np.linalg.norm(second)
     if np.allclose(first, second, rtol=0, atol=1e-14) and one.value == other.value:
         return Estimate(0, np.nan, np.nan, 0 * one.influence)

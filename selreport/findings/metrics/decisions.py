@@ -32,7 +32,7 @@ def _cells(rows: Scored, threshold: float) -> tuple[Floats, Floats, Floats, Floa
 
 
 def confusion(rows: Scored, threshold: float) -> Confusion:
-    totals = (cell.sum() / rows.sampling.mean() for cell in _cells(rows, threshold))
+    totals = (cell.sum() / rows.copies.mean(rows.sampling) for cell in _cells(rows, threshold))
     return Confusion(**dict(zip(Confusion.model_fields, totals, strict=True)))
 
 
@@ -61,7 +61,7 @@ def decision_curve(rows: Scored, threshold: float) -> Points | None:
     rate = mean(y, weights)[0]
     if not 0 < rate < 1:
         return None
-    last = min(max(float(np.quantile(predicted, 0.99)), 1.25 * threshold), max(0.95, threshold))
+    last = min(max(float(rows.copies.quantile(predicted, 0.99)), 1.25 * threshold), max(0.95, threshold))
     cuts = np.linspace(0, min(float(f"{last:.2g}"), last + (1 - last) / 2), CURVE_POINTS + 1)
     passed = np.searchsorted(cuts, predicted)  # how many of the cuts each row is above
     caught, alarms = (

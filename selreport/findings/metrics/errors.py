@@ -78,9 +78,11 @@ def _rmse(errors: Floats, rows: Scored) -> Estimate:
 def _median(values: Floats, rows: Scored) -> Estimate:
     """Woodruff's interval: that of the share below the median, read back through the quantiles."""
     weights, order = rows.agreement.weights, np.argsort(values)
-    places = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
-    median = float(np.interp(0.5, places, values[order]))
+    middles = np.cumsum(weights[order]) - weights[order] / 2
+    half = (weights - rows.copies.each(weights))[order] / 2  # from there to a bundle's first and last
+    places = np.column_stack([middles - half, middles + half]).ravel() / weights.sum()
+    median = float(np.interp(0.5, places, ordered := values[order].repeat(2)))
     above = share(weights * (values > median), weights * (values <= median), rows)
     reach = (above.high - above.low) / 2
-    low, high = np.interp([0.5 - reach, 0.5 + reach], places, values[order])
+    low, high = np.interp([0.5 - reach, 0.5 + reach], places, ordered)
     return Estimate(median, low, high, above.influence)

@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints
-from selreport.core import critical
+from selreport.core import Copies, critical
 from selreport.findings.agreement import Agreement
 from selreport.validation import Units
 
@@ -41,6 +41,10 @@ class Scored:
     def units(self) -> Units:
         return self.agreement.units
 
+    @property
+    def copies(self) -> Copies:
+        return self.units.copies
+
     def take(self, rows: Ints) -> "Scored":
         part = self.agreement.take(rows)
         names = "folds", "sampling", "exposure", "ties"
@@ -68,9 +72,9 @@ def spread(influence: Floats, units: Units) -> tuple[float, float]:
     """
     if units.count < 2:
         return np.nan, np.nan
-    squares = units.totals(influence) ** 2
-    total = squares.sum()
-    unevenness = np.sum((squares / total - 1 / units.count) ** 2)
+    squares = units.in_totals.each(units.totals(influence)) ** 2
+    total = units.in_totals.sum(squares)
+    unevenness = units.in_totals.sum((squares / total - 1 / units.count) ** 2)
     error = np.sqrt(total * units.count / (units.count - 1))
     return error, critical(np.fmin(2 / unevenness, units.count - 1))
 
@@ -119,7 +123,7 @@ def share(hits: Floats, misses: Floats, rows: Scored) -> Estimate:
     if 0 < rate < 1:
         trials = np.fmin(trials, rate * (1 - rate) / error**2)
     else:  # no scatter shows how alike a unit's rows are, so each unit counts once
-        trials = total**2 / np.sum(rows.units.totals(both) ** 2)
+        trials = total**2 / rows.units.scatter(both)
     return Estimate(rate, *wilson(rate, trials, t), influence)
 
 

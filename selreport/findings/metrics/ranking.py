@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, sums_by
-from selreport.core import critical
+from selreport.core import Copies, critical
 from selreport.findings.metrics.estimates import Estimate, Scored, positive, spread, wilson
 
 PLAIN_DELONG = 100  # rows of each class, from which the AUC's error is near enough to normal
@@ -38,7 +38,7 @@ def concordance(each: list[Scored]) -> Estimate:
         pairs += (ranks != rank) * whole
     value = float(np.clip(weights @ agreeing / (weights @ pairs), 0, 1))
     influence = 2 * weights * (agreeing - value * pairs) / (weights @ pairs)
-    commonest = y[y.sum(axis=1).argmax()]
+    commonest = y[rows.copies.sum(y.T).argmax()]
     return bounded(value, influence, rows, commonest, 1 - commonest)
 
 
@@ -63,10 +63,11 @@ def _auc(rows: Scored, events: Floats, others: Floats) -> Estimate:
     area = float(np.clip(events @ others_below / pairs, 0, 1))
     of_events = events * (others_below - area * all_others) / pairs
     of_others = others * ((1 - area) * all_events - events_below) / pairs
-    sizes = np.count_nonzero(events), np.count_nonzero(others)
+    sizes = rows.copies.count(events != 0), rows.copies.count(others != 0)
     if rows.independent and min(sizes) >= PLAIN_DELONG:
         parts = zip((of_events, of_others), sizes, strict=True)
-        reach = critical() * np.sqrt(sum(np.dot(part, part) * size / (size - 1) for part, size in parts))
+        variance = sum(rows.copies.squares(part) * size / (size - 1) for part, size in parts)
+        reach = critical() * np.sqrt(variance)
         if 0 < 3 * reach < min(area, 1 - area):
             return Estimate(area, area - reach, area + reach, of_events + of_others)
     return bounded(area, of_events + of_others, rows, events, others)
@@ -88,7 +89,7 @@ def _ks(rows: Scored, events: Floats, others: Floats) -> Estimate:
 def bounded(value: float, influence: Floats, rows: Scored, events: Floats, others: Floats) -> Estimate:
     """A share that compares the two classes, with an interval that is symmetric on the logit scale."""
     error, t = spread(influence, rows.units)
-    fewest = min(int(np.count_nonzero(rows.units.totals(side))) for side in (events, others))
+    fewest = min(rows.units.in_totals.count(rows.units.totals(side) != 0) for side in (events, others))
     if fewest < 2:  # one event shows nothing of how events vary
         return Estimate(value, np.nan, np.nan, influence)
     if not 1e-9 < value < 1 - 1e-9:  # no scatter is seen, but it cannot exceed that of one class's own share
@@ -103,14 +104,14 @@ def rates(predicted: Floats, exposure: Floats) -> Floats:
     return (predicted / exposure).astype(np.float32).astype(float)
 
 
-def large_ties(fitted: Floats, exposure: Floats) -> Ints:
+def large_ties(fitted: Floats, exposure: Floats, copies: Copies) -> Ints:
     """Numbers the large sets of rows that have one fitted rate, as under a model made of a few factors.
 
     Inside one, held-out predictions differ only by moving against their own outcomes, so sorting by them
     would show a fault that the model does not have.
     """
-    _, places, sizes = np.unique(rates(fitted, exposure), return_inverse=True, return_counts=True)
-    large = sizes >= max(2, LARGE_TIE * len(fitted))
+    places = np.unique(rates(fitted, exposure), return_inverse=True)[1]
+    large = copies.tally(places) >= max(2, LARGE_TIE * copies.total)
     return np.where(large, np.cumsum(large), 0)[places]
 
 
@@ -122,7 +123,7 @@ def lift(rows: Scored) -> dict[str, Estimate]:
     y, predicted, weights = rows.columns
     folds, predicted = (rows.folds, rows.repeats[0]) if rows.ties.any() else (0 * rows.folds, predicted)
     present = np.flatnonzero(np.bincount(folds))
-    if len(rows) < max(FEWEST_FOR_LIFT, FEWEST_IN_FOLD * len(present)) or not y.any():
+    if rows.copies.total < max(FEWEST_FOR_LIFT, FEWEST_IN_FOLD * len(present)) or not y.any():
         return {}
     rate, exposure, outcome = rates(predicted, rows.exposure), weights * rows.exposure, weights * y
     top, cuts = np.empty((2, len(rows)))
@@ -136,8 +137,8 @@ def lift(rows: Scored) -> dict[str, Estimate]:
     influence -= outcome / outcome.sum()
     # A small tenth can show less scatter than the model expects of it, and then the model's is taken.
     parts = weights * (top / (outcome @ top) - 1 / outcome.sum())
-    modelled = rows.dispersion * parts**2 @ rows.agreement.variance
-    influence *= np.sqrt(np.fmax(1, modelled / np.sum(rows.units.totals(influence) ** 2)))
+    modelled = rows.dispersion * rows.copies.each(parts**2) @ rows.agreement.variance
+    influence *= np.sqrt(np.fmax(1, modelled / rows.units.scatter(influence)))
     found = positive(value, influence, rows.units)
     return {"lift": found._replace(high=np.minimum(found.high, 1 / TOP))}
 

@@ -40,7 +40,7 @@ def trade_metrics(
     options = summary.options
     table, sample = summary.validator.candidates.table, summary.validator.sample
     scorer, scored = _Scorer(model, response, options), np.flatnonzero(held_out.scored)
-    rows, test_rows = scored_rows(summary, model, response, held_out, agreement, test)
+    rows, test_rows = scorer.rows(sample, held_out, agreement, test)
     factors = scorer.leading_factors(rows, table, sample, scored) if scorer.chosen.kind == "amount" else []
     tested = None
     if test and test_rows:
@@ -67,19 +67,7 @@ def scored_rows(
     test: TestScores | None,
 ) -> tuple[Scored, Scored | None]:
     """The held-out rows, and those of the test set."""
-    scorer, scored = _Scorer(model, response, summary.options), np.flatnonzero(held_out.scored)
-    folds = held_out.splits.folds[0, scored]
-    rows = scorer.chosen.rows(agreement, held_out.units.take(scored), model.outcome.shares[scored])
-    ties = ranking.large_ties(model.step.fitted[scored], rows.exposure)
-    rows = replace(rows, repeats=held_out.predicted[:, scored], folds=folds, ties=ties)
-    if test is None:
-        return rows, None
-    sample, sealed = summary.validator.sample, test.sealed.sample
-    sampling = np.ones(len(sealed))
-    if sample.sampling is not None and sealed.sampling is not None:  # scaled as in the test's weights
-        sampling = sealed.sampling / np.append(sample.sampling, sealed.sampling).mean()
-    # These intervals are about the fitted model itself, so the error of its fit does not widen them.
-    return rows, scorer.chosen.rows(replace(test.agreement, inflation=1), make_units(sealed), sampling)
+    return _Scorer(model, response, summary.options).rows(summary.validator.sample, held_out, agreement, test)
 
 
 @dataclass(frozen=True)
@@ -100,6 +88,22 @@ class _Scorer:
     def threshold(self) -> Threshold | None:
         return self.chosen.threshold
 
+    def rows(
+        self, sample: Sample, held_out: HeldOut, agreement: Agreement, test: TestScores | None
+    ) -> tuple[Scored, Scored | None]:
+        model, scored = self.model, np.flatnonzero(held_out.scored)
+        sampling, folds = sample.copies.each(model.outcome.shares), held_out.splits.folds[0, scored]
+        rows = self.chosen.rows(agreement, held_out.units.take(scored), sampling[scored])
+        ties = ranking.large_ties(model.step.fitted[scored], rows.exposure, rows.copies)
+        rows = replace(rows, repeats=held_out.predicted[:, scored], folds=folds, ties=ties)
+        if test is None:
+            return rows, None
+        sampling = np.ones(len(sealed := test.sealed.sample))
+        if sample.sampling is not None and sealed.sampling is not None:  # scaled as in the test's weights
+            sampling = sealed.sampling / np.append(sample.sampling, sealed.sampling).mean()
+        # These intervals are about the fitted model itself, so the error of its fit does not widen them.
+        return rows, self.chosen.rows(replace(test.agreement, inflation=1), make_units(sealed), sampling)
+
     def measures(self, rows: Scored) -> dict[str, Estimate]:
         return self.chosen.measures(rows, self.threshold)
 
@@ -114,7 +118,7 @@ class _Scorer:
         elif self.response.is_probability:
             events = min(np.dot(trials, y), np.dot(trials, 1 - y))
         elif self.chosen.kind == "amount":
-            events = y.sum() if self.response.is_rate else float(np.count_nonzero(y))
+            events = rows.copies.sum(y) if self.response.is_rate else float(rows.copies.count(y != 0))
         cells = partial(breakdown.cells, rows, ratios=self.chosen.kind != "continuous")
         parts = dict(self._parts([*self.options.segments, *factors], table, sample, places))
         cut = self.threshold.value if self.threshold else None
@@ -126,7 +130,7 @@ class _Scorer:
                 else cells(breakdown.grades(rows, events))
             )
         return MetricScores(
-            rows=len(rows),
+            rows=rows.copies.total,
             units=rows.units.count,
             rough=bool(rows.units.count < FEWEST_UNITS or events < FEWEST_EVENTS),
             measures=breakdown.as_measures(self.measures(rows)),
@@ -143,7 +147,7 @@ class _Scorer:
 
     def leading_factors(self, rows: Scored, table: Table, sample: Sample, places: Ints) -> list[str]:
         """The model's variables between whose levels or fifths the predicted rate varies most."""
-        few = thinned(len(rows), RANKING_ROWS)
+        few = thinned(len(rows), RANKING_ROWS if rows.copies.counts is None else len(rows))
         rate = ranking.rates(rows.agreement.predicted, rows.exposure)[few]
         exposure = (rows.agreement.weights * rows.exposure)[few]
         excess = exposure * (rate - np.average(rate, weights=exposure))
@@ -164,5 +168,5 @@ class _Scorer:
         wanted = self.options.model_copy(update={"segments": tuple(names)})
         divisions = by_columns(self.model, wanted, table, sample, places) if names else ()
         for name, labels, codes in takewhile(lambda division: division[0] in names, divisions):
-            if name and (parts := breakdown.levels(labels, codes)):
+            if name and (parts := breakdown.levels(labels, codes, sample.copies.take(places))):
                 yield name, parts
