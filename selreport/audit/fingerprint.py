@@ -34,7 +34,7 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
     _ = summary.data  # settled first, since reading more columns would add to its notes
     candidates, complete, sealed = summary.validator.candidates, summary.complete, summary.sealed
     table, options = candidates.table, candidates.options
-    columns = _digests(complete, options)
+    columns = _digests(complete := complete.by_table_row(), options)
     if summary.results.response.levels:  # only then can a column's being ordered change a result
         outcome = next(iter(candidates.formulas.values())).response.variables
         ordered = (name for name in outcome if getattr(complete.columns[name], "ordered", False))
@@ -55,13 +55,15 @@ def take_fingerprint(summary: Summary) -> Fingerprint:
     if sealed and sealed.table:
         test_key = _outcomes(sealed.table, responses)
     elif sealed:
-        test_key = json_digest([outcomes, column_digest(sealed.sample.origins.astype(float))])
+        test_key = json_digest(
+            [outcomes, column_digest(sealed.sample.copies.times(sealed.sample.origins + 0.0))]
+        )
     return Fingerprint(
         table=table_digest(columns),
         columns={name: digest[:SHORT] for name, digest in sorted(columns.items())},
         frame=frame,
         first_row=_first_row(table.rows),
-        test=table_digest(_digests(sealed.sample, options)) if sealed else None,
+        test=table_digest(_digests(sealed.sample.by_table_row(), options)) if sealed else None,
         context=json_digest([whole, _own_columns(summary) + _benchmark_inputs(summary)]),
         data_keys=[str(file or frame), outcomes],
         test_key=test_key,
@@ -75,8 +77,8 @@ def _digests(sample: Sample, options: Options) -> dict[str, str]:
         "group": sample.groups,
         "fold_column": sample.folds,
         "time": sample.times.values if sample.times else None,
+        "frequency": sample.counts,  # otherwise it has repeated the rows
     }
-    # A frequency needs no entry: it has repeated the rows.
     roles = {f"{options.roles[key]} ({key})": one for key, one in steering.items() if one is not None}
     return {name: column_digest(column) for name, column in (sample.columns | roles).items()}
 

@@ -192,7 +192,7 @@ def _performance(inputs: CheckInputs, findings: Findings) -> Performance:
         test=inputs.test.result if inputs.test else None,
         absolute_errors=absolute_errors(response, inputs.held_out),
         learning_curve=curve,
-        doubling_gain=doubling_gain(curve, len(response.y)),
+        doubling_gain=doubling_gain(curve, response.copies.total),
         variance=variance_by_complexity(results, inputs.index, inputs.validator.workers, seed),
         variance_loss_name=variance_metric(response).title,
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from selreport.arrays import Floats, Ints
+from selreport.core.copies import Copies
 from selreport.formula import Design, DesignTerm
 from selreport.record.model import Alias
 
@@ -157,12 +158,13 @@ def find_aliases(design: Design, estimated: Ints | None = None) -> list[Alias]:
 
 
 def column_sds(design: Design) -> Floats:
-    first = design.matrix(slice(0, 1))
+    first, copies = design.matrix(slice(0, 1)), Copies(design.n_rows, design.counts)
     total = squares = np.zeros(len(design.columns))
     for block in row_blocks(design.n_rows, len(design.columns)):
         shifted = design.matrix(block) - first  # so that a large mean cancels nothing
-        total, squares = total + shifted.sum(axis=0), squares + np.einsum("ij,ij->j", shifted, shifted)
-    return np.sqrt((squares - total**2 / design.n_rows).clip(0) / (design.n_rows - 1))
+        sums = copies.take(block).times(shifted.T).T
+        total, squares = total + sums.sum(axis=0), squares + np.einsum("ij,ij->j", sums, shifted)
+    return np.sqrt((squares - total**2 / copies.total).clip(0) / (copies.total - 1))
 
 
 def readable_columns(design: Design) -> list[bool]:

@@ -12,7 +12,7 @@ from selreport.arrays import Floats, Ints, stream
 from selreport.core.sample import Sample
 from selreport.errors import DataError
 
-BUNDLED_BEYOND = np.inf  # individuals
+BUNDLED_BEYOND = 100_000  # individuals
 POOLS = 100  # so that one is the 1% that a check removes
 MOST_ADDED_ROWS = 2_000_000  # to the table's own
 TOO_MANY = 10**9  # individuals, for numpy to draw a test set from

@@ -6,6 +6,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints
 from selreport.core.basis import column_sds, row_blocks
+from selreport.core.copies import Copies
 from selreport.formula import Design
 
 
@@ -13,8 +14,10 @@ class Standardised:
     """A design's columns, centred and of unit variance so that units cannot matter to their products."""
 
     def __init__(self, design: Design) -> None:
-        self.design = design
-        self.means = np.array([design.column(place).mean() for place in range(len(design.columns))])
+        self.design, self.copies = design, Copies(design.n_rows, design.counts)
+        self.means = np.array(
+            [self.copies.mean(design.column(place)) for place in range(len(design.columns))]
+        )
         self.sds = np.where((sds := column_sds(design)) > 0, sds, 1)
 
     def product(self, *places: int) -> Floats:
@@ -36,7 +39,7 @@ def promising_products(features: list[Ints], columns: Standardised, residuals: F
     for block in row_blocks(len(residuals), width):
         part = columns.block(block)
         scores += (part * residuals[block]) @ part.T
-        squares = part**2 * np.abs(residuals[block])
+        squares = part**2 * np.abs(columns.copies.take(block).each(residuals[block], 0.5))
         sizes += squares @ squares.T
     starts, widths = np.array([[one[0], len(one)] for one in features]).T
     sums = np.add.reduceat(np.add.reduceat(np.nan_to_num(scores**2 / sizes), starts), starts, axis=1)
@@ -50,7 +53,7 @@ def promising_singles(features: list[Ints], columns: Standardised, residuals: Fl
         part = columns.block(block)
         for power, values in enumerate((part, part**2 - 1)):
             scores[power] += values @ residuals[block]
-            sizes[power] += values**2 @ residuals[block] ** 2
+            sizes[power] += values**2 @ columns.copies.take(block).each(residuals[block] ** 2)
     starts, widths = np.array([[one[0], len(one)] for one in features]).T
     return _normal_score(
         np.add.reduceat(np.nan_to_num(scores**2 / sizes), starts, axis=1).max(axis=0), widths

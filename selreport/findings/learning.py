@@ -24,16 +24,20 @@ MOST_VARIANCE_POINTS = 24
 
 def learning_curve(results: CVResults, index: int, folds: Resamples, seed: int) -> list[LearningPoint]:
     """The loss by training size, on the same held-out rows at every size so that their luck cancels."""
-    (learner, step), count, rows = results.fixed_form(index), results.splits.count, len(results.response.y)
+    (learner, step), count, rows = (
+        results.fixed_form(index),
+        results.splits.count,
+        results.response.copies.total,
+    )
     if len(folds) > count > 2:
         folds = folds[: count * affordable(learner.size * count, 1, 3, CURVES)]
     rng = stream(seed, "learning curve")
-    spread = results.losses.errors()[index] * np.sqrt(results.splits.scored.sum())
+    spread = results.losses.errors()[index] * np.sqrt(results.splits.rows_scored)
     smallest = 2 * results.k[index] + 5 if results.step(index).penalty is None else 0
     points: dict[int, LearningPoint] = {}
     for share in SHARES:
         train = folds.train & results.splits.pools.draw(1 - share, len(folds), rng)
-        sizes = true_counts(train)
+        sizes = results.response.copies.count(train, by_set=True)
         if (size := round(sizes.mean())) < smallest or sizes.min() < FEWEST_TRAINING_ROWS or size in points:
             continue
         trained, tested = _losses(learner, step, results.response, train, folds.test)
@@ -95,7 +99,7 @@ def variance_by_complexity(
         return []
     predict = partial(_predictions, probe)
     predicted = on_subsets(predict, kept, sizes, results.inputs, workers, "Measuring variance")
-    share, points = kept.mean(), []
+    share, points = response.copies.mean(kept.mean(axis=0)), []
     for index in shown:
         entry = results.entries[index]
         refits = predicted[entry.candidate][entry.step]

@@ -77,7 +77,9 @@ def repair_paths(model: FittedModel, start: Formula, validator: Validator, most:
     others = list(_recast(model, start, validator)) if free else []
     if others:
         recast, response, other = max(others, key=lambda one: one[2].steps[0].loglik or -np.inf)
-        if 2 * ((other.steps[0].loglik or -np.inf) - (own.steps[0].loglik or 0)) > np.log(len(response.y)):
+        if 2 * ((other.steps[0].loglik or -np.inf) - (own.steps[0].loglik or 0)) > np.log(
+            response.copies.total
+        ):
             paths.append(
                 RepairPath(Refinement(spec, designs, other.design, other.outcome, offered), response, recast)
             )

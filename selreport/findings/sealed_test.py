@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from selreport.arrays import Floats, Mask
-from selreport.core import FittedModel, Outcome, Resamples, critical
+from selreport.core import Copies, FittedModel, Outcome, Resamples, critical
 from selreport.core.metrics import auc
 from selreport.errors import DataError, FitError, listing
 from selreport.findings.agreement import Agreement, with_follow_up
@@ -16,7 +16,7 @@ from selreport.models import make_learner
 from selreport.models.joint.learner import predict_beyond
 from selreport.record.findings import ExpectedError, SealedTest
 from selreport.study import Candidate, Model
-from selreport.validation import CVResults, UnitLosses, Units, Validator
+from selreport.validation import CVResults, UnitLosses, Validator
 from selreport.validation.crossvalidation import LARGEST_LOSS
 from selreport.validation.expected import FEWEST_UNITS, interval
 from selreport.validation.rules import versus
@@ -51,7 +51,7 @@ class TestScores:
 
     @property
     def shows_gain(self) -> bool:
-        return self.lead > critical(len(self.losses.weights) - 1)
+        return self.lead > critical(self.losses.count - 1)
 
 
 def score_sealed(
@@ -76,9 +76,10 @@ def score_sealed(
             f"The test set holds values of {response.name} of another kind than the data. Check both tables."
         )
     if model.formula.weighed:  # not even the fit that the refit starts from may read the test's outcomes
-        designs = Designs(joined.sample.columns, joined.sample.rows, np.asarray(response.tallied()) * ~test)
+        tallies = np.asarray(response.tallied()) * ~test
+        designs = Designs(joined.sample.columns, joined.sample.rows, tallies, counts=response.counts)
     try:
-        new_levels, new_rows = _new_levels(model, designs, test)
+        new_levels, new_rows = _new_levels(model, designs, test, response.copies)
         predicted = _predict(results.learner(index).pinned(results.entries[index].step), model, designs, test)
     except FitError as error:
         raise DataError(f"The test set cannot be scored with {name!r}: {str(error).rstrip('.')}.") from None
@@ -91,7 +92,7 @@ def score_sealed(
     summed = UnitLosses.of(losses, weights, units)
     found = interval(summed.means[0], summed, response.metric)
     # One wild row makes a loss as uncertain as it is large, and must not pass for chance.
-    usual = results.losses.errors()[index] * np.sqrt(len(results.losses.weights) / units.count)
+    usual = results.losses.errors()[index] * np.sqrt(results.losses.count / units.count)
     own = min(summed.errors()[0], max(usual, expected.estimate / 2))
     if model.design.random and units.kind == "group" and units.count < FEWEST_UNITS:
         own = usual = max(summed.errors()[0], usual)
@@ -99,7 +100,7 @@ def score_sealed(
     # What happened at a few sites or in a few periods is a fact about the model, not their scatter.
     # But a mixed model itself says that new groups scatter.
     if units.kind == "time block" or units.count < (2 if model.design.random else FEWEST_UNITS):
-        units = Units.rows(len(weights))
+        units = units.as_rows()
     precisions = response.precisions[test]
     offset = designs.build(model.formula.without_predictors()).offset_or_zeros[test] * (
         model.outcome.scale is None
@@ -115,7 +116,7 @@ def score_sealed(
             weights,
             its,
             units,
-            len(test) / fitted_rows,
+            response.copies.total / study.copies.total,
         )
         for one, mean, its in zip(response.each_class(), means, variances, strict=True)
     ]
@@ -124,7 +125,7 @@ def score_sealed(
     agreement = agreements[study.leading]
     y, mean = agreement.y, agreement.predicted
     result = SealedTest(
-        rows=int(test.sum()),
+        rows=sealed.sample.copies.total,
         drawn=sealed.drawn,
         loss=found,
         baseline=summed.means[1],
@@ -138,13 +139,15 @@ def score_sealed(
     )
     if study.levels:  # the metrics give these for every class
         result = result.model_copy(update=dict.fromkeys(("observed", "predicted", "slope")))
-    table = response.table(np.flatnonzero(test), predicted[0])
+    table = response.table(np.flatnonzero(test), predicted[0]) | sealed.sample.count_column(slice(None))
     return TestScores(
         result, sealed, UnitLosses.of(losses, weights, units), agreement, spread, table, agreements, usual
     )
 
 
-def _new_levels(model: FittedModel, designs: Designs, test: Mask) -> tuple[dict[str, list[str]], int]:
+def _new_levels(
+    model: FittedModel, designs: Designs, test: Mask, copies: Copies
+) -> tuple[dict[str, list[str]], int]:
     """The levels that only the test set has, by factor, and the rows that have one."""
     design, found, rows = model.design, {}, np.zeros(len(test), dtype=bool)
     factors = {factor.key: factor for factor in design.formula.expressions}
@@ -156,14 +159,14 @@ def _new_levels(model: FittedModel, designs: Designs, test: Mask) -> tuple[dict[
             if (new := ~levels.isin(known[key])).any():
                 found[factor.name] = levels[new].unique().tolist()[:MOST_NAMED]
                 rows |= new
-            if 2 * new.sum() > test.sum():
+            if 2 * (count := copies.count(new)) > (tested := copies.count(test)):
                 raise DataError(
-                    f"In {new.sum():,} of the {test.sum():,} test rows, {factor.name} has a level that the "
+                    f"In {count:,} of the {tested:,} test rows, {factor.name} has a level that the "
                     f"model never saw ({listing(found[factor.name])}); it was fitted to "
                     f"{listing(known[key])}. Spell the levels the same way in both, or "
                     "leave the term out."
                 )
-    return found, int(rows.sum())
+    return found, copies.count(rows)
 
 
 def _predict(spec: Candidate, model: FittedModel, designs: Designs, test: Mask) -> Floats:

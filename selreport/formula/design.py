@@ -60,6 +60,7 @@ class Design:
     _refiller: Refiller | None = field(default=None, repr=False)
     second: "Design | None" = field(default=None, repr=False)  # of the formula's own `second`
     random: tuple[tuple["Design", Groups], ...] = field(default=(), repr=False)  # for each of its `random`
+    counts: Floats | None = field(default=None, repr=False)  # the individuals in each row, if not one
 
     @property
     def all_terms(self) -> tuple[DesignTerm, ...]:
@@ -136,6 +137,7 @@ class Design:
             n_rows=len(rows),
             terms=tuple(term._replace(indicators=None) for term in self.terms),
             offset=offset,
+            counts=None if self.counts is None else self.counts[rows],
             _vectors=[one[rows] for one in self._vectors],
             second=self.second and self.second.take(rows),
             random=random,
@@ -163,15 +165,21 @@ class Designs:
     """Builds designs over one set of usable rows. What two of them have in common is computed once."""
 
     def __init__(
-        self, columns: Columns, rows: pd.Index, outcomes: Floats | None = None, filler: Filler | None = None
+        self,
+        columns: Columns,
+        rows: pd.Index,
+        outcomes: Floats | None = None,
+        filler: Filler | None = None,
+        counts: Floats | None = None,
     ) -> None:
         """`outcomes` are for weights of evidence: see `Tally`.
 
         `filler` made any filled values in the columns, and makes them again for each training set.
+        `counts` say how many individuals each row stands for.
         """
         self._columns, self._rows, self.filler = columns, rows, filler
         observed = columns | (filler.observed if filler else {})
-        self._evaluator = Evaluator(observed, rows, fitting=True, outcomes=outcomes)
+        self._evaluator = Evaluator(observed, rows, fitting=True, outcomes=outcomes, counts=counts)
         self._on_fills = replace(self._evaluator, columns=columns, kept={}, orders={})  # they share states
         self._values: dict[str, Value] = {}
         self._groups: dict[tuple[str, ...], Groups] = {}
@@ -181,12 +189,16 @@ class Designs:
             name: kind for name, column in columns.items() if (kind := kind_of(column)) != "numbers"
         }
 
-    def take(self, rows: Ints) -> "Designs":
-        """Designs that know nothing of the other rows."""
+    def take(self, rows: Ints, *, singly: bool = False) -> "Designs":
+        """Designs that know nothing of the other rows. `singly` takes one individual from each."""
         columns, outcomes = {name: one[rows] for name, one in self._columns.items()}, self._evaluator.outcomes
         if filler := self.filler and self.filler.take(rows):
             columns |= filler.filled
-        return Designs(columns, self._rows[rows], None if outcomes is None else outcomes[:, rows], filler)
+        counts = None if self._evaluator.counts is None else self._evaluator.counts[rows]
+        outcomes = None if outcomes is None else outcomes[:, rows]
+        if singly and counts is not None:
+            outcomes, counts = None if outcomes is None else outcomes / counts, None
+        return Designs(columns, self._rows[rows], outcomes, filler, counts)
 
     @np.errstate(all="ignore")
     def build(self, formula: Formula) -> Design:
@@ -275,6 +287,7 @@ class Designs:
             else None,
             self.build(formula.second) if formula.second else None,
             tuple((self.build(one.effects), self.groups(one.grouping)) for one in formula.random),
+            self._evaluator.counts,
         )
 
     def groups(self, columns: tuple[str, ...]) -> Groups:

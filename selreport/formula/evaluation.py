@@ -105,6 +105,7 @@ class Evaluator:
     orders: dict[str, Sorted] = field(default_factory=dict)
     distinct: dict[str, Distinct] = field(default_factory=dict)
     outcomes: Floats | None = None  # of each row, as in a `Tally`; None unless they are events
+    counts: Floats | None = None  # the individuals in each row. Only tallies and `learn_many` heed them.
 
     def value(self, expression: Expression) -> Value:
         if expression.key in self.kept:
@@ -153,7 +154,7 @@ class Evaluator:
     def _tally_and_apply(self, expression: Expression, operation: Operation, value: Value) -> Value:
         assert operation.learn
         if (source := expression.args[0].key) not in self.distinct:
-            self.distinct[source] = Distinct.of(value)
+            self.distinct[source] = Distinct.of(value)._replace(counts=self.counts)
         x = self.distinct[source]
         if expression.key not in self.states:
             if operation.reads_outcome and self.outcomes is None:
@@ -180,8 +181,13 @@ class Evaluator:
                     operation.check(*arrays)
                 except FitError as error:
                     raise FitError(f"{expression.name} cannot be built: {error}") from None
-            training = (x if self.train is None else x.compress(self.train, axis=-1) for x in arrays)
-            self.states[expression.key] = operation.learn(*training)
+            if self.counts is not None and operation.learn_many:
+                train = np.ones(len(self.rows), dtype=bool) if self.train is None else self.train
+                states, _ = operation.learn_many(self._sorted(expression.args[0], arrays[0]), train[None])
+                self.states[expression.key] = states[0]
+            else:
+                training = (x if self.train is None else x.compress(self.train, axis=-1) for x in arrays)
+                self.states[expression.key] = operation.learn(*training)
         state = self.states[expression.key]
         if not all(math.isfinite(number) for part in state.values() for number in part):
             raise FitError(
@@ -189,13 +195,17 @@ class Evaluator:
             )
         if not operation.sorts:
             return operation.apply(state, *arrays)
-        source = expression.args[0]
+        return operation.apply(state, self._sorted(expression.args[0], arrays[0]))
+
+    def _sorted(self, source: Expression, values: Floats) -> Sorted:
         if source.learns or source.key not in self.orders:
-            order = np.argsort(arrays[0])
+            order = np.argsort(values)
             ranks = np.empty_like(order)
             ranks[order] = np.arange(len(order))
-            self.orders[source.key] = Sorted(arrays[0][order], ranks)
-        return operation.apply(state, self.orders[source.key])
+            self.orders[source.key] = Sorted(
+                values[order], ranks, None if self.counts is None else self.counts[order]
+            )
+        return self.orders[source.key]
 
 
 def required(expressions: Iterable[Expression]) -> set[str]:

@@ -126,7 +126,13 @@ def _spline(
         ordered = np.empty_like(train)
         ordered[:, x.ranks] = train
         cells, rows = np.flatnonzero(ordered), len(x.values)
-        quantiles = _quantiles(lambda at: x.values[cells[at] % rows], true_counts(train), width - least)
+        if x.counts is None:
+            quantiles = _quantiles(lambda at: x.values[cells[at] % rows], true_counts(train), width - least)
+        else:
+            ends, sizes = x.counts[cells % rows].cumsum(), (ordered @ x.counts).astype(np.intp)
+            quantiles = _quantiles(
+                lambda at: x.values[cells[ends.searchsorted(at, "right")] % rows], sizes, width - least
+            )
         places: dict[tuple[float, ...], int] = {}
         which = [places.setdefault(tuple(row), len(places)) for row in quantiles.tolist()]
         states = [

@@ -54,6 +54,7 @@ State = dict[str, list[Any]]  # numbers, or the names of levels
 class Sorted(NamedTuple):
     values: Floats  # ascending
     ranks: Ints  # values[ranks] is the original order
+    counts: Floats | None = None  # the individuals that have each of `values`, if not one
 
 
 class Tally(NamedTuple):
@@ -70,6 +71,7 @@ class Distinct(NamedTuple):
     values: Floats  # ascending; empty for a factor
     levels: tuple[str, ...] | None
     codes: Ints  # a gap is one past the last
+    counts: Floats | None = None  # the individuals in each row, if not one
 
     @classmethod
     def of(cls, value: Value) -> "Distinct":
@@ -97,7 +99,8 @@ class Distinct(NamedTuple):
             if outcomes is None
             else np.array([np.bincount(codes, one[rows], count) for one in outcomes], float)
         )
-        return Tally(np.bincount(codes, minlength=count).astype(float), sums)
+        counts = None if self.counts is None else self.counts[rows]
+        return Tally(np.bincount(codes, counts, count).astype(float), sums)
 
 
 class Operation(NamedTuple):

@@ -13,7 +13,6 @@ from selreport.study import Options
 from selreport.study.options import CheckCode
 from selreport.validation.results import CVResults
 from selreport.validation.rules import CRITERIA, CV_RULES, lowest, pick_by_error, ranks
-from selreport.validation.units import UnitLosses
 from selreport.validation.weights import variable_weights
 
 MOST_BEHIND_DOT = 60
@@ -72,7 +71,7 @@ def _chosen(results: CVResults, options: Options) -> tuple[int, Override | None]
 
 def path_picks(results: CVResults, members: list[int]) -> tuple[int, int]:
     """Within one path: the lowest error, and the paired one-SE choice."""
-    losses, k = UnitLosses(results.losses.totals[members], results.losses.weights), results.k[members]
+    losses, k = results.losses.among(members), results.k[members]
     return members[lowest(losses.means, k)], members[pick_by_error("paired-one-se", losses, k)]
 
 

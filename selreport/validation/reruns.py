@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from selreport.arrays import Floats, Ints, Mask, true_counts
+from selreport.arrays import Floats, Ints, Mask
 from selreport.core import Resamples
 from selreport.validation.crossvalidation import RefitInputs, on_subsets
 from selreport.validation.results import CVResults
@@ -36,7 +36,7 @@ def _rerun(results: CVResults, workers: Workers, kept: Mask, method: Method, lab
     sizes = {name: learner.size * refits for name, learner in results.learners.items()}
     if results.rule in CRITERIA:
         stacked = results.stack(on_subsets(_likelihoods, kept, sizes, results.inputs, workers, label))
-        counted = true_counts(kept & (results.response.counted > 0))
+        counted = results.response.copies.count(kept & (results.response.counted > 0), by_set=True)
         return picks_by_criterion(results.rule, stacked[..., 0], stacked[..., 1], counted)
 
     losses = _training_losses if method == "one refit" else partial(_held_out_losses, refits)
@@ -47,7 +47,7 @@ def _rerun(results: CVResults, workers: Workers, kept: Mask, method: Method, lab
     for totals, rows in zip(stacked.swapaxes(0, 1), kept, strict=True):
         if optimism is not None:
             # Optimism grows as the rows shrink; drift between periods does not.
-            share = rows.mean() if results.splits.times is None else 1
+            share = results.response.copies.mean(rows) if results.splits.times is None else 1
             totals = totals + optimism / share
         totals[~np.isfinite(totals).all(axis=1)] = np.nan
         scored = UnitLosses.scored(totals, pools.totals(weights * rows))

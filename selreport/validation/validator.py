@@ -38,7 +38,9 @@ class Validator:
             candidates.specs, candidates.formulas, sample, candidates.options, candidates.table.labelled
         )
         weighs = any(formula.weighed for formula in candidates.formulas.values())
-        designs = Designs(sample.columns, sample.rows, response.tallied() if weighs else None, filler)
+        designs = Designs(
+            sample.columns, sample.rows, response.tallied() if weighs else None, filler, sample.counts
+        )
         return cls(candidates, sample, designs, response, families, workers)
 
     def imputations(self, model: FittedModel) -> Imputations | None:

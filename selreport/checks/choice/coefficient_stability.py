@@ -64,7 +64,7 @@ def coefficient_stability(
 
     estimates, spread = coefficients[columns], refitted.std(axis=0, ddof=1)
     flips = (refitted * estimates < 0).mean(axis=0)
-    share = folds.train.mean()
+    share = model.outcome.copies.mean(folds.train.mean(axis=0))
     unclear = np.abs(estimates) < 2 * spread * np.sqrt(share / (1 - share))  # the jackknife's standard error
     swings = spread * np.array([one.sd / one.outcome_sd for one in shown])
     alone = np.array([one.alone for one in shown])
@@ -134,9 +134,12 @@ def _remedy(model: FittedModel, worst: Readable, held_out: HeldOut, validator: V
 
 def _outcome_sd(model: FittedModel, predictor: int) -> float:
     """The outcome's SD on the scale of the link: the signal, and the noise of a typical row."""
+    copies = model.outcome.copies
     if not model.has_distribution:
         own = model.all_residuals[predictor]
-        return float(np.sqrt(np.var(own.linear) + 1 / own.weights.mean()))
-    information = np.mean(model.outcome.weights * model.family.information(model.eta))
-    dispersion = 1 if model.family.fixed_dispersion else model.outcome.deviance(model.eta).mean()
-    return float(np.sqrt(np.var(model.eta - model.offset) + dispersion / information))
+        return float(np.sqrt(copies.var(own.linear) + copies.total / own.weights.sum()))
+    information = model.outcome.weights @ model.family.information(model.eta) / copies.total
+    dispersion = (
+        1 if model.family.fixed_dispersion else model.outcome.deviance(model.eta).sum() / copies.total
+    )
+    return float(np.sqrt(copies.var(model.eta - model.offset) + dispersion / information))

@@ -67,7 +67,7 @@ def _search(results: CVResults, rival: int, validator: Validator) -> Deletion | 
         margin = _margin(current, pick, other)
         narrowing = np.nan_to_num(margin - _margins_without_each(current, pick, other), posinf=0, neginf=0)
         kept = origins[~dropped]  # a row with a frequency goes with all its copies
-        narrowing *= np.bincount(kept)[kept]
+        narrowing *= current.response.copies.tally(kept)[kept]
         if masking * np.partition(narrowing, -left)[-left:].sum() < margin:
             return None
         dropped |= origins == kept[narrowing.argmax()]
@@ -104,21 +104,24 @@ def _margins_without_each(results: CVResults, pick: int, rival: int) -> Floats:
     if results.rule in CRITERIA:
         return _criterion_without_each(results, rival) - _criterion_without_each(results, pick)
     weights, units, losses = results.scored_weights, results.splits.units, results.row_losses
-    rest = weights.sum() - weights
+    each = results.response.copies.each
+    rest = weights.sum() - each(weights)
     gaps = (losses[rival] - losses[pick]) * weights
     judged = losses[pick] * weights if results.rule == "one-se" else gaps
     deviations = judged - judged.sum() / weights.sum() * weights
-    totals, count = units.totals(deviations), len(results.losses.weights)
-    squares = totals @ totals - 2 * totals[units.of] * deviations + deviations**2
+    totals, count = units.totals(deviations), results.losses.count
+    squares = (
+        units.scatter(deviations) - 2 * each(totals[units.of]) * each(deviations) + each(deviations) ** 2
+    )
     errors = np.sqrt(squares.clip(0) * count / max(count - 1, 1)) / rest
-    return (gaps.sum() - gaps) / rest + _handicap(results, pick, rival) * errors
+    return (gaps.sum() - each(gaps)) / rest + _handicap(results, pick, rival) * errors
 
 
 def _criterion_without_each(results: CVResults, index: int) -> Floats:
     model = results.model(index)
     loglik = model.outcome.logliks_without_each(model.deviances_without_each())
     counted = results.response.counted
-    return CRITERIA[results.rule](loglik, results.k[index], counted.sum() - counted)
+    return CRITERIA[results.rule](loglik, results.k[index], counted.sum() - (counted > 0))
 
 
 def _driven_by_outliers(
@@ -150,12 +153,14 @@ def _surprise(model: FittedModel, response: Response, kept: Mask) -> Floats:
     """Each row's residual from the fit to the kept rows, over the largest that chance allows."""
     if model.residuals is None or (misfits := model.misfits(kept)) is None:
         return np.zeros(len(kept))
-    sizes, nearer, leverage = misfits
-    scale = 1.4826 * float(np.median(sizes[kept]))
+    copies = response.copies
+    sizes, nearer = copies.each(misfits.sizes, 0.5), copies.each(misfits.nearer, 0.5)
+    leverage = copies.each(misfits.leverage * ~kept)
+    scale = 1.4826 * copies.take(kept).median(sizes[kept])
     if model.family.fixed_dispersion:
         scale = 1 if response.is_binary or response.levels else max(1, scale)
         # Without its misfits a small sample is nearly separated, and then any of them looks impossible.
         sizes = np.minimum(sizes, nearer)
     # A median residual is as precise a scale as the SD of 37% as many rows.
-    limit = critical(0.37 * (kept.sum() - model.residuals.rank), 1 - 0.025 / len(kept))
-    return np.nan_to_num(sizes / (np.sqrt(1 + leverage * ~kept) * scale * limit))
+    limit = critical(0.37 * (copies.count(kept) - model.residuals.rank), 1 - 0.025 / copies.total)
+    return np.nan_to_num(sizes / (np.sqrt(1 + leverage) * scale * limit))

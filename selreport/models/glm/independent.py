@@ -63,7 +63,7 @@ def result(fit: "GLMFit", errors: Uncertainty | None) -> Any:
     y, weights = pd.Series(fit.outcome.y, name=fit.formula.response.typed), fit.outcome.weights
     if fit.penalised or fit.separated:  # its own fit would be another model
         return RegularizedResultsWrapper(RegularizedResults(glm(fit, columns, y=y), fit.coefficients[kept]))
-    if fit.family.least_squares and fit.design.offset is None:
+    if fit.family.least_squares and fit.design.offset is None and fit.outcome.counts is None:
         model = OLS(y, columns) if (weights == 1).all() else WLS(y, columns, weights)
         settings: dict[str, Any] = {"method": "qr"}
     else:
@@ -74,7 +74,7 @@ def result(fit: "GLMFit", errors: Uncertainty | None) -> Any:
             **_PRECISELY,
         }
     # Its own count of the columns comes out short when their units differ widely.
-    model.df_model, model.df_resid = len(kept) - model.k_constant, len(y) - len(kept)
+    model.df_model, model.df_resid = len(kept) - model.k_constant, fit.outcome.copies.total - len(kept)
     fitted = model.fit(**settings)
     if errors:
         inner = fitted._results  # behind the wrapper that names the columns
@@ -96,7 +96,8 @@ def glm(
         matrix,
         fit.family.to_statsmodels(),
         offset=fit.offset[rows] if offset is None else offset,
-        var_weights=fit.outcome.weights[rows],
+        var_weights=fit.outcome.copies.each(fit.outcome.weights)[rows],
+        freq_weights=None if fit.outcome.counts is None else fit.outcome.counts[rows],
         hasconst=fit.formula.intercept,
     )
 

@@ -91,8 +91,8 @@ class Regression(Learner):
         except Separation as separation:
             solution = firth(matrix, outcome, self.offset)
             limit, perfect = likelihood_limit(matrix, outcome, self.offset, separation.rows)
-            self.separated = int(perfect.sum())
-            notes.append(_describe(separation.direction, self.separated, basis))
+            self.separated = outcome.copies.count(perfect)
+            notes.append(_describe(separation.direction, self.separated, perfect.all(), basis))
             # What Firth's estimate gives up of the likelihood; refits add it back, to rank as this fit does.
             self._forgone = limit - solution.outcome.loglik(solution.deviance)
         if isinstance(basis, SweptBasis) or outcome.family.least_squares:
@@ -209,14 +209,14 @@ def make_learner(spec: Candidate, designs: Designs, design: Design, outcome: Out
     return Regression(design, outcome)
 
 
-def _describe(direction: Floats, rows: int, basis: Basis | SweptBasis) -> str:
+def _describe(direction: Floats, rows: int, complete: np.bool_, basis: Basis | SweptBasis) -> str:
     """Name the terms along which the coefficients run off."""
     design = basis.design
     reach = np.nan_to_num(np.abs(basis.coefficients(direction))) * column_sds(design)
     sizes = {term.name: reach[term.columns].sum() for term in design.terms}
     culprits = [name for name, size in sizes.items() if size > 0.1 * max(sizes.values())]
     return (
-        f"{'Complete' if rows == design.n_rows else 'Quasi-complete'} separation: the outcome of "
+        f"{'Complete' if complete else 'Quasi-complete'} separation: the outcome of "
         f"{counted(rows, 'row')} is predicted perfectly by {listing(culprits) or 'the intercept'}. "
         "Coefficients and predictions are Firth's, and the likelihood is its limit, as in R."
     )

@@ -87,7 +87,7 @@ class JointFit(FittedModel):
         pairs = zip(self.problem.matrices, self.problem.places, strict=True)
         moves = np.array([matrix @ direction[place] for matrix, place in pairs])
         apart = np.abs(moves - np.median(moves, axis=1, keepdims=True)) > np.abs(moves).max() / 100
-        return int(apart.any(axis=0).sum())
+        return self.outcome.copies.count(apart.any(axis=0))
 
     @property
     def used_columns(self) -> Mask:
@@ -107,7 +107,8 @@ class JointFit(FittedModel):
 
     def deviances_without_each(self) -> Floats:
         own = 2 * (self.outcome.saturated - self.problem.likelihood.logliks(self.etas)[0])
-        return self.step.deviance - own - np.einsum("ij,ij->i", self.scores, self.scores)
+        each = self.outcome.copies.each
+        return self.step.deviance - each(own) - each(np.einsum("ij,ij->i", self.scores, self.scores), 2)
 
     def row_gains(self, other: Self) -> Floats:
         return (

@@ -124,7 +124,8 @@ def _part(problem: Problem, fits: Ints) -> Problem:
 def _climb(problem: Problem, coordinates: Floats, penalties: Floats) -> list[_Climb | None]:
     """Of each training set. The arrays keep a place for all of them, and `fits` are those still going."""
     weights, count = problem.likelihood.outcome.weights, len(coordinates)
-    negligible, shares = _NO_GAIN * weights.mean(), problem.likelihood.weights / weights.sum()
+    typical = weights.sum() / problem.likelihood.outcome.copies.total
+    negligible, shares = _NO_GAIN * typical, problem.likelihood.weights / weights.sum()
     found: list[_Climb | None] = [None] * count
 
     def pull(fits: Ints, points: Floats) -> Floats:
@@ -184,7 +185,7 @@ def _climb(problem: Problem, coordinates: Floats, penalties: Floats) -> list[_Cl
         if not len(fits):
             break
         # Along a direction without a maximum every step gains the same share of the last, so it is hastened.
-        slow = fits[(last[fits] / 10 < gains) & (gains < weights.mean())]
+        slow = fits[(last[fits] / 10 < gains) & (gains < typical)]
         for _ in range(2):
             if len(slow):
                 better = (further := height_after(slow, 2 * steps[slow])) > trials[slow]

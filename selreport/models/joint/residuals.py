@@ -44,7 +44,7 @@ class ScoreResiduals(Residuals):
         self.basis = make_basis(self.design, self.weights, np.sort(component.basis.kept))
         self.root = np.sqrt(self.weights)
         self.rows, self.rank = self.design.n_rows, self.basis.rank
-        self.df = self.rows - self.rank
+        self.df = self.copies.total - self.rank
         self.pearson, self.deviances = score / self.root, np.maximum(deviances, 0)
 
     @property
@@ -72,10 +72,10 @@ class ScoreResiduals(Residuals):
         problem, full, rank = self.problem, self.maximum, max(1, self.maximum.rank)
         etas = problem.etas(full.coordinates[None])
         pulls = problem.likelihood.row_scores(problem.matrices, etas) @ self._whitening
-        squares = np.einsum("ij,ij->i", pulls, pulls)
+        squares = self.copies.each(np.einsum("ij,ij->i", pulls, pulls), 2)
         cooks, falls = squares / self.one_minus_leverage**2 / rank, squares / self.one_minus_leverage
         for row in np.argsort(-cooks.astype(np.float32), kind="stable")[:MOST_DELETED]:
-            if cooks[row] < WORTH_A_REFIT:
+            if cooks[row] < WORTH_A_REFIT or self.copies.take(np.array([row])).total > 1:
                 break
             rest = Problem.of(problem.likelihood, problem.columns, np.arange(self.rows)[None] != row)
             with suppress(FitError):
@@ -84,9 +84,9 @@ class ScoreResiduals(Residuals):
                 cooks[row] = move @ full.hessian @ move / rank
                 falls[row] = max(0, 2 * (without.loglik - rest.logliks(etas)[0]))
                 squared = (self.deviances[row] + falls[row]) / self.outcome.weights[row]
-                if two_sided(np.sqrt(squared)) * self.rows > OUTLYING:
+                if two_sided(np.sqrt(squared)) * self.copies.total > OUTLYING:
                     cooks[row] = np.fmin(cooks[row], self._displacement(without.coordinates) / rank)
-        return cooks, self.deviances + falls
+        return cooks, self.copies.each(self.deviances) + falls
 
     def _displacement(self, coordinates: Floats) -> float:
         """Cook's likelihood displacement, which his distance approximates by the curvature at the fit.

@@ -38,7 +38,7 @@ class Refinement(FormulaPath):
         """`offered` holds factors from outside the formula that may join it."""
         super().__init__(designs, design, outcome)
         self.offered = offered
-        rows, columns = min(design.n_rows, MOST_SEARCHED_ROWS), len(design.columns)
+        rows, columns = min(outcome.copies.total, MOST_SEARCHED_ROWS), len(design.columns)
         copies = outcome.y[0].size  # of each column, at most: one for each class
         if rows * (columns + len(offered)) ** 2 * copies > MOST_WORK:
             chooser = "a Search" if outcome.family.joint or design.random else "a Search or a Lasso"
@@ -82,10 +82,13 @@ class Refinement(FormulaPath):
         if not most:
             return []
         rows = np.flatnonzero(train)
-        if len(rows) > MOST_SEARCHED_ROWS:
-            rows = np.sort(stream(0, "refine").choice(rows, MOST_SEARCHED_ROWS, replace=False))
+        rows = rows[self.outcome.copies.take(rows).drawn(MOST_SEARCHED_ROWS, stream(0, "refine"))]
         search = ChangeSearch(
-            self.designs.take(rows), self.design.formula, self.outcome.take(rows), self._logs, self.offered
+            self.designs.take(rows, singly=True),
+            self.design.formula,
+            self.outcome.singly(rows),
+            self._logs,
+            self.offered,
         )
         return list(islice(search.path(), most))
 
