@@ -46,6 +46,7 @@ class Learner(ABC):
     size: float  # of one refit; see `fit_size`
 
     steps_are_rivals = True  # False where they are one model by degrees, as penalties are
+    pace = 1.0  # the share that a refit takes of the time that its size suggests; it only cuts the tasks
     searches = False  # for its terms, so that a step may have others in a resample
     leaves_out_in_one_step = False  # so that leave-one-out costs little more than one fit
     models_tried: float | None = None  # if more than its steps

@@ -34,6 +34,9 @@ class RefitInputs:
     def split_weights(self) -> Floats:
         return self.splits.totals(np.broadcast_to(self.response.weights, self.splits.folds.shape))
 
+    def pieces(self, name: str, count: int, size_each: float) -> list[slice]:
+        return pieces(count, size_each * self.learners[name].pace)
+
     def in_one_step(self, name: str) -> bool:
         return self.splits.single_rows and self.learners[name].leaves_out_in_one_step
 
@@ -65,7 +68,9 @@ def cross_validate(
     tasks = [
         Task(_predict, name, (piece, likelihood), size * (piece.stop - piece.start) / count)
         for name, size in ((name, inputs.size(name)) for name in inputs.learners)
-        for piece in ([slice(0, count)] if inputs.in_one_step(name) else pieces(count, size / count))
+        for piece in (
+            [slice(0, count)] if inputs.in_one_step(name) else inputs.pieces(name, count, size / count)
+        )
     ]
     parts = workers.run("Cross-validating", inputs, tasks)
     inputs.splits.release()
@@ -85,7 +90,7 @@ def on_subsets(
     tasks = [
         Task(_unpacked, name, (function, packed[piece]), size * (piece.stop - piece.start))
         for name, size in sizes.items()
-        for piece in pieces(len(kept), size)
+        for piece in inputs.pieces(name, len(kept), size)
     ]
     return {name: np.concatenate(parts, axis=1) for name, parts in workers.run(label, inputs, tasks).items()}
 
