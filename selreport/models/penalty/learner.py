@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -43,9 +44,10 @@ class PenaltyPath(GLMPath):
         self._varies, self._spread = samples.inverse_sd[0] > 0, samples.spread[0]
         self.grid = make_grid(values, outcome, samples, l1_ratio, spec.penalties)
         self._wide = is_wide(len(values), rows, l1_ratio)
+        self.pace = 1 / 8 if self._wide or outcome.family.least_squares else 1
         shares_products = outcome.family.least_squares and not (self._wide or len(design.relearned))
         self._whole = WholeProducts(values, outcome.weights) if shares_products else None
-        (self._solved,) = Solver(values, self.grid, self._whole).solve(samples, exact=True)
+        (self._solved,) = Solver(values, self.grid, self._whole).solve(samples, counted=True)
         if np.isnan(self._solved.freedom).all():
             raise FitError(_UNCONVERGED)
         self.steps = tuple(self._steps(values))
@@ -98,6 +100,7 @@ class PenaltyPath(GLMPath):
         footprint = 4 * rows + 4 * columns + 3 * (rows if self._wide else columns) ** 2
         size = 1 if shared is None else min(max(2_000_000 // footprint, 1), 256)
         run = max(1, 1_000_000 // (len(self.steps) * (rows + columns)))
+        own = np.nan_to_num(self._solved.freedom)
         for start in range(0, len(resamples), size):
             trains = resamples[start : start + size].train
             try:
@@ -106,7 +109,12 @@ class PenaltyPath(GLMPath):
                 yield [self.failed(error)]
                 continue
             samples = make_training_sets(solver.values, self.outcome, self.offset, trains)
-            paths = enumerate(solver.solve(samples, exact=likelihood))
+            solved = solver.solve(samples, counted=likelihood)
+            if not likelihood:  # only a criterion reads them, so those of the full fit stand in
+                solved = (
+                    replace(one, freedom=np.where(np.isnan(one.freedom), np.nan, own)) for one in solved
+                )
+            paths = enumerate(solved)
             while fits := [self._path_fit(solver.values, samples, *path) for path in islice(paths, run)]:
                 yield fits
 

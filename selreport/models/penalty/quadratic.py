@@ -28,7 +28,7 @@ class Quadratic:
             return (self.matrix @ (slopes[:, None] @ self.matrix).mT)[..., 0]
         return (self.matrix @ slopes[..., None])[..., 0]
 
-    def renew(self, which: Ints, fresh: "Quadratic") -> None:
+    def renew(self, which: Ints | slice, fresh: "Quadratic") -> None:
         self.mass[which], self.centre[which], self.matrix[which] = fresh.mass, fresh.centre, fresh.matrix
 
     def solve(self, which: Ints, active: Mask, l2: Floats, right: Floats) -> Floats:

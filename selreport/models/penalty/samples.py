@@ -9,6 +9,12 @@ from selreport.core import Family, Outcome
 from selreport.core.basis import gram, row_blocks
 from selreport.models.penalty.quadratic import Quadratic
 
+Which = (
+    Ints | slice
+)  # of the resamples. Where a method takes it, its other arrays have a row for each of those.
+EVERY = slice(None)
+FEW_COLUMNS = 20  # their cross-products cost about as much as a gradient
+
 
 @dataclass(frozen=True)
 class TrainingSets:
@@ -17,6 +23,7 @@ class TrainingSets:
     family: Family
     offset: Floats
     train: Mask
+    counts: Ints  # of the training rows
     weights: Floats  # 0 outside the training rows; they sum to 1
     y: Floats
     spread: Floats  # the response's standard deviation
@@ -28,8 +35,15 @@ class TrainingSets:
         """As in glmnet, a linear model's L2 part is divided by the response's SD, so units do not matter."""
         return penalty / self.spread if self.family.least_squares else np.full(len(self.y), penalty)
 
-    def residuals(self, eta: Floats) -> Floats:
-        return np.where(self.train, self.weights * (self.y - self.family.link.mean(eta)), 0)
+    def weigh(self, values: Floats, which: Which = EVERY) -> Floats:
+        """In place. A held-out row counts for nothing, even if its value has overflowed."""
+        values *= self.weights[which]
+        if np.isnan(values.min()):
+            values[~self.train[which]] = 0
+        return values
+
+    def residuals(self, eta: Floats, which: Which = EVERY) -> Floats:
+        return self.weigh(self.y[which] - self.family.link.mean(eta), which)
 
 
 def make_training_sets(values: Floats, outcome: Outcome, offset: Floats, train: Mask) -> TrainingSets:
@@ -37,7 +51,8 @@ def make_training_sets(values: Floats, outcome: Outcome, offset: Floats, train: 
     total = weights.sum(axis=1, keepdims=True)
     weights /= total
     y = np.tile(outcome.y, (len(train), 1))
-    eventless = np.abs(train @ family.boundary(outcome.y)) == train.sum(axis=1)
+    counts = train.sum(axis=1)
+    eventless = np.abs(train @ family.boundary(outcome.y)) == counts
     if eventless.any():
         trials = total + family.models_probability
         rate = ((weights * y).sum(axis=1, keepdims=True) * total + 0.5) / trials
@@ -53,7 +68,7 @@ def make_training_sets(values: Floats, outcome: Outcome, offset: Floats, train: 
         mean[:, block], square[:, block] = weights @ values[block].T, weights @ (values[block] ** 2).T
     variance = square - mean**2
     inverse_sd = np.where(variance > 1e-12 * square, variance, np.inf) ** -0.5
-    return TrainingSets(family, offset, train, weights, y, spread, eventless, mean, inverse_sd)
+    return TrainingSets(family, offset, train, counts, weights, y, spread, eventless, mean, inverse_sd)
 
 
 def _products(values: Floats, weights: Floats) -> Floats:
@@ -61,6 +76,16 @@ def _products(values: Floats, weights: Floats) -> Floats:
     if 4 * len(rows) > 3 * len(weights):  # too few are left out to repay a copy
         return gram(values.T, weights)
     return gram(values.take(rows, axis=1).T, weights[rows])
+
+
+def _products_together(values: Floats, weights: Floats) -> Floats:
+    """For every row of `weights`, from one pass over the products of each pair of columns."""
+    first, second = np.triu_indices(len(values))
+    blocks = row_blocks(values.shape[1], len(first))
+    sums = sum(weights[:, rows] @ (values[first, rows] * values[second, rows]).T for rows in blocks)
+    products = np.empty((len(weights), len(values), len(values)))
+    products[:, first, second] = products[:, second, first] = sums
+    return products
 
 
 class WholeProducts:
@@ -91,21 +116,23 @@ class SharedColumns:
     samples: TrainingSets
     whole: WholeProducts | None = None  # only for least squares, whose curvature is the training weights
 
-    def combine(self, slopes: Floats) -> Floats:
+    def combine(self, intercept: Floats, slopes: Floats, which: Which = EVERY) -> Floats:
         """Resamples x rows, from resamples x columns."""
-        raw = slopes * self.samples.inverse_sd
-        raw[:, 0] = -(raw * self.samples.mean).sum(axis=1)
+        raw = slopes * self.samples.inverse_sd[which]
+        raw[:, 0] = intercept - (raw * self.samples.mean[which]).sum(axis=1)
         return raw @ self.values
 
-    def correlate(self, residuals: Floats) -> Floats:
+    def correlate(self, residuals: Floats, which: Which = EVERY) -> Floats:
         """Resamples x columns, from resamples x rows."""
         raw = residuals @ self.values.T
-        return (raw - raw[:, :1] * self.samples.mean) * self.samples.inverse_sd
+        return (raw - raw[:, :1] * self.samples.mean[which]) * self.samples.inverse_sd[which]
 
-    def quadratic(self, curvature: Floats, which: Ints | slice = slice(None)) -> Quadratic:
-        """`curvature` has a row for each of the resamples `which`."""
-        products = self.whole.of if self.whole else _products
-        grams = np.array([products(self.values, weights) for weights in curvature])
+    def quadratic(self, curvature: Floats, which: Which = EVERY) -> Quadratic:
+        if len(self.values) <= min(FEW_COLUMNS, len(curvature)):
+            grams = _products_together(self.values, curvature)
+        else:
+            products = self.whole.of if self.whole else _products
+            grams = np.array([products(self.values, weights) for weights in curvature])
         mass, inverse_sd = grams[:, 0, 0].copy(), self.samples.inverse_sd[which]
         centre = grams[:, 0] / mass[:, None]
         grams -= grams[:, :, :1] * centre[:, None]
@@ -119,13 +146,13 @@ class OwnColumns:
 
     values: Floats  # resamples x columns x rows
 
-    def combine(self, slopes: Floats) -> Floats:
-        return (slopes[:, None] @ self.values)[:, 0]
+    def combine(self, intercept: Floats, slopes: Floats, which: Which = EVERY) -> Floats:
+        return (slopes[:, None] @ self.values[which])[:, 0] + intercept[:, None]
 
-    def correlate(self, residuals: Floats) -> Floats:
-        return (self.values @ residuals[..., None])[..., 0]
+    def correlate(self, residuals: Floats, which: Which = EVERY) -> Floats:
+        return (self.values[which] @ residuals[..., None])[..., 0]
 
-    def quadratic(self, curvature: Floats, which: Ints | slice = slice(None)) -> Quadratic:
+    def quadratic(self, curvature: Floats, which: Which = EVERY) -> Quadratic:
         mass, values = curvature.sum(axis=1), self.values[which]
         centre = (values @ curvature[..., None])[..., 0] / mass[:, None]
         root = values - centre[..., None]

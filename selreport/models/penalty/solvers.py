@@ -40,10 +40,11 @@ class PenaltyGrid:
         return replace(self, penalties=penalties, wanted=penalties == penalty)
 
     @property
-    def onward(self) -> Floats:
-        """The way to each penalty, as a share of the way to the one before; 0 for the first two."""
-        gaps = np.diff(self.penalties)
-        return np.append([0, 0], np.minimum(gaps[1:] / gaps[:-1], 1))[: len(self.penalties)]
+    def ratios(self) -> Floats:
+        """Of each penalty to the one before, where the three before it are as evenly spaced; else 0."""
+        ratios = np.append(0, self.penalties[1:] / self.penalties[:-1])
+        even = np.isclose(ratios, np.roll(ratios, 1)) & np.isclose(ratios, np.roll(ratios, 2))
+        return ratios * (even & (ratios > 0.5))  # a longer stride is no guide to the next
 
 
 @dataclass(frozen=True)
@@ -64,43 +65,43 @@ class Solver:
     def __init__(self, values: Floats, grid: PenaltyGrid, whole: WholeProducts | None = None) -> None:
         self.values, self.grid, self.whole = values, grid, whole
 
-    def solve(self, samples: TrainingSets, exact: bool) -> Iterator[SolvedPath]:
-        """Unless `exact`, a large GLM's degrees of freedom may come from a nearby penalty's curvature."""
+    def solve(self, samples: TrainingSets, counted: bool) -> Iterator[SolvedPath]:
+        """Unless `counted`, the degrees of freedom, which can cost more than the fit, may be left at 0."""
         if is_wide(len(self.values), len(samples.offset), self.grid.l1_ratio):
-            return self._screened(samples, exact) if self.grid.l1_ratio else self._rotated(samples, exact)
+            return self._screened(samples, counted) if self.grid.l1_ratio else self._rotated(samples, counted)
         paths = self._follow(
-            samples, SharedColumns(self.values, samples, self.whole), len(self.values), exact
+            samples, SharedColumns(self.values, samples, self.whole), len(self.values), counted
         )
         every = np.arange(len(self.values))
         return (_unscaled(samples, r, every, *path) for r, path in enumerate(paths))
 
-    def _follow(self, samples: TrainingSets, columns: Columns, width: int, exact: bool) -> Iterator[Any]:
+    def _follow(self, samples: TrainingSets, columns: Columns, width: int, counted: bool) -> Iterator[Any]:
         """For each resample: its intercepts, slopes and degrees of freedom, by step."""
         grid, count = self.grid, len(samples.y)
         descent = Descent(samples, columns, np.full(count, grid.intercept), np.zeros((count, width)))
         if samples.family.least_squares and not grid.l1_ratio:
             return zip(*_linear_ridge(descent, grid.penalties[grid.wanted]), strict=True)
         steps = []
-        for penalty, wanted, onward in zip(grid.penalties, grid.wanted, grid.onward, strict=True):
+        for penalty, wanted, ratio in zip(grid.penalties, grid.wanted, grid.ratios, strict=True):
             l1, l2 = penalty * grid.l1_ratio, samples.l2(penalty * (1 - grid.l1_ratio))
-            descent.look_ahead(onward, l1)
+            descent.look_ahead(ratio, l1)
             converged = descent.solve(l1, l2)
             if wanted:
-                freedom = np.where(converged, descent.freedom(l1, l2, exact), np.nan)
+                freedom = np.where(converged, descent.freedom(l1, l2) if counted else 0, np.nan)
                 steps.append((descent.intercept, descent.slopes, freedom))
         return zip(*(np.stack(part, axis=1) for part in zip(*steps, strict=True)), strict=True)
 
-    def _rotated(self, samples: TrainingSets, exact: bool) -> Iterator[SolvedPath]:
+    def _rotated(self, samples: TrainingSets, counted: bool) -> Iterator[SolvedPath]:
         """A ridge fits the same on the principal components, and there are no more of those than rows."""
         each = (components(self.values, samples, resample) for resample in range(len(samples.y)))
         features, recipes = zip(*each, strict=True)
-        paths = self._follow(samples, OwnColumns(np.array(features)), len(features[0]), exact)
+        paths = self._follow(samples, OwnColumns(np.array(features)), len(features[0]), counted)
         for resample, (intercepts, slopes, freedom) in enumerate(paths):
             slopes = slopes @ recipes[resample] @ self.values.T
             slopes *= samples.inverse_sd[resample]
             yield _unscaled(samples, resample, np.arange(len(self.values)), intercepts, slopes, freedom)
 
-    def _screened(self, samples: TrainingSets, exact: bool) -> Iterator[SolvedPath]:
+    def _screened(self, samples: TrainingSets, counted: bool) -> Iterator[SolvedPath]:
         """Fit on the columns that are nearly active, then check every other one against the fit."""
         grid, (count, rows) = self.grid, samples.y.shape
         inverse_sd = samples.inverse_sd.astype(np.float32)
@@ -119,9 +120,9 @@ class Solver:
         for penalty, wanted in zip(grid.penalties, grid.wanted, strict=True):
             l1, l2 = penalty * grid.l1_ratio, samples.l2(penalty * (1 - grid.l1_ratio))
             level = (l1 / samples.spread[:, None]).astype(np.float32)
-            working = active.copy()
+            working, room = active.copy(), max(30, rows // 4, np.count_nonzero(active) // (3 * count))
             while True:
-                _admit(working, pull, 0.8 * level, 2 * max(rows, 100))
+                _admit(working, pull, 0.85 * level, room)
                 index, real = padded(working)
                 own = gather(self.values, samples, index, real)
                 descent = Descent(samples, own, intercept, slopes[everyone, index])
@@ -131,9 +132,10 @@ class Solver:
                 # The margin is far more than single precision can miss by.
                 if not ((pull > 0.99 * level) & ~working).any():
                     break
+                room *= 3
             active[everyone, index] = descent.slopes != 0
             if wanted:
-                freedom = np.where(converged, descent.freedom(l1, l2, exact), np.nan)
+                freedom = np.where(converged, descent.freedom(l1, l2) if counted else 0, np.nan)
                 steps.append((intercept, index, descent.slopes, freedom))
 
         intercepts, indexes, found, freedoms = zip(*steps, strict=True)

@@ -134,6 +134,19 @@ def test_one_penalty_alone_is_refitted_as_on_its_path(family, ratio, columns):
     assert (path.columns_kept(30, train) == (run.coefficients != 0)).all()
 
 
+@pytest.mark.parametrize("columns", [4, 25])
+def test_resamples_solved_together_give_what_each_gives_alone(columns):
+    frame = simulate(900, columns, "poisson", weighted=True)
+    frame.loc[0, "x0"] = 1e4  # its prediction overflows
+    path = learner(frame, penalty(0.5), "poisson").fixed_form(40)[0]
+    train = np.random.default_rng(3).random((6, 900)) < np.linspace(0.2, 0.9, 6)[:, None]
+    train[:, 0] = False
+    alone = [refit(path, rows)[0][0] for rows in train]
+    together = refit(path, train)[0][..., 1:]
+    assert np.isfinite(together).all()
+    assert_allclose(together, np.array(alone)[..., 1:], rtol=1e-4)
+
+
 def test_spline_knots_are_relearned():
     frame, spec = simulate(80, 3), Lasso("y ~ ns(x0, 4) + x1", penalties=[0.01])
     train = (frame["x0"] > frame["x0"].quantile(0.3)).to_numpy()
@@ -216,10 +229,10 @@ def test_leave_one_out_numbers_its_resamples():
 def test_a_fit_that_has_not_converged_is_never_reported(monkeypatch):
     monkeypatch.setattr(descent, "_MOST_STEPS", 1)
     path = learner(simulate(60, 3, "poisson"), Lasso(EVERYTHING), "poisson")
-    assert "does not converge" in path.steps[-1].failure
-    assert np.isnan(path.steps[-1].fitted).all()
+    assert "does not converge" in path.steps[2].failure
+    assert np.isnan(path.steps[2].fitted).all()
     with pytest.raises(FitError, match="does not converge"):
-        path.fit(49)
+        path.fit(2)
 
 
 @pytest.mark.parametrize(("family", "columns"), [("gaussian", 4_000), ("binomial", 1_000)])
