@@ -207,7 +207,7 @@ class Designs:
         factors = {factor.key: factor for term in formula.terms for factor in term.factors}
         calls = [part for factor in factors.values() if factor.args for part in factor.walk()]
         self._require_room(len(factors) + sum(part.width - 1 for part in set(calls)))
-        values = {key: self._factor(factor) for key, factor in factors.items()}
+        values = {key: self.value(factor) for key, factor in factors.items()}
         coded = code_terms(formula.terms, formula.intercept, values)
         widths = (
             1 if groups is None else sum(group_width(group, values) for group in groups) for groups in coded
@@ -299,7 +299,7 @@ class Designs:
         """Any other factor sees its columns as they were observed."""
         return self.filler is not None and any(name in self.filler.gaps for name in factor.variables)
 
-    def _factor(self, factor: Expression) -> Value:
+    def value(self, factor: Expression) -> Value:
         value = self._values.get(factor.key)
         if value is None:
             value = (self._on_fills if self._reads_fills(factor) else self._evaluator).value(factor)
