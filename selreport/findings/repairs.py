@@ -1,7 +1,7 @@
 """Paths of small changes from the defended model: on its own scale, and on another that fits it better."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -27,6 +27,7 @@ class RepairPath:
     learner: Refinement
     response: Response
     recast: Recast | None  # what is changed before any term is
+    _losses: dict[int, np.ndarray] = field(default_factory=dict, compare=False)  # by the study's repeats used
 
     @property
     def stops(self) -> range:
@@ -39,8 +40,10 @@ class RepairPath:
 
     def cross_validate(self, stop: int, splits: Splits, validator: Validator) -> np.ndarray:
         """Steps x rows: the held-out losses up to here, with the search run in every training fold."""
-        inputs = RefitInputs({"repair": self.learner.shortened(stop)}, self.response, splits)
-        return cross_validate(inputs, validator.workers.local())["repair"].losses
+        if len(self._losses.get(splits.repeats, ())) <= stop:
+            inputs = RefitInputs({"repair": self.learner.shortened(stop)}, self.response, splits)
+            self._losses[splits.repeats] = cross_validate(inputs, validator.workers.local())["repair"].losses
+        return self._losses[splits.repeats][: stop + 1]
 
     def describe(self, errors: Sequence[float]) -> list[RepairStep]:
         """Each change, with the error after it. `errors` start before the first change to the terms."""

@@ -38,6 +38,11 @@ def plain_learner(design: Design, outcome: Outcome) -> Learner:
     return (JointRegression if outcome.family.joint else Regression)(design, outcome)
 
 
+def rows_key(train: Mask) -> bytes:
+    """By which a search remembers what a training set chose."""
+    return sha256(np.packbits(train).tobytes()).digest()
+
+
 class FormulaPath(PathLearner):
     """The resamples that reach the same formula are refitted together, from its fit to all rows."""
 
@@ -85,7 +90,7 @@ class FormulaPath(PathLearner):
 
     def _paths(self, trains: Mask, last: int) -> list[list[Formula]]:
         # A rerun of the rule asks again, by `other_terms`, about the rows that it has just searched.
-        keys = [sha256(np.packbits(train).tobytes()).digest() for train in trains]
+        keys = [rows_key(train) for train in trains]
         if new := [place for place, key in enumerate(keys) if len(self._searched.get(key, [])) <= last]:
             found = self._search_each(trains[new], last)
             self._searched |= {keys[place]: path for place, path in zip(new, found, strict=True)}

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
 
-from selreport.arrays import Floats
-from selreport.formula import Designs, Formula
+from selreport.arrays import Floats, Ints
+from selreport.formula import Designs, Formula, Term
 from selreport.formula.binning import FEWEST_ROWS
 from selreport.formula.evaluation import Expression
 from selreport.formula.rewriting import wrapped
@@ -17,6 +17,7 @@ from selreport.record.repair import ChangeKind
 
 SPLINE_DFS = (3, 5, 8, 12)
 VALUES_PER_DF = 3
+BINS = 12  # equal shares of a number's values, in which a quick score seeks a curve
 MOST_LEVELS, ROWS_PER_LEVEL = 12, 3  # of whole numbers that may become a factor
 LEAST_RANGE = 3  # the largest value over the smallest; short of it, a log is nearly a straight line
 MOST_COLUMNS = 30  # of one term
@@ -24,6 +25,14 @@ _CURVES = ("ns", "bs", "cr", "poly")
 
 # A factor's columns beside an intercept, as columns x rows, and whether it is categorical.
 FactorColumns = Callable[[Expression], tuple[Floats, bool]]
+
+
+_around_column = lru_cache(maxsize=4_096)(wrapped)
+
+
+def _wrapped(pattern: str, inner: Expression) -> Expression:
+    """Parsed once for a column. Other factors can be equal and yet differ, in spelling or in a function."""
+    return (_around_column if inner.kind == "column" else wrapped)(pattern, inner)
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,11 @@ class MainEffect:
         return np.bincount(pd.factorize(np.asarray(mixed))[0]).astype(float)
 
     @cached_property
+    def bins(self) -> Ints:
+        values = self.columns[0]
+        return np.searchsorted(np.sort(values)[np.arange(1, BINS) * len(values) // BINS], values)
+
+    @cached_property
     def lumped(self) -> Expression | None:
         """A factor with its rarest levels merged, if some are too rare or too many for a slope each."""
         if len(self.columns) < 2 or self.plain.tallying:
@@ -57,7 +71,7 @@ class MainEffect:
         sizes = np.sort(self.counts)[::-1]
         rest = sizes.sum() - sizes.cumsum()
         kept = min(MOST_COLUMNS, np.sum((sizes >= FEWEST_ROWS) & (rest >= FEWEST_ROWS)))
-        return wrapped(f"lump({{}}, n = {kept})", self.plain) if 0 < kept < len(self.columns) else None
+        return _wrapped(f"lump({{}}, n = {kept})", self.plain) if 0 < kept < len(self.columns) else None
 
 
 @dataclass(frozen=True)
@@ -99,6 +113,9 @@ class TermChange:
 def columns_in(designs: Designs, formula: Formula) -> FactorColumns:
     @cache
     def columns_of(factor: Expression) -> tuple[Floats, bool]:
+        # Numbers are their own columns, and a search asks for too many to build a design around each.
+        if isinstance(value := designs.value(factor), np.ndarray) and value.dtype.kind == "f":
+            return np.atleast_2d(value), False
         alone = replace(formula, intercept=True, offsets=(), second=None)
         design = designs.build(alone.with_terms([term((factor,))]))
         return design.matrix().T[1:], design.terms[0].categorical
@@ -124,7 +141,7 @@ def predictors_of(
 def _without_curve(factor: Expression, mains: Collection[Expression]) -> Expression:
     if factor.kind == "call" and factor.value in _CURVES and len(factor.args) == 1:
         inner = factor.args[0]
-        return wrapped("I({})", inner) if inner.kind in ("chain", "prefix") else inner
+        return _wrapped("I({})", inner) if inner.kind in ("chain", "prefix") else inner
     is_power = factor.kind == "chain" and factor.value == ("^",) and not factor.args[1].variables
     return factor.args[0] if is_power and factor.args[0] in mains else factor
 
@@ -132,7 +149,7 @@ def _without_curve(factor: Expression, mains: Collection[Expression]) -> Express
 def logs_of(predictors: list[MainEffect]) -> dict[Expression, Expression]:
     """For each column that enters as it is, the log that is defined in every one of these rows, if any."""
     return {
-        one.plain: wrapped("log({})" if low > 0 else "log1p({})", one.plain)
+        one.plain: _wrapped("log({})" if low > 0 else "log1p({})", one.plain)
         for one in predictors
         if one.plain.kind == "column" and not one.categorical and (low := one.columns.min()) >= 0
     }
@@ -149,16 +166,21 @@ def changes_to(one: MainEffect, log: Expression | None) -> Iterator[TermChange]:
     whole = one.plain.kind == "column" and not (values % 1).any()
     levels = whole and distinct <= MOST_LEVELS and one.counts.min() >= ROWS_PER_LEVEL
     if levels and not one.curve:
-        yield TermChange("factor", (wrapped("factor({})", one.plain),), one.written)
+        yield TermChange("factor", (_wrapped("factor({})", one.plain),), one.written)
     if straight and not (levels and distinct == 3):
-        yield TermChange("square", (wrapped("I({}^2)", one.plain),))
+        yield TermChange("square", (_wrapped("I({}^2)", one.plain),))
     for df in SPLINE_DFS:
         if one.df < df < distinct / VALUES_PER_DF:
-            yield TermChange("curve", (wrapped(f"ns({{}}, {df})", one.plain),), one.written)
+            yield TermChange("curve", (_wrapped(f"ns({{}}, {df})", one.plain),), one.written)
 
 
-def interactions_of(a: MainEffect, b: MainEffect, formula: Formula, may_lump: bool) -> Iterator[TermChange]:
-    """Their product. With a factor, a curve enters whole; with a number, whole or as its straight line."""
+def interactions_of(
+    a: MainEffect, b: MainEffect, products: list[Term], may_lump: bool
+) -> Iterator[TermChange]:
+    """Their product. With a factor, a curve enters whole; with a number, whole or as its straight line.
+
+    `products` are the formula's terms of two factors.
+    """
 
     def forms(one: MainEffect, other: MainEffect) -> list[Expression]:
         if may_lump and len(other.columns) == 1 and one.lumped:
@@ -168,7 +190,7 @@ def interactions_of(a: MainEffect, b: MainEffect, formula: Formula, may_lump: bo
     if set(a.plain.variables) & set(b.plain.variables):
         return
     both = {*a.plain.variables, *b.plain.variables}
-    present = [one.factors for one in formula.terms if len(one.factors) == 2 and set(one.variables) == both]
+    present = [one.factors for one in products if set(one.variables) == both]
     stiffer = present[0] if present else ()
     for pair in ((left, right) for left in forms(a, b) for right in forms(b, a)):
         if not present or (len(present) == 1 and all(_holds(pair, factor, a, b) for factor in stiffer)):

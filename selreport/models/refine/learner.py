@@ -12,7 +12,7 @@ from selreport.core import LeaveOneOut, Outcome, Refits, Resamples, fit_size
 from selreport.errors import FitError, StudyError
 from selreport.formula import Design, Designs, Formula
 from selreport.formula.evaluation import Expression
-from selreport.models.formulas import FormulaPath, plain_learner
+from selreport.models.formulas import FormulaPath, plain_learner, rows_key
 from selreport.models.refine.changes import SPLINE_DFS, TermChange, columns_in, logs_of, predictors_of
 from selreport.models.refine.search import MOST_PAIRS, ChangeSearch
 from selreport.study.candidates import Refine
@@ -78,14 +78,16 @@ class Refinement(FormulaPath):
         """None to trace: a column changes its meaning as curves and interactions join it."""
         return np.zeros((len(self.steps), len(self.design.columns)))
 
-    def _search(self, train: Mask, most: int) -> list[tuple[TermChange, Formula]]:
+    def _search(
+        self, train: Mask, most: int, start: Formula | None = None
+    ) -> list[tuple[TermChange, Formula]]:
         if not most:
             return []
         rows = np.flatnonzero(train)
         rows = rows[self.outcome.copies.take(rows).drawn(MOST_SEARCHED_ROWS, stream(0, "refine"))]
         search = ChangeSearch(
             self.designs.take(rows, singly=True),
-            self.design.formula,
+            start or self.design.formula,
             self.outcome.singly(rows),
             self._logs,
             self.offered,
@@ -93,8 +95,14 @@ class Refinement(FormulaPath):
         return list(islice(search.path(), most))
 
     def _search_each(self, trains: Mask, last: int) -> list[list[Formula]]:
-        paths = ([self.design.formula, *(one for _, one in self._search(train, last))] for train in trains)
-        return [path + path[-1:] * (last + 1 - len(path)) for path in paths]
+        paths = []
+        for train in trains:
+            # The repair search asks for longer and longer paths. One that has ended repeats its last formula.
+            path = self._searched.get(rows_key(train), [self.design.formula])
+            if path[-1] not in path[-2:-1]:
+                path = path + [one for _, one in self._search(train, last + 1 - len(path), path[-1])]
+            paths.append(path + path[-1:] * (last + 1 - len(path)))
+        return paths
 
     def refit(
         self,

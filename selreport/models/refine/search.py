@@ -1,8 +1,11 @@
 """The search for the next change: a quick score of every one, and then a fit of the most promising."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,11 +30,14 @@ from selreport.models.refine.changes import (
 )
 
 MOST_CURVED, MOST_PAIRS = 10, 60  # variables and pairs scored in full; beyond, a quicker score of all picks
-BINS = 12
 MOST_FITS = 8  # for one step
 NEAR = 0.8  # of the next one's score: a change that is worth this much ends the step
 FREER = 2  # times the worth of a stiffer curve, which a freer one needs to be taken in its stead
 COLUMN_SHARE = 0.1  # of its gain, by which a change must outdo another for each further column
+_NEGLIGIBLE = 1e-9  # of a term's sum of squares, beyond the model
+_BATCH_CELLS = 500_000
+
+Gain = TypeVar("Gain", float, Floats)  # of one change, or of several
 
 
 @dataclass(frozen=True)
@@ -49,9 +55,9 @@ class Trial:
     def residuals(self) -> Residuals:
         return self.parts[0]
 
-    def together(self, gains: Sequence[float]) -> float:
+    def together(self, gains: Sequence[Gain]) -> Gain:
         """About what a term would gain in all of them, from what it would in each."""
-        return max(*gains, sum(gains) / len(gains) * self.model.coefficients_per_column)
+        return np.maximum(np.max(gains, axis=0), np.mean(gains, axis=0) * self.model.coefficients_per_column)
 
     @property
     def formula(self) -> Formula:
@@ -79,7 +85,7 @@ class ScoreTest:
     @classmethod
     def of(cls, residuals: Residuals, blocks: list[Floats], change: TermChange) -> "ScoreTest":
         """`blocks` are the columns of the new term's factors."""
-        columns = _products(blocks, residuals.root)
+        columns = _products(blocks) * residuals.root
         new, errors, line = residuals.beyond_model(columns), residuals.working, columns[:0]
         if change.kind == "log":  # the straight line leaves, and with it what it alone explained
             own = next(one for one in residuals.design.terms if one.name == change.replaces[0].name)
@@ -88,7 +94,7 @@ class ScoreTest:
             new = new + columns @ line.T @ line
             errors = errors + line @ (residuals.root * residuals.linear) @ line
         sizes, axes = np.linalg.eigh(new @ new.T)
-        kept = sizes > 1e-9 * np.sum(columns**2)
+        kept = sizes > _NEGLIGIBLE * np.sum(columns**2)
         return cls(residuals, (axes[:, kept] / np.sqrt(sizes[kept])).T @ new, line, errors)
 
     @property
@@ -120,6 +126,7 @@ class ChangeSearch:
         self.designs, self.outcome, self.logs, self.offered = designs, outcome, logs, offered
         self.formula, self.price = formula, np.log(len(outcome.y))  # of a column, as in BIC
         self._columns: dict[Expression, Floats] = {}
+        self._known: dict[tuple[Expression, tuple[Expression, ...]], MainEffect] = {}
         self._columns_of = columns_in(designs, formula)
 
     def path(self) -> Iterator[tuple[TermChange, Formula]]:
@@ -136,25 +143,19 @@ class ChangeSearch:
             return None
 
     def _best_change(self, fit: Trial) -> tuple[TermChange, Trial] | None:
-        predictors = predictors_of(self._columns_of, fit.formula, self.offered)
+        # Those that are as they were have already counted and sorted their values.
+        predictors = [
+            self._known.setdefault((one.plain, one.written), one)
+            for one in predictors_of(self._columns_of, fit.formula, self.offered)
+        ]
         categorical = {one.plain for one in predictors if one.categorical}
         changes = list(self._changes(fit, predictors))
-        # Rounded, so that equal changes keep their order on every machine.
-        scores = np.array([self._score(fit, change) for change in changes], dtype=np.float32)
-        stiffest: dict[tuple[Expression, ...], float] = {}
-        for place, change in enumerate(changes):
-            if change.kind == "curve":
-                variable = change.factors[0].args
-                if scores[place] < FREER * stiffest.get(variable, 0):
-                    scores[place] = 0
-                stiffest[variable] = max(scores[place], stiffest.get(variable, 0))
-        best, most = None, 0.0
-        for place in np.argsort(-scores, kind="stable")[:MOST_FITS]:
-            if most >= NEAR * scores[place]:
-                break
-            other = self._fit(changes[place].made_to(fit.formula, categorical))
-            if other and (worth := self._worth(fit, changes[place], other)) > most * (1 + 1e-6):
-                best, most = (changes[place], other), worth
+        best, most, fits = None, 0.0, 0
+        ranking = _Ranking(changes, self._ceilings(fit, changes), partial(self._score, fit))
+        while fits < MOST_FITS and (change := ranking.pop(above=most / NEAR)):
+            other, fits = self._fit(change.made_to(fit.formula, categorical)), fits + 1
+            if other and (worth := self._worth(fit, change, other)) > most * (1 + 1e-6):
+                best, most = (change, other), worth
         return best
 
     def _changes(self, fit: Trial, predictors: list[MainEffect]) -> Iterator[TermChange]:
@@ -163,7 +164,7 @@ class ChangeSearch:
         yield from (TermChange("variable", (one.plain,)) for one in predictors if not one.written)
         numbers = [one for one in predictors if not one.categorical]
         if len(numbers) > MOST_CURVED:
-            numbers.sort(key=lambda one: -max(_bend(one.columns[0], part) for part in fit.parts))
+            numbers.sort(key=lambda one: -max(_bend(one.bins, part) for part in fit.parts))
             del numbers[MOST_CURVED:]
         for one in numbers:
             yield from changes_to(one, self.logs.get(one.plain))
@@ -177,8 +178,9 @@ class ChangeSearch:
             scores = np.max([promising_products(places, columns, one.scores) for one in fit.parts], axis=0)
             pairs = pairs[np.argsort(-scores[*pairs.T], kind="stable")[:MOST_PAIRS]]
         may_lump = self.designs.filler is None  # a study that imputes refuses lump()
+        products = [one for one in fit.formula.terms if len(one.factors) == 2]
         for i, j in pairs.tolist():
-            yield from interactions_of(own[i], own[j], fit.formula, may_lump)
+            yield from interactions_of(own[i], own[j], products, may_lump)
 
     def _centred(self, factor: Expression) -> Floats:
         if factor not in self._columns:
@@ -187,16 +189,43 @@ class ChangeSearch:
             self._columns[factor] = columns / np.maximum(np.abs(columns).max(axis=1, keepdims=True), 1e-300)
         return self._columns[factor]
 
+    def _blocks(self, change: TermChange) -> list[Floats] | None:
+        """The columns of each of its factors; None if its term cannot be made, or is too wide."""
+        try:
+            blocks = [self._centred(factor) for factor in change.factors] or [
+                np.ones((1, len(self.outcome.y)))
+            ]
+        except (FitError, FormulaError):
+            return None
+        return blocks if math.prod(map(len, blocks)) <= MOST_COLUMNS else None
+
+    def _ceilings(self, fit: Trial, changes: list[TermChange]) -> Floats:
+        """What no change's `_score` exceeds: its gain on all the rows. Those of one width go together."""
+        if isinstance(fit.residuals, MarginalResiduals):
+            return np.full(len(changes), np.inf)
+        by_width = defaultdict(list)
+        for place, change in enumerate(changes):
+            if (blocks := self._blocks(change)) is not None:
+                by_width[math.prod(map(len, blocks))].append((place, blocks))
+        gains, ranks = np.zeros((2, len(fit.parts), len(changes)))
+        for width, group in by_width.items():
+            size = max(1, _BATCH_CELLS // max(1, width * fit.residuals.rows))
+            for start in range(0, len(group) * bool(width), size):
+                places, terms = zip(*group[start : start + size], strict=True)
+                columns = np.array([_products(blocks) for blocks in terms])
+                for part, one in enumerate(fit.parts):
+                    gains[part, places], ranks[part, places] = _gains(one, columns * one.root)
+        # A log gains no more in its line's stead than beside it, and takes no further column.
+        widths = ranks[0] * [change.kind != "log" for change in changes]
+        ceilings = self._net(fit, fit.together(list(gains)) * (1 + 1e-5), widths)
+        return np.where(np.isnan(ceilings), np.inf, ceilings)
+
     def _score(self, fit: Trial, change: TermChange) -> float:
         """About what a change is worth, from its score test."""
-        try:
-            blocks = [self._centred(factor) for factor in change.factors]
-        except (FitError, FormulaError):
-            return 0
-        if np.prod([len(block) for block in blocks]) > MOST_COLUMNS:
+        if (blocks := self._blocks(change)) is None:
             return 0
         if isinstance(fit.residuals, MarginalResiduals):  # whether it rests on a few rows is left to its fit
-            parts = fit.residuals.whitened(_products(blocks, np.ones(fit.residuals.rows)))[1]
+            parts = fit.residuals.whitened(_products(blocks))[1]
             return self._net(fit, float(np.sum(parts.sum(axis=1) ** 2)), len(parts))
         tests = [ScoreTest.of(one, blocks, change) for one in fit.parts]
         gain, width = fit.together([one.gain for one in tests]), len(tests[0].new) - len(tests[0].line)
@@ -220,23 +249,64 @@ class ChangeSearch:
         without = gains.sum() - gains[rows].sum() - fit.pull(rows) + other.pull(rows)
         return self._net(fit, _sure(change, gains.sum(), without), max(0, after.rank - before.rank))
 
-    def _net(self, fit: Trial, gain: float, columns: int) -> float:
+    def _net(self, fit: Trial, gain: Gain, columns: Gain) -> Gain:
         """A fall in deviance, less the price of its columns. A change that adds none pays for one."""
         residuals = fit.residuals
         noise = residuals.dispersion * residuals.overdispersion * residuals.design_effect
-        price = self.price * max(1, columns * fit.model.coefficients_per_column)
-        return float((gain / noise - price) / (1 + COLUMN_SHARE * columns))
+        price = self.price * np.maximum(1, columns * fit.model.coefficients_per_column)
+        return (gain / noise - price) / (1 + COLUMN_SHARE * columns)
 
 
-def _products(blocks: list[Floats], root: Floats) -> Floats:
-    """The columns of a term with these factors, each row times `root`."""
-    return reduce(lambda a, b: (a[:, None] * b).reshape(-1, len(root)), blocks, root[None])
+class _Ranking:
+    """Changes by falling score. A score is worked out only once no other can be sure to beat it."""
+
+    def __init__(
+        self, changes: list[TermChange], ceilings: Floats, score: Callable[[TermChange], float]
+    ) -> None:
+        self._changes, self._ceilings, self._score = changes, ceilings, score
+        self._scores: dict[int, float] = {}
+        self._waiting = ceilings.copy()
+
+    def pop(self, above: float) -> TermChange | None:
+        """The best that is left, if its score is above this."""
+        while len(self._waiting) and self._waiting[place := int(self._waiting.argmax())] > above:
+            if self._waiting[place] == (score := self._settled(place)):
+                self._waiting[place] = -np.inf
+                return self._changes[place]
+            self._waiting[place] = score
+        return None
+
+    def _settled(self, place: int) -> float:
+        if place not in self._scores:
+            change = self._changes[place]
+            # Rounded, so that equal changes keep their order on every machine.
+            score = float(np.float32(self._score(change))) if self._ceilings[place] > 0 else 0
+            stiffer = (
+                self._settled(earlier)
+                for earlier, other in enumerate(self._changes[:place])
+                if other.kind == change.kind == "curve" and other.factors[0].args == change.factors[0].args
+            )
+            self._scores[place] = score if score > 0 and score >= FREER * max(stiffer, default=0) else 0
+        return self._scores[place]
 
 
-def _bend(values: Floats, residuals: Residuals) -> np.float32:
+def _gains(residuals: Residuals, columns: Floats) -> tuple[Floats, Ints]:
+    """The `gain` and the number of new axes of a `ScoreTest`, for terms x weighted columns x rows."""
+    along = (columns.reshape(-1, residuals.rows) @ residuals.matrix).reshape(*columns.shape[:2], -1)
+    products = columns @ columns.mT
+    sizes, axes = np.linalg.eigh(products - along @ along.mT)
+    scores = columns @ residuals.working - along @ (residuals.working @ residuals.matrix)
+    kept = sizes > _NEGLIGIBLE * np.einsum("nii->n", products)[:, None]
+    return ((scores[:, None] @ axes)[:, 0] ** 2 / np.where(kept, sizes, np.inf)).sum(axis=1), kept.sum(axis=1)
+
+
+def _products(blocks: list[Floats]) -> Floats:
+    """The columns of a term with these factors."""
+    return reduce(lambda a, b: (a[:, None] * b).reshape(-1, a.shape[1]), blocks)
+
+
+def _bend(bins: Ints, residuals: Residuals) -> np.float32:
     """What a step for each of some equal shares of a variable would explain: a sign of any kind of curve."""
-    edges = np.sort(values)[np.arange(1, BINS) * len(values) // BINS]
-    bins = np.searchsorted(edges, values)
     sums, sizes = (sums_by(bins, one) for one in (residuals.scores, residuals.weights))
     return np.float32(np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / residuals.dispersion)
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from hashlib import sha256
 from itertools import chain
 
 import numpy as np
@@ -13,6 +12,7 @@ from selreport.arrays import Floats, Mask
 from selreport.core import Learner, LeaveOneOut, Outcome, Resamples, Step, fit_size
 from selreport.errors import FitError
 from selreport.formula import Design, Designs
+from selreport.models.formulas import rows_key
 from selreport.models.glm.fitted import GLMFit
 from selreport.models.glm.learner import Regression
 from selreport.models.paths import GLMPath, PathFit
@@ -92,7 +92,7 @@ class SubsetSearch(GLMPath):
         """Each training set's subset at this step; None where its search fails."""
         if (size := self._first + step) in (0, len(self.pool)):
             return [self._subsets[size]] * len(trains)
-        paths = [self._searched.get(_key(train)) for train in trains]
+        paths = [self._searched.get(rows_key(train)) for train in trains]
         chosen = [
             None if path is None else np.unpackbits(path[size], count=len(self.pool)) > 0 for path in paths
         ]
@@ -121,7 +121,7 @@ class SubsetSearch(GLMPath):
             # A rerun of the rule asks again, by `other_terms`, about the rows that it has just searched.
             if len(self._searched) * found.subsets.size > _REMEMBERED:
                 self._searched.clear()
-            self._searched[_key(found.training.rows)] = np.packbits(found.subsets, axis=1)
+            self._searched[rows_key(found.training.rows)] = np.packbits(found.subsets, axis=1)
             return fit_winners(found, slice(self._first, self.plan.most + 1), self.pool, regression)
 
         return ([fitted(found) for found in run] for run in self._search(resamples, self.plan.most))
@@ -145,10 +145,6 @@ class SubsetSearch(GLMPath):
         else:
             step, fit = regression.steps[0], regression.fit()
         return replace(step, label=str(terms), loglik=None if self.criteria_withheld else step.loglik), fit
-
-
-def _key(train: Mask) -> bytes:
-    return sha256(np.packbits(train).tobytes()).digest()
 
 
 def make_learner(spec: Search, designs: Designs, design: Design, outcome: Outcome) -> Learner:

@@ -10,6 +10,7 @@ import selreport as sr
 from selreport.core import Resamples
 from selreport.core.residuals import handful
 from selreport.models.refine import learner as refine
+from selreport.models.refine.changes import columns_in, logs_of, predictors_of
 from selreport.models.refine.search import ChangeSearch
 from selreport.validation.workers import numerics
 
@@ -103,3 +104,37 @@ def test_too_large_a_formula_is_refused(data, monkeypatch):
     monkeypatch.setattr(refine, "MOST_WORK", 1_000)
     with pytest.raises(sr.StudyError, match=r"too many to refine.*fewer terms"):
         path(data, "y ~ a + b")
+
+
+@pytest.mark.parametrize("outcome", ["y", "I(y > 2)", "n", "g"])
+def test_a_ceiling_is_never_below_its_score(data, outcome):
+    data = data.eval("y = y + a * b + 2 * c").assign(n=lambda d: d.n + (d.a * d.b > 0) + 2 * (d.c > 1))
+    data.loc[3, "b"] *= 100
+    others = " + ".join(name for name in ("g", "n") if name != outcome)
+    family = {"n": "poisson", "g": "multinomial", "y": "gaussian"}.get(outcome, "binomial")
+    plain = sr.compare(
+        data, [f"{outcome} ~ a + ns(b, 3) + size + {others}"], family=family, folds=2, repeats=1
+    )
+    learner, designs = plain.parts.results.learner(0), plain.parts.validator.designs
+    formula = learner.design.formula
+    with numerics():
+        predictors = predictors_of(columns_in(designs, formula), formula)
+        search = ChangeSearch(designs, formula, learner.outcome, logs_of(predictors), ())
+        fit = search._fit(formula)
+        changes = list(search._changes(fit, predictors))
+        ceilings, scores = (
+            search._ceilings(fit, changes),
+            np.array([search._score(fit, one) for one in changes]),
+        )
+    assert {"log", "square", "curve", "interaction"} <= {one.kind for one in changes}
+    assert (ceilings.clip(0) >= scores).all()
+    assert (ceilings <= 0).mean() > 0.3
+
+
+def test_a_search_that_is_taken_further_ends_where_a_whole_one_does(data):
+    data, test = data.eval("y = y + a * b + 2 * c + a ** 2"), np.arange(400) < 100
+    resumed, whole = (path(data, "y ~ a + b + size").parts.results.learner(0) for _ in range(2))
+    assert len(whole.changes) > 2
+    with numerics():
+        next(resumed.shortened(1).refit(split := Resamples(~test[None], test[None])))
+        assert_allclose(*(next(one.refit(split)).predicted for one in (resumed, whole)))
