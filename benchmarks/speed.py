@@ -1,6 +1,6 @@
 """selreport against its peers, side by side on simulated data, one thread each.
 
-Usage: python benchmarks/speed.py [matrix] [formulas] [defend] [command] [scale] [jobs]
+Usage: python benchmarks/speed.py [matrix] [formulas] [levels] [defend] [command] [scale] [jobs]
 Each time is the best of a few runs. A slow peer runs some of the 50 folds, and its time is scaled up.
 The R peers run where Rscript is on the PATH.
 """
@@ -160,6 +160,23 @@ def formulas():
             report(f"compare, {rows:,} x {columns}, {name}", ours, statsmodels=theirs * 50 / folds)
 
 
+def levels():
+    rng, rows = np.random.default_rng(0), 20_000
+    models = ["y ~ x0 + x1 + level", "y ~ x0 + x1 + x2 + x3 + x4 + level"]
+    for family in ("gaussian", "binomial", "poisson"):
+        for count in (100, 1_000, 5_000):
+            data = table(rows, 5, family).assign(level=[f"l{one}" for one in rng.integers(count, size=rows)])
+            peers = {}
+            if shutil.which("Rscript"):
+                with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+                    data.to_csv(file.name, index=False)
+                    peers["fixest"] = float(
+                        run("Rscript", HERE / "fixest_loop.R", file.name, family, *models)
+                    )
+            ours = seconds(partial(evidence, data, models, family=family), 2)
+            report(f"compare, {rows:,} rows, {count:,} levels, {family}", ours, **peers)
+
+
 def defend():
     sr.defend(table(100, 8), ladder(8))  # imports
     for family in ("gaussian", "binomial"):
@@ -235,7 +252,7 @@ def jobs():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (matrix, formulas, defend, command, scale, jobs)}
+    parts = {part.__name__: part for part in (matrix, formulas, levels, defend, command, scale, jobs)}
     if sys.argv[1:2] == ["--one"]:
         one(*sys.argv[2:])
     else:

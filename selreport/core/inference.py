@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -25,8 +26,13 @@ class Uncertainty:
 
     def of(self, combinations: Floats) -> Floats:
         """The standard error of each row's linear combination of the coefficients of `columns`."""
-        loadings = combinations @ self.transform
-        return np.sqrt(np.einsum("ij,ij->i", loadings @ self.covariance, loadings).clip(0))
+        used = np.flatnonzero(combinations.any(axis=0))  # two, for one level of a large factor
+        some = combinations[:, used]
+        return np.sqrt(np.einsum("ij,ij->i", some @ self._spread[used], some @ self.transform[used]).clip(0))
+
+    @cached_property
+    def _spread(self) -> Floats:
+        return self.transform @ self.covariance
 
     def centre(self, coefficients: Floats) -> Floats:
         """The estimates that it is the uncertainty of, given the model's own."""
