@@ -1,11 +1,12 @@
 import math
+from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
 import pytest
 
 from benchmarks.prose import figure_faults
-from selreport.report.figures import draw_figures, labels, style
+from selreport.report.figures import draw_figures, export, labels, style
 from selreport.report.figures.export import to_svg
 
 
@@ -104,3 +105,21 @@ def test_a_choice_that_never_changes_gets_no_chart(reports):
     assert reports.record("clear").stability.subsample_shares == {"right": 1}
     assert not {"shares", "perturbation"} & set(draw_figures(reports.record("clear")))
     assert {"shares", "perturbation"} <= set(draw_figures(reports.record("searched")))
+
+
+def test_leaving_out_idle_groups_keeps_every_mark_under_its_own_settings():
+    def marks(element, inherited=()):
+        if element.tag.endswith("}g"):
+            inherited += tuple(item for item in element.items() if item[0] != "id")
+        else:
+            yield element.tag, element.attrib, (element.text or "").strip(), inherited
+        for child in element:
+            yield from marks(child, inherited)
+
+    with style.house_style():
+        axes = style.chart('<g id="a"> </g>', "<g>")
+        axes.plot([1, 2], [1, 2], "o-")
+    whole = export._saved(axes.figure, "svg")
+    lean = export._ungrouped(whole)
+    assert list(marks(ElementTree.fromstring(lean))) == list(marks(ElementTree.fromstring(whole)))
+    assert b"<g id" not in lean and b"<g clip-path" in lean
