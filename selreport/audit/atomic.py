@@ -70,8 +70,9 @@ def streaming(target: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def orderly_stop() -> Iterator[None]:
-    """A polite kill unwinds the block, as Ctrl-C does, before it takes effect."""
-    with _uninterrupted(), _interruptible():
+    """A signal that would end the process on the spot first unwinds the block."""
+    fatal = [stop for stop, handler in _handlers(_STOPS).items() if handler == signal.SIG_DFL]
+    with _uninterrupted(fatal), _interruptible(fatal):
         yield
 
 
@@ -138,10 +139,10 @@ def _write(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def _uninterrupted() -> Iterator[None]:
+def _uninterrupted(stops: Collection[int] = _STOPS) -> Iterator[None]:
     """Ctrl-C and a polite kill take effect when the block is over."""
     caught: list[int] = []
-    before = _handlers()
+    before = _handlers(stops)
     for stop in before:
         signal.signal(stop, lambda number, _: caught.append(number))
     try:
@@ -154,9 +155,9 @@ def _uninterrupted() -> Iterator[None]:
 
 
 @contextmanager
-def _interruptible() -> Iterator[None]:
+def _interruptible(stops: Collection[int] = _STOPS) -> Iterator[None]:
     """Within `_uninterrupted`: the first signal ends this block at once, and is still kept for later."""
-    deferring = _handlers()
+    deferring = _handlers(stops)
 
     def restore() -> None:
         for stop, handler in deferring.items():
@@ -175,8 +176,8 @@ def _interruptible() -> Iterator[None]:
         restore()
 
 
-def _handlers() -> dict[int, Any]:
+def _handlers(stops: Collection[int]) -> dict[int, Any]:
     """Of the signals that would stop this thread. One that is ignored, as under nohup, stays so."""
     main = threading.current_thread() is threading.main_thread()
-    found = {stop: signal.getsignal(stop) for stop in _STOPS if main}
+    found = {stop: signal.getsignal(stop) for stop in stops if main}
     return {stop: handler for stop, handler in found.items() if handler not in (None, signal.SIG_IGN)}

@@ -9,12 +9,21 @@ import sys
 import traceback
 
 
+class _WithoutPolars:
+    """statsmodels imports polars, which no command needs. It is slow to load and swallows Ctrl-C."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "polars":
+            raise ModuleNotFoundError("The command does not load polars.", name=name)
+
+
 def main() -> None:
     """Runs the command in a process that is its own."""
     # Python would answer Ctrl-C only between two of numpy's calls, which can last many seconds. Whatever
     # writes a file holds the signal back. A container's first process is deaf to one that has no handler.
     if os.name == "posix" and os.getpid() != 1 and signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.meta_path.insert(0, _WithoutPolars())
     # A run's objects are mostly its imports and its pages, which stay alive: searching them is waste.
     gc.set_threshold(2_000_000)
     atexit.register(gc.freeze)

@@ -4,11 +4,13 @@ import hashlib
 import io
 import re
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from selreport.audit.atomic import orderly_stop
 from selreport.errors import OutputError
 from selreport.record.monitoring import MonitoringRecord
 from selreport.record.results import Record
@@ -44,7 +46,7 @@ def write_pdf(html: str, record: Record | MonitoringRecord, attachment: bytes) -
     )
     options = {"pdf_variant": "pdf/a-3a", "pdf_tags": True, "output_intent": "srgb", "attachments": [results]}
     try:
-        return _lay_out(weasyprint, html, options).write_pdf(finisher=_finish, **options)
+        return _write(weasyprint, html, options, _finish)
     except weasyprint.urls.FatalURLFetchingError as error:
         raise OutputError(
             f"A template asks for something outside the report ({error!s:.200}). A report fetches "
@@ -75,7 +77,7 @@ def write_stamp(cells: str, width: float, height: float) -> bytes:
                     item[key] = f"/{tag}+{name.partition('+')[2]}"
 
     options = {"pdf_variant": "pdf/a-3b", "output_intent": "srgb"}
-    return _lay_out(weasyprint, page, options).write_pdf(finisher=finish, **options)
+    return _write(weasyprint, page, options, finish)
 
 
 def import_weasyprint(otherwise: str = "ask for HTML alone with --format html") -> Any:
@@ -90,9 +92,17 @@ def import_weasyprint(otherwise: str = "ask for HTML alone with --format html") 
     return weasyprint
 
 
-def _lay_out(weasyprint: Any, html: str, options: dict[str, Any]) -> Any:
-    """The pages, with the summary set in the largest type at which it fits the first."""
+@orderly_stop()
+def _write(weasyprint: Any, html: str, options: dict[str, Any], finish: Callable[[Any, Any], None]) -> bytes:
     fonts = weasyprint.text.fonts.FontConfiguration()
+    try:
+        return _lay_out(weasyprint, fonts, html, options).write_pdf(finisher=finish, **options)
+    finally:
+        fonts.__del__()  # removes its temporary copies, which would else wait for the garbage collector
+
+
+def _lay_out(weasyprint: Any, fonts: Any, html: str, options: dict[str, Any]) -> Any:
+    """The pages, with the summary set in the largest type at which it fits the first."""
     weasyprint.CSS(
         string=_font_faces(), font_config=fonts, url_fetcher=weasyprint.URLFetcher(allowed_protocols={"file"})
     )

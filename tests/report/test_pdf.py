@@ -18,7 +18,7 @@ import selreport as sr
 from selreport.errors import OutputError
 from selreport.report.documents import render
 from selreport.report.figures import draw_figures
-from selreport.report.pdf import _lay_out, import_weasyprint, write_pdf
+from selreport.report.pdf import _lay_out, import_weasyprint, write_pdf, write_stamp
 
 STUDIES = pytest.mark.parametrize("study", ["clear", "crowded"])
 
@@ -190,3 +190,9 @@ def test_a_text_that_just_fills_its_line_is_not_broken_after_its_first_word(end)
     assert (
         pypdf.PdfReader(io.BytesIO(page)).pages[0].extract_text().splitlines()[0].strip() == "one two three"
     )
+
+
+def test_no_copy_of_a_font_is_left_behind(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert write_stamp("<td>Signed</td>", 200, 30).startswith(b"%PDF")
+    assert not list(tmp_path.iterdir())

@@ -161,6 +161,7 @@ def test_long_work_shows_progress_on_a_terminal_and_ctrl_c_leaves_nothing(line, 
     models = [f"--model=y ~ ns(a, {df}) * ns(b, 3)" for df in range(2, 9)]
     terminal, end = os.openpty()
     command = [sys.executable, "-m", "selreport", "defend", "rows.csv", *models, "--repeats=100"]
+    command.append("--no-history")  # whose writer would renew the signal's handler, and hide a library's own
     with subprocess.Popen(command, cwd=tmp_path, stderr=end, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(end)
         shown = b""
