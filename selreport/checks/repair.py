@@ -19,12 +19,15 @@ from selreport.study import Model
 from selreport.study.options import CheckCode
 from selreport.validation import UnitLosses, Validator
 from selreport.validation.candidates import CandidateSet
+from selreport.validation.splits import Splits
 from selreport.validation.summary import Summary
 
 MOST_CHANGES = 10
 FURTHER = 2  # changes that it is worth to clear a caution too, once nothing fails
 MOST_SCORED = 3  # repairs whose search is cross-validated
-ALL_REPEATS = 400_000  # the size of that cross-validation; beyond it, the first repeat is used
+# Sizes of that cross-validation, beyond which the first repeat is used: if it is decisive, and in any case.
+FIRST_REPEAT, ALL_REPEATS = 100_000, 400_000
+DECISIVE = 4  # paired standard errors
 _FORM: tuple[CheckCode, ...] = ("nonlinearity", "challenger", "estimate-form")
 _NAME = "\0repair"  # which no analyst's candidate has
 
@@ -150,21 +153,17 @@ def _study_of(summary: Summary, repaired: Model, beside: bool, rival: str | None
 
 def _scored(attempt: Attempt, own: RepairPath, inputs: CheckInputs, objections: Statuses) -> Repair | None:
     """The repair with what each change buys; None if it buys nothing once its search is paid for."""
-    path, held_out, validator = attempt.path, inputs.held_out, inputs.validator
+    path, held_out = attempt.path, inputs.held_out
     splits = held_out.splits
-    if path.learner.shortened(attempt.stop).size * splits.repeats * splits.count > ALL_REPEATS:
-        splits = replace(splits, folds=splits.folds[:1])
+    size = path.learner.shortened(attempt.stop).size * splits.repeats * splits.count
     try:
-        losses = path.cross_validate(attempt.stop, splits, validator)
-        before = own.cross_validate(0, splits, validator)[0] if path.recast else losses[0]
+        if size > FIRST_REPEAT:
+            first = replace(splits, folds=splits.folds[:1])
+            if size > ALL_REPEATS or _is_decisive(_losses(attempt, own, inputs, first)):
+                splits = first
+        defended, start, *errors = _losses(attempt, own, inputs, splits).means
     except SelreportError:
         return None
-    defended = np.where(
-        splits.scored, inputs.response.losses(held_out.predicted[: splits.repeats]).mean(axis=0), 0
-    )
-    defended, start, *errors = UnitLosses.of(
-        np.vstack([defended, before, losses]), held_out.weights, held_out.units
-    ).means
     if not (np.isfinite(errors).all() and errors[-1] < min(start, defended)):
         return None
     challenger = inputs.findings["challenger"].facts["benchmark"] if "challenger" in objections else None
@@ -180,3 +179,19 @@ def _scored(attempt: Attempt, own: RepairPath, inputs: CheckInputs, objections: 
         recovered=challenger and (1 - errors[-1] / start) / (1 - challenger.cv_mean / held_out.loss),
         left=list(dict.fromkeys(attempt.left)),
     )
+
+
+def _losses(attempt: Attempt, own: RepairPath, inputs: CheckInputs, splits: Splits) -> UnitLosses:
+    """Of the defended model, of its terms held fixed, and after each change."""
+    path, held_out = attempt.path, inputs.held_out
+    losses = path.cross_validate(attempt.stop, splits, inputs.validator)
+    before = own.cross_validate(0, splits, inputs.validator)[0] if path.recast else losses[0]
+    defended = np.where(
+        splits.scored, inputs.response.losses(held_out.predicted[: splits.repeats]).mean(axis=0), 0
+    )
+    return UnitLosses.of(np.vstack([defended, before, losses]), held_out.weights, held_out.units)
+
+
+def _is_decisive(losses: UnitLosses) -> bool:
+    """Whether the repair gains so much on both that further repeats would only say so again."""
+    return bool((losses.means[:2] - losses.means[-1] > DECISIVE * losses.errors(-1)[:2]).all())

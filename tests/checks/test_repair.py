@@ -109,3 +109,13 @@ def test_a_scale_that_predicts_no_better_is_named_and_not_suggested(line, defend
     defense = defend(data)
     assert (defense.suggestion, defense.record.repair.passed_over) == (None, "log(y)")
     assert "a model for log(y) would answer" in defense.checks.remedy["nonlinearity"]
+
+
+@pytest.mark.parametrize(("strength", "decisive"), [(1, True), (0.4, False)])
+def test_only_a_decisive_first_repeat_stands_for_all(line, defend, monkeypatch, strength, decisive):
+    monkeypatch.setattr(repair, "FIRST_REPEAT", 0)
+    data = line().eval(f"y = y + {strength} * a * b")
+    found = defend(data).record.repair
+    assert (found.formula, found.one_repeat) == ("y ~ a + b + a:b", decisive)
+    exact = sr.compare(data, [sr.Refine("y ~ a + b", max_changes=1)], repeats=2).evidence.cv_mean.iloc[-1]
+    assert found.steps[-1].cv_mean == pytest.approx(exact, rel=0.02 if decisive else 1e-9)
