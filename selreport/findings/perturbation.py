@@ -11,7 +11,7 @@ from selreport.findings.yardstick import Likeness
 from selreport.validation import CVResults, Shortcuts, Validator, affordable
 from selreport.validation.reruns import rerun, rerun_size
 from selreport.validation.rules import CRITERIA, pick_by_error
-from selreport.validation.shortcuts import FRESH_FOLDS, rerun_method
+from selreport.validation.shortcuts import CURVES, FRESH_FOLDS, RERUNS, rerun_method
 from selreport.validation.splits import make_splits
 
 SUBSAMPLE = 0.37  # removed; without replacement, since a bootstrap's duplicates favour large models
@@ -63,11 +63,10 @@ def picks_without(
 ) -> Picks | None:
     """The rule's picks without a share of the data; None if it has no choice, or under ten runs."""
     method, pools = rerun_method(results, removed), results.splits.pools
-    runs = affordable(rerun_size(results, method), fewest, most)
-    if len(results.fitted) < 2 or runs < 10:
-        return None
-    # Along a lone penalty path every pick is the same choice. Only the subsamples tell which step it was.
-    if removed < SUBSAMPLE and not has_rivals(results):
+    # Along a lone penalty path every pick is the same choice. Only a chart of the subsamples tells the steps.
+    contested = has_rivals(results)
+    runs = affordable(rerun_size(results, method), fewest, most, RERUNS if contested else CURVES)
+    if len(results.fitted) < 2 or runs < 10 or not (contested or removed == SUBSAMPLE):
         return None
     kept = draw_without(results, removed, runs, validator.candidates.options.seed)
     picks = rerun(results, validator.workers, kept, method, f"Rerunning the rule without {removed:.0%}")

@@ -63,6 +63,19 @@ def test_a_study_as_small_as_the_demo_takes_none(response):
     )
 
 
+def test_fewer_subsamples_of_a_lone_penalty_path_change_no_check(line, monkeypatch):
+    data, lasso = line(), {"lasso": sr.Lasso("y ~ a + b + c", penalties=[0.3, 0.1, 0.03])}
+    full = sr.defend(data, lasso, folds=5, repeats=1).record
+    monkeypatch.setattr(perturbation, "CURVES", 1)
+    fewer = sr.defend(data, lasso, folds=5, repeats=1).record
+    assert (full.stability.subsamples, fewer.stability.subsamples) == (100, 20)
+    assert [(one.status, one.effect) for one in fewer.checks] == [
+        (one.status, one.effect) for one in full.checks
+    ]
+    for step, share in full.stability.subsample_shares.items():  # two standard errors of 20 draws
+        assert fewer.stability.subsample_shares.get(step, 0) == pytest.approx(share, abs=0.22)
+
+
 def test_tuning_the_tasks_changes_no_result(rng, monkeypatch):
     data = borderline(rng, 3_000, True)
     first = sr.defend(data, MODELS, jobs=1)

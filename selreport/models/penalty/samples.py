@@ -13,6 +13,7 @@ Which = (
     Ints | slice
 )  # of the resamples. Where a method takes it, its other arrays have a row for each of those.
 EVERY = slice(None)
+_PRODUCTS_AT_ONCE = 10**10  # a third of a second, in which Ctrl-C must wait
 FEW_COLUMNS = 20  # their cross-products cost about as much as a gradient
 
 
@@ -72,10 +73,13 @@ def make_training_sets(values: Floats, outcome: Outcome, offset: Floats, train: 
 
 
 def _products(values: Floats, weights: Floats) -> Floats:
-    rows = np.flatnonzero(weights)
-    if 4 * len(rows) > 3 * len(weights):  # too few are left out to repay a copy
-        return gram(values.T, weights)
-    return gram(values.take(rows, axis=1).T, weights[rows])
+    total, size = np.zeros((len(values),) * 2), _PRODUCTS_AT_ONCE // len(values) ** 2 + 1
+    for start in range(0, len(weights), size):
+        part, own = values[:, start : start + size], weights[start : start + size]
+        if 4 * len(rows := np.flatnonzero(own)) < 3 * len(own):  # enough are left out to repay a copy
+            part, own = part.take(rows, axis=1), own[rows]
+        total += gram(part.T, own)
+    return total
 
 
 def _products_together(values: Floats, weights: Floats) -> Floats:
@@ -92,7 +96,7 @@ class WholeProducts:
     """The cross-products of all rows, from which a training set's cost only the rows left out."""
 
     def __init__(self, values: Floats, weights: Floats) -> None:
-        self.weights, self.total = weights, gram(values.T, weights)
+        self.weights, self.total = weights, _products(values, weights)
 
     def of(self, values: Floats, shares: Floats) -> Floats:
         """`shares` are the weights of the training rows, scaled to sum to 1."""
@@ -103,6 +107,8 @@ class WholeProducts:
         products /= self.weights @ train
         # A column whose bulk lies in the other rows, as one wild value does, has lost its digits.
         lost = np.flatnonzero(products.diagonal() * self.total[0, 0] < 1e-2 * self.total.diagonal())
+        if len(lost) * values.size > _PRODUCTS_AT_ONCE:
+            return _products(values, shares)
         products[lost] = (values[lost] * shares) @ values.T
         products[:, lost] = products[lost].T
         return products
