@@ -155,6 +155,14 @@ def test_ten_million_on_four_rows():
     assert found.evidence.cv_diff_se["m1"] == pytest.approx(error, rel=1e-3)
 
 
+@pytest.mark.parametrize("size", [4e6, 4e8])
+def test_a_separated_table_gets_firths_estimate_however_large(size):
+    table = pd.DataFrame({"x": [0, 1], "y": [0, 1], "n": [size, size]})
+    found = sr.compare(table, ["y ~ x"], frequency="n", repeats=1)
+    # Here it adds a half to each cell.
+    assert_allclose(found.coefficients.estimate, np.log(2 * size + 1) * np.array([-1, 2]), rtol=1e-6)
+
+
 def test_each_copy_draws_its_own_pool():
     frequency = np.tile([1.0, 30, 50_000], 100)
     rows, pools, sizes = bundles._deal(frequency)

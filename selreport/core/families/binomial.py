@@ -39,8 +39,9 @@ class Binomial(Family):
 
     def information(self, eta: Floats) -> Floats:
         # As in R, a row whose probability rounds to 0 or 1 keeps a trace of weight, so its misfit shows.
-        information = super().information(eta)
-        return information if self.link.name == self.canonical else np.maximum(information, _EDGE)
+        if self.link.name == self.canonical:  # it is symmetric, and a probability near 0 keeps its digits
+            return super().information(-np.abs(eta))
+        return np.maximum(super().information(eta), _EDGE)
 
     def deviance(self, y: Floats, mean: Floats) -> Floats:
         return 2 * (log_loss(y, mean) - _entropy(y))

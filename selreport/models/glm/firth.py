@@ -61,8 +61,9 @@ def firth(matrix: Matrix, outcome: Outcome, offset: Floats, start: Floats | None
             eta = matrix @ (coordinates + step) + offset
             deviance = float(outcome.deviance(eta).sum())
             return Solution(coordinates + step, eta, outcome, deviance, separated=True)
+        rounding = 1e-11 * (1 + abs(misfit)) + 1e-14 * weights.sum()  # each trial has its own
         for _ in range(40):
-            if (trial := at(coordinates + step))[0] <= misfit + 1e-11 * (1 + abs(misfit)):
+            if (trial := at(coordinates + step))[0] <= misfit + rounding:
                 break
             step = step / 2
         else:
