@@ -70,7 +70,8 @@ def repeated(sample):
 
 def fields(value, path=""):
     if not isinstance(value, dict | list | tuple):
-        yield path, value
+        # A planted fault's p-value would pass for zero whatever n was.
+        yield path, np.log(value) - 1 if path.endswith("p_value") and value else value
         return
     for key, one in value.items() if isinstance(value, dict) else enumerate(value):
         yield from fields(one, f"{path}.{key}")
