@@ -121,8 +121,10 @@ class EffectPrecision:
         )
         rest -= (self._sparse(parts[:q, q:], True).T @ self._sparse(self.reach, False)).toarray()
         rest = np.nan_to_num(rest.reshape(self.fits, cells.blocks, cells.slots, -1)) + np.eye(cells.slots)
-        self.log_determinant += np.linalg.slogdet(rest)[1].sum(axis=1)
-        self.rest = np.linalg.inv(rest)
+        nested = cells.slots == 1  # LAPACK is slow on very many single numbers
+        logs = np.log(np.abs(rest[..., 0, 0])) if nested else np.linalg.slogdet(rest)[1]
+        self.log_determinant += logs.sum(axis=1)
+        self.rest = 1 / rest if nested else np.linalg.inv(rest)
 
     def _places(self, fits: int) -> Ints:
         """Other effects x fits x cells: where each stands in the stack of blocks."""
