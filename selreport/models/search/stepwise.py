@@ -21,6 +21,7 @@ class Additions:
         self.axes = np.empty((0, len(self.residual)))
         self.left = np.einsum("ji,ji->j", self.columns, self.columns)  # squared norms, beyond the axes
         self.measured = self.left.copy()
+        self.grouped = self.pool.columns(np.flatnonzero(self.pool.widths > 1))  # kept beyond the axes
         self.add(np.flatnonzero(self.pool.covered(subset)))
 
     def add(self, columns: Ints) -> None:
@@ -31,6 +32,7 @@ class Additions:
                 self.axes = np.concatenate([self.axes, rest[None] / size])
         self.residual = self._beyond_axes(self.residual)
         self.left -= ((self.axes[known:] @ self.columns.T) ** 2).sum(axis=0)
+        self.columns[self.grouped] = self._beyond_axes(self.columns[self.grouped], known)
         self.left[columns] = self.measured[columns] = 0
         # Subtraction loses the digits of a column that the axes nearly reproduce, so measure it again.
         if len(worn := np.flatnonzero(self.left < 1e-6 * self.measured)):
@@ -42,13 +44,13 @@ class Additions:
         gains, widths = singly[self.pool.starts[terms]], self.pool.widths[terms]
         for width in set(widths[widths > 1].tolist()):
             blocks = self.columns[self.pool.starts[terms[widths == width], None] + np.arange(width)]
-            along = triangles(self._beyond_axes(blocks), self.residual)[:, :width, -1]
+            along = triangles(blocks, self.residual)[:, :width, -1]
             gains[widths == width] = (along**2).sum(axis=1)
         return gains
 
-    def _beyond_axes(self, vectors: Floats) -> Floats:
+    def _beyond_axes(self, vectors: Floats, first: int = 0) -> Floats:
         for _ in range(2):  # Gram-Schmidt loses orthogonality unless it is done twice
-            vectors = vectors - vectors @ self.axes.T @ self.axes
+            vectors = vectors - vectors @ self.axes[first:].T @ self.axes[first:]
         return vectors
 
 

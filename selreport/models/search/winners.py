@@ -11,6 +11,7 @@ from selreport.errors import FitError
 from selreport.models.glm.firth import maximise_despite_separation
 from selreport.models.glm.learner import Regression
 from selreport.models.paths import PathFit
+from selreport.models.search.deficient import DISTINCT, DeficientSquares
 from selreport.models.search.likelihood import Likelihood, make_scorer
 from selreport.models.search.pool import TermPool
 from selreport.models.search.routes import Found
@@ -32,17 +33,28 @@ def fit_winners(
         return fit
     scorer = found.scorer or make_scorer(pool, training)
     squares = scorer.flat_squares if isinstance(scorer, Likelihood) else scorer
+    scaled = training.scaled
+    plain = scorer is squares and scaled.design.formula.intercept and not len(scaled.design.relearned)
     # Along a run of nested subsets, with the columns in order of entry, one factor serves them all.
     breaks = np.flatnonzero((subsets[:-1] & ~subsets[1:]).any(axis=1)) + 1
     for first, stop in pairwise([0, *breaks.tolist(), len(subsets)]):
         columns = np.argsort(-covered[first:stop].sum(axis=0), kind="stable")[: counts[stop - 1]]
         factor = squares.factor(columns)
-        sure = int(np.argmin(np.append(np.abs(factor.diagonal()[:-1]) > 1e-6, False)))
+        pivots = np.abs(factor.diagonal()[:-1])
+        sure = int(np.argmin(np.append(pivots > DISTINCT, False)))
+        deficient = (
+            DeficientSquares(squares, scaled, columns, pivots) if plain and sure < len(columns) else None
+        )
         transform: Floats = np.linalg.inv(factor[:sure, :sure])
         smaller: Floats | None = None  # the fit on the first few of these columns
         for step in (first + np.flatnonzero(~known[first:stop])).tolist():
             count = counts[step]
             try:
+                if count > sure and deficient and (own := deficient.fit(count)):
+                    fit.coefficients[step, columns[:count]], fit.rank[step] = own.coefficients, own.rank
+                    if own.undetermined:
+                        fit.remarks.add("undetermined")
+                    continue
                 if count > sure:
                     _as_formula(fit, step, covered[step], regression(subsets[step].tobytes()), training)
                     continue

@@ -17,7 +17,7 @@ from selreport.core.resamples import LeaveOneOut
 from selreport.errors import FitError, StudyError
 from selreport.formula import Scale
 from selreport.models.glm.learner import Regression
-from selreport.models.search import exhaustive, stepwise
+from selreport.models.search import exhaustive, stepwise, winners
 from selreport.models.search.likelihood import make_scorer
 from selreport.models.search.plan import make_plan
 from selreport.models.search.pool import TermPool
@@ -180,6 +180,24 @@ def test_an_absent_level_is_treated_as_in_a_plain_formula(family):
     assert_allclose(predicted[0, -1], expected[0, 0], rtol=1e-6)
     assert_allclose([run.k[-1], run.loglik[-1]], [plain.k[0], plain.loglik[0]], rtol=1e-6)
     assert run.remarks == {"undetermined": 1}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_absent_levels_beside_aliased_columns_are_treated_as_in_plain_formulas(monkeypatch, method):
+    frame = mixed(weighted=True).assign(z=lambda d: d.x0 - 2 * d.x1)
+    frame["h"] = np.where(frame.g.isin(["p", "q"]), frame.g, np.where(frame.x3 > 3, "u", "v"))
+    frame["y"] += frame.g.map({"p": 1, "q": -2}).fillna(0) + (frame.f == "a")
+    train = np.array([frame.g != "p", (frame.f != "a") & (frame.g != "s"), frame.index > 9])
+    search = learner(frame, Search("y ~ z + h + x0 + f + g + x1 + x2", method=method))
+    monkeypatch.setattr(winners, "_as_formula", None)
+    predicted, (run,) = refit(search, train, step=-1)
+    monkeypatch.undo()
+    monkeypatch.setattr(winners.DeficientSquares, "fit", lambda *_: None)
+    expected, (plain,) = refit(search, train, step=-1)
+    assert_allclose(predicted, expected, atol=1e-7)
+    assert_allclose(run.coefficients, plain.coefficients, atol=1e-7)
+    assert ((run.coefficients == 0) == (plain.coefficients == 0)).all()
+    assert (run.k.tolist(), run.remarks) == (plain.k.tolist(), {"undetermined": 2})
 
 
 def test_a_separated_training_set_is_treated_as_in_a_plain_formula():
