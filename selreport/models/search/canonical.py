@@ -15,7 +15,7 @@ from selreport.arrays import Floats, Ints, Mask
 from selreport.core import Family, Outcome
 from selreport.models.paths import padded
 from selreport.models.search.pool import TermPool
-from selreport.models.search.squares import ALIASED
+from selreport.models.search.squares import ALIASED, tall_factor
 
 MOST_COLUMNS = 100  # every fit carries a Hessian of this order
 _MOST_STEPS = 60
@@ -91,7 +91,7 @@ class CanonicalLikelihood:
         sizes = np.linalg.eigvalsh([(values * own) @ values.T for own in self._weights])
         self.unsure = np.asarray(((sizes > 1e-14) & (sizes < 1e-7)).any(axis=1))
         if (sizes < 1e-7).any():
-            lengths = np.linalg.svd(values * np.sqrt(outcome.weights), compute_uv=False)
+            lengths = np.linalg.svd(tall_factor((values * np.sqrt(outcome.weights)).T), compute_uv=False)
             self.unsure |= ((lengths > ALIASED / 100) & (lengths < 1e-4)).any()
 
     def start(self, owners: Ints, subsets: Mask) -> SubsetFits:
@@ -131,7 +131,9 @@ class CanonicalLikelihood:
                 break
             some = fits[going]
             step, promised = self.newton(some)
-            reach, inside = self._reach(step), np.isfinite(some.deviance)
+            reach, inside = np.full(len(going), np.inf), np.isfinite(some.deviance)
+            may_stop = inside & ((promised < 1e-3) | (some.deviance - promised > to_beat[going]))
+            reach[may_stop] = self._reach(step[may_stop])
             # Under separation the deviance settles, and the steps stay long.
             done = inside & (promised < _CLOSE_ENOUGH) & ((reach < _SETTLED) | (reach > 0.5))
             short = inside & (reach <= 1)

@@ -17,6 +17,7 @@ from selreport.models.search.pool import TermPool
 RIDGE = 1e-10
 ALIASED = 1e-8  # a column is aliased if its residual on the others is shorter than this
 BATCH_CELLS = 200_000
+_QR_WORK = 5 * 10**8  # rows x columns², in one call
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,28 @@ def triangles(blocks: Floats, target: Floats) -> Floats:
     return triangular_factor(stacked.mT)
 
 
+def tall_factor(matrix: Floats) -> Floats:
+    """The R of a QR decomposition, in calls that are short enough to interrupt."""
+    factors = [triangular_factor(run) for run in _runs(matrix)]
+    return factors[0] if len(factors) == 1 else tall_factor(np.vstack(factors))
+
+
+def tall_qr(matrix: Floats) -> tuple[Floats, Floats]:
+    """The same, with Q before it."""
+    parts = [np.linalg.qr(run) for run in _runs(matrix)]
+    if len(parts) == 1:
+        return parts[0]
+    mixing, factor = tall_qr(np.vstack([part.R for part in parts]))
+    shares = np.split(mixing, np.cumsum([len(part.R) for part in parts[:-1]]))
+    return np.vstack([part.Q @ share for part, share in zip(parts, shares, strict=True)]), factor
+
+
+def _runs(matrix: Floats) -> list[Floats]:
+    rows, width = matrix.shape
+    size = max(3 * width, _QR_WORK // (width + 10) ** 2)
+    return [matrix[start : start + size] for start in range(0, rows, size)]
+
+
 class ScaledDesign:
     """The design's columns, centred if there is an intercept, and of unit norm under the weights."""
 
@@ -95,7 +118,7 @@ class ScaledDesign:
 
     @cached_property
     def basis(self) -> tuple[Floats, Floats]:
-        return np.linalg.qr((self.values * np.sqrt(self.outcome.weights)).T)
+        return tall_qr((self.values * np.sqrt(self.outcome.weights)).T)
 
 
 @dataclass(frozen=True)
@@ -114,7 +137,7 @@ class TrainingRows:
         np.multiply(self.values.compress(self.rows, axis=1), root, out=stacked[:-1])
         stacked[-1] = target * root
         if rows > width + 1:
-            stacked = triangular_factor(stacked.T).T.copy()
+            stacked = tall_factor(stacked.T).T.copy()
         return SumsOfSquares(pool, stacked[:-1], stacked[-1], rows)
 
     def _through_basis(self, target: Floats, share: Floats) -> tuple[Floats, Floats]:

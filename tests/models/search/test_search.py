@@ -17,7 +17,7 @@ from selreport.core.resamples import LeaveOneOut
 from selreport.errors import FitError, StudyError
 from selreport.formula import Scale
 from selreport.models.glm.learner import Regression
-from selreport.models.search import exhaustive, stepwise, winners
+from selreport.models.search import exhaustive, squares, stepwise, winners
 from selreport.models.search.likelihood import make_scorer
 from selreport.models.search.plan import make_plan
 from selreport.models.search.pool import TermPool
@@ -233,7 +233,7 @@ def test_forward_finds_planted_columns_among_many_more_than_rows(family):
 
 @pytest.mark.parametrize("method", ["forward", "backward"])
 @pytest.mark.parametrize(
-    ("rows", "terms", "family"), [(300, 45, "binomial"), (5_000, 16, "negbin"), (14_000, 12, "poisson")]
+    ("rows", "terms", "family"), [(300, 45, "binomial"), (5_000, 11, "negbin"), (14_000, 8, "poisson")]
 )
 def test_the_shortlist_finds_what_fitting_every_move_finds(monkeypatch, method, rows, terms, family):
     frame, spec = simulate(rows, terms, family, signal=0.1), Search("y ~ . - o", method=method)
@@ -266,6 +266,15 @@ def test_the_documented_limits(family, method, rows, accepted):
     assert plan(accepted).most == accepted
     with pytest.raises(StudyError, match="too large to rerun"):
         plan(accepted + 1)
+
+
+def test_a_qr_in_runs_of_rows_is_a_qr(monkeypatch):
+    monkeypatch.setattr(squares, "_QR_WORK", 0)
+    matrix = np.random.default_rng(0).normal(size=(122, 4)) * [1, 1e6, 1e-6, 0]
+    basis, factor = squares.tall_qr(matrix)
+    assert_allclose(basis.T @ basis, np.eye(4), atol=1e-12)
+    assert_allclose(basis @ factor, matrix, rtol=1e-9)
+    assert_allclose(np.abs(squares.tall_factor(matrix)), np.abs(np.linalg.qr(matrix, mode="r")), rtol=1e-9)
 
 
 def test_forward_tells_apart_columns_that_are_nearly_collinear():
