@@ -106,7 +106,7 @@ class Formula:
         )
         return f"{self.response.typed} ~ {' + '.join(parts)}{bar}"
 
-    @property
+    @cached_property
     def factored(self) -> set[str]:
         """The columns that factor() and its relatives take as they are."""
         used = [*self.response.parts, *self.expressions]
