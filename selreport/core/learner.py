@@ -30,7 +30,7 @@ class Refits:
     owners: Ints  # the resample behind each prediction, counted from the start of the call; ascending
     rows: Ints  # the row predicted; ascending within a resample
     predicted: Floats  # steps x predictions x the response's prediction_shape, on the study's scale
-    k: Floats  # steps x resamples
+    k: Floats  # steps x resamples; it may be the full fit's, unless the likelihood was asked for
     loglik: Floats | None = None  # steps x resamples, on the training rows; when asked for
     coefficients: Floats | None = None  # resamples x design columns, of the step asked for
     remarks: dict[Remark, int] = field(default_factory=dict)  # how many resamples each applies to

@@ -82,13 +82,17 @@ class Coding:
     def _expand(self, matrix: Floats) -> Floats:
         if not self.recoded:
             return matrix
-        blocks = [matrix[self.plain]]
+        values = np.empty((len(self.terms), matrix.shape[1]))
+        values[: len(self.plain)] = matrix[self.plain]
         for term in self.recoded:
-            block = term.loadings @ matrix[term.sources]
+            sources = matrix[term.sources]
+            block = np.matmul(term.loadings, sources, out=values[term.place])
             # Rounding must not make a level seem to occur in a training set that lacks it.
-            noise = 1e-11 * np.abs(term.loadings) @ np.abs(matrix[term.sources])
-            blocks.append(block.round() if term.indicators else np.where(np.abs(block) > noise, block, 0))
-        return np.concatenate(blocks)
+            if term.indicators:
+                block.round(out=block)
+            else:
+                block[np.abs(block) <= 1e-11 * np.abs(term.loadings) @ np.abs(sources)] = 0
+        return values
 
 
 def _with_margins(design: Design, term: DesignTerm) -> Ints:

@@ -9,9 +9,8 @@ from selreport.core import Family, Outcome
 from selreport.core.basis import gram, row_blocks
 from selreport.models.penalty.quadratic import Quadratic
 
-Which = (
-    Ints | slice
-)  # of the resamples. Where a method takes it, its other arrays have a row for each of those.
+# Some of the resamples. Where a method takes this, its other arrays have a row for each of those.
+Which = Ints | slice
 EVERY = slice(None)
 _PRODUCTS_AT_ONCE = 10**10  # a third of a second, in which Ctrl-C must wait
 FEW_COLUMNS = 20  # their cross-products cost about as much as a gradient
@@ -65,7 +64,8 @@ def make_training_sets(values: Floats, outcome: Outcome, offset: Floats, train: 
     spread = np.where(spread > 1e-13 * np.abs(response).max(axis=1), spread, 1)
 
     mean, square = np.empty((2, len(train), len(values)))
-    for block in row_blocks(*values.shape):
+    for start in range(0, len(values), size := max(16, 100_000 // values.shape[1])):  # to stay in the cache
+        block = slice(start, start + size)
         mean[:, block], square[:, block] = weights @ values[block].T, weights @ (values[block] ** 2).T
     variance = square - mean**2
     inverse_sd = np.where(variance > 1e-12 * square, variance, np.inf) ** -0.5
