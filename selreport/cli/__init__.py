@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+from contextlib import suppress
 
 
 class _WithoutPolars:
@@ -26,8 +27,24 @@ def main() -> None:
     sys.meta_path.insert(0, _WithoutPolars())
     # A run's objects are mostly its imports and its pages, which stay alive: searching them is waste.
     gc.set_threshold(2_000_000)
-    atexit.register(gc.freeze)
-    run_command()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # it would start a thread for each core, and use none
+    status: list[int] = []
+    atexit.register(_leave, status)  # the first to be registered runs last
+    try:
+        run_command()
+    except SystemExit as stop:
+        if isinstance(stop.code, int):
+            status.append(stop.code)
+        raise
+
+
+def _leave(status: list[int]) -> None:
+    """Ends the process without taking its million objects apart. If output is stuck, Python says so."""
+    with suppress(OSError, ValueError):
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        if status:
+            os._exit(status[0])
 
 
 def run_command() -> None:

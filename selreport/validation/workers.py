@@ -60,6 +60,8 @@ def _blas(with_scipy: bool) -> ThreadpoolController:
 @contextmanager
 def numerics() -> Iterator[None]:
     """The setting in which all numbers are computed."""
+    # glibc hands freed memory back, to be faulted in again, until it has seen a block this large freed.
+    np.empty(32_000_000, dtype=np.uint8)
     with _blas("scipy.linalg" in sys.modules).limit(limits=1), np.errstate(all="ignore"):
         yield
 
