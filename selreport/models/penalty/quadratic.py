@@ -12,6 +12,10 @@ from selreport.arrays import Floats, Ints, Mask
 from selreport.models.paths import padded
 
 _MOST_SOLVES = 2_000
+# A jitter turns a singular block into a long step along its null space, which a sign change ends. Where
+# columns tie, it also divides the rounding error, so a small one would give each machine its own answer.
+# But a large one is slow where columns are nearly collinear, so it gives way after some solves.
+_JITTER, _LEAST_JITTER, _PATIENCE = 1e-8, 1e-11, 100
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,10 @@ class Quadratic:
     def renew(self, which: Ints | slice, fresh: "Quadratic") -> None:
         self.mass[which], self.centre[which], self.matrix[which] = fresh.mass, fresh.centre, fresh.matrix
 
-    def solve(self, which: Ints, active: Mask, l2: Floats, right: Floats) -> Floats:
+    def solve(self, which: Ints, active: Mask, l2: Floats, right: Floats, jitter: float) -> Floats:
         """inv(H + l2) @ right among the active columns, for the resamples `which`."""
         index, real = padded(active)
-        # The jitter turns a singular block into a long step along its null space, which a sign change ends.
-        ridge = np.maximum(l2, 1e-11 * self.mass[which])[:, None]
+        ridge = np.maximum(l2, jitter * self.mass[which])[:, None]
         right = (np.take_along_axis(right, index, axis=1) * real)[..., None]
         block, root = self._block(which, index, real, ridge)
         if root is None:
@@ -57,7 +60,7 @@ class Quadratic:
         if self.rooted:
             rows = self.matrix[which[:, None], index]
             rows[~real] = 0
-            if rows.shape[1] > rows.shape[2] and (ridge > 1e-9 * self.mass[which, None]).all():
+            if rows.shape[1] > rows.shape[2] and (ridge > 10 * _JITTER * self.mass[which, None]).all():
                 root = rows
             block: Floats = rows @ rows.mT if root is None else rows.mT @ rows
         else:
@@ -76,11 +79,11 @@ def minimise(
     everyone = np.arange(len(slopes))
     if not l1:
         gradient = target - quadratic.times(slopes) - l2[:, None] * slopes
-        step = quadratic.solve(everyone, np.ones(slopes.shape, dtype=bool), l2, gradient)
+        step = quadratic.solve(everyone, np.ones(slopes.shape, dtype=bool), l2, gradient, _LEAST_JITTER)
         return slopes + step, everyone >= 0
 
     slopes, signs = slopes.copy(), np.sign(slopes)
-    for _ in range(_MOST_SOLVES):
+    for solves in range(_MOST_SOLVES):
         gradient = target - quadratic.times(slopes) - l2[:, None] * slopes
         active = signs != 0
         residual = (gradient - l1 * signs) * active
@@ -101,7 +104,8 @@ def minimise(
             signs[entering] = np.sign(gradient[entering])
             residual[entering] = (excess * signs)[entering]
         step = np.zeros_like(slopes)
-        step[which] = quadratic.solve(which, signs[which] != 0, l2[which], residual[which])
+        jitter = _JITTER if solves < _PATIENCE else _LEAST_JITTER
+        step[which] = quadratic.solve(which, signs[which] != 0, l2[which], residual[which], jitter)
         slopes, signs = _advance(quadratic, slopes, signs, step, residual, l2)
     return slopes, ~np.isin(everyone, which)
 

@@ -100,6 +100,21 @@ def test_copies_and_strong_effects_still_converge(seed, family, ratio, columns):
     require_optimal(frame, learner(frame, penalty(ratio, penalties=[0.1, 1e-3]), family), ratio)
 
 
+def test_rounding_does_not_decide_between_columns_that_tie():
+    frame = simulate(200, 12)
+    frame = frame.assign(**{f"x{12 + place}": 3 * frame[f"x{place}"] + 1 for place in range(4)})
+    one, other = (learner(rows, Lasso(EVERYTHING)).coefficient_path() for rows in (frame, frame[::-1]))
+    assert_allclose(one, other, rtol=2e-5, atol=1e-6)  # a jitter of 1e-11 would miss by 1e-3
+
+
+def test_nearly_collinear_columns_converge_under_a_faint_penalty():
+    frame = simulate(200, 4)
+    frame["x3"] = frame["x0"] + 3e-6 * (frame["y"] + np.random.default_rng(0).normal(size=200))
+    path = learner(frame, Lasso(EVERYTHING, penalties=[1e-8]))
+    (plain,) = learner(frame, Model(EVERYTHING)).steps
+    assert path.steps[0].deviance == pytest.approx(plain.deviance, rel=1e-3)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("ratio", [1, 0.5, 0])
 @pytest.mark.parametrize("columns", [5, 300])
