@@ -45,6 +45,21 @@ def _newly_refitted(record: Record, rerun: Record) -> list[str]:
     )
 
 
+def _stopped_elsewhere(record: Record, rerun: Record) -> list[str]:
+    """The penalty paths whose errors differ, but by no more than the solver's tolerance leaves open."""
+    again, gaps = {row.name: row for row in rerun.evidence}, dict[str, float]()
+    for row in record.evidence:
+        if row.path and row.penalty and row.cv_mean and row.name in again:
+            gap = abs((again[row.name].cv_mean or 0) / row.cv_mean - 1)
+            gaps[row.path] = max(gap, gaps.get(row.path, 0))
+    return [path for path, gap in gaps.items() if 3e-10 < gap < 5e-4]
+
+
+def _selected_elsewhere(record: Record, rerun: Record) -> list[str]:
+    paths = _stopped_elsewhere(record, rerun)
+    return [row.name for row in record.evidence if row.name == record.selected and row.path in paths]
+
+
 def _each(part: str, fields: str) -> str:
     return "".join(f" {part}.{field} " for field in fields.split())
 
@@ -98,6 +113,13 @@ CHANGES = [
         "model.errors" + _each("model.coefficients", "std_error low high p_value"),
         _other_errors,
     ),
+    Change(
+        2,
+        "the results of {} (last digits of a penalised fit), and the ranks and gaps of all candidates",
+        "evidence[{} paths[{}]" + _BY_ERROR + _BY_CRITERIA,
+        _stopped_elsewhere,
+    ),
+    Change(2, "the coefficients and performance of {}", "model performance statistics", _selected_elsewhere),
 ]
 METHOD = max(change.revision for change in CHANGES)
 

@@ -182,6 +182,16 @@ def test_a_search_that_ended_at_a_failure_may_now_go_on(bare, edit):
     assert any("'best' (failed before)" in phrase for phrase in outcome.not_rechecked)
 
 
+@pytest.mark.parametrize(("factor", "excused"), [(1 + 1e-5, True), (0.999, False)])
+def test_a_penalised_fit_may_differ_only_in_its_last_digits(bare, edit, factor, excused):
+    def nudge(values):
+        values["evidence"][-1]["cv_mean"] *= factor
+
+    edit(path := bare("linear"), nudge, rehash=True)
+    outcome = sr.verify(path)
+    assert outcome.ok == any("'lasso' (last digits" in phrase for phrase in outcome.not_rechecked) == excused
+
+
 def refuse(record):
     raise sr.DataError("Most rows are lost.")
 
