@@ -15,6 +15,8 @@ LONG = 90  # a study that will take less stays silent
 PATIENCE = 15  # after which a figure no longer waits for every candidate to have been timed
 OVERDUE = 30  # after which it speaks without a figure
 _TRUSTED = 1  # tasks must have taken this long, or their overheads would set the pace
+
+_FITS = 15  # times the first fits: the least that a defense takes, however well its folds share their work
 _REVISED = 3  # times the figure that was given: worth a second line
 
 _CURRENT: ContextVar["Forecast | None"] = ContextVar("forecast", default=None)
@@ -26,7 +28,7 @@ class Forecast:
         as a multiple of it; else None. Only the first cross-validation is the study's own.
         """
         self.names, self.later, self.advice = names, later, advice
-        self.start, self.told, self.planned = monotonic(), 0.0, False
+        self.start, self.told, self.planned = 0.0, 0.0, False
         self.alarm = threading.Timer(OVERDUE, self._overdue)
 
     def follow(
@@ -34,6 +36,7 @@ class Forecast:
     ) -> Callable[[str, float, float], None]:
         """Gives a function to call with the name, size and seconds of each of these tasks as it ends."""
         later = None if self.planned else self.later(shared)
+        fitting = monotonic() - self.start
         self.planned = self.planned or later is not None
         planned, done, spent = (defaultdict[str, float](float) for _ in range(3))
         for name, size in tasks:
@@ -53,8 +56,9 @@ class Forecast:
             whole = {
                 one: size * (spent[one] / done[one] if one in done else pace) for one, size in planned.items()
             }
-            left = sum(whole.values()) * (1 + (later or 0)) - worked
-            self._tell(elapsed + left / lanes, whole)
+            stage = sum(whole.values()) / lanes
+            after = max(later * stage, _FITS * fitting) if later else 0
+            self._tell(elapsed + stage - worked / lanes + after, whole)
 
         return ended
 
@@ -86,6 +90,7 @@ def _rounded(seconds: float) -> str:
 def forecasting(forecast: Forecast) -> Iterator[None]:
     token = _CURRENT.set(forecast)
     try:
+        forecast.start = monotonic()
         forecast.alarm.start()
         yield
     finally:
