@@ -153,7 +153,8 @@ class CanonicalLikelihood:
         """The coefficients of finished fits; NaN where the rows are separated or leave one undetermined."""
         step, hessians = self.newton(fits)[0], _own_hessians(fits, *padded(self.pool.covered(fits.subsets)))
         sizes = np.linalg.eigvalsh(np.nan_to_num(hessians))
-        sure = (self._reach(step) < _SETTLED) & (sizes > 1e-9 * sizes[:, -1:]).all(axis=1)
+        # Far along a separating direction the step is lost in rounding, but so is the information.
+        sure = (self._reach(step) < _SETTLED) & (sizes > 1e-9 * sizes[:, -1:].clip(1e-3)).all(axis=1)
         sure &= self.pool.covered(fits.subsets).sum(axis=1) < self.rows[fits.owners]
         return np.where(sure[:, None], fits.coefficients + step, np.nan)
 
