@@ -19,8 +19,10 @@ from selreport.formula import Designs, Formula
 from selreport.formula.evaluation import Expression
 from selreport.formula.terms import term
 from selreport.models.formulas import plain_learner
+from selreport.models.refine import spans
 from selreport.models.refine.changes import (
     MOST_COLUMNS,
+    SPLINE_DFS,
     MainEffect,
     TermChange,
     changes_to,
@@ -126,6 +128,7 @@ class ChangeSearch:
         self.designs, self.outcome, self.logs, self.offered = designs, outcome, logs, offered
         self.formula, self.price = formula, np.log(len(outcome.y))  # of a column, as in BIC
         self._columns: dict[Expression, Floats] = {}
+        self._spans: dict[Expression, Floats | None] = {}
         self._known: dict[tuple[Expression, tuple[Expression, ...]], MainEffect] = {}
         self._columns_of = columns_in(designs, formula)
 
@@ -203,9 +206,11 @@ class ChangeSearch:
         """What no change's `_score` exceeds: its gain on all the rows. Those of one width go together."""
         if isinstance(fit.residuals, MarginalResiduals):
             return np.full(len(changes), np.inf)
+        self._span_curves([change.factors[0] for change in changes if change.kind == "curve"])
         by_width = defaultdict(list)
         for place, change in enumerate(changes):
-            if (blocks := self._blocks(change)) is not None:
+            span = self._spans.get(change.factors[0]) if change.kind == "curve" else None
+            if (blocks := self._blocks(change) if span is None else [span]) is not None:
                 by_width[math.prod(map(len, blocks))].append((place, blocks))
         gains, ranks = np.zeros((2, len(fit.parts), len(changes)))
         for width, group in by_width.items():
@@ -219,6 +224,12 @@ class ChangeSearch:
         widths = ranks[0] * [change.kind != "log" for change in changes]
         ceilings = self._net(fit, fit.together(list(gains)) * (1 + 1e-5), widths)
         return np.where(np.isnan(ceilings), np.inf, ceilings)
+
+    def _span_curves(self, curves: list[Expression]) -> None:
+        for df in SPLINE_DFS if len(self.outcome.y) <= spans.MOST_ROWS else ():
+            if new := [one for one in curves if one.width == df and one not in self._spans]:
+                variables = np.vstack([self._columns_of(one.args[0])[0] for one in new])
+                self._spans.update(zip(new, spans.curve_spans(variables, df), strict=True))
 
     def _score(self, fit: Trial, change: TermChange) -> float:
         """About what a change is worth, from its score test."""

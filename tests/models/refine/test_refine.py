@@ -10,9 +10,11 @@ import selreport as sr
 from selreport.core import Resamples
 from selreport.core.residuals import handful
 from selreport.models.refine import learner as refine
-from selreport.models.refine.changes import columns_in, logs_of, predictors_of
+from selreport.models.refine.changes import SPLINE_DFS, columns_in, logs_of, predictors_of
 from selreport.models.refine.search import ChangeSearch
+from selreport.models.refine.spans import curve_spans
 from selreport.validation.workers import numerics
+from tests.models.search import building
 
 
 @pytest.fixture
@@ -138,3 +140,15 @@ def test_a_search_that_is_taken_further_ends_where_a_whole_one_does(data):
     with numerics():
         next(resumed.shortened(1).refit(split := Resamples(~test[None], test[None])))
         assert_allclose(*(next(one.refit(split)).predicted for one in (resumed, whole)))
+
+
+@pytest.mark.parametrize("df", SPLINE_DFS)
+def test_a_curves_span_is_that_of_its_own_columns(data, df):
+    variables = np.array([data.a, data["size"], data.n.clip(2)])
+    *found, tied = curve_spans(variables, df)
+    assert tied is None
+    for name, span in zip(["a", "size"], found, strict=True):
+        own = building.learner(data, sr.Model(f"y ~ ns({name}, {df})")).design.matrix()
+        own -= own.mean(axis=0)
+        assert len(span) == df
+        assert_allclose(span.T @ (span @ own), own, atol=1e-7)
