@@ -101,7 +101,7 @@ def _check_results(outcome: Verification, record: Record, rerun: Record, same_te
         numpy = then.versions.get("numpy")
         advice = f" numpy may have changed its random numbers: try numpy {numpy}."
         outcome.differences.append(f"The rerun drew other folds.{advice * (numpy != versions()['numpy'])}")
-    phrases, revised = changed_since(record, rerun)
+    phrases, revised, rough = changed_since(record, rerun)
     for phrase in phrases:
         outcome.skip(phrase)
     compared = [
@@ -109,7 +109,7 @@ def _check_results(outcome: Verification, record: Record, rerun: Record, same_te
         for pair in (*_input_pairs(record, rerun), *result_pairs(record, rerun))
         if not (revised(pair) or (earlier and _added(pair)))
     ]
-    changed = [pair for pair in differing(compared, rerun) if same_templates or not is_templated(pair)]
+    changed = [pair for pair in differing(compared, rerun, rough) if same_templates or not is_templated(pair)]
     reworded = sum(map(is_wording, changed))
     if reworded and (earlier or then.versions.get("selreport") != versions()["selreport"]):
         outcome.notes.append(f"This version of selreport words {counted(reworded, 'sentence')} differently.")

@@ -45,8 +45,8 @@ def result_pairs(first: Record, second: Record) -> list[Pair]:
     return list(pairs(ones, others))
 
 
-def differing(found: list[Pair], record: Record) -> list[Pair]:
-    return beyond_tolerance(found, abs(record.performance.expected.estimate), record.response.sd)
+def differing(found: list[Pair], record: Record, rough: bool = False) -> list[Pair]:
+    return beyond_tolerance(found, abs(record.performance.expected.estimate), record.response.sd, rough)
 
 
 def _change(what: str, first: object, second: object) -> Iterator[str]:

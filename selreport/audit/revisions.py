@@ -3,6 +3,7 @@
 A release that changes any result adds a line with the next revision. Rewording a sentence needs none.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ class Change:
     fields: str
     # From the record and its rerun, the candidates that it touches. Without this it touches every record.
     candidates: Callable[[Record, Record], list[str]] | None = None
+    rough: bool = False  # the solver stops elsewhere, so every number is compared to fewer digits
 
 
 def _revived(record: Record, rerun: Record) -> list[str]:
@@ -31,6 +33,17 @@ def _revived(record: Record, rerun: Record) -> list[str]:
 def _separated(record: Record, _: Record) -> list[str]:
     rows = (row for row in record.evidence if row.family in ("binomial", "poisson", "negbin"))
     return [row.name for row in rows if "training rows were separated" in " ".join(row.notes)]
+
+
+def _lacking_without_intercept(record: Record, _: Record) -> list[str]:
+    rows = (row for row in record.evidence if "lacked a level" in " ".join(row.notes))
+    return [row.name for row in rows if re.search(r"[~+]\s*0\s*(\+|$)|-\s*1\s*([+-]|$)", row.formula)]
+
+
+def _solved_otherwise(record: Record, _: Record) -> list[str]:
+    """A GLM that is penalised, or wide enough to have a factor that is swept out."""
+    rows = (row for row in record.evidence if row.link != "identity")
+    return list(dict.fromkeys(row.path or row.name for row in rows if row.penalty or (row.k or 0) > 20))
 
 
 def _other_errors(record: Record, rerun: Record) -> list[str]:
@@ -109,6 +122,15 @@ CHANGES = [
     ),
     Change(
         2,
+        "the cross-validation of {} (a missing level, and no intercept), and the ranks and gaps in its error",
+        _each("evidence[{}]", "cv_mean cv_sd auc brier") + "performance.absolute_errors" + _BY_ERROR,
+        _lacking_without_intercept,
+    ),
+    Change(
+        2, "digits beyond the fourth, since the solver for {} has changed", "", _solved_otherwise, rough=True
+    ),
+    Change(
+        2,
         "the standard errors, intervals and p-values of {}",
         "model.errors" + _each("model.coefficients", "std_error low high p_value"),
         _other_errors,
@@ -130,14 +152,19 @@ def chooses_otherwise(record: Record) -> bool:
     return any("selected" in change.fields.split() for change in later)
 
 
-def changed_since(record: Record, rerun: Record) -> tuple[list[str], Callable[[Pair], bool]]:
-    """What the method has changed since this record: in words, and as a test of one value."""
-    phrases, parts = [], set[str]()
+def changed_since(record: Record, rerun: Record) -> tuple[list[str], Callable[[Pair], bool], bool]:
+    """What the method has changed since this record: in words, as a test of one value, and if `rough`."""
+    phrases, parts, rough = [], set[str](), False
     for change in CHANGES:
         if change.revision <= record.provenance.method:
             continue
         if names := change.candidates(record, rerun) if change.candidates else [""]:
             phrases.append(change.what.format(listing([*map(repr, names)], 10)))
             parts |= {field.format(name) for field in change.fields.split() for name in names}
+            rough |= change.rough
     within = tuple(part + mark for part in parts for mark in ".[")
-    return phrases, lambda pair: any(f"{path}.".startswith(within) for path in (pair.field, pair.place))
+    return (
+        phrases,
+        lambda pair: any(f"{path}.".startswith(within) for path in (pair.field, pair.place)),
+        rough,
+    )

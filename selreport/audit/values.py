@@ -9,6 +9,7 @@ from typing import Any
 
 RELATIVE = 1e-6
 NEGLIGIBLE = 1e-9  # of the size of the numbers that one was computed from
+_ROUGH = 1e-4, 1e-5  # both, between solvers that stop at different points near the same optimum
 _REFIT = 1e-5  # the gap to the independent refit is itself only the error of stopping an iteration
 ABSENT = type("Absent", (), {"__repr__": lambda _: "absent"})()
 
@@ -60,8 +61,8 @@ def pairs(first: Any, second: Any, place: str = "", field: str = "") -> Iterator
         yield Pair(place, field, first, second)
 
 
-def beyond_tolerance(found: list[Pair], loss: float, response_sd: float) -> list[Pair]:
-    """The pairs that differ by more than another machine's arithmetic explains."""
+def beyond_tolerance(found: list[Pair], loss: float, response_sd: float, rough: bool = False) -> list[Pair]:
+    """The pairs that differ by more than another machine explains or, if `rough`, another solver."""
     sizes: defaultdict[str, float] = defaultdict(lambda: min(1, response_sd**2))
     for pair in found:
         if pair.numeric:
@@ -70,10 +71,12 @@ def beyond_tolerance(found: list[Pair], loss: float, response_sd: float) -> list
     scales = dict.fromkeys(_LOSS_GAPS, loss) | {"bias": response_sd, "statsmodels_gap": _REFIT / NEGLIGIBLE}
     inexact = any(pair.numeric and pair.first != pair.second for pair in found)
 
+    relative, negligible = _ROUGH if rough else (RELATIVE, NEGLIGIBLE)
+
     def agrees(pair: Pair) -> bool:
         if pair.numeric:
             size = max(sizes[pair.field], scales.get(pair.field.rpartition(".")[2], 0))
-            return math.isclose(pair.first, pair.second, rel_tol=RELATIVE, abs_tol=NEGLIGIBLE * size)
+            return math.isclose(pair.first, pair.second, rel_tol=relative, abs_tol=negligible * size)
         sentences = isinstance(pair.first, str) and isinstance(pair.second, str) and is_wording(pair)
         return inexact and sentences and _rounded_apart(pair.first, pair.second)
 

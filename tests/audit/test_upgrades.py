@@ -253,3 +253,14 @@ def test_todays_checks_may_take_other_shortcuts(bare, revise):
 
     revise(with_a_shortcut)
     assert sr.verify(bare("linear")).ok
+
+
+@pytest.mark.parametrize(("factor", "agrees"), [(1 + 2e-5, True), (1.001, False)])
+def test_a_changed_solver_excuses_only_the_last_digits(bare, edit, monkeypatch, factor, agrees):
+    def nudge(values):
+        values["evidence"][0]["loglik"] *= factor
+
+    edit(path := bare("binary"), nudge, rehash=True)
+    changed = revisions.Change(2, "the last digits", "", rough=True)
+    monkeypatch.setattr(revisions, "CHANGES", [*revisions.CHANGES, changed])
+    assert sr.verify(path).ok == agrees
