@@ -198,5 +198,5 @@ def test_copies_give_what_numpy_would_of_repeated_rows(seed):
     ],
 )
 def test_what_needs_every_copy_is_refused_before_they_are_made(model, options, cause):
-    with pytest.raises(sr.SelreportError, match=f"counts 10,000,000 rows. With {cause}"):
-        sr.compare(counted(0, 10**7), [model], frequency="n", **options)
+    with pytest.raises(sr.SelreportError, match=f"counts 20,000,000 rows. With {cause}"):
+        sr.compare(counted(0, 2 * 10**7), [model], frequency="n", **options)

@@ -14,7 +14,7 @@ from selreport.errors import DataError
 
 BUNDLED_BEYOND = 100_000  # individuals
 POOLS = 100  # so that one is the 1% that a check removes
-MOST_ADDED_ROWS = 2_000_000  # to the table's own
+MOST_HELD_ROWS = 10_000_000  # copies or bundles
 TOO_MANY = 10**9  # individuals, for numpy to draw a test set from
 
 
@@ -28,15 +28,15 @@ def counted_out(sample: Sample, frequency: Floats, name: str, obstacle: str | No
             f"{counts}, and the limit is below {TOO_MANY:,}. If they are the weights of a survey, give "
             f"sampling_weights = {name!r}."
         )
-    if (bundles if bundled else total) > len(sample) + MOST_ADDED_ROWS:
+    if (bundles if bundled else total) > MOST_HELD_ROWS:
         if obstacle:
             raise DataError(
                 f"{counts}. With {obstacle} each must be held in memory, where the limit is "
-                f"{MOST_ADDED_ROWS:,} beyond the table's own. Leave that out, or study a sample of them."
+                f"{MOST_HELD_ROWS:,}. Leave that out, or study a sample of them."
             )
         raise DataError(
             f"{counts}. Up to {POOLS} are held in memory for each of the table's {len(sample):,}, where the "
-            f"limit is {MOST_ADDED_ROWS:,} beyond its own. Sum the counts over the columns that no candidate "
+            f"limit is {MOST_HELD_ROWS:,}. Sum the counts over the columns that no candidate "
             "uses or, for a binary outcome, write cbind(successes, failures)."
         )
     if not bundled:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.core import Copies, Family
-from selreport.core.bundles import MOST_ADDED_ROWS, TOO_MANY, worth_bundling
+from selreport.core.bundles import MOST_HELD_ROWS, TOO_MANY, worth_bundling
 from selreport.core.family import make_family
 from selreport.core.sample import LARGEST, read_variables
 from selreport.data import Columns, Table
@@ -106,7 +106,7 @@ def read_sample(record: Record, table: Table) -> NewSample:
     frequency = np.nan_to_num(frequency, nan=1) * (sampling != 0)
     # Nothing is refitted, so one bundle holds all of a row's copies. Risk sets need each of them.
     bundled = record.follow_up is None and worth_bundling(frequency.sum(), len(ones))
-    if not 0 < frequency.sum() <= (most := TOO_MANY - 1 if bundled else len(ones) + MOST_ADDED_ROWS):
+    if not 0 < frequency.sum() <= (most := TOO_MANY - 1 if bundled else max(len(ones), MOST_HELD_ROWS)):
         raise DataError(
             f"The weights and frequencies make {frequency.sum():,.0f} rows, and monitoring takes from 1 to "
             f"{most:,}. Check those columns."
