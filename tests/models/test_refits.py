@@ -7,9 +7,11 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import selreport as sr
+from selreport.core.basis import make_basis
 from selreport.core.resamples import LeaveOneOut, Resamples
 from selreport.models.glm import learner as regression
 from selreport.models.glm.newton import maximise
+from selreport.models.glm.streaming import streamed_fit
 from selreport.validation.workers import numerics
 
 LINKS = sm.families.links
@@ -149,16 +151,21 @@ def test_folds_of_pooled_rows_on_a_large_table_equal_statsmodels(family, rng):
     assert_allclose(held_out.predicted, theirs.predict(data.loc[held_out.row]), atol=1e-5)
 
 
+@pytest.mark.parametrize(("skew", "flagged", "streamed"), [(0.7, 0.2, True), (2, 0.004, False)])
 @pytest.mark.parametrize("case", FAMILIES, ids="-".join)
-def test_the_savings_on_many_rows_leave_fits_and_refits_as_they_are(case, rng):
+def test_the_savings_on_many_rows_leave_fits_and_refits_as_they_are(case, skew, flagged, streamed, rng):
     """Against Newton's method from nothing, with a skewed predictor, large units and a rare flag."""
-    data = table(rng, 7_000, 5).assign(x2=rng.lognormal(0, 1.5, 7_000), x3=rng.normal(2e3, 5, 7_000))
-    data["x4"] = (rng.random(7_000) < 0.02) * 1.0
+    data = table(rng, 7_000, 5).assign(x2=rng.lognormal(0, skew, 7_000), x3=rng.normal(2e3, 5, 7_000))
+    data["x4"] = (rng.random(7_000) < flagged) * 1.0
     train = np.arange(7_000) % 5 != np.arange(5)[:, None]
     with numerics():
         learner, folds = learner_for(data, *case, 5), Resamples(train, ~train)
         (run,) = learner.refit(folds)
     assert folds.cells
+    if streamed:
+        assert streamed_fit(
+            make_basis(learner.design, learner.outcome.weights), learner.outcome, learner.offset
+        )
     matrix, outcome = np.linalg.qr(learner.design.matrix())[0], learner.outcome
     assert_allclose(learner.solution.eta, maximise(matrix, outcome, learner.offset).eta, atol=1e-8)
     for fold, kept in enumerate(train):

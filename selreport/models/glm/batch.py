@@ -122,8 +122,6 @@ def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None, first: Float
     unit = max(full.deviance, 1e-6 * family.fixed_dispersion)
     last = np.full(len(problem.places), np.inf)
     shape_information = _shape_information(problem, family, full.eta)
-    # On many rows the later steps are slight corrections. Should rounding swamp one, the refit stalls.
-    precision = np.float32 if first is not None else np.float64
     stalled = []
     for number in range(_NEWTON_STEPS if fixed is None else _CHEAP_STEPS):
         coordinates, shape = batch.coordinates[problem.places], batch.shape[problem.places]
@@ -134,7 +132,7 @@ def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None, first: Float
             gradient, shape_gradient = first, np.zeros(len(first))
         else:
             gradient, shape_gradient = _gradients(
-                problem, family if at_full_fit else current, None if at_full_fit else coordinates, precision
+                problem, family if at_full_fit else current, None if at_full_fit else coordinates
             )
         inverses = fixed
         if inverses is None:
@@ -168,22 +166,21 @@ def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None, first: Float
     return np.concatenate([*stalled, problem.places])
 
 
-def _gradients(
-    problem: _Problem, family: Family, coordinates: Floats | None, precision: type
-) -> tuple[Floats, Floats]:
+def _gradients(problem: _Problem, family: Family, coordinates: Floats | None) -> tuple[Floats, Floats]:
     """In the coordinates and in the shape; at the full fit if no coordinates are given."""
     full, count = problem.full, len(problem.places)
     y, weights, offset = full.outcome.y, full.outcome.weights, problem.offset
     shifted, weighted = offset.any(), (weights != 1).any()
     gradient, shape_gradient = np.zeros((count, len(full.coordinates))), np.zeros(count)
-    y, weights, offset = (one.astype(precision, copy=False) for one in (y, weights, offset))
     for block in row_blocks(len(y), min(count, 100)):
-        columns = problem.columns.block(block, precision)
-        eta = full.eta[block] if coordinates is None else columns.combine(coordinates.astype(precision))
-        if shifted and coordinates is not None:
-            eta += offset[block]
+        if coordinates is None:
+            eta = full.eta[block]
+        else:
+            eta = problem.columns.combine(coordinates, block)
+            if shifted:
+                eta += offset[block]
         kept = problem.train[:, block] * weights[block] if weighted else problem.train[:, block]
-        gradient += columns.correlate(family.score(y[block], eta) * kept, slice(None))
+        gradient += problem.columns.correlate(family.score(y[block], eta) * kept, block)
         if isinstance(family, FreeShape):
             shape_gradient += (family.shape_score(y[block], eta) * kept).sum(axis=1)
     return gradient, shape_gradient

@@ -21,10 +21,6 @@ class BatchColumns:
     def take(self, resamples: Ints | Mask | slice) -> "BatchColumns":
         return BatchColumns(self.shared, self.own[resamples])
 
-    def block(self, rows: slice, precision: type) -> "BatchColumns":
-        shared, own = self.shared[rows], self.own[:, :, rows]
-        return BatchColumns(shared.astype(precision, copy=False), own.astype(precision, copy=False))
-
     def matrix(self, resample: int, rows: Mask) -> Floats:
         return np.hstack([self.shared[rows], self.own[resample][:, rows].T])
 

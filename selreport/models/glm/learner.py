@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import cast
 
 import numpy as np
 
@@ -17,10 +16,10 @@ from selreport.models.glm.batch import Batch, refit_batch
 from selreport.models.glm.columns import BatchColumns, batch_columns
 from selreport.models.glm.firth import firth, likelihood_limit
 from selreport.models.glm.fitted import GLMFit
-from selreport.models.glm.full_fit import from_few_rows, has_many_rows, streamed_least_squares
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, leave_one_out
 from selreport.models.glm.matrices import Matrix, SweptMatrix
 from selreport.models.glm.newton import Separation, Solution, maximise
+from selreport.models.glm.streaming import streamed_fit
 from selreport.models.glm.swept import SweptColumns, SweptRefitter
 from selreport.models.glm.swept_basis import SweptBasis, swept_basis
 from selreport.models.glm.undetermined import variation
@@ -44,10 +43,13 @@ class Regression(Learner):
         self.basis = swept_basis(design, outcome.weights) or make_basis(design, outcome.weights)
         self.separated, self._forgone = 0, 0.0
         notes: list[str] = []
-        solution = None
-        if outcome.family.least_squares and isinstance(self.basis, Basis) and has_many_rows(self.basis):
-            solution = streamed_least_squares(self.basis, outcome, self.offset)
-        self.solution = solution = solution or self._maximise(outcome, notes)
+        streamed = streamed_fit(self.basis, outcome, self.offset) if isinstance(self.basis, Basis) else None
+        solution, hessian = streamed or self._maximise(outcome, notes)
+        if isinstance(self.basis, Basis) and hessian is not None and not outcome.family.least_squares:
+            root = np.linalg.cholesky(hessian).T  # makes the basis orthonormal under the fit's curvature
+            self.basis = replace(self.basis, transform=self.basis.transform @ np.linalg.inv(root))
+            solution = replace(solution, coordinates=root @ solution.coordinates)
+        self.solution = solution
         self.outcome = outcome = solution.outcome
         family, loglik = outcome.family, outcome.loglik(solution.deviance)
         if not family.fixed_dispersion and solution.deviance <= family.rounding_deviance(
@@ -80,14 +82,11 @@ class Regression(Learner):
             ),
         )
 
-    def _maximise(self, outcome: Outcome, notes: list[str]) -> Solution:
-        """Also makes a plain basis orthonormal under the fit's curvature."""
+    def _maximise(self, outcome: Outcome, notes: list[str]) -> tuple[Solution, Floats | None]:
+        """With the Hessian, where the basis needs it."""
         basis, matrix = self.basis, self.basis.matrix()
         try:
-            if isinstance(basis, Basis) and has_many_rows(basis) and not outcome.family.least_squares:
-                solution = from_few_rows(cast(Floats, matrix), outcome, self.offset)
-            else:
-                solution = maximise(matrix, outcome, self.offset)
+            solution = maximise(matrix, outcome, self.offset)
         except Separation as separation:
             solution = firth(matrix, outcome, self.offset)
             limit, perfect = likelihood_limit(matrix, outcome, self.offset, separation.rows)
@@ -95,11 +94,9 @@ class Regression(Learner):
             notes.append(_describe(separation.direction, self.separated, perfect.all(), basis))
             # What Firth's estimate gives up of the likelihood; refits add it back, to rank as this fit does.
             self._forgone = limit - solution.outcome.loglik(solution.deviance)
-        if isinstance(basis, SweptBasis) or outcome.family.least_squares:
-            return solution
-        root = np.linalg.cholesky(gram(cast(Floats, matrix), solution.curvature)).T
-        self.basis = replace(basis, transform=basis.transform @ np.linalg.inv(root))
-        return replace(solution, coordinates=root @ solution.coordinates)
+        if isinstance(matrix, SweptMatrix) or outcome.family.least_squares:
+            return solution, None
+        return solution, gram(matrix, solution.curvature)
 
     def fit(self, step: int = 0) -> GLMFit:
         coefficients = self.basis.coefficients(self.solution.coordinates)
@@ -197,7 +194,13 @@ class Regression(Learner):
     @cached_property
     def _variation(self) -> Floats:
         assert isinstance(self.basis, Basis)
-        return variation(self.basis)
+        # The basis is only about orthonormal after a streamed fit, and the weights here must be exact.
+        root = np.linalg.cholesky(gram(self.basis.matrix(), self.solution.curvature)).T
+        return (
+            root.T
+            @ variation(replace(self.basis, transform=self.basis.transform @ np.linalg.inv(root)))
+            @ root
+        )
 
     @cached_property
     def _swept(self) -> SweptRefitter:
