@@ -10,7 +10,7 @@ import numpy as np
 from selreport.checks.fitness.flexible import used_terms
 from selreport.checks.inputs import CheckInputs
 from selreport.checks.registry import registry
-from selreport.errors import SelreportError, StudyError
+from selreport.errors import FitError, SelreportError, StudyError
 from selreport.findings.repairs import RepairPath, repair_paths
 from selreport.record.draft import RAISED, Finding
 from selreport.record.repair import NoRepair, Repair
@@ -109,16 +109,20 @@ def _attempts(
 
 def _objections_to(summary: Summary, attempt: Attempt) -> Iterator[tuple[CheckCode, Status]]:
     """Runs the checks of form as a study would that defended this repair, the cheapest first."""
-    options, repaired = summary.options, attempt.path.candidate(attempt.stop)
+    options, splits, repaired = summary.options, summary.results.splits, attempt.path.candidate(attempt.stop)
     # Entered alone, another scale or family changes the loss by which it is checked.
     rescored = attempt.path.recast and attempt.path.recast[0] != "link"
     for beside in (True, False) if rescored else (True,):
-        try:
-            inputs = _study_of(summary, repaired, beside)
-        except SelreportError:
-            yield "challenger", "fail"
-            return
         for code in _FORM:
+            try:
+                # The first check reads no held-out error and bars most repairs, so other repeats can wait.
+                if code == "nonlinearity":
+                    inputs = _study_of(summary, repaired, beside, replace(splits, folds=splits.folds[:1]))
+                elif inputs.results.splits.repeats < splits.repeats:
+                    inputs = _on_splits(inputs, splits)
+            except SelreportError:
+                yield "challenger", "fail"
+                return
             check = registry()[code]
             if check.with_exposure == "only" and not options.exposure:
                 continue
@@ -128,12 +132,14 @@ def _objections_to(summary: Summary, attempt: Attempt) -> Iterator[tuple[CheckCo
     # Entered beside the defended formula, a few outliers must not decide between the two.
     if not options.exposure and summary.selected in summary.validator.candidates.specs:
         with suppress(SelreportError):
-            both = _study_of(summary, repaired, True, rival=summary.selected)
+            both = _study_of(summary, repaired, True, splits, rival=summary.selected)
             if registry()["few-rows"].run(both).status == "fail":
                 yield "few-rows", "fail"
 
 
-def _study_of(summary: Summary, repaired: Model, beside: bool, rival: str | None = None) -> CheckInputs:
+def _study_of(
+    summary: Summary, repaired: Model, beside: bool, splits: Splits, rival: str | None = None
+) -> CheckInputs:
     """Other candidates settle the loss and offer their variables, but only a `rival` is fitted again."""
     own = summary.validator
     parsed = CandidateSet.parse(own.candidates.table, {_NAME: repaired}, summary.options)
@@ -146,9 +152,19 @@ def _study_of(summary: Summary, repaired: Model, beside: bool, rival: str | None
         )
     validator = Validator.on(parsed, own.sample, own.workers.local())
     validator = replace(validator, sample=own.sample, designs=own.designs)  # with the study's own fills
-    results = validator.run(summary.results.splits)
+    results = validator.run(splits)
     index = results.pick()
     return CheckInputs(replace(summary, validator=validator, results=results, index=index), index, {})
+
+
+def _on_splits(inputs: CheckInputs, splits: Splits) -> CheckInputs:
+    """The same fit and findings, cross-validated again."""
+    results = inputs.results.on_splits(splits, inputs.validator.workers)
+    if np.isnan(results.losses.means[inputs.index]):
+        raise FitError("it cannot be scored in every fold")
+    again = CheckInputs(replace(inputs.summary, results=results), inputs.index, {})
+    again.model, again.findings = inputs.model, inputs.findings
+    return again
 
 
 def _scored(attempt: Attempt, own: RepairPath, inputs: CheckInputs, objections: Statuses) -> Repair | None:
