@@ -109,11 +109,11 @@ def _fold_losses(results: CVResults, shown: list[int]) -> dict[str, list[float]]
 
 def _shown(importance: Floats, copies: Copies) -> Ints:
     """The most important rows first, then a random draw of the others."""
+    order = np.argsort(-importance.astype(np.float32), kind="stable")  # like rows tie on every machine
     if len(importance) <= MOST_POINTS:
-        return np.argsort(-importance, kind="stable")
-    top = np.argpartition(-importance, 20)[:20]
+        return order
     others = copies.drawn(MOST_POINTS - 20, stream(0, "points"))
-    return np.append(top[np.argsort(-importance[top], kind="stable")], np.setdiff1d(others, top))
+    return np.append(order[:20], np.setdiff1d(others, order[:20]))
 
 
 def _bins(values: Floats, copies: Copies) -> Ints:
