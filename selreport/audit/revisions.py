@@ -41,9 +41,9 @@ def _lacking_without_intercept(record: Record, _: Record) -> list[str]:
 
 
 def _solved_otherwise(record: Record, _: Record) -> list[str]:
-    """A GLM that is penalised, or wide enough to have a factor that is swept out."""
-    rows = (row for row in record.evidence if row.link != "identity")
-    return list(dict.fromkeys(row.path or row.name for row in rows if row.penalty or (row.k or 0) > 20))
+    """A penalty, or a GLM that is wide enough to have a factor that is swept out."""
+    rows = (row for row in record.evidence if row.penalty or (row.link != "identity" and (row.k or 0) > 20))
+    return list(dict.fromkeys(row.path or row.name for row in rows))
 
 
 def _other_errors(record: Record, rerun: Record) -> list[str]:
@@ -56,21 +56,6 @@ def _newly_refitted(record: Record, rerun: Record) -> list[str]:
         if record.model.statsmodels_gap is None and rerun.model.statsmodels_gap is not None
         else []
     )
-
-
-def _stopped_elsewhere(record: Record, rerun: Record) -> list[str]:
-    """The penalty paths whose errors differ, but by no more than the solver's tolerance leaves open."""
-    again, gaps = {row.name: row for row in rerun.evidence}, dict[str, float]()
-    for row in record.evidence:
-        if row.path and row.penalty and row.cv_mean and row.name in again:
-            gap = abs((again[row.name].cv_mean or 0) / row.cv_mean - 1)
-            gaps[row.path] = max(gap, gaps.get(row.path, 0))
-    return [path for path, gap in gaps.items() if 3e-10 < gap < 5e-4]
-
-
-def _selected_elsewhere(record: Record, rerun: Record) -> list[str]:
-    paths = _stopped_elsewhere(record, rerun)
-    return [row.name for row in record.evidence if row.name == record.selected and row.path in paths]
 
 
 def _each(part: str, fields: str) -> str:
@@ -135,13 +120,6 @@ CHANGES = [
         "model.errors" + _each("model.coefficients", "std_error low high p_value"),
         _other_errors,
     ),
-    Change(
-        2,
-        "the results of {} (last digits of a penalised fit), and the ranks and gaps of all candidates",
-        "evidence[{} paths[{}]" + _BY_ERROR + _BY_CRITERIA,
-        _stopped_elsewhere,
-    ),
-    Change(2, "the coefficients and performance of {}", "model performance statistics", _selected_elsewhere),
 ]
 METHOD = max(change.revision for change in CHANGES)
 

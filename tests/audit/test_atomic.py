@@ -32,7 +32,7 @@ def record(original):
 def save(record, monkeypatch):
     """Write a folder whose every file says which run it is from. Only the rendering is left out."""
 
-    def documents(record, kinds):
+    def documents(record, kinds, inputs):
         return {kind: with_checksum("html", record.run_id.encode(), "") for kind in kinds if kind != "json"}
 
     def save(folder, run, kinds=("html", "pdf"), force=True):

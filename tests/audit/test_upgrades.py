@@ -189,7 +189,8 @@ def test_a_penalised_fit_may_differ_only_in_its_last_digits(bare, edit, factor, 
 
     edit(path := bare("linear"), nudge, rehash=True)
     outcome = sr.verify(path)
-    assert outcome.ok == any("'lasso' (last digits" in phrase for phrase in outcome.not_rechecked) == excused
+    assert outcome.ok == excused
+    assert any("beyond the fourth, since the solver for 'lasso'" in one for one in outcome.not_rechecked)
 
 
 def refuse(record):
@@ -253,14 +254,3 @@ def test_todays_checks_may_take_other_shortcuts(bare, revise):
 
     revise(with_a_shortcut)
     assert sr.verify(bare("linear")).ok
-
-
-@pytest.mark.parametrize(("factor", "agrees"), [(1 + 2e-5, True), (1.001, False)])
-def test_a_changed_solver_excuses_only_the_last_digits(bare, edit, monkeypatch, factor, agrees):
-    def nudge(values):
-        values["evidence"][0]["loglik"] *= factor
-
-    edit(path := bare("binary"), nudge, rehash=True)
-    changed = revisions.Change(2, "the last digits", "", rough=True)
-    monkeypatch.setattr(revisions, "CHANGES", [*revisions.CHANGES, changed])
-    assert sr.verify(path).ok == agrees

@@ -18,7 +18,7 @@ import selreport as sr
 from selreport.errors import OutputError
 from selreport.report.documents import render
 from selreport.report.figures import draw_figures
-from selreport.report.pdf import _lay_out, import_weasyprint, write_pdf, write_stamp
+from selreport.report.pdf import _write, import_weasyprint, write_pdf, write_stamp
 
 STUDIES = pytest.mark.parametrize("study", ["clear", "crowded"])
 
@@ -186,7 +186,7 @@ def test_non_latin_labels_are_set_in_a_font_that_has_them(line, tmp_path):
 def test_a_text_that_just_fills_its_line_is_not_broken_after_its_first_word(end):
     # Thirteen letters of a fixed width fit, and the space after them does not.
     style = "<style>p { font: 10px 'Report Mono'; width: 81px }</style>"
-    page = _lay_out(import_weasyprint(), f"{style}<p>one two three{end}", {}).write_pdf()
+    page = _write(import_weasyprint(), f"{style}<p>one two three{end}", {}, None)
     assert (
         pypdf.PdfReader(io.BytesIO(page)).pages[0].extract_text().splitlines()[0].strip() == "one two three"
     )
