@@ -1,6 +1,6 @@
 """selreport against its peers, side by side on simulated data, one thread each.
 
-Usage: python benchmarks/speed.py [matrix] [formulas] [levels] [defend] [command] [scale] [jobs]
+Usage: python benchmarks/speed.py [matrix] [formulas] [levels] [defend] [frequency] [command] [scale] [jobs]
 Each time is the best of a few runs. A slow peer runs some of the 50 folds, and its time is scaled up.
 The R peers run where Rscript is on the PATH.
 """
@@ -187,6 +187,20 @@ def defend():
         )
 
 
+def frequency():
+    sr.defend(table(100, 8), ladder(8))  # imports
+    for rows in (4, 1_000):
+        rng = np.random.default_rng(rows)
+        cells = pd.DataFrame({"x": np.arange(rows) // 2 / rows, "y": np.arange(rows) % 2})
+        shares = np.where(cells.y, 0.1 + cells.x / 2, 0.9 - cells.x / 2)
+        cells["n"] = rng.multinomial(10**7, shares / shares.sum())
+        compare, defend = (
+            seconds(partial(call, cells, ["y ~ 1", "y ~ x"], frequency="n", jobs=1), 2)
+            for call in (sr.compare, sr.defend)
+        )
+        print(f"10,000,000 counted in {rows:,} rows: compare {compare:.2g} s, defend {defend:.2g} s")
+
+
 def command():
     compileall.compile_dir(Path(sr.__file__).parent, quiet=1)
     program = [sys.executable, "-m", "selreport"]
@@ -252,7 +266,9 @@ def jobs():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (matrix, formulas, levels, defend, command, scale, jobs)}
+    parts = {
+        part.__name__: part for part in (matrix, formulas, levels, defend, frequency, command, scale, jobs)
+    }
     if sys.argv[1:2] == ["--one"]:
         one(*sys.argv[2:])
     else:

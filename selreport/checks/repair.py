@@ -27,6 +27,7 @@ FURTHER = 2  # changes that it is worth to clear a caution too, once nothing fai
 MOST_SCORED = 3  # repairs whose search is cross-validated
 # Sizes of that cross-validation, beyond which the first repeat is used: if it is decisive, and in any case.
 FIRST_REPEAT, ALL_REPEATS = 100_000, 400_000
+BEHIND = 1.05  # times the defended model's error
 DECISIVE = 4  # paired standard errors
 _FORM: tuple[CheckCode, ...] = ("nonlinearity", "challenger", "estimate-form")
 _NAME = "\0repair"  # which no analyst's candidate has
@@ -34,11 +35,12 @@ _NAME = "\0repair"  # which no analyst's candidate has
 Statuses = dict[CheckCode, Status]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Attempt:
     path: RepairPath
     stop: int
     left: list[CheckCode] = field(default_factory=list)  # the objections found so far
+    behind: bool = False  # even as a plain formula, which its search has flattered
 
     @property
     def changes(self) -> int:
@@ -69,7 +71,7 @@ def smallest_repair(
         )
     attempt, barred = None, set[CheckCode]()
     for attempt in islice(_attempts(summary, paths, objections, barred), MOST_SCORED):
-        if repair := _scored(attempt, paths[0], inputs, objections):
+        if not attempt.behind and (repair := _scored(attempt, paths[0], inputs, objections)):
             return repair
     tried = max(len(path.stops) for path in paths)
     reason: NoRepair = "no gain" if attempt else "not cleared" if tried else "no change"
@@ -123,6 +125,8 @@ def _objections_to(summary: Summary, attempt: Attempt) -> Iterator[tuple[CheckCo
             except SelreportError:
                 yield "challenger", "fail"
                 return
+            if beside and code == "challenger":
+                attempt.behind = inputs.held_out.loss > BEHIND * summary.results.held_out(summary.index).loss
             check = registry()[code]
             if check.with_exposure == "only" and not options.exposure:
                 continue

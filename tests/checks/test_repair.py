@@ -102,7 +102,14 @@ def test_an_objection_that_outlasts_the_changes_gets_no_suggestion(line, defend,
     assert "ns(" not in box(defense)
 
 
-def test_a_scale_that_predicts_no_better_is_named_and_not_suggested(line, defend, monkeypatch):
+@pytest.mark.parametrize("searched_in_folds", [False, True])
+def test_a_scale_that_predicts_no_better_is_named_and_not_suggested(
+    line, defend, monkeypatch, searched_in_folds
+):
+    if searched_in_folds:
+        monkeypatch.setattr(repair, "BEHIND", np.inf)
+    else:
+        monkeypatch.delattr(repair, "_scored")
     monkeypatch.setattr(repair, "MOST_CHANGES", 1)
     data = line(1_000).eval("y = exp(y / 3)")
     data.loc[0, ["a", "y"]] = 6, 8  # far below what the log scale predicts
