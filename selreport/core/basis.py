@@ -12,7 +12,7 @@ from selreport.record.model import Alias
 
 # A column is aliased when what the earlier ones leave of it is no more than rounding would leave.
 _ROUNDING = 5e-13
-_BLOCK_CELLS = 100_000
+_BLOCK_CELLS = 200_000
 
 
 def row_blocks(rows: int, width: int) -> Iterator[slice]:

@@ -153,8 +153,9 @@ class Regression(Learner):
             for resample, failure in unlearned.items():
                 batch.coordinates[resample], batch.failure = np.nan, failure
             for part, some, predicted, loglik in self._predict(columns, batch, chunk, likelihood):
+                owners, unshifted = some.tested[0], numbers[part][-1] == len(some) - 1
                 yield Refits(
-                    owners=numbers[part][some.tested[0]],
+                    owners=owners if unshifted else numbers[part].take(owners),
                     rows=some.tested[1],
                     predicted=predicted[None],
                     k=batch.rank[None, part] + float(self.prefitted + self.outcome.family.extra_parameters),

@@ -25,9 +25,10 @@ def streamed_fit(basis: Basis, outcome: Outcome, offset: Floats) -> tuple[Soluti
     eta, last, deviance, renew = np.empty(len(y)), np.inf, None, False
     while True:
         coefficients, gradient, products = transform @ coordinates, np.zeros(basis.rank), 0 * hessian
+        moved = coordinates.any()
         for block in row_blocks(len(y), basis.rank):
             columns = basis.design.matrix(block, basis.kept)
-            eta[block] = own = columns @ coefficients + offset[block]
+            eta[block] = own = columns @ coefficients + offset[block] if moved else offset[block]
             gradient += (weights[block] * family.score(y[block], own)) @ columns
             if renew:
                 products += gram(columns, weights[block] * family.curvature(y[block], own))
