@@ -42,7 +42,7 @@ def _lacking_without_intercept(record: Record, _: Record) -> list[str]:
 
 def _solved_otherwise(record: Record, _: Record) -> list[str]:
     """A penalty, or a GLM that is wide enough to have a factor that is swept out."""
-    rows = (row for row in record.evidence if row.penalty or (row.link != "identity" and (row.k or 0) > 20))
+    rows = (row for row in record.evidence if row.penalty or (row.link != "identity" and (row.k or 0) > 40))
     return list(dict.fromkeys(row.path or row.name for row in rows))
 
 

@@ -81,11 +81,18 @@ class Validator:
                 learners[name] = learner
         return learners, failures
 
-    def run(self, splits: Splits | None = None, *, likelihood: bool = False) -> CVResults:
-        """Fits and cross-validates. `likelihood` also keeps each training fold's log-likelihood."""
+    def run(
+        self, splits: Splits | None = None, *, likelihood: bool = False, most: float = np.inf
+    ) -> CVResults:
+        """Fits and cross-validates: on the first repeat alone if all would pass the size `most`.
+
+        `likelihood` also keeps each training fold's log-likelihood.
+        """
         splits = splits or make_splits(self.sample, self.response, self.candidates.options)
         learners, failures = self.fit_all()
         inputs = RefitInputs(learners, self.response, splits)
+        if sum(map(inputs.size, learners)) > most:
+            inputs = replace(inputs, splits=replace(splits, folds=splits.folds[:1]))
         validations, entries = cross_validate(inputs, self.workers, likelihood=likelihood), []
         for name, spec in self.candidates.specs.items():
             entry = Entry(name, name, spec.kind, self.families[name], self.candidates.formulas[name].text)
@@ -108,13 +115,15 @@ class Validator:
         rest = Validator.on(self.candidates, self.sample.take(~dropped), self.workers.local())
         return rest.run(splits.take(~dropped))
 
-    def run_others(self, formulas: list[str], family: Family, splits: Splits) -> CVResults:
+    def run_others(
+        self, formulas: list[str], family: Family, splits: Splits, most: float = np.inf
+    ) -> CVResults:
         """Cross-validates other formulas on the same rows and scale."""
         specs = {str(place): Model(formula=formula) for place, formula in enumerate(formulas)}
         candidates = CandidateSet.parse(self.candidates.table, specs, self.candidates.options)
         families = dict.fromkeys(specs, family)
         others = replace(self, candidates=candidates, families=families, workers=self.workers.local())
-        return others.run(splits)
+        return others.run(splits, most=most)
 
     def run_again(self, results: CVResults, index: int, splits: Splits) -> HeldOut:
         """One entry of another validator's results, on splits that keep this one's groups whole."""

@@ -29,7 +29,7 @@ def test_the_manual_states_every_size():
         shortcuts.CURVES,
         shortcuts.ROWS_PER_COLUMN,
     }
-    assert sizes | {challenger._ALL_REPEATS, unequal_variance._MOST_ROWS} <= given
+    assert sizes | {challenger._ALL_REPEATS, challenger._LARGEST, unequal_variance._MOST_ROWS} <= given
 
 
 @pytest.mark.parametrize(
@@ -121,11 +121,13 @@ def test_the_studys_own_repeats_stand_in_for_fresh_folds(rng, monkeypatch):
     assert np.abs(exact - quick).mean() < 0.15
 
 
-@pytest.mark.parametrize("bend", [0, 0.15, 0.5])
-def test_the_challenger_on_one_repeat_agrees_with_all(bend, line, monkeypatch):
+@pytest.mark.parametrize(
+    ("bend", "limit"), [(0, "_ALL_REPEATS"), (0.15, "_ALL_REPEATS"), (0.15, "_LARGEST"), (0.5, "_LARGEST")]
+)
+def test_the_challenger_on_one_repeat_agrees_with_all(bend, limit, line, monkeypatch):
     data = line(2_000).eval(f"y = y + {bend} * a * a")
     exact = sr.defend(data, ["y ~ a + b"])
-    monkeypatch.setattr(challenger, "_ALL_REPEATS", 1_000)
+    monkeypatch.setattr(challenger, limit, 1_000)
     quick = sr.defend(data, ["y ~ a + b"])
     assert [len(one.record.validation.approximations) for one in (exact, quick)] == [0, 1]
     assert quick.checks.status["challenger"] == exact.checks.status["challenger"]

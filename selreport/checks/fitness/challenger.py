@@ -17,6 +17,7 @@ from selreport.validation.rules import versus
 CAUTION, FAIL = 0.02, 0.05  # of the yardstick
 SIGNIFICANT = 0.025  # one-sided; a needless term costs error, which more than offsets trying up to four
 _ALL_REPEATS = 20_000  # rows
+_LARGEST = 2_000_000  # the size of all repeats, which wide challengers that separate soon pass
 
 
 @dataclass(frozen=True)
@@ -112,9 +113,10 @@ def _cross_validate(
     if len(validator.sample) > _ALL_REPEATS:
         splits = replace(splits, folds=splits.folds[:1])
     try:
-        losses = validator.run_others(formulas, model.family, splits).row_losses
+        results = validator.run_others(formulas, model.family, splits, _LARGEST)
     except SelreportError:
         return []
+    splits, losses = results.splits, results.row_losses
     own = losses[-1]
     if not model.terms_chosen:
         own = np.where(

@@ -9,6 +9,8 @@ from selreport.core.basis import Basis, basis_from, make_basis, triangular_facto
 from selreport.formula import Design, DesignTerm
 from selreport.models.glm.matrices import SweptMatrix
 
+FEWEST_COLUMNS = 40
+
 
 @dataclass(frozen=True)
 class SweptBasis:
@@ -51,7 +53,7 @@ def factor_to_sweep(design: Design) -> DesignTerm | None:
         term for place, term in enumerate(design.terms) if term.indicators and place not in interacting
     ]
     largest = max(factors, key=lambda term: term.columns.stop - term.columns.start, default=None)
-    if largest is None:
+    if largest is None or largest.columns.stop - largest.columns.start < FEWEST_COLUMNS:
         return None
     width = len(design.columns)
     others = width - (largest.columns.stop - largest.columns.start)
