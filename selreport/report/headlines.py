@@ -100,8 +100,11 @@ def _case(contrast: Effect, results: Results, effects: Effects, unit: str) -> di
     if contrast.of_class is not None:
         case |= class_case(results, effects, contrast, partial(_shown, unit=unit))
     alike = contrast.variable, contrast.of_class
+    comparisons = sum((one.variable, one.of_class) == alike for one in effects.contrasts)
     return case | {
-        "levels": 1 + sum((one.variable, one.of_class) == alike for one in effects.contrasts),
+        "levels": 1 + comparisons,
+        # The clearest of so many is flattered by chance, which its interval does not allow for.
+        "picked": comparisons > MOST_LEVELS and not results.exposure,
         "subgroups": subgroups,
         "range": (min(sizes), max(sizes)) if apart and len(sizes) > 1 else None,
     }

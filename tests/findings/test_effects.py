@@ -200,3 +200,11 @@ def test_a_loaded_record_has_the_same_effects(tmp_path):
     defense = defend(table(), "count ~ g + ns(x, 2) + offset(log(time))", family="poisson")
     pd.testing.assert_frame_equal(sr.load(defense.save(tmp_path / "results.json")).effects, defense.effects)
     assert re.search(r"the rate of count is \d+[.\d]*% higher", write_headlines(defense.record))
+
+
+@pytest.mark.parametrize(("levels", "said"), [(4, False), (12, True)])
+def test_page_one_says_when_a_level_is_the_clearest_of_many(levels, said, rng):
+    codes = np.arange(240) % levels
+    data = pd.DataFrame({"g": [f"g{code}" for code in codes], "y": codes / 2 + rng.normal(size=240)})
+    text = write_headlines(sr.defend(data, ["y ~ g"], repeats=1).record)
+    assert (f"(the clearest of {levels - 1} comparisons), y is" in text) == said
