@@ -119,7 +119,7 @@ def _objections_to(summary: Summary, attempt: Attempt) -> Iterator[tuple[CheckCo
             try:
                 # The first check reads no held-out error and bars most repairs, so other repeats can wait.
                 if code == "nonlinearity":
-                    inputs = _study_of(summary, repaired, beside, replace(splits, folds=splits.folds[:1]))
+                    inputs = _study_of(summary, repaired, beside, splits.first_repeat())
                 elif inputs.results.splits.repeats < splits.repeats:
                     inputs = _on_splits(inputs, splits)
             except SelreportError:
@@ -178,7 +178,7 @@ def _scored(attempt: Attempt, own: RepairPath, inputs: CheckInputs, objections: 
     size = path.learner.shortened(attempt.stop).size * splits.repeats * splits.count
     try:
         if size > FIRST_REPEAT:
-            first = replace(splits, folds=splits.folds[:1])
+            first = splits.first_repeat()
             if size > ALL_REPEATS or _is_decisive(_losses(attempt, own, inputs, first)):
                 splits = first
         defended, start, *errors = _losses(attempt, own, inputs, splits).means

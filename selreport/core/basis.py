@@ -1,7 +1,7 @@
 """An orthonormal basis for a design, in which units and collinearity no longer matter."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,8 +57,12 @@ class Basis:
 
     @property
     def aliased(self) -> list[str]:
-        kept = set(self.kept.tolist())
-        return [name for column, name in enumerate(self.design.columns) if column not in kept]
+        return other_columns(self.design, self.kept)
+
+    def under(self, hessian: Floats) -> tuple["Basis", Floats]:
+        """The basis in which this Hessian is the identity, and what takes coordinates there."""
+        root = np.linalg.cholesky(hessian).T
+        return replace(self, transform=self.transform @ np.linalg.inv(root)), root
 
     def places(self, term: DesignTerm) -> Ints:
         """Where a term's columns stand among the kept ones."""
@@ -76,6 +80,11 @@ class Basis:
         coefficients = np.full((*coordinates.shape[:-1], len(self.design.columns)), np.nan)
         coefficients[..., self.kept] = coordinates @ self.transform.T
         return coefficients
+
+
+def other_columns(design: Design, kept: Ints) -> list[str]:
+    places = set(kept.tolist())
+    return [name for place, name in enumerate(design.columns) if place not in places]
 
 
 def make_basis(design: Design, weights: Floats, among: Ints | slice = slice(None)) -> Basis:

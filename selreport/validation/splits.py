@@ -96,6 +96,9 @@ class Splits:
             [sums_by(folds + 1, own)[1:] for folds, own in zip(self.folds, values, strict=True)]
         )
 
+    def first_repeat(self) -> "Splits":
+        return replace(self, folds=self.folds[:1])
+
     def take(self, rows: Mask) -> "Splits":
         """The same fold labels on fewer rows."""
         folds = np.array([_renumber(labels[rows]) for labels in self.folds])

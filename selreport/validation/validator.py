@@ -92,7 +92,7 @@ class Validator:
         learners, failures = self.fit_all()
         inputs = RefitInputs(learners, self.response, splits)
         if sum(map(inputs.size, learners)) > most:
-            inputs = replace(inputs, splits=replace(splits, folds=splits.folds[:1]))
+            inputs = replace(inputs, splits=splits.first_repeat())
         validations, entries = cross_validate(inputs, self.workers, likelihood=likelihood), []
         for name, spec in self.candidates.specs.items():
             entry = Entry(name, name, spec.kind, self.families[name], self.candidates.formulas[name].text)

@@ -111,7 +111,7 @@ def _cross_validate(
         formulas.append(model.formula.with_terms(used_terms(model)).text)
     splits = held_out.splits
     if len(validator.sample) > _ALL_REPEATS:
-        splits = replace(splits, folds=splits.folds[:1])
+        splits = splits.first_repeat()
     try:
         results = validator.run_others(formulas, model.family, splits, _LARGEST)
     except SelreportError:

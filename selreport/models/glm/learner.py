@@ -9,7 +9,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, true_counts
 from selreport.core import Learner, LeaveOneOut, Outcome, Refits, Resamples, Step, fit_size
-from selreport.core.basis import Basis, column_sds, gram, make_basis
+from selreport.core.basis import Basis, column_sds, gram, make_basis, other_columns
 from selreport.errors import FitError, listing
 from selreport.formula import Design, Designs
 from selreport.models.glm.batch import Batch, refit_batch
@@ -46,8 +46,7 @@ class Regression(Learner):
         streamed = streamed_fit(self.basis, outcome, self.offset) if isinstance(self.basis, Basis) else None
         solution, hessian = streamed or self._maximise(outcome, notes)
         if isinstance(self.basis, Basis) and hessian is not None and not outcome.family.least_squares:
-            root = np.linalg.cholesky(hessian).T  # makes the basis orthonormal under the fit's curvature
-            self.basis = replace(self.basis, transform=self.basis.transform @ np.linalg.inv(root))
+            self.basis, root = self.basis.under(hessian)
             solution = replace(solution, coordinates=root @ solution.coordinates)
         self.solution = solution
         self.outcome = outcome = solution.outcome
@@ -66,7 +65,7 @@ class Regression(Learner):
             notes.append(
                 f"Its k counts {counted(self.prefitted, 'weight')} of evidence beside the coefficients."
             )
-        if aliased := np.delete(np.array(design.columns, dtype=object), self.basis.kept).tolist():
+        if aliased := other_columns(design, self.basis.kept):
             notes.append(f"Dropped because earlier columns already determine them: {listing(aliased, 8)}.")
         self.steps = (
             Step(
@@ -196,12 +195,8 @@ class Regression(Learner):
     def _variation(self) -> Floats:
         assert isinstance(self.basis, Basis)
         # The basis is only about orthonormal after a streamed fit, and the weights here must be exact.
-        root = np.linalg.cholesky(gram(self.basis.matrix(), self.solution.curvature)).T
-        return (
-            root.T
-            @ variation(replace(self.basis, transform=self.basis.transform @ np.linalg.inv(root)))
-            @ root
-        )
+        exact, root = self.basis.under(gram(self.basis.matrix(), self.solution.curvature))
+        return root.T @ variation(exact) @ root
 
     @cached_property
     def _swept(self) -> SweptRefitter:
