@@ -63,6 +63,12 @@ class CheckInputs:
         self.fixed_dispersion = self.model.family.fixed_dispersion
         self.several_trials = not (self.response.is_binary and self.model.family.models_probability)
 
+    def about(self, model: FittedModel) -> "CheckInputs":
+        """For a check that reads only a fit: another model of the same rows."""
+        view = CheckInputs(self.summary, self.index, {})
+        view.model = model
+        return view
+
     @property
     def residuals(self) -> Residuals | None:
         return self.model.residuals

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from selreport.arrays import Floats
 from selreport.checks.fitness.flexible import used_terms
 from selreport.checks.inputs import CheckInputs
 from selreport.checks.registry import registry
@@ -42,6 +43,10 @@ class Attempt:
     left: list[CheckCode] = field(default_factory=list)  # the objections found so far
     behind: bool = False  # even as a plain formula, which its search has flattered
 
+    def size(self, splits: Splits) -> float:
+        """Of cross-validating its search."""
+        return self.path.learner.shortened(self.stop).size * splits.repeats * splits.count
+
     @property
     def changes(self) -> int:
         return self.stop + bool(self.path.recast)
@@ -70,7 +75,7 @@ def smallest_repair(
             update={"reason": "too large" if isinstance(error, StudyError) else "no change"}
         )
     attempt, barred = None, set[CheckCode]()
-    for attempt in islice(_attempts(summary, paths, objections, barred), MOST_SCORED):
+    for attempt in islice(_attempts(inputs, paths, objections, barred), MOST_SCORED):
         if not attempt.behind and (repair := _scored(attempt, paths[0], inputs, objections)):
             return repair
     tried = max(len(path.stops) for path in paths)
@@ -87,7 +92,7 @@ def smallest_repair(
 
 
 def _attempts(
-    summary: Summary, paths: list[RepairPath], objections: Statuses, barred: set[CheckCode]
+    inputs: CheckInputs, paths: list[RepairPath], objections: Statuses, barred: set[CheckCode]
 ) -> Iterator[Attempt]:
     """The repairs that clear the objections, or else every failure among them; the least burden first.
 
@@ -95,7 +100,7 @@ def _attempts(
     `barred` gains each check that rules one out.
     """
     waiting = [Attempt(path, stop) for path in paths for stop in path.stops]
-    checks = {attempt: _objections_to(summary, attempt) for attempt in waiting}
+    checks = {attempt: _objections_to(inputs, attempt) for attempt in waiting}
     while waiting:
         attempt = min(waiting, key=lambda one: one.burden)
         if (objection := next(checks[attempt], None)) is None:
@@ -109,40 +114,57 @@ def _attempts(
         del checks[attempt]
 
 
-def _objections_to(summary: Summary, attempt: Attempt) -> Iterator[tuple[CheckCode, Status]]:
+def _objections_to(defended: CheckInputs, attempt: Attempt) -> Iterator[tuple[CheckCode, Status]]:
     """Runs the checks of form as a study would that defended this repair, the cheapest first."""
-    options, splits, repaired = summary.options, summary.results.splits, attempt.path.candidate(attempt.stop)
+    summary, options, splits = defended.summary, defended.options, defended.results.splits
+    repaired, findings = attempt.path.candidate(attempt.stop), dict[CheckCode, Finding]()
+
+    def raised(inputs: CheckInputs, codes: tuple[CheckCode, ...]) -> list[tuple[CheckCode, Status]]:
+        inputs.findings, found = findings, list[tuple[CheckCode, Status]]()
+        for check in (registry()[code] for code in codes):
+            if check.with_exposure != "only" or options.exposure:
+                finding = findings[check.code] = check.run(inputs)
+                if finding.is_open and not (options.exposure and check.with_exposure == "yardstick"):
+                    found.append((check.code, "fail" if finding.status == "fail" else "caution"))
+        return found
+
+    # The first check bars most repairs. It reads only the fit, which the search has made already.
+    yield from raised(defended.about(attempt.path.fit(attempt.stop)), _FORM[:1])
     # Entered alone, another scale or family changes the loss by which it is checked.
     rescored = attempt.path.recast and attempt.path.recast[0] != "link"
     for beside in (True, False) if rescored else (True,):
-        for code in _FORM:
-            try:
-                # The first check reads no held-out error and bars most repairs, so other repeats can wait.
-                if code == "nonlinearity":
-                    inputs = _study_of(summary, repaired, beside, splits.first_repeat())
-                elif inputs.results.splits.repeats < splits.repeats:
-                    inputs = _on_splits(inputs, splits)
-            except SelreportError:
-                yield "challenger", "fail"
-                return
-            if beside and code == "challenger":
-                attempt.behind = inputs.held_out.loss > BEHIND * summary.results.held_out(summary.index).loss
-            check = registry()[code]
-            if check.with_exposure == "only" and not options.exposure:
-                continue
-            finding = inputs.findings[code] = check.run(inputs)
-            if finding.is_open and not (options.exposure and check.with_exposure == "yardstick"):
-                yield code, "fail" if finding.status == "fail" else "caution"
+        try:
+            inputs = _study_of(summary, repaired, beside, most=FIRST_REPEAT)
+            attempt.behind |= beside and _is_behind(inputs, defended)
+            if attempt.behind and attempt.size(splits) > ALL_REPEATS:
+                return  # the other checks are costly, and could only add to the reasons against it
+            if inputs.results.splits.repeats < splits.repeats:
+                inputs = _on_splits(inputs, splits)
+        except SelreportError:
+            yield "challenger", "fail"
+            return
+        yield from raised(inputs, _FORM[1:])
     # Entered beside the defended formula, a few outliers must not decide between the two.
     if not options.exposure and summary.selected in summary.validator.candidates.specs:
         with suppress(SelreportError):
-            both = _study_of(summary, repaired, True, splits, rival=summary.selected)
+            both = _study_of(summary, repaired, True, rival=summary.selected)
             if registry()["few-rows"].run(both).status == "fail":
                 yield "few-rows", "fail"
 
 
+def _is_behind(repaired: CheckInputs, defended: CheckInputs) -> bool:
+    held_out, own = repaired.held_out, _row_losses(defended, repaired.results.splits)
+    return held_out.loss > BEHIND * float(np.average(own, weights=held_out.weights))
+
+
+def _row_losses(inputs: CheckInputs, splits: Splits) -> Floats:
+    """Its held-out losses on these first repeats."""
+    losses = inputs.response.losses(inputs.held_out.predicted[: splits.repeats])
+    return np.where(splits.scored, losses.mean(axis=0), 0)
+
+
 def _study_of(
-    summary: Summary, repaired: Model, beside: bool, splits: Splits, rival: str | None = None
+    summary: Summary, repaired: Model, beside: bool, rival: str | None = None, most: float = np.inf
 ) -> CheckInputs:
     """Other candidates settle the loss and offer their variables, but only a `rival` is fitted again."""
     own = summary.validator
@@ -156,18 +178,18 @@ def _study_of(
         )
     validator = Validator.on(parsed, own.sample, own.workers.local())
     validator = replace(validator, sample=own.sample, designs=own.designs)  # with the study's own fills
-    results = validator.run(splits)
+    results = validator.run(summary.results.splits, most=most)
     index = results.pick()
     return CheckInputs(replace(summary, validator=validator, results=results, index=index), index, {})
 
 
 def _on_splits(inputs: CheckInputs, splits: Splits) -> CheckInputs:
-    """The same fit and findings, cross-validated again."""
+    """The same fit, cross-validated again."""
     results = inputs.results.on_splits(splits, inputs.validator.workers)
     if np.isnan(results.losses.means[inputs.index]):
         raise FitError("it cannot be scored in every fold")
     again = CheckInputs(replace(inputs.summary, results=results), inputs.index, {})
-    again.model, again.findings = inputs.model, inputs.findings
+    again.model = inputs.model
     return again
 
 
@@ -175,7 +197,7 @@ def _scored(attempt: Attempt, own: RepairPath, inputs: CheckInputs, objections: 
     """The repair with what each change buys; None if it buys nothing once its search is paid for."""
     path, held_out = attempt.path, inputs.held_out
     splits = held_out.splits
-    size = path.learner.shortened(attempt.stop).size * splits.repeats * splits.count
+    size = attempt.size(splits)
     try:
         if size > FIRST_REPEAT:
             first = splits.first_repeat()
@@ -206,9 +228,7 @@ def _losses(attempt: Attempt, own: RepairPath, inputs: CheckInputs, splits: Spli
     path, held_out = attempt.path, inputs.held_out
     losses = path.cross_validate(attempt.stop, splits, inputs.validator)
     before = own.cross_validate(0, splits, inputs.validator)[0] if path.recast else losses[0]
-    defended = np.where(
-        splits.scored, inputs.response.losses(held_out.predicted[: splits.repeats]).mean(axis=0), 0
-    )
+    defended = _row_losses(inputs, splits)
     return UnitLosses.of(np.vstack([defended, before, losses]), held_out.weights, held_out.units)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from selreport.arrays import Floats, Ints, stream
-from selreport.core.basis import make_basis
+from selreport.core.basis import Basis, make_basis
 from selreport.core.copies import Copies
 from selreport.core.outcome import Outcome
 from selreport.formula import Design
@@ -34,11 +34,14 @@ class Residuals:
 
     name = ""  # of the linear predictor, if a term could be added to it alone and the model has others
 
-    def __init__(self, design: Design, columns: Ints, outcome: Outcome, eta: Floats) -> None:
+    def __init__(
+        self, design: Design, columns: Ints, outcome: Outcome, eta: Floats, basis: Basis | None = None
+    ) -> None:
+        """A `basis` must be orthonormal under the fit's weights."""
         self.design, self.outcome, self.family, self.eta = design, outcome, outcome.family, eta
         self.mean = self.family.link.mean(eta)
         self.weights = outcome.weights * np.maximum(self.family.information(eta), 1e-300)
-        self.basis = make_basis(design, self.weights, columns)
+        self.basis = basis or make_basis(design, self.weights, columns)
         self.root = np.sqrt(self.weights)
         self.rows, self.rank = design.n_rows, self.basis.rank
         self.df = self.copies.total - self.rank

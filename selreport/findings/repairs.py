@@ -38,6 +38,10 @@ class RepairPath:
         family = self.learner.outcome.family
         return Model(formula=self.learner.steps[stop].formula, family=family.name, link=family.link.name)
 
+    def fit(self, stop: int) -> FittedModel:
+        """As a plain candidate with that formula would have it."""
+        return self.learner.fixed_form(stop)[0].fit(0)
+
     def cross_validate(self, stop: int, splits: Splits, validator: Validator) -> np.ndarray:
         """Steps x rows: the held-out losses up to here, with the search run in every training fold."""
         if len(self._losses.get(splits.repeats, ())) <= stop:

@@ -102,20 +102,24 @@ def test_an_objection_that_outlasts_the_changes_gets_no_suggestion(line, defend,
     assert "ns(" not in box(defense)
 
 
-@pytest.mark.parametrize("searched_in_folds", [False, True])
-def test_a_scale_that_predicts_no_better_is_named_and_not_suggested(
-    line, defend, monkeypatch, searched_in_folds
-):
-    if searched_in_folds:
+@pytest.mark.parametrize("found", ["in the folds", "as a plain formula", "on one repeat"])
+def test_a_scale_that_predicts_no_better_is_named_and_not_suggested(line, defend, monkeypatch, found):
+    if found == "in the folds":
         monkeypatch.setattr(repair, "BEHIND", np.inf)
     else:
         monkeypatch.delattr(repair, "_scored")
+    if found == "on one repeat":
+        monkeypatch.setattr(repair, "FIRST_REPEAT", 0)
+        monkeypatch.setattr(repair, "ALL_REPEATS", 0)
     monkeypatch.setattr(repair, "MOST_CHANGES", 1)
     data = line(1_000).eval("y = exp(y / 3)")
     data.loc[0, ["a", "y"]] = 6, 8  # far below what the log scale predicts
     defense = defend(data)
     assert (defense.suggestion, defense.record.repair.passed_over) == (None, "log(y)")
-    assert "a model for log(y) would answer" in defense.checks.remedy["nonlinearity"]
+    assert (
+        "a model for log(y) was tried, but predicts y itself no better"
+        in defense.checks.remedy["nonlinearity"]
+    )
 
 
 @pytest.mark.parametrize(("strength", "decisive"), [(1, True), (0.4, False)])

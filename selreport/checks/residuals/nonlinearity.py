@@ -259,8 +259,8 @@ def _additions(
             whole.append(
                 _whole("interaction", (a, b), tester, cells, None, len(a.columns) + len(b.columns) + 1)
             )
-    for start in range(0, len(singles), 8):
-        some = singles[start : start + 8]
+    for start in range(0, len(singles), size := max(8, 250_000 // residuals.rows)):
+        some = singles[start : start + size]
         gains = tester.columns(np.array([addition.column() for addition in some if addition.column]))
         whole += [replace(addition, gain=gain) for addition, gain in zip(some, gains, strict=True)]
     return whole, max(0, len(pairs) - MOST_PRODUCTS)

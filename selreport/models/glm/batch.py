@@ -16,8 +16,8 @@ from selreport.core.basis import row_blocks
 from selreport.errors import FitError
 from selreport.models.glm.columns import BatchColumns, sums_by_cell
 from selreport.models.glm.firth import firth, maximise_despite_separation
-from selreport.models.glm.matrices import NO_INFORMATION
 from selreport.models.glm.newton import Solution
+from selreport.models.glm.undetermined import null_spaces, ridged
 
 _CLOSE_ENOUGH = 1e-6  # the error left in a fitted value, relative to the noise of one row
 _CHEAP_STEPS, _NEWTON_STEPS = 30, 12
@@ -68,17 +68,10 @@ def refit_batch(
         hessians, gradients = sums_by_cell(columns.shared, full.curvature, scores, resamples.cells)
     else:
         hessians = columns.hessians(_curvature(outcome, family, full.eta), train, resamples.cells)
-    inverses = _inverses(hessians)
-    rank = np.full(count, width)
-    spans: dict[int, Floats] = {}
-    nulls: dict[int, Floats] = {}
-    for resample in np.flatnonzero(~(np.abs(inverses).max(axis=(1, 2), initial=0) < 1e6)).tolist():
-        values, vectors = np.linalg.eigh(hessians[resample])
-        known = values > NO_INFORMATION * max(1, values[-1])
-        inverses[resample] = (vectors[:, known] / values[known]) @ vectors[:, known].T
-        if not known.all():
-            spans[resample], nulls[resample] = vectors[:, known], vectors[:, ~known]
-            rank[resample] = known.sum()
+    nulls, rank = null_spaces(hessians), np.full(count, width)
+    for resample, null in nulls.items():
+        hessians[resample] += null @ null.T  # no gradient points that way, so no step will
+        rank[resample] -= null.shape[1]
 
     remarks: dict[Remark, Mask] = {"undetermined": rank < width, "separated": np.zeros(count, dtype=bool)}
     for resample, null in nulls.items() if columns.own.size else ():
@@ -88,12 +81,12 @@ def refit_batch(
             np.abs(needed).max(initial=0) > 1e-6 * np.abs(columns.own[resample]).max()
         )
     batch = Batch(np.empty((count, width)), np.empty(count), rank, remarks)
-    stalled = problem.places if separated else _iterate(batch, problem, inverses, gradients)
+    stalled = problem.places if separated else _iterate(batch, problem, hessians, gradients)
     stalled = stalled[rank[stalled] < true_counts(train)[stalled]]
     if not separated and len(whole := stalled[rank[stalled] == width]) > 2:
         stalled = np.append(np.setdiff1d(stalled, whole), _iterate(batch, problem.take(whole), None))
     for resample in stalled.tolist():
-        _fit_alone(batch, problem, resample, spans.get(resample, np.eye(width)), separated)
+        _fit_alone(batch, problem, resample, nulls.get(resample, np.empty((width, 0))), separated)
 
     for resample, null in nulls.items():
         pull = null.T @ variation()
@@ -106,14 +99,8 @@ def _curvature(outcome: Outcome, family: Family, eta: Floats) -> Floats:
     return np.where(np.isfinite(curvature), curvature, 0)  # a refit that has run off must not spoil the rest
 
 
-def _inverses(hessians: Floats) -> Floats:
-    """A trace of ridge keeps one singular matrix from failing the whole stack."""
-    ridge = 1e-14 * np.maximum(1, hessians.max(axis=(1, 2), initial=0, keepdims=True))
-    return np.linalg.inv(hessians + np.eye(hessians.shape[1]) * ridge)
-
-
-def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None, first: Floats | None = None) -> Ints:
-    """Steps from the full fit with these inverse Hessians, or else with fresh ones. Returns the stalled.
+def _iterate(batch: Batch, problem: _Problem, hessians: Floats | None, first: Floats | None = None) -> Ints:
+    """Steps from the full fit with these Hessians, or else with fresh ones. Returns the stalled.
 
     `first` holds the gradients at the full fit, if they are known.
     """
@@ -122,7 +109,7 @@ def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None, first: Float
     unit = max(full.deviance, 1e-6 * family.fixed_dispersion)
     last = np.full(len(problem.places), np.inf)
     shape_information = _shape_information(problem, family, full.eta)
-    stalled = []
+    stalled, fixed = [], hessians if hessians is None or family.least_squares else np.linalg.inv(hessians)
     for number in range(_NEWTON_STEPS if fixed is None else _CHEAP_STEPS):
         coordinates, shape = batch.coordinates[problem.places], batch.shape[problem.places]
         current = family.with_shape(shape[:, None])
@@ -134,17 +121,17 @@ def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None, first: Float
             gradient, shape_gradient = _gradients(
                 problem, family if at_full_fit else current, None if at_full_fit else coordinates
             )
-        inverses = fixed
-        if inverses is None:
+        if fixed is None:
             eta = problem.columns.combine(coordinates) + problem.offset
-            inverses = _inverses(
-                problem.columns.hessians(_curvature(full.outcome, current, eta), problem.train)
-            )
+            fresh = problem.columns.hessians(_curvature(full.outcome, current, eta), problem.train)
+            step = np.linalg.solve(ridged(fresh), gradient[:, :, None])[:, :, 0]
             shape_information = _shape_information(problem, current, eta)
-        step = (inverses @ gradient[:, :, None])[:, :, 0]
-        batch.coordinates[problem.places] += step
-        if family.least_squares:
+        elif family.least_squares:  # one step is exact, and repays no inverse
+            batch.coordinates[problem.places] += np.linalg.solve(fixed, gradient[:, :, None])[:, :, 0]
             return problem.places[:0]
+        else:
+            step = (fixed @ gradient[:, :, None])[:, :, 0]
+        batch.coordinates[problem.places] += step
 
         # The step is judged, not the gain in likelihood, which also vanishes under separation.
         distance = np.einsum("ij,ij->i", step, step)
@@ -193,9 +180,10 @@ def _shape_information(problem: _Problem, family: Family, eta: Floats) -> Floats
     return np.abs(np.broadcast_to(by_row, problem.train.shape).sum(axis=1, where=problem.train))
 
 
-def _fit_alone(batch: Batch, problem: _Problem, resample: int, span: Floats, separated: bool) -> None:
+def _fit_alone(batch: Batch, problem: _Problem, resample: int, null: Floats, separated: bool) -> None:
     """With step halving and a test for separation, in the directions that the training rows determine."""
     rows, full = problem.train[resample], problem.full
+    span = np.linalg.qr(null, mode="complete")[0][:, null.shape[1] :]
     own = problem.columns.matrix(resample, rows) @ span, problem.full.outcome.take(rows), problem.offset[rows]
     try:
         alone = (firth if separated else maximise_despite_separation)(*own, full.coordinates @ span)

@@ -1,5 +1,6 @@
 """A fitted GLM: its residuals, its variations, and its record."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -8,7 +9,7 @@ import numpy as np
 
 from selreport.arrays import Floats, Ints, Mask
 from selreport.core import Family, FittedModel, Outcome, Residuals, Sample, Uncertainty
-from selreport.core.basis import find_aliases, gram, make_basis
+from selreport.core.basis import Basis, find_aliases, gram, make_basis
 from selreport.core.coefficients import coefficient_rows
 from selreport.core.inference import uncertainty
 from selreport.core.model import Extension, Misfits
@@ -16,13 +17,14 @@ from selreport.errors import FitError, SelreportError
 from selreport.formula import Design, Designs
 from selreport.models.glm import independent
 from selreport.models.glm.firth import firth, maximise_despite_separation
-from selreport.models.glm.newton import maximise
+from selreport.models.glm.newton import Solution, maximise
 from selreport.record.model import Alias, BackTransform, ChosenModel, NoIndependentFit
 
 
 @dataclass(frozen=True)
 class GLMFit(FittedModel):
     coefficients: Floats = field(default_factory=lambda: np.empty(0))
+    basis: Basis | None = None  # that of a least-squares fit, which serves its residuals too
 
     @property
     def origin(self) -> Literal["formula", "search", "penalty"]:
@@ -35,7 +37,7 @@ class GLMFit(FittedModel):
 
     @cached_property
     def residuals(self) -> Residuals | None:
-        return Residuals(self.design, self.estimated, self.outcome, self.eta)
+        return Residuals(self.design, self.estimated, self.outcome, self.eta, self.basis)
 
     @property
     def aliases(self) -> list[Alias]:
@@ -51,12 +53,17 @@ class GLMFit(FittedModel):
             return super().deviances_without_each()
         return self.step.deviance - self.residuals.deletion
 
+    @property
+    def _maximise(self) -> Callable[..., Solution]:
+        """Rows that are separated stay so under another link, or with more columns."""
+        return firth if self.separated else maximise_despite_separation
+
     def in_family(self, family: Family) -> FittedModel | None:
         if self.penalised or self.residuals is None:
             return None
         basis = self.residuals.basis
         try:
-            fit = maximise_despite_separation(basis.matrix(), self.outcome.in_family(family), self.offset)
+            fit = self._maximise(basis.matrix(), self.outcome.in_family(family), self.offset)
         except FitError:
             return None
         k = basis.rank + int(self.design.prefitted[basis.kept].sum()) + family.extra_parameters
@@ -71,15 +78,19 @@ class GLMFit(FittedModel):
             return None
         basis = make_basis(design, outcome.weights, self.estimated)
         try:
-            fit = (firth if self.separated else maximise_despite_separation)(
-                basis.matrix(), outcome, design.offset_or_zeros
-            )
+            fit = self._maximise(basis.matrix(), outcome, design.offset_or_zeros)
         except FitError:
             return None
         step = replace(self.step, loglik=None, deviance=fit.deviance, fitted=fit.outcome.fitted(fit.eta))
         coefficients = basis.coefficients(fit.coordinates)
         return replace(
-            self, design=design, outcome=fit.outcome, step=step, eta=fit.eta, coefficients=coefficients
+            self,
+            design=design,
+            outcome=fit.outcome,
+            step=step,
+            eta=fit.eta,
+            coefficients=coefficients,
+            basis=None,
         )
 
     def with_columns(self, columns: Floats, beside: Residuals) -> Extension | None:
@@ -87,7 +98,7 @@ class GLMFit(FittedModel):
         matrix = np.hstack([beside.matrix, new]) / beside.root[:, None]
         outcome, family = self.outcome, self.family
         try:
-            eta = maximise_despite_separation(matrix, outcome, beside.eta, np.zeros(matrix.shape[1])).eta
+            eta = self._maximise(matrix, outcome, beside.eta, np.zeros(matrix.shape[1])).eta
         except FitError:
             return None
         drop, mean = max(0.0, beside.deviances.sum() - outcome.deviance(eta).sum()), family.link.mean(eta)

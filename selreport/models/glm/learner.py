@@ -99,9 +99,12 @@ class Regression(Learner):
 
     def fit(self, step: int = 0) -> GLMFit:
         coefficients = self.basis.coefficients(self.solution.coordinates)
-        return GLMFit(
+        fit = GLMFit(
             self.design, self.outcome, self.steps[0], self.solution.eta, coefficients, self.separated
         )
+        if isinstance(self.basis, Basis) and self.outcome.family.least_squares:
+            return replace(fit, basis=self.basis)
+        return fit
 
     def pinned(self, step: int) -> Candidate:
         return Model(formula=self.design.formula.text)
@@ -194,6 +197,8 @@ class Regression(Learner):
     @cached_property
     def _variation(self) -> Floats:
         assert isinstance(self.basis, Basis)
+        if self.outcome.family.least_squares:
+            return variation(self.basis)
         # The basis is only about orthonormal after a streamed fit, and the weights here must be exact.
         exact, root = self.basis.under(gram(self.basis.matrix(), self.solution.curvature))
         return root.T @ variation(exact) @ root

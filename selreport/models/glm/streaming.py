@@ -1,4 +1,4 @@
-"""The fit to very many rows, in a few passes over the design, and without forming the basis."""
+"""The fit to a large design, in a few passes over it, and without forming the basis."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from selreport.models.glm.newton import Solution, maximise
 
 _STRIDE = 17  # a prime, so that it seldom falls in step with the table
 _ROWS_PER_COLUMN = 20 * _STRIDE
+_WIDE = 50  # columns, from which least squares gains at any length
 _SETTLED = 1e-20  # a step's gain, as a share of the deviance
 _NEAR = 1e-5  # the same, below which a step leaves the Hessian as it was
 
@@ -17,7 +18,8 @@ _NEAR = 1e-5  # the same, below which a step leaves the Hessian as it was
 def streamed_fit(basis: Basis, outcome: Outcome, offset: Floats) -> tuple[Solution, Floats] | None:
     """The maximum, and about its Hessian in the basis. None unless plain Newton steps get there briskly."""
     family, y, weights = outcome.family, outcome.y, outcome.weights
-    if len(y) < _ROWS_PER_COLUMN * max(basis.rank, 20) or isinstance(family, FreeShape):
+    long, wide = len(y) >= _ROWS_PER_COLUMN * max(basis.rank, 20), basis.rank >= _WIDE
+    if not (long or (wide and family.least_squares)) or isinstance(family, FreeShape):
         return None
     if (start := _start(basis, outcome, offset)) is None:
         return None
@@ -34,10 +36,12 @@ def streamed_fit(basis: Basis, outcome: Outcome, offset: Floats) -> tuple[Soluti
                 products += gram(columns, weights[block] * family.curvature(y[block], own))
         if renew:
             hessian = transform.T @ products @ transform
-        if not np.isfinite(hessian).all() or np.linalg.eigvalsh(hessian).min(initial=1) <= 0:
-            return None
-        step = np.linalg.solve(hessian, gradient @ transform)
-        gain = step @ hessian @ step
+            if not np.isfinite(hessian).all() or np.linalg.eigvalsh(hessian).min(initial=1) <= 0:
+                return None
+        step = (
+            gradient @ transform if family.least_squares else np.linalg.solve(hessian, gradient @ transform)
+        )
+        gain = float(step @ hessian @ step)
         if deviance is None or family.least_squares or gain <= _SETTLED * deviance:
             deviance = float(outcome.deviance(eta).sum())
         if gain <= _SETTLED * deviance:

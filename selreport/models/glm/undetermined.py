@@ -1,12 +1,48 @@
-"""What to predict where a training set lacks a level or a cell."""
+"""What a training set that lacks a level or a cell leaves undetermined, and what to predict there."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from selreport.arrays import Floats
+from selreport.arrays import Floats, stream
 from selreport.core.basis import Basis
 from selreport.formula import DesignTerm
+from selreport.models.glm.matrices import NO_INFORMATION
+
+_WEAK = 1e-6  # of a direction's information; less calls for a closer look
+_PROBES = 24
+
+
+def ridged(hessians: Floats) -> Floats:
+    """A trace of ridge keeps one singular matrix from failing the whole stack."""
+    sizes = np.einsum("...ii->...i", hessians).max(axis=-1, initial=1)
+    return hessians + np.eye(hessians.shape[-1]) * 1e-14 * sizes[..., None, None]
+
+
+def null_spaces(hessians: Floats) -> dict[int, Floats]:
+    """Orthonormal directions without information, for those of a stack that have any.
+
+    A solve blows up whatever part of a probe lies along them, at a tenth of the cost of all the eigenvectors.
+    """
+    width, solvable, found = hessians.shape[1], ridged(hessians), {}
+    probes = _probes(width)
+    sizes = np.abs(np.linalg.solve(solvable, probes[None, :, :2])).max(axis=(1, 2), initial=0)
+    for place in np.flatnonzero(~(sizes < 1 / _WEAK)).tolist():
+        hessian, axes = hessians[place], np.linalg.qr(np.linalg.solve(solvable[place], probes))[0]
+        values, vectors = np.linalg.eigh(axes.T @ hessian @ axes)
+        if values[-1] > _WEAK:
+            vectors = axes @ vectors
+        else:  # there may be more of them than probes
+            values, vectors = np.linalg.eigh(hessian)
+        if (unknown := values <= NO_INFORMATION * hessian.diagonal().max(initial=1)).any():
+            found[place] = vectors[:, unknown]
+    return found
+
+
+@lru_cache(maxsize=256)
+def _probes(width: int) -> Floats:
+    return stream(0, "probes").normal(size=(width, _PROBES))
 
 
 def variation(basis: Basis) -> Floats:

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from selreport.arrays import Floats, Mask, stream
-from selreport.core import LeaveOneOut, Outcome, Refits, Resamples, fit_size
+from selreport.core import Learner, LeaveOneOut, Outcome, Refits, Resamples, fit_size
 from selreport.errors import FitError, StudyError
 from selreport.formula import Design, Designs, Formula
 from selreport.formula.evaluation import Expression
@@ -51,11 +51,13 @@ class Refinement(FormulaPath):
         # Whether a log exists is settled on all rows, or a held-out row could have no prediction.
         self._logs = logs_of(predictors)
         self.changes: list[TermChange] = []
-        for change, formula in self._search(np.ones(design.n_rows, dtype=bool), spec.max_changes):
+        for change, found in self._search(np.ones(design.n_rows, dtype=bool), spec.max_changes):
             try:
-                self._regressions.append(plain_learner(designs.build(formula), outcome))
+                if not self._sees_all:
+                    found = plain_learner(designs.build(found.design.formula), outcome)
             except FitError:
                 break
+            self._regressions.append(found)
             self.changes.append(change)
         self.available = count = len(predictors)
         on_offer = count * (2 + len(SPLINE_DFS)) + min(MOST_PAIRS, count * (count - 1) // 2)
@@ -78,21 +80,22 @@ class Refinement(FormulaPath):
         """None to trace: a column changes its meaning as curves and interactions join it."""
         return np.zeros((len(self.steps), len(self.design.columns)))
 
+    @property
+    def _sees_all(self) -> bool:
+        """Whether a search of all the rows has them as the study does."""
+        return self.outcome.counts is None and self.design.n_rows <= MOST_SEARCHED_ROWS
+
     def _search(
         self, train: Mask, most: int, start: Formula | None = None
-    ) -> list[tuple[TermChange, Formula]]:
+    ) -> Iterator[tuple[TermChange, Learner]]:
         if not most:
-            return []
-        rows = np.flatnonzero(train)
-        rows = rows[self.outcome.copies.take(rows).drawn(MOST_SEARCHED_ROWS, stream(0, "refine"))]
-        search = ChangeSearch(
-            self.designs.take(rows, singly=True),
-            start or self.design.formula,
-            self.outcome.singly(rows),
-            self._logs,
-            self.offered,
-        )
-        return list(islice(search.path(), most))
+            return
+        designs, outcome, rows = self.designs, self.outcome, np.flatnonzero(train)
+        if not (self._sees_all and train.all()):
+            rows = rows[outcome.copies.take(rows).drawn(MOST_SEARCHED_ROWS, stream(0, "refine"))]
+            designs, outcome = designs.take(rows, singly=True), outcome.singly(rows)
+        search = ChangeSearch(designs, start or self.design.formula, outcome, self._logs, self.offered)
+        yield from islice(search.path(), most)
 
     def _search_each(self, trains: Mask, last: int) -> list[list[Formula]]:
         paths = []
@@ -100,7 +103,8 @@ class Refinement(FormulaPath):
             # The repair search asks for longer and longer paths. One that has ended repeats its last formula.
             path = self._searched.get(rows_key(train), [self.design.formula])
             if path[-1] not in path[-2:-1]:
-                path = path + [one for _, one in self._search(train, last + 1 - len(path), path[-1])]
+                found = self._search(train, last + 1 - len(path), path[-1])
+                path = path + [one.design.formula for _, one in found]
             paths.append(path + path[-1:] * (last + 1 - len(path)))
         return paths
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from selreport.arrays import Floats, Ints, sums_by
-from selreport.core import FittedModel, Outcome, Residuals
+from selreport.core import FittedModel, Learner, Outcome, Residuals
 from selreport.core.marginal import MarginalResiduals
 from selreport.core.products import Standardised, promising_products
 from selreport.core.residuals import KEPT, ROWS_PER_COLUMN, handful
@@ -46,7 +46,11 @@ Gain = TypeVar("Gain", float, Floats)  # of one change, or of several
 class Trial:
     """A formula fitted to the rows that the search may see."""
 
-    model: FittedModel
+    learner: Learner
+
+    @cached_property
+    def model(self) -> FittedModel:
+        return self.learner.fit(0)
 
     @cached_property
     def parts(self) -> list[Residuals]:
@@ -132,16 +136,16 @@ class ChangeSearch:
         self._known: dict[tuple[Expression, tuple[Expression, ...]], MainEffect] = {}
         self._columns_of = columns_in(designs, formula)
 
-    def path(self) -> Iterator[tuple[TermChange, Formula]]:
-        """Each change with the formula that it leads to, for as long as one is worth its price."""
+    def path(self) -> Iterator[tuple[TermChange, Learner]]:
+        """Each change with the fit that it leads to, for as long as one is worth its price."""
         fit = self._fit(self.formula)
         while fit and (found := self._best_change(fit)):
             change, fit = found
-            yield change, fit.formula
+            yield change, fit.learner
 
     def _fit(self, formula: Formula) -> Trial | None:
         try:
-            return Trial(plain_learner(self.designs.build(formula), self.outcome).fit(0))
+            return Trial(plain_learner(self.designs.build(formula), self.outcome))
         except (FitError, FormulaError):
             return None
 
