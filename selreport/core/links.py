@@ -56,7 +56,7 @@ def _logistic(eta: Floats) -> Floats:
     mean = np.negative(eta)
     np.exp(mean, out=mean)
     mean += 1
-    return np.reciprocal(mean, out=mean)
+    return np.divide(1, mean, out=mean)  # twice as quick as np.reciprocal
 
 
 def _logit_logs(eta: Floats) -> Logs:

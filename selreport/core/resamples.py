@@ -1,7 +1,8 @@
 """Sets of rows to train on and to predict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from selreport.arrays import Floats, Ints, Mask, true_counts
 
 FEWEST_TRAINING_ROWS = 3
 ROWS_PER_CELL = 20  # from here on, it pays to work on cells of rows
-_BLOCK = 2_000  # rows
+_BLOCK, _STACK = 2_000, 8_000  # rows
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,27 @@ class Cells:
 
     stacks: list[Ints]  # cells x rows: cells of one size, few enough to stay in the processor's cache
     trained: Floats  # resamples x cells, in the stacks' order: 1 or 0
+    columns: dict[int, Any] = field(default_factory=dict)  # in that order; see `Design.reordered`
+
+    @cached_property
+    def order(self) -> Ints:
+        return np.concatenate([stack.ravel() for stack in self.stacks])
+
+    @cached_property
+    def held_out(self) -> tuple[Ints, Ints]:
+        """Cells x slots: the resamples that leave each cell out, then others to fill the slots.
+
+        Also where each resample's left-out rows stand, in turn, among the reordered rows x slots.
+        """
+        left_out = self.trained.T == 0
+        testers = np.argsort(~left_out, axis=1, kind="stable")[:, : left_out.sum(axis=1).max()]
+        owners = np.where(np.take_along_axis(left_out, testers, 1), testers, len(self.trained))
+        sizes = np.concatenate([np.full(*stack.shape) for stack in self.stacks])
+        slots, places = testers.shape[1], np.empty_like(self.order)
+        places[self.order] = np.arange(len(places))
+        by_row = owners.astype(np.uint8).repeat(sizes, axis=0).take(places, axis=0)
+        ranked = np.argsort(by_row.ravel(), kind="stable")[: sizes @ left_out.sum(axis=1)]
+        return testers, (places[:, None] * slots + np.arange(slots)).take(ranked)
 
 
 @dataclass(frozen=True)
@@ -49,6 +71,15 @@ class Resamples:
         if starved.any():
             train, test = np.where(starved, self.train, train), test & ~starved
         return Resamples(*(mask.reshape(-1, mask.shape[-1]) for mask in (train, test)))
+
+    @cached_property
+    def tests_few(self) -> bool:
+        """Whether fetching the test rows beats predicting all."""
+        return self.test.shape[1] > 5_000 and 4 * int(np.count_nonzero(self.test)) < self.test.size
+
+    @cached_property
+    def tests_the_rest(self) -> bool:
+        return bool((self.train != self.test).all())
 
     @cached_property
     def tested(self) -> tuple[Ints, Ints]:
@@ -85,7 +116,7 @@ class Resamples:
         order, sizes = np.argsort(cell.astype(np.uint16), kind="stable"), np.bincount(cell)
         starts, stacks = np.cumsum(sizes) - sizes, []
         for size in np.unique(sizes).tolist():
-            alike, depth = order[starts[sizes == size, None] + np.arange(size)], max(1, _BLOCK // size)
+            alike, depth = order[starts[sizes == size, None] + np.arange(size)], max(1, _STACK // size)
             stacks += [alike[start : start + depth] for start in range(0, len(alike), depth)]
         return Cells(stacks, self.train[:, np.concatenate([one[:, 0] for one in stacks])].astype(float))
 

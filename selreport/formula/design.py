@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -142,6 +142,18 @@ class Design:
             second=self.second and self.second.take(rows),
             random=random,
         )
+
+    def reordered(self, order: Ints, known: dict[int, Any]) -> "Design":
+        """Only for its `matrix`. `known` keeps the reordered columns for other designs that have them."""
+
+        def moved(vector: Any) -> Any:
+            if isinstance(vector, Indicator):
+                return replace(vector, codes=moved(vector.codes))
+            if known.get(id(vector), [None])[0] is not vector:
+                known[id(vector)] = vector, vector[order]
+            return known[id(vector)][1]
+
+        return replace(self, _vectors=[*map(moved, self._vectors)])
 
     @cached_property
     def blueprint(self) -> Blueprint:

@@ -110,17 +110,17 @@ def _predict(inputs: RefitInputs, name: str, piece: slice, likelihood: bool) -> 
     learner, splits = inputs.learners[name], inputs.splits
     steps, rows, shape = len(learner.steps), len(inputs.response.y), inputs.response.prediction_shape
     repeats = np.arange(piece.start, piece.stop) // splits.count
-    starts = (repeats - repeats[0]) * rows
     resamples = splits.resamples if len(repeats) == len(splits.resamples) else splits.resamples[piece]
-    predicted, runs = np.zeros((steps, starts[-1] + rows, *shape)), []
+    firsts = np.searchsorted(repeats, np.arange(repeats[0], repeats[-1] + 2))  # of each repeat's resamples
+    predicted, runs, none = np.zeros((steps, len(firsts) - 1, rows, *shape)), [], repeats[:0]
     for run in learner.refit(resamples, likelihood=likelihood):
-        # The owners ascend, so this is `starts[run.owners] + run.rows` in a third of the time.
-        places = starts.repeat(np.diff(np.searchsorted(run.owners, np.arange(len(starts) + 1))))
-        places += run.rows
-        for step, values in zip(predicted, run.predicted, strict=True):
-            step[places] = values
-        runs.append(replace(run, owners=starts[:0], rows=starts[:0], predicted=np.empty((steps, 0))))
-    return _Part(repeats[0], predicted.reshape(steps, -1, rows, *shape), runs)
+        ends = np.searchsorted(run.owners, firsts)
+        for repeat in np.flatnonzero(np.diff(ends)):
+            own = slice(ends[repeat], ends[repeat + 1])
+            for step, values in zip(predicted, run.predicted, strict=True):
+                step[repeat][run.rows[own]] = values[own]
+        runs.append(replace(run, owners=none, rows=none, predicted=np.empty((steps, 0))))
+    return _Part(repeats[0], predicted, runs)
 
 
 def _score(parts: list[_Part], inputs: RefitInputs) -> FoldResults:

@@ -175,8 +175,9 @@ class UnitLosses:
         """
         totals = self.totals if against is None else self.totals - self.totals[against]
         weight, count = self.weights.sum(), self.count
-        deviations = self._copies.each(totals - np.outer(totals.sum(axis=1) / weight, self.weights), 0.5)
-        return np.sqrt(np.einsum("ij,ij->i", deviations, deviations) * count / max(count - 1, 1)) / weight
+        deviations = np.outer(totals.sum(axis=1) / -weight, self.weights)
+        deviations = self._copies.each(np.add(deviations, totals, out=deviations), 0.5)
+        return np.sqrt(np.vecdot(deviations, deviations) * count / max(count - 1, 1)) / weight
 
     def tie_errors(self, against: int) -> Floats:
         """The standard error by which each gap to one candidate is judged.

@@ -151,6 +151,25 @@ def test_folds_of_pooled_rows_on_a_large_table_equal_statsmodels(family, rng):
     assert_allclose(held_out.predicted, theirs.predict(data.loc[held_out.row]), atol=1e-5)
 
 
+@pytest.mark.parametrize("centre", [0, 1e6])
+@pytest.mark.parametrize("piece", [slice(0, 20), slice(7, 14)])
+@pytest.mark.parametrize("case", FAMILIES, ids="-".join)
+def test_refits_by_cell_equal_those_on_the_formed_basis(case, piece, centre, rng, monkeypatch):
+    """Cells of unequal size, left out by one fold of the piece or several; one fold alone has some level."""
+    data, pools = table(rng, 6_000, 2), rng.integers(60, size=6_000)
+    data = data.assign(x1=data.x1 + centre, x2=np.where(pools == 0, "rare", rng.choice(list("abc"), 6_000)))
+    folds = np.array([rng.permutation(60) % 10 for _ in range(2)])[:, pools]
+    test = (folds[:, None] == np.arange(10)[:, None]).reshape(20, -1)[piece]
+    with numerics():
+        learner = learner_for(data, *case, 3)
+        (ours,) = learner.refit(by_cell := Resamples(~test, test))
+        monkeypatch.setattr(Resamples, "tests_the_rest", False)
+        (formed,) = learner.refit(Resamples(~test, test))
+    assert by_cell.cells.columns
+    assert ours.remarks == formed.remarks
+    assert_allclose(ours.predicted, formed.predicted, rtol=1e-7, atol=1e-7)
+
+
 @pytest.mark.parametrize(("skew", "flagged", "streamed"), [(0.7, 0.2, True), (2, 0.004, False)])
 @pytest.mark.parametrize("case", FAMILIES, ids="-".join)
 def test_the_savings_on_many_rows_leave_fits_and_refits_as_they_are(case, skew, flagged, streamed, rng):

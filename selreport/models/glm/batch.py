@@ -14,7 +14,7 @@ from selreport.arrays import Floats, Ints, Mask, true_counts
 from selreport.core import Family, FreeShape, Outcome, Remark, Resamples
 from selreport.core.basis import row_blocks
 from selreport.errors import FitError
-from selreport.models.glm.columns import BatchColumns, sums_by_cell
+from selreport.models.glm.columns import BatchColumns
 from selreport.models.glm.firth import firth, maximise_despite_separation
 from selreport.models.glm.newton import Solution
 from selreport.models.glm.undetermined import null_spaces, ridged
@@ -63,9 +63,9 @@ def refit_batch(
     train, count, width = resamples.train, len(resamples), len(full.coordinates)
     problem = _Problem(columns, offset, full, train, np.arange(count))
     outcome, family, gradients = full.outcome, full.outcome.family, None
-    if resamples.cells and columns.shared.size and not (columns.own.size or isinstance(family, FreeShape)):
+    if resamples.cells and width and not (columns.own.size or isinstance(family, FreeShape)):
         scores = outcome.weights * family.score(outcome.y, full.eta)
-        hessians, gradients = sums_by_cell(columns.shared, full.curvature, scores, resamples.cells)
+        hessians, gradients = columns.sums(full.curvature, scores, resamples.cells)
     else:
         hessians = columns.hessians(_curvature(outcome, family, full.eta), train, resamples.cells)
     nulls, rank = null_spaces(hessians), np.full(count, width)

@@ -1,5 +1,6 @@
 """The basis as a batch of resamples sees it, with the matrix products that refitting needs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from selreport.core.resamples import Cells, Resamples
 _SMALL = 250_000  # rows x columns²: up to here, one product over all resamples beats a loop
 
 
-@dataclass(frozen=True)
+@dataclass
 class BatchColumns:
     """Columns that all resamples share, then each one's own (relearned splines)."""
 
@@ -55,12 +56,17 @@ class BatchColumns:
                 eta[part] += coordinates[resample, width:] @ own.take(rows[part], axis=1)
         return eta
 
+    def sums(self, weights: Floats, scores: Floats | None, cells: Cells) -> tuple[Floats, Floats]:
+        """Of the shared columns, as `sums_by_cell`."""
+        stacks = (self.shared.take(stack, axis=0) for stack in cells.stacks)
+        return sums_by_cell(stacks, self.shared.shape[1], weights, scores, cells)
+
     def hessians(self, weights: Floats, train: Mask, cells: Cells | None = None) -> Floats:
         """Weighted cross-products of the training rows; `weights` are by row, or by resample and row."""
         width = self.shared.shape[1]
         count, extra, rows = self.own.shape
         hessians = np.zeros((count, width + extra, width + extra))
-        hessians[:, :width, :width] = _training_grams(self.shared, weights, train, cells)
+        hessians[:, :width, :width] = _training_grams(self, weights, train, cells)
         for block in row_blocks(rows if extra else 0, count):
             own = self.own[:, :, block]
             weighted = own * (train[:, block] * weights[..., block])[:, None]
@@ -94,14 +100,16 @@ def batch_columns(basis: Basis, matrix: Floats, train: Mask) -> tuple[BatchColum
 
 
 def sums_by_cell(
-    matrix: Floats, weights: Floats, scores: Floats | None, cells: Cells
+    stacks: Iterator[Floats], width: int, weights: Floats, scores: Floats | None, cells: Cells
 ) -> tuple[Floats, Floats]:
-    """Each training set's weighted cross-products, and its columns times `scores`, in one pass."""
-    width, count = matrix.shape[1], len(cells.trained)
-    root = None if (weights == 1).all() else np.sqrt(weights)
+    """Each training set's weighted cross-products, and its columns times `scores`, in one pass.
+
+    The `stacks` are cells x rows x columns, and are overwritten.
+    """
+    count, root = len(cells.trained), None if (weights == 1).all() else np.sqrt(weights)
     grams, sums, done = np.zeros((count, width**2)), np.zeros((count, width)), 0
-    for stack in cells.stacks:
-        part, trained = matrix.take(stack, axis=0), cells.trained[:, done : (done := done + len(stack))]
+    for stack, part in zip(cells.stacks, stacks, strict=True):
+        trained = cells.trained[:, done : (done := done + len(stack))]
         if scores is not None:
             sums += trained @ (scores.take(stack)[:, None] @ part)[:, 0]
         if root is not None:
@@ -110,15 +118,15 @@ def sums_by_cell(
     return grams.reshape(count, width, width), sums
 
 
-def _training_grams(matrix: Floats, weights: Floats, train: Mask, cells: Cells | None) -> Floats:
-    rows, width = matrix.shape
+def _training_grams(columns: BatchColumns, weights: Floats, train: Mask, cells: Cells | None) -> Floats:
+    rows, width = (matrix := columns.shared).shape
     if rows * width**2 < _SMALL and (cells is None or not width):
         products = (matrix[:, :, None] * matrix[:, None, :]).reshape(rows, width**2)
         return ((train * weights) @ products).reshape(len(train), width, width)
     if weights.ndim == 2:
         return np.array([gram(matrix, own) for own in train * weights])
     if cells is not None:
-        return sums_by_cell(matrix, weights, None, cells)[0]
+        return columns.sums(weights, None, cells)[0]
     grams = np.zeros((len(train), width, width))
     # Those of all rows, less those of the rows left out.
     for start in range(0, rows, size := max(400_000 // width, 16 * width)):

@@ -1,9 +1,10 @@
 """One formula, fitted by maximum likelihood and refitted over resamples."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from selreport.core.basis import Basis, column_sds, gram, make_basis, other_colu
 from selreport.errors import FitError, listing
 from selreport.formula import Design, Designs
 from selreport.models.glm.batch import Batch, refit_batch
+from selreport.models.glm.cells import CellColumns
 from selreport.models.glm.columns import BatchColumns, batch_columns
 from selreport.models.glm.firth import firth, likelihood_limit
 from selreport.models.glm.fitted import GLMFit
 from selreport.models.glm.leave_one_out import MOST_EXACT_ROWS, leave_one_out
-from selreport.models.glm.matrices import Matrix, SweptMatrix
+from selreport.models.glm.matrices import SweptMatrix
 from selreport.models.glm.newton import Separation, Solution, maximise
 from selreport.models.glm.streaming import streamed_fit
 from selreport.models.glm.swept import SweptColumns, SweptRefitter
@@ -116,17 +118,17 @@ class Regression(Learner):
         likelihood: bool = False,
         coefficients_of: int | None = None,
     ) -> Iterator[Refits]:
-        matrix = self.basis.matrix()
+        matrix: Callable[[], Any] = cache(self.basis.matrix)
         coefficients = coefficients_of is not None
         refit = partial(self._refit, matrix, resamples, likelihood, coefficients)
         if isinstance(resamples, LeaveOneOut) and self.leaves_out_in_one_step and not coefficients:
-            yield leave_one_out(matrix, self.solution, refit, likelihood)
+            yield leave_one_out(matrix(), self.solution, refit, likelihood)
         else:
             yield from refit(np.arange(len(resamples)))
 
     def _refit(
         self,
-        matrix: Matrix,
+        formed: Callable[[], Any],
         resamples: Resamples | LeaveOneOut,
         likelihood: bool,
         coefficients: bool,
@@ -140,12 +142,17 @@ class Regression(Learner):
             numbers = which[start : start + size]
             chunk = resamples[numbers]
             columns: BatchColumns | SweptColumns
-            if isinstance(matrix, SweptMatrix):
-                others, unlearned = batch_columns(plain, matrix.columns, chunk.train)
-                columns = SweptColumns(others, matrix.codes, matrix.levels)
+            unlearned: dict[int, str] = {}
+            sparse = chunk.tests_few and not likelihood and self.outcome.scale is None
+            if isinstance(self.basis, SweptBasis):
+                others, unlearned = batch_columns(plain, formed().columns, chunk.train)
+                columns = SweptColumns(others, formed().codes, formed().levels)
                 batch = self._swept.refit(columns, chunk.train)
             else:
-                columns, unlearned = batch_columns(plain, matrix, chunk.train)
+                if sparse and width and not relearned and chunk.tests_the_rest and chunk.cells:
+                    columns = CellColumns(plain, formed, chunk.cells)
+                else:
+                    columns, unlearned = batch_columns(plain, formed(), chunk.train)
                 batch = refit_batch(
                     columns, self.offset, self.solution, chunk, lambda: self._variation, self.separated > 0
                 )
@@ -154,7 +161,7 @@ class Regression(Learner):
                 batch.failure = "it has as many coefficients as training rows"
             for resample, failure in unlearned.items():
                 batch.coordinates[resample], batch.failure = np.nan, failure
-            for part, some, predicted, loglik in self._predict(columns, batch, chunk, likelihood):
+            for part, some, predicted, loglik in self._predict(columns, batch, chunk, likelihood, sparse):
                 owners, unshifted = some.tested[0], numbers[part][-1] == len(some) - 1
                 yield Refits(
                     owners=owners if unshifted else numbers[part].take(owners),
@@ -168,12 +175,16 @@ class Regression(Learner):
                 )
 
     def _predict(
-        self, columns: BatchColumns | SweptColumns, batch: Batch, resamples: Resamples, likelihood: bool
+        self,
+        columns: BatchColumns | SweptColumns,
+        batch: Batch,
+        resamples: Resamples,
+        likelihood: bool,
+        sparse: bool,
     ) -> Iterator[tuple[slice, Resamples, Floats, Floats | None]]:
         """Runs of the batch, each with its predictions and log-likelihoods."""
         outcome, rows = self.outcome, self.design.n_rows
-        sparse = rows > 5_000 and 4 * np.count_nonzero(resamples.test) < resamples.test.size
-        if sparse and not likelihood and outcome.scale is None:  # fetching a few rows beats predicting all
+        if sparse:
             eta = self._shifted(columns.at(batch.coordinates, resamples), resamples.tested[1])
             yield slice(None), resamples, outcome.family.link.mean(eta), None
             return
