@@ -68,6 +68,20 @@ def repeated(sample):
     return replace(sample, counts=None).take(np.arange(len(sample)).repeat(sample.counts.astype(int)))
 
 
+def written_out(monkeypatch, table, models, options):
+    """The defense of the repeated rows, dealt into the same pools."""
+    deal, seal = bundles.counted_out, comparison.seal
+
+    def seal_then_repeat(*given):
+        rest, test = seal(*given)
+        return repeated(rest), replace(test, sample=repeated(test.sample))
+
+    monkeypatch.setattr(comparison, "seal", seal_then_repeat)
+    if "test_size" not in options:
+        monkeypatch.setattr(exclusions, "counted_out", lambda *given: repeated(deal(*given)))
+    return sr.defend(table, models, **options)
+
+
 def fields(value, path=""):
     if not isinstance(value, dict | list | tuple):
         # A planted fault's p-value would pass for zero whatever n was.
@@ -109,22 +123,33 @@ def test_bundles_give_the_record_of_repeated_rows(small_bundles, monkeypatch, re
     assert len(bundled.predictions) <= 10 * len(table)
     assert bundled.checks.status[fault] == "fail"
 
-    deal, seal = bundles.counted_out, comparison.seal
-
-    def seal_then_repeat(*given):
-        rest, test = seal(*given)
-        return repeated(rest), replace(test, sample=repeated(test.sample))
-
-    monkeypatch.setattr(comparison, "seal", seal_then_repeat)
-    if "test_size" not in options:
-        monkeypatch.setattr(exclusions, "counted_out", lambda *given: repeated(deal(*given)))
-    assert_same_record(bundled, sr.defend(table, models, **options))
+    assert_same_record(bundled, written_out(monkeypatch, table, models, options))
 
     if response == "event":
         new = counted(4).assign(week=lambda own: own.index % 2, x=lambda own: own.x.mask(own.index < 2))
         found = sr.monitor(bundled, new, period="week")
         monkeypatch.setattr(bundles, "BUNDLED_BEYOND", np.inf)
         assert_same_record(found, sr.monitor(bundled, new, period="week"))
+
+
+@pytest.mark.parametrize(
+    ("models", "options"),
+    [
+        (["y ~ scale(x):g + center(z)", "y ~ poly(x, 2) + standardize(z)", "y ~ ns(scale(x), 3)"], {}),
+        ([sr.Search("y ~ x + g + z + I(x^2)")], {"weights": "w"}),
+        ([sr.Search("event ~ x + g + z", method="forward")], {}),
+        ([sr.Search("amount ~ x + g + z", method="backward")], {"family": "gamma", "goal": "explanation"}),
+        ([sr.ElasticNet("event ~ x + g + z", penalties=[0.1, 0.01]), "event ~ g"], {}),
+        ([sr.Lasso("log(amount) ~ x + g + z")], {"goal": "explanation"}),
+    ],
+)
+def test_so_do_learned_terms_searches_and_penalties(small_bundles, monkeypatch, models, options):
+    monkeypatch.setattr(repair, "MOST_CHANGES", 1)
+    table = counted(3, total=1_000)
+    options = {"frequency": "n", "folds": 3, "repeats": 1, "subsamples": 20} | options
+    bundled = sr.defend(table, models, **options)
+    assert len(bundled.predictions) <= 10 * len(table)
+    assert_same_record(bundled, written_out(monkeypatch, table, models, options))
 
 
 @pytest.mark.parametrize("family", BUNDLED_FAMILIES)
@@ -189,9 +214,9 @@ def test_copies_give_what_numpy_would_of_repeated_rows(seed):
 @pytest.mark.parametrize(
     ("model", "options", "cause"),
     [
-        ("y ~ scale(x)", {}, r"scale\(x\) in 'm1'"),
+        ("y ~ cr(x, df=3)", {}, r"cr\(x, df=3\) in 'm1'"),
         ("y ~ x + (1 | g)", {"predict_for": "known-groups"}, "the random effects"),
-        (sr.Lasso("y ~ x + g"), {}, "the search or penalty"),
+        ("y ~ x", {"time": "w"}, "the option 'time'"),
         ("amount ~ x", {"family": "tweedie"}, "the family"),
         ("y ~ x", {"group": "g"}, "the option 'group'"),
         ("y ~ x", {"folds": "loo"}, "more than 50 folds"),

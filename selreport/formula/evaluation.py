@@ -105,7 +105,7 @@ class Evaluator:
     orders: dict[str, Sorted] = field(default_factory=dict)
     distinct: dict[str, Distinct] = field(default_factory=dict)
     outcomes: Floats | None = None  # of each row, as in a `Tally`; None unless they are events
-    counts: Floats | None = None  # the individuals in each row. Only tallies and `learn_many` heed them.
+    counts: Floats | None = None  # the individuals in each row; see `Operation.counted` and `learn_many`
 
     def value(self, expression: Expression) -> Value:
         if expression.key in self.kept:
@@ -187,7 +187,9 @@ class Evaluator:
                 self.states[expression.key] = states[0]
             else:
                 training = (x if self.train is None else x.compress(self.train, axis=-1) for x in arrays)
-                self.states[expression.key] = operation.learn(*training)
+                counts = self.counts if self.counts is None or self.train is None else self.counts[self.train]
+                more = {"counts": counts} if operation.counted else {}
+                self.states[expression.key] = operation.learn(*training, **more)
         state = self.states[expression.key]
         if not all(math.isfinite(number) for part in state.values() for number in part):
             raise FitError(

@@ -44,7 +44,7 @@ class Relearner:
         self, groups: list[tuple[Term, Group, slice]], keys: set[str], evaluator: Evaluator, blocks: Blocks
     ) -> None:
         """Each group comes with its term and its place among the relearned columns."""
-        self.rows = evaluator.rows
+        self.rows, self.counts = evaluator.rows, evaluator.counts
         self.factors = {one.key: one for _, group, _ in groups for one, _ in group if one.key in keys}
         # A part is the key of a factor that is relearned, with its coding, or else its columns.
         self.groups: list[tuple[str, list[tuple[str, bool] | Floats], slice]] = [
@@ -107,7 +107,11 @@ class Relearner:
         def maker(**known: Any) -> Callable[[], Value]:
             # Its own states and orders leave nothing for threads to share but what they only read.
             evaluator = Evaluator({}, self.rows, kept=self.kept, orders=dict(self.orders), **known)
-            evaluator.distinct, evaluator.outcomes = self.distinct, self.outcomes
+            evaluator.distinct, evaluator.outcomes, evaluator.counts = (
+                self.distinct,
+                self.outcomes,
+                self.counts,
+            )
             return cache(lambda: evaluator.value(factor))
 
         if factor.operation and factor.operation.learn_many and not factor.args[0].learns:

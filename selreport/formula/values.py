@@ -115,6 +115,7 @@ class Operation(NamedTuple):
     takes_gaps: bool = False  # it has a value where its input is missing
     tallies: bool = False  # it takes its one input as `Distinct`, and learns from that and a `Tally`
     reads_outcome: bool = False
+    counted: bool = False  # `learn` also takes the `counts` of individuals in those rows, or None
     # Takes the input and many training masks; gives the distinct states, and which of them each mask learns.
     learn_many: Callable[[Sorted, Mask], tuple[list[State], list[int]]] | None = None
 

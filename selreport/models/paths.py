@@ -31,7 +31,7 @@ class GLMPath(PathLearner):
 
     def __init__(self, design: Design, outcome: Outcome, columns: int) -> None:
         self.design, self.outcome, self.offset = design, outcome, design.offset_or_zeros
-        self.criteria_withheld = criteria_withheld(columns, design.n_rows)
+        self.criteria_withheld = criteria_withheld(columns, outcome.copies.total)
 
     @abstractmethod
     def path_fits(self, resamples: Resamples | LeaveOneOut, likelihood: bool) -> Iterator[list[PathFit]]:

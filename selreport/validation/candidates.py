@@ -9,7 +9,7 @@ from selreport.data import Table
 from selreport.errors import FormulaError, StudyError
 from selreport.formula import Formula, parse_formula
 from selreport.formula.evaluation import Expression
-from selreport.study import AnyBenchmark, Candidate, Entrant, Model, Options, Scores
+from selreport.study import AnyBenchmark, Candidate, Entrant, Options, Scores
 
 BUNDLED_FAMILIES = ("gaussian", "binomial", "poisson", "negbin", "gamma", "ordinal", "multinomial")
 
@@ -69,8 +69,6 @@ class CandidateSet:
             return f"the benchmark {next(iter(self.benchmarks))!r}"
         for name, spec in self.specs.items():
             formula, family = self.formulas[name], spec.family or options.family
-            if not isinstance(spec, Model):
-                return f"the search or penalty {name!r}"
             if formula.random:
                 return f"the random effects of {name!r}"
             if formula.has_bar or formula.response.pair == "Surv" or family not in (None, *BUNDLED_FAMILIES):
@@ -82,11 +80,11 @@ class CandidateSet:
 
 
 def _learns_from_each_row(part: Expression) -> bool:
-    """Knots at quantiles, and what is learned from a tally, can be had from the rows' counts."""
+    """Moments, knots at quantiles and what is learned from a tally can be had from the rows' counts."""
     own = part.operation
-    if own is None or own.learn is None or own.given or own.tallies:
+    if own is None or own.learn is None or own.given or own.tallies or own.counted:
         return part.kind == "own"
-    return own.learn_many is None or part.args[0].learns
+    return own.learn_many is None
 
 
 def _require_candidate(

@@ -13,6 +13,7 @@ from selreport.findings.yardstick import yardstick
 from selreport.record.findings import Benchmark
 from selreport.validation import HeldOut, Shortcuts, UnitLosses, Validator
 from selreport.validation.rules import versus
+from selreport.validation.units import SAME_MEAN
 
 CAUTION, FAIL = 0.02, 0.05  # of the yardstick
 SIGNIFICANT = 0.025  # one-sided; a needless term costs error, which more than offsets trying up to four
@@ -52,7 +53,9 @@ def challenger(
         return not_assessed("nothing to add")
     if not (pairs := _cross_validate(challengers, model, held_out, validator)):
         return not_assessed("few rows", needed=True)
-    pair, own = min(pairs, key=lambda one: (not one.p < SIGNIFICANT, one.ratio)), held_out.loss
+    pairs, own = [one for one in pairs if one.p < SIGNIFICANT] or pairs, held_out.loss
+    # Of formulas that are one model, as they can be in a table of a few cells, the first is the shortest.
+    pair = next(one for one in pairs if one.ratio <= min(one.ratio for one in pairs) * (1 + SAME_MEAN))
     if not np.isclose(pair.losses.means[0], own, rtol=1e-9, atol=0):
         shortcuts["challenger"] = {}
     error, gap_se = own * pair.ratio, own * pair.losses.tie_errors(0)[1] / pair.losses.means[0]

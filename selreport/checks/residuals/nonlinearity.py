@@ -120,7 +120,8 @@ def nonlinearity(
 
     def significant() -> list[Addition]:
         found = (addition for addition, gain in tested.items() if gain.p * tests < SIGNIFICANT)
-        return sorted(found, key=lambda addition: -tested[addition].deviance)
+        # Rounded, so that terms that are one and the same keep their order on every machine.
+        return sorted(found, key=lambda addition: -np.float32(tested[addition].deviance / left))
 
     leaders = significant()[:_REFITTED] or [min(tested, key=lambda addition: tested[addition].p)]
     for leader in leaders:

@@ -32,7 +32,7 @@ class PenalisedFit(GLMFit):
     def residuals(self) -> Residuals | None:
         """Of its columns refitted without the penalty, if the rows allow that."""
         active = np.flatnonzero(self.used_columns)
-        if len(active) * ROWS_PER_COLUMN > self.design.n_rows:
+        if len(active) * ROWS_PER_COLUMN > self.outcome.copies.total:
             return None
         basis = make_basis(self.design, self.outcome.weights, active)
         try:

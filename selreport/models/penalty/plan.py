@@ -33,7 +33,7 @@ def make_grid(
         return PenaltyGrid(ridge, np.ones(len(ridge), dtype=bool), l1_ratio, intercept)
 
     top = pull / l1_ratio * (1 + 1e-9)  # the null model, whichever way the last digit is rounded
-    end = 1e-2 if len(values) > values.shape[1] else 1e-4
+    end = 1e-2 if len(values) > outcome.copies.total else 1e-4
     wanted = np.unique(given) if given else np.geomspace(top * end, top, STEPS)
     penalties = [wanted[0]]
     for next_up in [*wanted[1:], *([top] if top > wanted[-1] else [])]:

@@ -80,7 +80,7 @@ class CanonicalLikelihood:
         self, pool: TermPool, values: Floats, outcome: Outcome, offset: Floats, trains: Mask
     ) -> None:
         self.pool, self.values, self.outcome, self.offset = pool, values, outcome, offset
-        self.rows: Ints = trains.sum(axis=1)
+        self.rows = outcome.copies.count(trains, by_set=True)
         self._weights = trains * outcome.weights
         self._totals = (self._weights * outcome.y) @ values.T
         exposure = np.exp(offset) if outcome.family.link.multiplicative else np.ones(len(offset))

@@ -53,7 +53,7 @@ class SubsetSearch(GLMPath):
             step, fit = self._step(subset)
             steps.append(step)
             self._fits.append(fit)
-            if fit and fit.separated == design.n_rows:  # no further term has anything left to explain
+            if fit and fit.separated == outcome.copies.total:  # no further term has anything left to explain
                 break
         if not (fitted := [place for place, step in enumerate(steps) if step.failure is None]):
             raise FitError(steps[0].failure)

@@ -113,7 +113,8 @@ class Likelihood:
         return bases, (factors[:, None, :-1, -1] @ bases)[:, 0] + self.offset
 
     def _dispersion(self, deviance: Floats) -> Floats:
-        return np.ones_like(deviance) if self.outcome.family.fixed_dispersion else deviance / len(self.offset)
+        fixed = self.outcome.family.fixed_dispersion
+        return np.ones_like(deviance) if fixed else deviance / self.outcome.copies.total
 
 
 Scorer = SumsOfSquares | Likelihood  # gives the `misfit` of any subsets on one training set

@@ -31,7 +31,9 @@ class RefittingSearch(FormulaPath):
         self._first = 0 if len(pool.forced) else 1  # the forced terms alone are a step; no terms are not
         least = self._regression(pool.formula(design, np.zeros(len(pool), dtype=bool))).fit(0)
         self._copies = least.coefficients_per_column
-        self.criteria_withheld = criteria_withheld(self._copies * int(pool.widths.sum()), design.n_rows)
+        self.criteria_withheld = criteria_withheld(
+            self._copies * int(pool.widths.sum()), outcome.copies.total
+        )
         self.plan, subsets = plan_refits(pool, spec, outcome.family, design.n_rows, self._copies)
         if spec.method == "backward":  # it cannot start without this fit
             self._regression(design.formula)

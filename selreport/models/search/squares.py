@@ -27,7 +27,7 @@ class SumsOfSquares:
     pool: TermPool
     columns: Floats  # design columns x height
     target: Floats
-    rows: int
+    rows: int  # of bundles, the individuals
 
     def misfit_of(self, rss: Floats) -> Floats:
         """Minus twice the log-likelihood, up to a constant."""
@@ -129,16 +129,16 @@ class TrainingRows:
 
     def squares(self, pool: TermPool, target: Floats, share: Floats) -> SumsOfSquares:
         """`target`, and the `share` of its weight that each row gets, are given for the training rows."""
-        width, rows = len(self.values), len(target)
+        width, rows, count = len(self.values), len(target), self.scaled.outcome.copies.count(self.rows)
         if self.values is self.scaled.values and rows > 4 * width and rows * width**2 > 10**7:
-            return SumsOfSquares(pool, *self._through_basis(target, share), rows)
+            return SumsOfSquares(pool, *self._through_basis(target, share), count)
         root = np.sqrt(self.scaled.outcome.weights[self.rows] * share)
         stacked: Floats = np.empty((width + 1, rows))
         np.multiply(self.values.compress(self.rows, axis=1), root, out=stacked[:-1])
         stacked[-1] = target * root
         if rows > width + 1:
             stacked = tall_factor(stacked.T).T.copy()
-        return SumsOfSquares(pool, stacked[:-1], stacked[-1], rows)
+        return SumsOfSquares(pool, stacked[:-1], stacked[-1], count)
 
     def _through_basis(self, target: Floats, share: Floats) -> tuple[Floats, Floats]:
         """Cross-products are much quicker than a QR, and as accurate when taken in an orthonormal basis."""

@@ -134,7 +134,7 @@ def backward(scorer: Scorer) -> Mask:
 
 def _glm_step(scorer: Likelihood, subset: Mask, terms: Ints) -> Mask:
     """Add or remove the best of these terms. Score or Wald tests shortlist the moves to be fitted."""
-    pool, size = scorer.pool, shortlist_size(len(scorer.offset))
+    pool, size = scorer.pool, shortlist_size(scorer.outcome.copies.total)
     if len(terms) > size:
         charge = 2 * pool.parameters[terms]
         if subset[terms[0]]:
