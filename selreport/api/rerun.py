@@ -73,9 +73,10 @@ def _check_values(outcome: Verification, record: Record, rerun: Record, excused:
     then, now = record.provenance, rerun.provenance
     if excused and then.table_sha256 != now.table_sha256:
         if changed_columns(record, rerun):
+            rows = f" ({counted(rerun.data.rows, 'row')}, where the record has {record.data.rows:,})"
             outcome.skip(
-                "every number, since this release analyses other rows or values of the same data "
-                f"({counted(rerun.data.rows, 'row')}, where the record has {record.data.rows:,})"
+                "every number, since this release analyses other rows or values of the same data"
+                + (rows if rerun.data.rows != record.data.rows else "")
             )
             return False
         if then.column_digests.keys() != now.column_digests.keys():

@@ -53,7 +53,9 @@ class Attempt:
 
     @property
     def burden(self) -> tuple[float, float]:
-        return self.changes + (FURTHER + 0.5) * bool(self.left), self.path.learner.steps[self.stop].k
+        """Until the search has come this far, the least that it can be."""
+        k = self.path.learner.steps[self.stop].k if self.stop in self.path.stops else 0
+        return self.changes + (FURTHER + 0.5) * bool(self.left), k
 
 
 def smallest_repair(
@@ -99,10 +101,14 @@ def _attempts(
     An objection only adds to the burden, so each is checked no further than it takes to know the next.
     `barred` gains each check that rules one out.
     """
-    waiting = [Attempt(path, stop) for path in paths for stop in path.stops]
+    waiting = [Attempt(path, stop) for path in paths for stop in range(path.stops.start, MOST_CHANGES + 1)]
     checks = {attempt: _objections_to(inputs, attempt) for attempt in waiting}
     while waiting:
         attempt = min(waiting, key=lambda one: one.burden)
+        if attempt.stop not in attempt.path.stops:
+            if not attempt.path.reaches(attempt.stop):
+                waiting.remove(attempt)
+            continue
         if (objection := next(checks[attempt], None)) is None:
             yield attempt
         elif objection[1] == "caution" and "fail" in objections.values():
@@ -139,6 +145,8 @@ def _objections_to(defended: CheckInputs, attempt: Attempt) -> Iterator[tuple[Ch
             if attempt.behind and attempt.size(splits) > ALL_REPEATS:
                 return  # the other checks are costly, and could only add to the reasons against it
             if inputs.results.splits.repeats < splits.repeats:
+                # A failure on the first repeat is enough. Only what may be suggested needs them all.
+                yield from (one for one in raised(inputs, _FORM[1:]) if one[1] == "fail")
                 inputs = _on_splits(inputs, splits)
         except SelreportError:
             yield "challenger", "fail"

@@ -1,6 +1,7 @@
 """Paths of small changes from the defended model: on its own scale, and on another that fits it better."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -14,7 +15,7 @@ from selreport.formula import Formula, parse_formula
 from selreport.models.formulas import plain_learner
 from selreport.models.refine.learner import Refinement
 from selreport.record.repair import RepairStep
-from selreport.study import Model, Refine
+from selreport.study import Model
 from selreport.validation import Validator
 from selreport.validation.crossvalidation import RefitInputs, cross_validate
 from selreport.validation.splits import Splits
@@ -27,12 +28,19 @@ class RepairPath:
     learner: Refinement
     response: Response
     recast: Recast | None  # what is changed before any term is
+    growth: Iterator[object]  # of the learner: most repairs need only its first few changes
     _losses: dict[int, np.ndarray] = field(default_factory=dict, compare=False)  # by the study's repeats used
 
     @property
     def stops(self) -> range:
-        """The numbers of changes to the terms at which it differs from the defended model."""
+        """The numbers of changes to the terms, so far, at which it differs from the defended model."""
         return range(0 if self.recast else 1, len(self.learner.steps))
+
+    def reaches(self, stop: int) -> bool:
+        """Searches on until it has this many changes, if it can."""
+        with suppress(SelreportError):  # the path ends where its search cannot go on
+            return stop in self.stops or any(stop in self.stops for _ in self.growth)
+        return False
 
     def candidate(self, stop: int) -> Model:
         family = self.learner.outcome.family
@@ -70,26 +78,21 @@ class RepairPath:
 
 def repair_paths(model: FittedModel, start: Formula, validator: Validator, most: int) -> list[RepairPath]:
     """Raises StudyError if the model is too large to search from."""
-    candidates, designs, spec = (
-        validator.candidates,
-        validator.designs,
-        Refine(formula=start.text, max_changes=most),
-    )
+    candidates, designs = validator.candidates, validator.designs
     # With an exposure, fit must choose neither the confounders nor the scale on which the effect is defined.
     free = candidates.options.exposure is None
     mains = (term.factors for formula in candidates.remaining.values() for term in formula.terms if free)
     offered = list({own[0].variables: own[0] for own in mains if len(own) == 1}.values())
-    own = Refinement(spec, designs, designs.build(start), model.outcome, offered)
-    paths = [RepairPath(own, validator.response, None)]
+    own = Refinement(designs, designs.build(start), model.outcome, offered)
+    paths = [RepairPath(own, validator.response, None, own.grow(most))]
     others = list(_recast(model, start, validator)) if free else []
     if others:
         recast, response, other = max(others, key=lambda one: one[2].steps[0].loglik or -np.inf)
         if 2 * ((other.steps[0].loglik or -np.inf) - (own.steps[0].loglik or 0)) > np.log(
             response.copies.total
         ):
-            paths.append(
-                RepairPath(Refinement(spec, designs, other.design, other.outcome, offered), response, recast)
-            )
+            learner = Refinement(designs, other.design, other.outcome, offered)
+            paths.append(RepairPath(learner, response, recast, learner.grow(most)))
     return paths
 
 

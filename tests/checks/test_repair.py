@@ -70,6 +70,23 @@ def test_three_rows_do_not_fail_the_form_and_are_named(line, defend):
     assert defense.suggestion is None
 
 
+def test_the_search_goes_no_further_than_the_repair_needs(line, defend, monkeypatch):
+    data, paths, search = line().eval("y = y + 2 * a * b + 0.15 * a * a"), [], repair.repair_paths
+    monkeypatch.setattr(repair, "repair_paths", lambda *given: paths.extend(search(*given)) or paths)
+    steps = defend(data).record.repair.steps
+    assert paths[0].stops[-1] == len(steps)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ruling_out_on_the_first_repeat_leaves_the_suggestion_as_it_is(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.lognormal(0, 0.6, size=(300, 3)), columns=["a", "b", "c"])
+    data["y"] = data.eval("2 * log(a) + b * c") + rng.normal(size=300)
+    exact = sr.defend(data, ["y ~ a + b + c"], folds=5, repeats=3).suggestion
+    monkeypatch.setattr(repair, "FIRST_REPEAT", 0)
+    assert exact == sr.defend(data, ["y ~ a + b + c"], folds=5, repeats=3).suggestion is not None
+
+
 def test_a_repair_on_which_one_outlier_would_decide_is_not_suggested(defend):
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.normal(size=(300, 3)), columns=["a", "b", "c"])

@@ -11,7 +11,7 @@ from selreport.errors import SelreportError
 from selreport.findings.features import MainEffects
 from selreport.findings.yardstick import yardstick
 from selreport.record.findings import Benchmark
-from selreport.validation import HeldOut, Shortcuts, UnitLosses, Validator
+from selreport.validation import CVResults, HeldOut, Shortcuts, UnitLosses, Validator
 from selreport.validation.rules import versus
 from selreport.validation.units import SAME_MEAN
 
@@ -98,10 +98,15 @@ def _gains(formula: str, model: FittedModel, held_out: HeldOut, validator: Valid
     """Whether the formula also beats the model's terms on another version of the rows."""
     formulas = [model.formula.with_terms(used_terms(model)).text, formula]
     try:
-        losses = validator.run_others(formulas, model.family, held_out.splits).losses
+        losses = _run(formulas, model, held_out, validator).losses
     except SelreportError:
         return True
     return not PairedLosses(formula, losses).p >= SUSPICIOUS
+
+
+def _run(formulas: list[str], model: FittedModel, held_out: HeldOut, validator: Validator) -> CVResults:
+    splits = held_out.splits.first_repeat() if len(validator.sample) > _ALL_REPEATS else held_out.splits
+    return validator.run_others(formulas, model.family, splits, _LARGEST)
 
 
 def _cross_validate(
@@ -112,11 +117,8 @@ def _cross_validate(
         return []
     if model.terms_chosen:  # on all rows, which flatters any formula made of them, so both sides get them
         formulas.append(model.formula.with_terms(used_terms(model)).text)
-    splits = held_out.splits
-    if len(validator.sample) > _ALL_REPEATS:
-        splits = splits.first_repeat()
     try:
-        results = validator.run_others(formulas, model.family, splits, _LARGEST)
+        results = _run(formulas, model, held_out, validator)
     except SelreportError:
         return []
     splits, losses = results.splits, results.row_losses

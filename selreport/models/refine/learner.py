@@ -25,17 +25,16 @@ EFFORT = 500  # of one step, in `fit_size`
 class Refinement(FormulaPath):
     """The learner for a `Refine`. Step j has j changes, or as many as a resample finds."""
 
-    kind, selects = "refine", False
+    kind, selects, models_tried = "refine", False, 1.0
 
     def __init__(
         self,
-        spec: Refine,
         designs: Designs,
         design: Design,
         outcome: Outcome,
         offered: Sequence[Expression] = (),
     ) -> None:
-        """`offered` holds factors from outside the formula that may join it."""
+        """It has no changes until it is made to `grow`. `offered` holds outside factors that may join it."""
         super().__init__(designs, design, outcome)
         self.offered = offered
         rows, columns = min(outcome.copies.total, MOST_SEARCHED_ROWS), len(design.columns)
@@ -51,18 +50,24 @@ class Refinement(FormulaPath):
         # Whether a log exists is settled on all rows, or a held-out row could have no prediction.
         self._logs = logs_of(predictors)
         self.changes: list[TermChange] = []
-        for change, found in self._search(np.ones(design.n_rows, dtype=bool), spec.max_changes):
+        self.available = len(predictors)
+        self._end_at(0)
+
+    def grow(self, most: int) -> Iterator[TermChange]:
+        """Searches all the rows, and adds each change to the path as it is asked for."""
+        count = self.available
+        on_offer = count * (2 + len(SPLINE_DFS)) + min(MOST_PAIRS, count * (count - 1) // 2)
+        for change, found in self._search(np.ones(self.design.n_rows, dtype=bool), most):
             try:
                 if not self._sees_all:
-                    found = plain_learner(designs.build(found.design.formula), outcome)
+                    found = plain_learner(self.designs.build(found.design.formula), self.outcome)
             except FitError:
-                break
+                return
             self._regressions.append(found)
             self.changes.append(change)
-        self.available = count = len(predictors)
-        on_offer = count * (2 + len(SPLINE_DFS)) + min(MOST_PAIRS, count * (count - 1) // 2)
-        self.models_tried = 1.0 + on_offer * len(self.changes)
-        self._end_at(len(self.changes))
+            self.models_tried = 1.0 + on_offer * len(self.changes)
+            self._end_at(len(self.changes))
+            yield change
 
     def _end_at(self, changes: int) -> None:
         self.changes, self._regressions = self.changes[:changes], self._regressions[: changes + 1]
@@ -120,4 +125,7 @@ class Refinement(FormulaPath):
         return refit(resamples, likelihood=likelihood)
 
 
-make_learner = Refinement
+def make_learner(spec: Refine, designs: Designs, design: Design, outcome: Outcome) -> Refinement:
+    learner = Refinement(designs, design, outcome)
+    list(learner.grow(spec.max_changes))
+    return learner
