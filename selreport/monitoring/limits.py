@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from selreport.checks import NEVER, SUSPICIOUS
+from selreport.checks import SUSPICIOUS
 from selreport.record.monitoring import SignalStatus
 
 # The chance of a false alarm that each set of tests may use. Together they make 4%, whatever their number.
@@ -10,7 +10,7 @@ LEVEL, OTHER_ACCURACY, PERIODS, SEGMENTS, DRIFT, PERIOD_DRIFT = 0.02, 0.005, 0.0
 
 # The sizes from which a difference calls for review, and from which the model fails.
 RATIO = 1.1, 1.5  # observed over expected, either way
-SEGMENT_RATIO = 1.25, NEVER
+SEGMENT_RATIO = 1.25, RATIO[1]
 BIAS = 0.25, 1.0  # in RMSEs
 ERROR = 1.1, 2.0  # times the promised loss
 WILD = 10  # times its upper end: a few rows that are so far off make a test blind, and need none

@@ -35,6 +35,7 @@ def judge_batch(record: Record, table: Table, periods: Periods | None) -> Monito
         one for _, own in (*by_period, *(one for own in by_segment.values() for one in own)) for one in own
     ]
     tests = len(signals) + len(parts)
+    # Among many parts, one that is far off by chance is to be expected. Only its own row says so.
     signals += [one for one in parts if one.status in ("review", "fails")]
     signals.sort(key=lambda one: limits.SEVERITY.index(one.status))
     verdict: Standing = signals[0].status if signals[0].status in ("fails", "review") else "holds"
@@ -140,6 +141,5 @@ def _by_segment(sample: NewSample, table: Table) -> dict[str, list[tuple[Cohort,
 
 
 def _placed(signals: list[Signal], may_fail: bool, **where: Any) -> list[Signal]:
-    """Among many parts, one that is far off by chance is to be expected, and is not worth a remark."""
-    milder = {"inconclusive": "holds"} | ({} if may_fail else {"fails": "review"})
+    milder = {} if may_fail else {"fails": "review"}
     return [one.model_copy(update=where | {"status": milder.get(one.status, one.status)}) for one in signals]

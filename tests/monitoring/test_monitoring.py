@@ -54,6 +54,17 @@ def test_the_metrics_are_the_sealed_tests_and_a_rise_is_caught(kind, rng):
     assert "level" in {topic for topic, _ in raised(risen)}
 
 
+def test_a_small_segment_that_is_far_off_is_not_said_to_hold(defense, later):
+    rows = later[:1_000].copy()
+    inside = rows.index[rows.kind == "c"]
+    expected = defense.predict(rows.loc[inside]).sum()
+    rows.loc[inside, "event"] = (np.arange(len(inside)) < round(expected + 3 * expected**0.5)) * 1
+    found = sr.monitor(defense, rows)
+    assert found.segments.status.tolist() == ["holds", "holds", "inconclusive"]
+    assert found.verdict == "holds"
+    assert not any(one.segment for one in found.record.signals)
+
+
 def test_the_psi_is_the_textbooks_and_its_limit_that_of_the_g_test():
     old, new = np.array([30, 50, 20]), np.array([10, 12, 18])
     psi, limit, p = stability_index(old / 100, 100, new / 40, 40, 0.05)
