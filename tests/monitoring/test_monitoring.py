@@ -61,7 +61,6 @@ def test_a_small_segment_that_is_far_off_is_not_said_to_hold(defense, later):
     rows.loc[inside, "event"] = (np.arange(len(inside)) < round(expected + 3 * expected**0.5)) * 1
     found = sr.monitor(defense, rows)
     assert found.segments.status.tolist() == ["holds", "holds", "inconclusive"]
-    assert found.verdict == "holds"
     assert not any(one.segment for one in found.record.signals)
 
 

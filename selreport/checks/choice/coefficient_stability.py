@@ -63,7 +63,8 @@ def coefficient_stability(
         return not_assessed("few folds")
 
     estimates, spread = coefficients[columns], refitted.std(axis=0, ddof=1)
-    flips = (refitted * estimates < 0).mean(axis=0)
+    # A fold that lacks a level can leave a zero, to which rounding gives either sign.
+    flips = (refitted * estimates < -1e-8 * estimates**2).mean(axis=0)
     share = model.outcome.copies.mean(folds.train.mean(axis=0))
     unclear = np.abs(estimates) < 2 * spread * np.sqrt(share / (1 - share))  # the jackknife's standard error
     swings = spread * np.array([one.sd / one.outcome_sd for one in shown])
