@@ -194,11 +194,12 @@ def frequency():
         cells = pd.DataFrame({"x": np.arange(rows) // 2 / rows, "y": np.arange(rows) % 2})
         shares = np.where(cells.y, 0.1 + cells.x / 2, 0.9 - cells.x / 2)
         cells["n"] = rng.multinomial(10**7, shares / shares.sum())
-        compare, defend = (
-            seconds(partial(call, cells, ["y ~ 1", "y ~ x"], frequency="n", jobs=1), 2)
-            for call in (sr.compare, sr.defend)
-        )
-        print(f"10,000,000 counted in {rows:,} rows: compare {compare:.2g} s, defend {defend:.2g} s")
+        for name, models in (("formulas", ["y ~ 1", "y ~ x"]), ("lasso", [sr.Lasso("y ~ x + I(x^2)")])):
+            compare, defend = (
+                seconds(partial(call, cells, models, frequency="n", jobs=1), 2)
+                for call in (sr.compare, sr.defend)
+            )
+            print(f"10,000,000 in {rows:,} rows, {name}: compare {compare:.2g} s, defend {defend:.2g} s")
 
 
 def command():
