@@ -147,13 +147,15 @@ class Design:
         """Only for its `matrix`. `known` keeps the reordered columns for other designs that have them."""
 
         def moved(vector: Any) -> Any:
-            if isinstance(vector, Indicator):
-                return replace(vector, codes=moved(vector.codes))
             if known.get(id(vector), [None])[0] is not vector:
                 known[id(vector)] = vector, vector[order]
             return known[id(vector)][1]
 
-        return replace(self, _vectors=[*map(moved, self._vectors)])
+        vectors = [
+            Indicator(moved(one.codes), one.level) if isinstance(one, Indicator) else moved(one)
+            for one in self._vectors
+        ]
+        return replace(self, _vectors=vectors)
 
     @cached_property
     def blueprint(self) -> Blueprint:

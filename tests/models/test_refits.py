@@ -1,5 +1,8 @@
 """The refit engine against statsmodels, started from nothing in every resample."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -168,6 +171,20 @@ def test_refits_by_cell_equal_those_on_the_formed_basis(case, piece, centre, rng
     assert by_cell.cells.columns
     assert ours.remarks == formed.remarks
     assert_allclose(ours.predicted, formed.predicted, rtol=1e-7, atol=1e-7)
+
+
+def test_the_reordered_columns_go_with_their_folds_without_the_garbage_collector(rng):
+    test = np.arange(6_000) % 10 == np.arange(10)[:, None]
+    learner = learner_for(table(rng, 6_000, 2), "y", "gaussian", "identity", 2)
+    folds = Resamples(~test, test)
+    gc.disable()
+    try:
+        list(learner.refit(folds))
+        copies = [weakref.ref(copy) for _, copy in folds.cells.columns.values()]
+        del folds
+        assert [copy() for copy in copies] == [None] * 3
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(("skew", "flagged", "streamed"), [(0.7, 0.2, True), (2, 0.004, False)])
