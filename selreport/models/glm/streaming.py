@@ -12,7 +12,7 @@ _STRIDE = 17  # a prime, so that it seldom falls in step with the table
 _ROWS_PER_COLUMN = 20 * _STRIDE
 _WIDE = 50  # columns, from which least squares gains at any length
 _SETTLED = 1e-20  # a step's gain, as a share of the deviance
-_NEAR = 1e-5  # the same, below which a step leaves the Hessian as it was
+_NEAR = 1e-4  # the same, below which a step leaves the Hessian as it was
 
 
 def streamed_fit(basis: Basis, outcome: Outcome, offset: Floats) -> tuple[Solution, Floats] | None:
@@ -27,10 +27,9 @@ def streamed_fit(basis: Basis, outcome: Outcome, offset: Floats) -> tuple[Soluti
     eta, last, deviance, renew = np.empty(len(y)), np.inf, None, False
     while True:
         coefficients, gradient, products = transform @ coordinates, np.zeros(basis.rank), 0 * hessian
-        moved = coordinates.any()
         for block in row_blocks(len(y), basis.rank):
             columns = basis.design.matrix(block, basis.kept)
-            eta[block] = own = columns @ coefficients + offset[block] if moved else offset[block]
+            eta[block] = own = columns @ coefficients + offset[block]
             gradient += (weights[block] * family.score(y[block], own)) @ columns
             if renew:
                 products += gram(columns, weights[block] * family.curvature(y[block], own))
@@ -58,7 +57,9 @@ def streamed_fit(basis: Basis, outcome: Outcome, offset: Floats) -> tuple[Soluti
 def _start(basis: Basis, outcome: Outcome, offset: Floats) -> tuple[Floats, Floats] | None:
     """Coordinates and a Hessian. If some rows vary in every direction and are not separated, nor are all."""
     if outcome.family.least_squares:
-        return np.zeros(basis.rank), np.eye(basis.rank)
+        target = outcome.weights * (outcome.y - offset)
+        sums = np.array([basis.design.column(place) @ target for place in basis.kept.tolist()])
+        return sums @ basis.transform, np.eye(basis.rank)
     rows = slice(None, None, _STRIDE)
     some, part = basis.design.matrix(rows, basis.kept) @ basis.transform, outcome.take(rows)
     if np.linalg.eigvalsh(gram(some, part.weights)).min(initial=1) < 0.3 / _STRIDE:
