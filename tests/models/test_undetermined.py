@@ -19,7 +19,7 @@ def test_planted_null_spaces_are_found_beside_weak_directions(seed):
             rng.random(width) < 0.1, 10 ** rng.uniform(-9, -3, width), rng.uniform(0.1, 1, width)
         )
         values[:missing] = 0
-        hessians.append((axes * values) @ axes.T)
+        hessians.append((axes * values) @ axes.T * (1e10 if place == 5 and missing < width else 1))
         if missing:
             planted[place] = axes[:, :missing]
     found = null_spaces(np.array(hessians))

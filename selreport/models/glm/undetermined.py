@@ -16,8 +16,7 @@ _PROBES = 24
 
 def ridged(hessians: Floats) -> Floats:
     """A trace of ridge keeps one singular matrix from failing the whole stack."""
-    sizes = np.einsum("...ii->...i", hessians).max(axis=-1, initial=1)
-    return hessians + np.eye(hessians.shape[-1]) * 1e-14 * sizes[..., None, None]
+    return hessians + np.eye(hessians.shape[1]) * 1e-14 * _sizes(hessians)[:, None, None]
 
 
 def null_spaces(hessians: Floats) -> dict[int, Floats]:
@@ -25,19 +24,22 @@ def null_spaces(hessians: Floats) -> dict[int, Floats]:
 
     A solve blows up whatever part of a probe lies along them, at a tenth of the cost of all the eigenvectors.
     """
-    width, solvable, found = hessians.shape[1], ridged(hessians), {}
-    probes = _probes(width)
-    sizes = np.abs(np.linalg.solve(solvable, probes[None, :, :2])).max(axis=(1, 2), initial=0)
-    for place in np.flatnonzero(~(sizes < 1 / _WEAK)).tolist():
+    solvable, sizes, probes, found = ridged(hessians), _sizes(hessians), _probes(hessians.shape[1]), {}
+    blown = np.abs(np.linalg.solve(solvable, probes[None, :, :2])).max(axis=(1, 2), initial=0)
+    for place in np.flatnonzero(~(blown * sizes < 1 / _WEAK)).tolist():
         hessian, axes = hessians[place], np.linalg.qr(np.linalg.solve(solvable[place], probes))[0]
         values, vectors = np.linalg.eigh(axes.T @ hessian @ axes)
-        if values[-1] > _WEAK:
+        if values[-1] > _WEAK * sizes[place]:
             vectors = axes @ vectors
         else:  # there may be more of them than probes
             values, vectors = np.linalg.eigh(hessian)
-        if (unknown := values <= NO_INFORMATION * hessian.diagonal().max(initial=1)).any():
+        if (unknown := values <= NO_INFORMATION * sizes[place]).any():
             found[place] = vectors[:, unknown]
     return found
+
+
+def _sizes(hessians: Floats) -> Floats:
+    return np.einsum("rii->ri", hessians).max(axis=1, initial=1)
 
 
 @lru_cache(maxsize=256)
