@@ -156,7 +156,9 @@ def find_aliases(design: Design, estimated: Ints | None = None) -> list[Alias]:
     if not (dropped := ~np.isin(np.arange(len(design.columns)), estimated)).any():
         return []
     basis, matrix = make_basis(design, np.ones(design.n_rows), estimated), design.matrix()
-    recipes = np.nan_to_num(basis.coefficients(matrix[:, dropped].T @ basis.matrix()))
+    axes, recipes = basis.matrix(), np.zeros((dropped.sum(), len(dropped)))
+    for _ in range(2):  # beside a year or a latitude, the first leaves errors that would pass for terms
+        recipes += np.nan_to_num(basis.coefficients((matrix[:, dropped].T - recipes @ matrix.T) @ axes))
     sizes = np.abs(matrix).max(axis=0)
     found = []
     for column, recipe in zip(np.flatnonzero(dropped).tolist(), recipes, strict=True):

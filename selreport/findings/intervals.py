@@ -64,6 +64,7 @@ def _covariance(
     # A sandwich from few groups is singular, and would have no one triangular root.
     ridge = np.eye(width) * (1e-10 * errors.covariance.diagonal().max(initial=0) + 1e-300)
     root = errors.transform @ np.linalg.cholesky((errors.covariance + ridge)[::-1, ::-1])[::-1, ::-1]
+    root *= np.where(root.diagonal() < 0, -1, 1)  # a QR's signs can hang on a machine's rounding
     # Rounding may move a small standard error by this share. An ill-conditioned design thus gets more digits.
     slack = np.clip(1e-10 * width**2, 1e-8, 1e-4)
     small = np.quantile(std_errors[std_errors > 0], 0.05) if std_errors.any() else 1.0

@@ -216,3 +216,21 @@ def test_an_earlier_record_gives_no_interval():
     )
     with pytest.raises(sr.SelreportError, match="Run the study again"):
         sr.load(path).predict(new, interval="prediction")
+
+
+def test_the_stored_root_and_aliases_do_not_hang_on_rounding(rng):
+    """Another order of the rows stands in for another machine. Places are far from zero, and barely vary."""
+    data = pd.DataFrame({"north": rng.normal(42, 0.002, 400), "west": rng.normal(-93, 0.002, 400)})
+    data["g"], data["y"] = rng.choice(list("abcd"), 400), rng.normal(size=400)
+    data["twin"] = (data.g == "b") * 1.0
+    first, second = (
+        sr.compare(rows, ["y ~ north + west + g + twin"], **QUICK).parts.results.model(0).aliases
+        for rows in (data, data[::-1])
+    )
+    assert [first[0].equals, second[0].equals] == 2 * [{"g[T.b]": pytest.approx(1)}]
+    first, second = (
+        sr.defend(rows, ["y ~ north + west + g"], **QUICK).record.intervals.covariance
+        for rows in (data, data[::-1])
+    )
+    assert (first.root().diagonal() > 0).all()
+    assert first.packs_the_same(second)
