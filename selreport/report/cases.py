@@ -117,6 +117,11 @@ def _reruns(results: Results) -> str | None:
     """What the share of subsamples that pick the chosen model means."""
     if not results.stability.subsamples:
         return None
+    if (
+        len({row.path for row in results.evidence if not row.failure}) == 1
+        and results.model.origin == "penalty"
+    ):
+        return None  # along a lone penalty path, every pick is the same choice
     if results.choice.override:  # the reruns know nothing of it, so a low share is no sign of fragility
         return "overridden"
     check = next(one for one in results.checks if one.code == "selection-stability")

@@ -21,6 +21,13 @@ def test_three_whole_paragraphs(reports, name):
         assert not re.search(r"\bnan\b|None|–|&\w+;| [.,;)]|\.\.|  ", paragraph)
 
 
+def test_a_penalty_is_said_to_be_picked_again_only_if_it_had_a_rival(simulated):
+    lasso, quick = sr.Lasso("y ~ x + g", penalties=[0.1, 0.01]), {"folds": 3, "repeats": 1, "subsamples": 20}
+    alone, contested = (sr.defend(simulated, models, **quick) for models in ([lasso], [lasso, "y ~ 1"]))
+    assert "picked again" not in alone.record.paragraphs[0]
+    assert "picked again, at some penalty" in contested.record.paragraphs[0]
+
+
 def test_predicts_better_only_when_the_record_says_so(reports, name):
     record = reports.record(name)
     proven = record.choice.margin in ("clear", "behind") or (
