@@ -58,6 +58,12 @@ def _newly_refitted(record: Record, rerun: Record) -> list[str]:
     )
 
 
+def _noisy_aliases(record: Record, rerun: Record) -> list[str]:
+    """Those that name further columns, with weights that were only rounding error."""
+    now = {alias.term: alias.equals.keys() for alias in rerun.model.aliases}
+    return [one.term for one in record.model.aliases if one.term in now and one.equals.keys() > now[one.term]]
+
+
 def _each(part: str, fields: str) -> str:
     return "".join(f" {part}.{field} " for field in fields.split())
 
@@ -83,6 +89,7 @@ CHANGES = [
         + _each("performance", "baseline.gap baseline.gap_se baseline.versus_selected test.versus_expected"),
     ),
     Change(2, "the independent fit of {}", "model.statsmodels_gap", _newly_refitted),
+    Change(2, "the weights by which other columns determine {}", "model.aliases[{}].equals", _noisy_aliases),
     Change(2, "the suggested repair", "repair"),
     Change(2, "the metrics", "metrics"),
     Change(2, "the effects", "effects"),

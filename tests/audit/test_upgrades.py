@@ -16,6 +16,7 @@ from selreport.api import rerun
 from selreport.audit import provenance, revisions
 from selreport.audit.provenance import amended
 from selreport.audit.schema import results_schema
+from selreport.record.model import Alias
 
 FIXTURES = Path(__file__).with_name("fixtures")
 # A release is frozen once. If one of these no longer holds, restore the files: users cannot rewrite theirs.
@@ -169,6 +170,17 @@ def test_a_candidate_that_failed_may_now_have_numbers(bare, revise):
     outcome = sr.verify(bare("binary"))
     assert outcome.ok
     assert any("'flagged' (failed before)" in phrase for phrase in outcome.not_rechecked)
+
+
+@pytest.mark.parametrize(("then", "excused"), [({"x": 2, "Intercept": 4e-9}, True), ({"x": 3}, False)])
+def test_an_alias_may_have_lost_its_rounding_error(bare, edit, revise, then, excused):
+    alias = {"term": "twin", "equals": then, "size": 1}
+    edit(path := bare("linear"), lambda values: values["model"].update(aliases=[alias]), rehash=True)
+    now = {"aliases": [Alias(**alias | {"equals": {"x": 2}})]}
+    revise(lambda record: record.model_copy(update={"model": record.model.model_copy(update=now)}))
+    outcome = sr.verify(path)
+    assert outcome.ok == excused
+    assert any("determine 'twin'" in phrase for phrase in outcome.not_rechecked) == excused
 
 
 def test_a_search_that_ended_at_a_failure_may_now_go_on(bare, edit):
