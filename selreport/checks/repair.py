@@ -7,7 +7,6 @@ from itertools import islice
 
 import numpy as np
 
-from selreport.arrays import Floats
 from selreport.checks.fitness.flexible import used_terms
 from selreport.checks.inputs import CheckInputs
 from selreport.checks.registry import registry
@@ -161,14 +160,9 @@ def _objections_to(defended: CheckInputs, attempt: Attempt) -> Iterator[tuple[Ch
 
 
 def _is_behind(repaired: CheckInputs, defended: CheckInputs) -> bool:
-    held_out, own = repaired.held_out, _row_losses(defended, repaired.results.splits)
+    held_out = repaired.held_out
+    own = defended.held_out.row_losses_on(held_out.splits, defended.response)
     return held_out.loss > BEHIND * float(np.average(own, weights=held_out.weights))
-
-
-def _row_losses(inputs: CheckInputs, splits: Splits) -> Floats:
-    """Its held-out losses on these first repeats."""
-    losses = inputs.response.losses(inputs.held_out.predicted[: splits.repeats])
-    return np.where(splits.scored, losses.mean(axis=0), 0)
 
 
 def _study_of(
@@ -236,7 +230,7 @@ def _losses(attempt: Attempt, own: RepairPath, inputs: CheckInputs, splits: Spli
     path, held_out = attempt.path, inputs.held_out
     losses = path.cross_validate(attempt.stop, splits, inputs.validator)
     before = own.cross_validate(0, splits, inputs.validator)[0] if path.recast else losses[0]
-    defended = _row_losses(inputs, splits)
+    defended = held_out.row_losses_on(splits, inputs.response)
     return UnitLosses.of(np.vstack([defended, before, losses]), held_out.weights, held_out.units)
 
 

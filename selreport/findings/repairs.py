@@ -37,9 +37,9 @@ class RepairPath:
         return range(0 if self.recast else 1, len(self.learner.steps))
 
     def reaches(self, stop: int) -> bool:
-        """Searches on until it has this many changes, if it can."""
+        """Searches on from fewer changes to this many, if it can."""
         with suppress(SelreportError):  # the path ends where its search cannot go on
-            return stop in self.stops or any(stop in self.stops for _ in self.growth)
+            return any(stop in self.stops for _ in self.growth)
         return False
 
     def candidate(self, stop: int) -> Model:

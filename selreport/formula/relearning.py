@@ -106,12 +106,9 @@ class Relearner:
 
         def maker(**known: Any) -> Callable[[], Value]:
             # Its own states and orders leave nothing for threads to share but what they only read.
-            evaluator = Evaluator({}, self.rows, kept=self.kept, orders=dict(self.orders), **known)
-            evaluator.distinct, evaluator.outcomes, evaluator.counts = (
-                self.distinct,
-                self.outcomes,
-                self.counts,
-            )
+            orders = dict(self.orders)
+            evaluator = Evaluator({}, self.rows, kept=self.kept, orders=orders, counts=self.counts, **known)
+            evaluator.distinct, evaluator.outcomes = self.distinct, self.outcomes
             return cache(lambda: evaluator.value(factor))
 
         if factor.operation and factor.operation.learn_many and not factor.args[0].learns:

@@ -57,6 +57,10 @@ class HeldOut:
         """With that class's probabilities alone. The losses remain the study's."""
         return HeldOut(self.splits, self.weights, self.predicted[..., place], self.row_losses, self.loss)
 
+    def row_losses_on(self, splits: Splits, response: Response) -> Floats:
+        """As `row_losses`, on as many repeats as these splits have."""
+        return np.where(self.scored, response.losses(self.predicted[: splits.repeats]).mean(axis=0), 0)
+
     def beside(self, row_losses: Floats, rows: Mask | bool = True) -> UnitLosses:
         """Its own losses, then these, on the rows given."""
         return UnitLosses.of(np.array([self.row_losses, row_losses]), self.weights * rows, self.units)

@@ -121,12 +121,8 @@ def _cross_validate(
         results = _run(formulas, model, held_out, validator)
     except SelreportError:
         return []
-    splits, losses = results.splits, results.row_losses
-    own = losses[-1]
-    if not model.terms_chosen:
-        own = np.where(
-            splits.scored, validator.response.losses(held_out.predicted[: splits.repeats]).mean(axis=0), 0
-        )
+    losses = results.row_losses
+    own = losses[-1] if model.terms_chosen else held_out.row_losses_on(results.splits, validator.response)
     defended = replace(held_out, row_losses=own)
     pairs = (
         PairedLosses(one.formula, defended.beside(its, one.judged_on))

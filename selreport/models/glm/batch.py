@@ -80,8 +80,17 @@ def refit_batch(
         remarks["undetermined"][resample] = (
             np.abs(needed).max(initial=0) > 1e-6 * np.abs(columns.own[resample]).max()
         )
-    batch = Batch(np.empty((count, width)), np.empty(count), rank, remarks)
-    stalled = problem.places if separated else _iterate(batch, problem, hessians, gradients)
+    batch = Batch(np.empty((count, width)), np.full(count, family.shape, dtype=float), rank, remarks)
+    if family.least_squares:  # one step is exact, and repays no inverse
+        start = np.tile(full.coordinates, (count, 1))
+        if gradients is None:
+            gradients, _ = _gradients(problem, family, start if columns.own.size else None)
+        batch.coordinates = start + np.linalg.solve(hessians, gradients[:, :, None])[:, :, 0]
+        stalled = problem.places[:0]
+    else:
+        stalled = (
+            problem.places if separated else _iterate(batch, problem, np.linalg.inv(hessians), gradients)
+        )
     stalled = stalled[rank[stalled] < true_counts(train)[stalled]]
     if not separated and len(whole := stalled[rank[stalled] == width]) > 2:
         stalled = np.append(np.setdiff1d(stalled, whole), _iterate(batch, problem.take(whole), None))
@@ -99,8 +108,8 @@ def _curvature(outcome: Outcome, family: Family, eta: Floats) -> Floats:
     return np.where(np.isfinite(curvature), curvature, 0)  # a refit that has run off must not spoil the rest
 
 
-def _iterate(batch: Batch, problem: _Problem, hessians: Floats | None, first: Floats | None = None) -> Ints:
-    """Steps from the full fit with these Hessians, or else with fresh ones. Returns the stalled.
+def _iterate(batch: Batch, problem: _Problem, fixed: Floats | None, first: Floats | None = None) -> Ints:
+    """Steps from the full fit with these inverse Hessians, or else with fresh ones. Returns the stalled.
 
     `first` holds the gradients at the full fit, if they are known.
     """
@@ -109,7 +118,7 @@ def _iterate(batch: Batch, problem: _Problem, hessians: Floats | None, first: Fl
     unit = max(full.deviance, 1e-6 * family.fixed_dispersion)
     last = np.full(len(problem.places), np.inf)
     shape_information = _shape_information(problem, family, full.eta)
-    stalled, fixed = [], hessians if hessians is None or family.least_squares else np.linalg.inv(hessians)
+    stalled = []
     for number in range(_NEWTON_STEPS if fixed is None else _CHEAP_STEPS):
         coordinates, shape = batch.coordinates[problem.places], batch.shape[problem.places]
         current = family.with_shape(shape[:, None])
@@ -126,9 +135,6 @@ def _iterate(batch: Batch, problem: _Problem, hessians: Floats | None, first: Fl
             fresh = problem.columns.hessians(_curvature(full.outcome, current, eta), problem.train)
             step = np.linalg.solve(ridged(fresh), gradient[:, :, None])[:, :, 0]
             shape_information = _shape_information(problem, current, eta)
-        elif family.least_squares:  # one step is exact, and repays no inverse
-            batch.coordinates[problem.places] += np.linalg.solve(fixed, gradient[:, :, None])[:, :, 0]
-            return problem.places[:0]
         else:
             step = (fixed @ gradient[:, :, None])[:, :, 0]
         batch.coordinates[problem.places] += step

@@ -39,7 +39,8 @@ class PenalisedFit(GLMFit):
             eta = maximise_despite_separation(basis.matrix(), self.outcome, self.offset).eta
         except FitError:
             return None
-        return Residuals(self.design, np.sort(basis.kept), self.outcome, eta)
+        exact = basis if self.family.least_squares else None
+        return Residuals(self.design, np.sort(basis.kept), self.outcome, eta, exact)
 
     def needed_design(self, designs: Designs) -> Design:
         """Without the terms that the penalty removed, so that new rows need only the variables that count."""

@@ -93,14 +93,12 @@ class Refinement(FormulaPath):
     def _search(
         self, train: Mask, most: int, start: Formula | None = None
     ) -> Iterator[tuple[TermChange, Learner]]:
-        if not most:
-            return
         designs, outcome, rows = self.designs, self.outcome, np.flatnonzero(train)
         if not (self._sees_all and train.all()):
             rows = rows[outcome.copies.take(rows).drawn(MOST_SEARCHED_ROWS, stream(0, "refine"))]
             designs, outcome = designs.take(rows, singly=True), outcome.singly(rows)
         search = ChangeSearch(designs, start or self.design.formula, outcome, self._logs, self.offered)
-        yield from islice(search.path(), most)
+        return islice(search.path(), most)
 
     def _search_each(self, trains: Mask, last: int) -> list[list[Formula]]:
         paths = []
