@@ -1,6 +1,7 @@
 """Formulas in the dialect of R and patsy, turned into design matrices without running any of their text."""
 
-from selreport.formula.design import Design, Designs, DesignTerm
+from selreport.formula.design import Design, DesignTerm
+from selreport.formula.designs import Designs, constant_design
 from selreport.formula.model import Formula, parse_formula
 from selreport.formula.prediction import apply_blueprint
 from selreport.formula.response import LeftSide, Scale

@@ -13,7 +13,7 @@ import scipy
 from selreport.arrays import Floats, Mask
 from selreport.core import Sample, Uncertainty
 from selreport.core.model import Predictor
-from selreport.formula import Design
+from selreport.formula import Design, constant_design
 from selreport.models.cox.likelihood import NO_HAZARD, Hazards, PartialLikelihood, stratum_names
 from selreport.models.joint.fitted import JointFit, Reported
 
@@ -29,7 +29,7 @@ class CoxFit(JointFit):
 
     @cached_property
     def linear_predictors(self) -> list[Predictor]:
-        strata = self.design.second or self.design.constant()
+        strata = self.design.second or constant_design(self.design)
         return Predictor.in_turn([("hazard", self.design, self.design.offset), ("baseline", strata, None)])
 
     @cached_property

@@ -12,7 +12,7 @@ import numpy as np
 from selreport.arrays import Floats, Ints, Mask
 from selreport.core import Outcome, Resamples
 from selreport.core.basis import Basis, make_basis
-from selreport.formula import Design
+from selreport.formula import Design, constant_design
 
 # One array for each linear predictor: fits x rows. Either axis has length 1 where nothing varies along it.
 Etas = Sequence[Floats]
@@ -58,7 +58,7 @@ class JointLikelihood(ABC):
         return train
 
     def constants(self, names: Sequence[str], starts: Sequence[float]) -> Component:
-        basis = make_basis(self.design.constant(), self.outcome.weights)
+        basis = make_basis(constant_design(self.design), self.outcome.weights)
         return Component(basis, tuple(names), starts, nuisance=True)
 
     @abstractmethod
