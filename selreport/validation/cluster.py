@@ -13,6 +13,7 @@ from selreport.validation.workers import Result, Task, Workers, numerics
 
 _CONNECT_SECONDS = 5
 _WORKER_SECONDS = 60
+_MOST_SENDINGS = 4  # or a task that kills every worker it meets would be tried for ever
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,31 @@ class Cluster(Workers):
     def _results(
         self, shared: object, tasks: Sequence[Task[Result]], lanes: int
     ) -> Iterator[tuple[Result, float]]:
-        futures = []
+        done = 0
+        with _explained():
+            for sending in range(1, _MOST_SENDINGS + 1):
+                try:
+                    for result in self._attempt(shared, tasks[done:]):
+                        done += 1
+                        yield result
+                    return
+                except CancelledError:
+                    # Dask prunes spare copies, so the data can be lost with a single worker.
+                    self._sent = None
+                    if sending == _MOST_SENDINGS:
+                        raise
+
+    def _attempt(self, shared: object, tasks: Sequence[Task[Result]]) -> Iterator[tuple[Result, float]]:
+        if self._sent is None or self._sent[0] is not shared:
+            # Dask places a task where its data are, so every worker gets a copy.
+            copies = self._client.scatter(
+                _Parcel(shared), broadcast=True, hash=False, timeout=_WORKER_SECONDS
+            )
+            self._sent = shared, copies
+        futures = [self._client.submit(_run, task, self._sent[1], pure=False) for task in tasks]
         try:
-            with _explained():
-                if self._sent is None or self._sent[0] is not shared:
-                    # Every worker gets a copy, so the run outlives the loss of all but one.
-                    copies = self._client.scatter(
-                        _Parcel(shared), broadcast=True, hash=False, timeout=_WORKER_SECONDS
-                    )
-                    self._sent = shared, copies
-                futures = [self._client.submit(_run, task, self._sent[1], pure=False) for task in tasks]
-                for future in futures:
-                    yield future.result()
+            for future in futures:
+                yield future.result()
         finally:
             for future in futures:
                 future.release()

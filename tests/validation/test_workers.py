@@ -131,6 +131,7 @@ def test_a_cluster_gives_the_same_record_and_outlives_a_worker(data, alone):
     }
     with LocalCluster(**settings) as cluster, Client(cluster, set_as_default=False) as client:
         client.register_plugin(Watch())
+        client.amm.stop()  # Dask prunes spare copies by the clock; below it does so at the worst moment
         assert numbers(sr.defend(data, MODELS, scheduler=cluster.scheduler_address, **OPTIONS)) == numbers(
             alone
         )
@@ -139,13 +140,22 @@ def test_a_cluster_gives_the_same_record_and_outlives_a_worker(data, alone):
         assert all(ran for _, ran in seen.values())
         check_other_kinds(data, cluster.scheduler_address)
 
-        victim = min(seen)
-        client.run(lambda dask_worker: setattr(dask_worker, "doomed", True), workers=[victim])
+        def doom_the_last_holder(*arguments, **options):
+            del client.scatter
+            sent = client.scatter(*arguments, **options)
+            while len(holders := client.who_has([sent])[sent.key]) > 1:
+                client.amm.run_once()
+            victims.extend(holders)
+            client.run(lambda dask_worker: setattr(dask_worker, "doomed", True), workers=victims)
+            return sent
+
+        victims = []
+        client.scatter = doom_the_last_holder
         with client.as_current():
             pd.testing.assert_frame_equal(
                 sr.compare(data, MODELS, **OPTIONS).evidence, alone.evidence, check_exact=True
             )
-        assert victim not in client.nthreads()
+        assert victims[0] not in client.nthreads()
 
 
 def test_an_unreachable_scheduler_is_one_clear_error(data, monkeypatch):
