@@ -166,3 +166,14 @@ def test_a_mediator_that_was_left_out_is_not_put_back_as_a_curve(rng):
     models = {"total": "y ~ dose + age", "direct": "y ~ dose + age + m"}
     defense = sr.defend(data, models, exposure="dose", choose="total", reason="m is a mediator.", repeats=1)
     assert (defense.checks.status["estimate-form"], defense.verdict) == ("pass", "defensible")
+
+
+@pytest.mark.parametrize("curved", [False, True])
+def test_the_form_is_not_blamed_for_a_variable_that_only_a_rival_has(rng, curved):
+    data = pd.DataFrame(rng.normal(size=(400, 5)), columns=list("tzaby")).eval("z = z + t")
+    data = data.assign(t=data.t + curved * data.a**2).eval(f"y = y + t + z + a + {2 * curved} * a**2")
+    defense = defend(data, {"wider": "y ~ t + a + b", "other": "y ~ t + z"})
+    assert "does not adjust for z" in defense.checks.message["estimate-interval"]
+    assert "z" not in defense.record.performance.challenger.formula
+    expected = ("fail", "not defensible") if curved else ("pass", "conditional")
+    assert (defense.checks.status["estimate-form"], defense.verdict) == expected

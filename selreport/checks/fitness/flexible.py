@@ -55,7 +55,7 @@ def challengers_of(
     offered = {
         name for formula in candidates.formulas.values() for term in formula.terms for name in term.variables
     }
-    if candidates.options.exposure and candidates.options.choose:  # a mediator is left out on purpose
+    if candidates.options.exposure:  # fit cannot tell a confounder from a mediator
         offered = set(model.step.variables)
     features, design = main_effects(name for name in validator.sample.columns if name in offered)
     own = [one for one in features if set(one.factor.variables) <= set(model.step.variables)]
