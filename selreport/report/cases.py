@@ -115,16 +115,11 @@ def _lead(results: Results, chosen: EvidenceRow, rivals: list[EvidenceRow]) -> t
 
 def _reruns(results: Results) -> str | None:
     """What the share of subsamples that pick the chosen model means."""
-    if not results.stability.subsamples:
+    check = next((one for one in results.checks if one.code == "selection-stability"), None)
+    if check is None or check.status == "not assessed":
         return None
-    if (
-        len({row.path for row in results.evidence if not row.failure}) == 1
-        and results.model.origin == "penalty"
-    ):
-        return None  # along a lone penalty path, every pick is the same choice
     if results.choice.override:  # the reruns know nothing of it, so a low share is no sign of fragility
         return "overridden"
-    check = next(one for one in results.checks if one.code == "selection-stability")
     if check.status in ("caution", "fail"):
         return "fragile"
     return "alike" if check.status == "pass" and (check.effect or 0) < 0.5 else "stable"

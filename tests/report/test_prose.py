@@ -24,6 +24,7 @@ def test_three_whole_paragraphs(reports, name):
 def test_a_penalty_is_said_to_be_picked_again_only_if_it_had_a_rival(simulated):
     lasso, quick = sr.Lasso("y ~ x + g", penalties=[0.1, 0.01]), {"folds": 3, "repeats": 1, "subsamples": 20}
     alone, contested = (sr.defend(simulated, models, **quick) for models in ([lasso], [lasso, "y ~ 1"]))
+    assert alone.checks.status["selection-stability"] == "not assessed"
     assert "picked again" not in alone.record.paragraphs[0]
     assert "picked again, at some penalty" in contested.record.paragraphs[0]
 
