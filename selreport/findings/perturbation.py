@@ -53,6 +53,13 @@ def has_rivals(results: CVResults) -> bool:
     return len(results.same_choice(results.pick())) < len(results.fitted)
 
 
+def why_untested(results: CVResults) -> str:
+    """The reason to give when the choice could not be put to a test."""
+    if has_rivals(results):
+        return "small subsamples"
+    return "one path" if results.fitted[1:] else "one candidate"
+
+
 def draw_without(results: CVResults, removed: float, draws: int, seed: int) -> Mask:
     """Draws x rows. Fewer draws are the first of more, so a search need not be run twice on one subsample."""
     return results.splits.pools.draw(removed, draws, stream(seed, f"without {removed}"))

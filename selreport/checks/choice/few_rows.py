@@ -8,6 +8,7 @@ from selreport.arrays import Floats, Mask
 from selreport.checks import Finding, check, finding, not_assessed
 from selreport.core import FittedModel, Response, critical
 from selreport.errors import SelreportError
+from selreport.findings.perturbation import why_untested
 from selreport.findings.yardstick import Likeness
 from selreport.record.findings import Overturn
 from selreport.validation import CVResults, Validator, affordable
@@ -30,7 +31,7 @@ class Deletion:
 @check("few-rows", "pick", with_exposure="never")
 def few_rows(results: CVResults, index: int, validator: Validator, likeness: Likeness) -> Finding:
     if not (rivals := _rivals(results, index)):
-        return not_assessed("one path" if results.fitted[1:] else "one candidate")
+        return not_assessed(why_untested(results))
     sample, deletions, alarm = validator.sample, [], None
     for rival in rivals:
         if deletion := _search(results, rival, validator):

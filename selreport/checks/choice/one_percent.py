@@ -1,7 +1,7 @@
 """Does the choice change with 1% of the data?"""
 
 from selreport.checks import Finding, check, finding, not_assessed
-from selreport.findings.perturbation import Picks, has_rivals
+from selreport.findings.perturbation import Picks, why_untested
 from selreport.findings.yardstick import Likeness
 from selreport.validation import CVResults
 
@@ -11,9 +11,7 @@ CAUTION = 0.1  # of the runs; never a failure, since any near-tie on few rows do
 @check("one-percent", "pick", follows=("few-rows", "baseline", "selection-stability"), with_exposure="never")
 def one_percent(results: CVResults, index: int, one_percent: Picks | None, likeness: Likeness) -> Finding:
     if one_percent is None:
-        if has_rivals(results):
-            return not_assessed("small subsamples")
-        return not_assessed("one path" if results.fitted[1:] else "one candidate")
+        return not_assessed(why_untested(results))
     different = one_percent.different(index, likeness)
     return finding(
         "pass" if different < CAUTION else "caution",

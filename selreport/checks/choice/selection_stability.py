@@ -3,7 +3,7 @@
 import numpy as np
 
 from selreport.checks import Finding, check, finding, not_assessed
-from selreport.findings.perturbation import Picks, has_rivals
+from selreport.findings.perturbation import Picks, has_rivals, why_untested
 from selreport.findings.yardstick import Likeness
 from selreport.study import Options
 from selreport.validation import CVResults
@@ -17,10 +17,8 @@ CLEAR_LEAD = 2  # points of a criterion
 def selection_stability(
     results: CVResults, index: int, subsamples: Picks | None, likeness: Likeness, options: Options
 ) -> Finding:
-    if not has_rivals(results):
-        return not_assessed("one path" if results.fitted[1:] else "one candidate")
-    if subsamples is None:
-        return not_assessed("small subsamples")
+    if subsamples is None or not has_rivals(results):  # a lone path has subsamples, for its chart
+        return not_assessed(why_untested(results))
     share, same = subsamples.share(index), results.same_choice(index)
     alike = 1 - subsamples.different(index, likeness)
     # To explain, the model itself must recur; to predict, one with the same predictions will do.
