@@ -29,6 +29,13 @@ def test_a_penalty_is_said_to_be_picked_again_only_if_it_had_a_rival(simulated):
     assert "picked again, at some penalty" in contested.record.paragraphs[0]
 
 
+def test_the_chart_of_a_lone_path_quotes_no_share_for_the_model(simulated, tmp_path):
+    defense = sr.defend(simulated, [sr.Lasso("y ~ x + g")], folds=3, repeats=1, subsamples=20)
+    text = " ".join(defense.save(tmp_path / "report.html").read_text(encoding="utf-8").split())
+    assert "The share of reruns that each penalty wins, which is not" in text
+    assert "wins –" not in text
+
+
 def test_predicts_better_only_when_the_record_says_so(reports, name):
     record = reports.record(name)
     proven = record.choice.margin in ("clear", "behind") or (
