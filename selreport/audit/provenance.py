@@ -81,9 +81,10 @@ def fixed_clock() -> datetime | None:
 
 
 def versions(study: Study | None = None) -> dict[str, str]:
-    """scikit-learn is among them if the study's benchmarks use it."""
-    fitted = study and any(one.kind != "scores" for one in study.benchmarks.values())
-    return _versions() | ({"scikit-learn": version("scikit-learn")} if fitted else {})
+    """A benchmark's library is among them if the study uses it."""
+    kinds = {one.kind for one in study.benchmarks.values()} if study else set()
+    libraries = {"boosting": "lightgbm", "estimator": "scikit-learn"}
+    return _versions() | {name: version(name) for kind, name in libraries.items() if kind in kinds}
 
 
 @cache

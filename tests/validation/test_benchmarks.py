@@ -1,5 +1,6 @@
 """Benchmarks, on simulated data: their numbers, what they must not touch, and what is refused."""
 
+import builtins
 import json
 
 import numpy as np
@@ -105,6 +106,40 @@ def test_trees_heed_weights_and_not_units_or_threads(data, monkeypatch):
     assert one == other * 2**40 < 4
 
 
+def test_trees_lose_no_digits_to_a_far_origin(data):
+    near, far = (
+        sr.compare(rows, ["y ~ a + b", trees("y ~ a + b")], **QUICK).evidence.cv_mean["m2"]
+        for rows in (data, data.assign(y=data.y + 1e9))
+    )
+    assert far == pytest.approx(near, rel=1e-3)
+
+
+def test_trees_find_the_rate_of_rows_with_little_exposure(data, rng):
+    small = data.index % 2
+    data = data.assign(small=small, e=np.where(small, 10.0, 10_000.0))
+    data["claims"] = rng.poisson(data.e * np.where(small, 3, 1))
+    formula = "claims ~ small + offset(log(e))"
+    losses = sr.compare(data, [formula, trees(formula)], family="poisson", **QUICK).evidence.cv_mean
+    assert losses["m2"] < 1.1 * losses["m1"]
+
+
+def test_trees_take_a_first_gap_as_a_middling_value(data):
+    data = data.assign(y=data.a, own=(data.a + 100).mask(data.index == 0))
+    run = sr.compare(data, ["y ~ b", trees("y ~ own")], **QUICK).parts.benchmark_runs[0]
+    assert abs(run.predicted[0, 0] - data.a.median()) < 0.3
+
+
+def test_without_openmp_trees_say_what_to_install(data, monkeypatch):
+    def without_openmp(module, *arguments, real=builtins.__import__, **keywords):
+        if module == "lightgbm":
+            raise OSError("libgomp.so.1: cannot open shared object file")
+        return real(module, *arguments, **keywords)
+
+    monkeypatch.setattr(builtins, "__import__", without_openmp)
+    with pytest.raises(sr.FitError, match=r"'m2'.*brew install libomp"):
+        sr.compare(data, ["y ~ a", trees("y ~ a")], **QUICK)
+
+
 def test_nothing_is_learned_from_held_out_rows(data):
     class Centre(BaseEstimator):
         def fit(self, x, y):
@@ -189,6 +224,10 @@ def test_benchmarks_change_nothing_else_and_the_record_verifies(data, tmp_path):
     assert_allclose(old.test.loss, ((tested.y - tested.old) ** 2).mean())
     assert_allclose([same.test.loss, same.test.model_loss], full.record.performance.test.loss.estimate)
     assert list(faults(full.record)) == []
+    assert full.record.provenance.versions.keys() - plain.record.provenance.versions.keys() == {
+        "lightgbm",
+        "scikit-learn",
+    }
 
     path = full.save(tmp_path / "results.json")
     pd.testing.assert_frame_equal(sr.load(path).evidence, full.evidence)

@@ -1,1 +1,1 @@
-"""What fits a benchmark. It only predicts, so it is no `Learner`. scikit-learn is imported on first use."""
+"""What fits a benchmark. It only predicts, so it is no `Learner`. Its library is imported on first use."""

@@ -1,11 +1,11 @@
-"""Gradient-boosted trees, by scikit-learn's histogram method."""
+"""Gradient-boosted trees, by LightGBM."""
 
-from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from selreport.arrays import Floats, Mask
+from selreport.arrays import Floats, Ints, Mask
+from selreport.errors import FitError
 from selreport.models.benchmarks.training import Target
 from selreport.study import Boosting
 
@@ -30,9 +30,7 @@ def boost(
     varied |= np.isnan(x[grow]).any(axis=0) & ~np.isnan(x[grow]).all(axis=0)
     if target.y.ndim == 2:  # trees cannot be stopped by a class that they were not grown on
         stop = stop & (target.y @ target.y[grow].any(axis=0) > 0)
-    counts_events = not target.family.models_probability and target.power == 1
-    can_stop = target.y[stop].any() if counts_events else stop.any()  # Poisson's loss needs an event
-    if not (can_stop and varied.any() and np.ptp(target.y[grow], axis=0).any()):
+    if not (stop.any() and varied.any() and np.ptp(target.y[grow], axis=0).any()):
         return np.full((test.sum(), *np.shape(mean)), mean)
     trees = _Trees(target, x[:, varied], train, spec.learning_rate, seed)
     depths = [spec.depth] if spec.depth else [*DEPTHS, DEEP] if train.sum() >= DEEP_FROM else DEPTHS
@@ -47,57 +45,78 @@ def boost(
 
 class _Trees:
     def __init__(self, target: Target, x: Floats, train: Mask, rate: float, seed: int) -> None:
-        self.target, self.x, self.train, self.rate, self.seed = target, x, train, rate, seed
+        self.lightgbm = _import_lightgbm()
+        self.target, self.train, self.rate = target, train, rate
+        # LightGBM would read a gap as zero in a column that had none to learn from.
+        gaps = np.isnan(x)
+        self.x = np.where(gaps & ~gaps[train].any(axis=0), np.median(x[train], axis=0), x)
         self.classes = target.family.models_probability
-        self.leaf = int(np.clip(train.sum() // 100, 5, 20))
-        # The penalty and the tolerances are absolute, so an amount must lose its units. A count has none.
-        y = target.y[train]
-        self.unit = 1.0 if self.classes or target.power == 1 else y.mean() if target.power else y.std()
+        # The penalty is absolute and outcomes are kept in single precision, so an amount must lose its units
+        # and its origin. A count has neither.
+        y, self.origin, self.unit = target.y[train], 0.0, 1.0
+        if not (self.classes or target.power == 1):
+            self.origin, self.unit = (0.0, y.mean()) if target.power else (y.mean(), y.std())
+        # LightGBM counts a leaf's rows by their weight, so a minimum would bar leaves of light rows.
+        leaf = 0 if np.ptp(target.weights[train]) else int(np.clip(train.sum() // 100, 5, 20))
+        self.settings = {
+            "learning_rate": rate,
+            "min_data_in_leaf": leaf,
+            "min_data_in_bin": 1,
+            "lambda_l2": 1.0,
+            "seed": seed,
+            "deterministic": True,
+            "force_col_wise": True,  # or it would time two ways of summing, and take the quicker
+            "num_threads": 1,
+            "verbosity": -1,
+        }
 
     def try_depth(self, depth: int, grow: Mask, stop: Mask) -> tuple[int, Floats]:
         """The best number of trees, and their predictions for the rows to stop by."""
-        model = self._model(depth, round(MOST_STEPS / self.rate), stopping=True)
-        x, y, weights = self._cases(stop)
-        model.fit(*self._cases(grow), X_val=x, y_val=y, sample_weight_val=weights)
-        count = int(np.argmax(model.validation_score_[1:])) + 1
-        stages = (model.staged_predict_proba if self.classes else model.staged_predict)(self.x[stop])
-        return count, self._means(model, next(islice(stages, count - 1, None)))
+        model, seen = self._grow(depth, round(MOST_STEPS / self.rate), grow, stop)
+        return model.best_iteration, self._means(model, seen, stop)
 
     def predict(self, depth: int, count: int, train: Mask, test: Mask) -> Floats:
-        model = self._model(depth, int(FURTHER * count), stopping=False).fit(*self._cases(train))
-        return self._means(model, (model.predict_proba if self.classes else model.predict)(self.x[test]))
+        return self._means(*self._grow(depth, int(FURTHER * count), train), test)
 
-    def _cases(self, rows: Mask) -> tuple[Floats, Floats, Floats | None]:
-        places, y, weights = self.target.cases(rows, classes=self.classes)
-        return self.x[places], y / self.unit, weights
+    def _grow(self, depth: int, count: int, rows: Mask, stop: Mask | None = None) -> tuple[Any, Ints]:
+        """The trees, and any classes that they have seen."""
+        y = self.target.y
+        seen = np.flatnonzero(y[rows].any(axis=0) if y.ndim == 2 else [])
+        settings = self.settings | self._objective(len(seen))
+        settings |= {"max_depth": depth, "feature_fraction_bynode": 0.5 if depth > 2 else 1.0}
+        if stop is not None:
+            settings["early_stopping_round"] = max(5, round(PATIENCE / self.rate))
+        stopping = [] if stop is None else [self._cases(stop, seen)]
+        cases = self._cases(rows, seen)
+        return self.lightgbm.train(settings, cases, count, stopping, keep_training_booster=True), seen
 
-    def _means(self, model: Any, predicted: Floats) -> Floats:
-        if self.target.y.ndim == 2:
-            return self.target.of_every_class(predicted, model.classes_, self.train)
-        return predicted[:, 1] if self.classes else predicted * self.unit
-
-    def _model(self, depth: int, count: int, *, stopping: bool) -> Any:
-        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
-        settings = {
-            "max_depth": depth,
-            "max_iter": count,
-            "learning_rate": self.rate,
-            "min_samples_leaf": self.leaf,
-            "l2_regularization": 1.0,
-            "max_features": 0.5 if depth > 2 else 1.0,
-            "early_stopping": stopping,
-            "n_iter_no_change": max(5, round(PATIENCE / self.rate)),
-            "random_state": self.seed,
-        }
+    def _objective(self, classes: int) -> dict[str, Any]:
         if self.classes:
-            return HistGradientBoostingClassifier(**settings)
-        return HistGradientBoostingRegressor(loss=_loss(self.target.power), **settings)
+            return {"objective": "multiclass", "num_class": classes} if classes else {"objective": "binary"}
+        if (power := self.target.power) == 1:  # its default would halve every step
+            return {"objective": "poisson", "poisson_max_delta_step": 1e-9}
+        if named := {0.0: "l2", 2.0: "gamma"}.get(power):
+            return {"objective": named}
+        return {"objective": "tweedie", "tweedie_variance_power": power}
+
+    def _cases(self, rows: Mask, seen: Ints) -> Any:
+        places, y, weights = self.target.cases(rows, classes=self.classes)
+        labels = np.searchsorted(seen, y) if len(seen) else (y - self.origin) / self.unit
+        return self.lightgbm.Dataset(self.x[places], labels, weight=weights)
+
+    def _means(self, model: Any, seen: Ints, rows: Mask) -> Floats:
+        predicted = model.predict(self.x[rows], num_threads=1)
+        if len(seen):
+            return self.target.of_every_class(predicted, seen, self.train)
+        return self.origin + self.unit * predicted
 
 
-def _loss(power: float) -> Any:
-    if named := {0.0: "squared_error", 1.0: "poisson", 2.0: "gamma"}.get(power):
-        return named
-    from sklearn._loss import HalfTweedieLoss  # the regressor accepts it, but has no name for it
-
-    return HalfTweedieLoss(power=power)
+def _import_lightgbm() -> Any:
+    try:
+        import lightgbm
+    except OSError:
+        raise FitError(
+            "its trees need the system library OpenMP. Run 'brew install libomp' on macOS, or "
+            "'sudo apt install libgomp1' on Debian"
+        ) from None
+    return lightgbm

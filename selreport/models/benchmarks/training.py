@@ -1,4 +1,4 @@
-"""An outcome as scikit-learn takes it, which knows neither offsets nor trials."""
+"""An outcome as trees and estimators take it, with neither offsets nor trials."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -64,7 +64,7 @@ class Target:
     def mean(self, learned: Floats, rows: Mask) -> Floats:
         return learned if learned.ndim == 2 else self.shift[rows] + self.multiple[rows] * learned
 
-    def of_every_class(self, probabilities: Floats, seen: Floats, train: Mask) -> Floats:
+    def of_every_class(self, probabilities: Floats, seen: Floats | Ints, train: Mask) -> Floats:
         """From a classifier's columns. A class that it never saw gets the share of half a training row."""
         shares = np.full((len(probabilities), self.y.shape[1]), 0.5 / train.sum())
         shares[:, np.asarray(seen, dtype=np.intp)] = probabilities
