@@ -172,8 +172,9 @@ def _cross_validate(
                 f"it would be fitted {refits:,} times to {cells:,} values, and the limits are "
                 f"{MOST_REFITS:,} fits and {MOST_CELLS:,} values in all. Use fewer folds or repeats"
             )
-        # On small tables the work is in Python, where threads would only queue.
-        tasks = [Task(_predict_fold, name, (splits, number), cells / 50) for number in range(refits)]
+        # On small tables an estimator works in Python, where threads would only queue. Trees never do.
+        size = 10_000 + cells if isinstance(spec, Boosting) else cells / 50
+        tasks = [Task(_predict_fold, name, (splits, number), size) for number in range(refits)]
         with one_thread():  # BLAS's limit is the whole process's, so no task's end may lift it
             folds = validator.workers.local().run("Benchmarking", fitter, tasks)[name]
         for number, values in enumerate(folds):
