@@ -82,7 +82,9 @@ def assert_whole_report(defense, path):
         assert "–" not in paragraph.replace("Kaplan–Meier", "")  # how an undefined number is shown
     rows = page.xpath("//section[@id!='risks']//table[contains(@class, 'findings')]/tbody/tr")
     findings = [row[2].text for row in rows] + [
-        name.tail.strip() for name in page.xpath("//p[@class='note skipped']/i")
+        names.tail.strip()
+        for names in page.xpath("//p[@class='note skipped']/i")
+        for _ in names.text.split(";")
     ]
     assert len(findings) == len(defense.checks)
     for check in defense.record.checks:  # a pass is shown without the words that its result already says

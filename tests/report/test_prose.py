@@ -36,6 +36,14 @@ def test_the_chart_of_a_lone_path_quotes_no_share_for_the_model(simulated, tmp_p
     assert "wins –" not in text
 
 
+def test_checks_left_out_for_one_reason_give_it_once(simulated, tmp_path):
+    defense = sr.defend(simulated, [sr.Lasso("y ~ x + g")], folds=3, repeats=1, subsamples=20)
+    page = lxml.html.fromstring(defense.save(tmp_path / "report.html").read_text(encoding="utf-8"))
+    reason = defense.checks.message["selection-stability"]
+    names = [name.text for name in page.xpath("//p[@class='note skipped']/i") if name.tail.strip() == reason]
+    assert names == ["Selection stability; 1% change of the data; a few decisive rows:"]
+
+
 def test_predicts_better_only_when_the_record_says_so(reports, name):
     record = reports.record(name)
     proven = record.choice.margin in ("clear", "behind") or (
