@@ -29,17 +29,12 @@ def test_a_penalty_is_said_to_be_picked_again_only_if_it_had_a_rival(simulated):
     assert "picked again, at some penalty" in contested.record.paragraphs[0]
 
 
-def test_the_chart_of_a_lone_path_quotes_no_share_for_the_model(simulated, tmp_path):
+def test_a_lone_path_quotes_no_share_for_the_model_and_says_why_once(simulated, tmp_path):
     defense = sr.defend(simulated, [sr.Lasso("y ~ x + g")], folds=3, repeats=1, subsamples=20)
     text = " ".join(defense.save(tmp_path / "report.html").read_text(encoding="utf-8").split())
     assert "The share of reruns that each penalty wins, which is not" in text
     assert "wins –" not in text
-
-
-def test_checks_left_out_for_one_reason_give_it_once(simulated, tmp_path):
-    defense = sr.defend(simulated, [sr.Lasso("y ~ x + g")], folds=3, repeats=1, subsamples=20)
-    page = lxml.html.fromstring(defense.save(tmp_path / "report.html").read_text(encoding="utf-8"))
-    reason = defense.checks.message["selection-stability"]
+    page, reason = lxml.html.fromstring(text), defense.checks.message["selection-stability"]
     names = [name.text for name in page.xpath("//p[@class='note skipped']/i") if name.tail.strip() == reason]
     assert names == ["Selection stability; 1% change of the data; a few decisive rows:"]
 
